@@ -1,0 +1,3 @@
+//! Shows which sizes are allocated, how often, and from where
+
+fn main() {}

@@ -1,0 +1,166 @@
+//! The numbers themselves: measures with their stacks, and counter readings.
+
+use super::{LabelsId, SeriesId, StackId, TaskId, ThreadId};
+
+/// Samples, allocations, finished waits or counted calls that agree in everything but their number.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Measure<'a> {
+    /// What was measured.
+    pub series: SeriesId,
+    /// Whose it is.
+    pub owner: Owner,
+    /// Nanoseconds since the capture's start. For a wait, when it began.
+    pub time: Option<u64>,
+    /// How many there were. It is 0 in a measure that only brings `metrics`.
+    pub count: u64,
+    /// Their sum, in the series' unit.
+    pub weight: u64,
+    /// Further values.
+    pub metrics: &'a [(Metric, u64)],
+    /// The size of each allocation.
+    pub size: Option<u64>,
+    /// Further facts.
+    pub labels: Option<LabelsId>,
+    /// Where it happened.
+    pub stack: Stack<'a>,
+}
+
+impl Measure<'_> {
+    /// A measure with no time, labels or stack.
+    pub fn new(series: SeriesId, owner: Owner, count: u64, weight: u64) -> Self {
+        Self {
+            series,
+            owner,
+            time: None,
+            count,
+            weight,
+            metrics: &[],
+            size: None,
+            labels: None,
+            stack: Stack::None,
+        }
+    }
+}
+
+/// The thread that a measure belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Owner {
+    /// The capture does not say. Its addresses are those of the maps with pid -1.
+    Unknown,
+    /// A task, under the name and address space that it has now.
+    Task(TaskId),
+    /// A thread that was defined earlier. Its addresses are those of the maps with its pid, or -1.
+    Defined(ThreadId),
+}
+
+/// A value beyond count and weight. All of them add up, except [`Metric::LongestWait`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Metric {
+    /// Allocations that resized an earlier block.
+    Reallocs,
+    /// Bytes held at the moment when the process's heap was largest.
+    PeakBytes,
+    /// Blocks not freed at the end.
+    LiveObjects,
+    /// Bytes not freed at the end.
+    LiveBytes,
+    /// Blocks freed before any other allocation or free.
+    Temporary,
+    /// The longest of the measure's waits. The others lie in the same 32nd of a doubling: they
+    /// agree with it in the highest set bit and the five bits below.
+    LongestWait,
+    /// Waits that had not ended when the capture did.
+    OpenWaits,
+    /// How long those had lasted, in nanoseconds.
+    OpenTime,
+    /// Times a lock was held. The measure's stack is the one that took it.
+    Holds,
+    /// How long it was held, in nanoseconds.
+    HoldTime,
+    /// Measures whose stack ends before its outermost frame.
+    CutStacks,
+}
+
+/// Where a measure happened.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Stack<'a> {
+    /// Not known, or not asked for.
+    None,
+    /// Addresses in the owner's address space as it stands now.
+    Chain(Chain<'a>),
+    /// A stack that was defined earlier.
+    Defined(StackId),
+}
+
+/// Run-time addresses, innermost first: `foreign`, then `kernel`, then `user` or the `dump`.
+///
+/// The first address of each part is an instruction pointer and the rest are return addresses.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Chain<'a> {
+    /// Addresses in a guest or a hypervisor, which have no names here.
+    pub foreign: &'a [u64],
+    /// Kernel addresses.
+    pub kernel: &'a [u64],
+    /// User addresses.
+    pub user: &'a [u64],
+    /// The first user address is a return address too, as in a stack that a wrapper took.
+    pub starts_at_return: bool,
+    /// The user part, still to be unwound. `user` then holds at most the sampled address.
+    pub dump: Option<Dump<'a>>,
+}
+
+/// A processor architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arch {
+    /// x86-64.
+    X86_64,
+    /// Little-endian 64-bit ARM.
+    Aarch64,
+    /// One whose stack dumps cannot be unwound.
+    Other,
+}
+
+/// A thread's user registers and the top of its stack.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Dump<'a> {
+    /// Whose registers these are.
+    pub arch: Arch,
+    /// A bit for each register that is present, numbered as in the kernel's `perf_regs.h`.
+    pub mask: u64,
+    /// One value for each bit of `mask`, lowest first.
+    pub registers: &'a [u64],
+    /// Memory from the stack pointer upwards.
+    pub stack: &'a [u8],
+}
+
+/// What a thread counted since its last reading. Readings add up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counter {
+    /// The event.
+    pub series: SeriesId,
+    /// The thread.
+    pub owner: Owner,
+    /// Nanoseconds since the capture's start.
+    pub time: Option<u64>,
+    /// The count, not scaled.
+    pub value: u64,
+    /// Nanoseconds that the event was enabled.
+    pub enabled: Option<u64>,
+    /// Nanoseconds that it was really counting.
+    pub running: Option<u64>,
+}
+
+impl Counter {
+    /// A reading with no times.
+    pub fn new(series: SeriesId, owner: Owner, value: u64) -> Self {
+        Self { series, owner, time: None, value, enabled: None, running: None }
+    }
+}

@@ -1,0 +1,43 @@
+//! The few events that every reader and every recorder speaks.
+
+mod definition;
+mod measure;
+mod series;
+mod system;
+
+pub use definition::{
+    Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
+};
+pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack};
+pub use series::{Kind, Series, SeriesId, Unit};
+pub use system::{Map, Symbols, Task, TaskId};
+
+/// Receives the events of one capture or recording.
+///
+/// Tasks, maps and measures arrive in the order they happened. Ids count up from 0 within one
+/// capture, and everything is defined before its first use. Borrowed data lives for the call only.
+#[allow(unused_variables)]
+pub trait Sink {
+    /// Something that the capture measures. Sent again under the same id when more is known.
+    fn series(&mut self, id: SeriesId, series: &Series) {}
+    /// A process or thread starts, is named, execs or ends.
+    fn task(&mut self, task: &Task<'_>) {}
+    /// A file appears in an address space, replacing what was there.
+    fn map(&mut self, map: &Map<'_>) {}
+    /// Names and identities that the capture itself brings.
+    fn symbols(&mut self, symbols: &Symbols<'_>) {}
+    /// A thread that the capture describes without a history.
+    fn define_thread(&mut self, id: ThreadId, thread: &Thread<'_>) {}
+    /// A code location that the capture has already named or placed in its file.
+    fn define_frame(&mut self, id: FrameId, frame: &Frame<'_>) {}
+    /// A stack that several measures or labels share.
+    fn define_stack(&mut self, id: StackId, frames: &Frames<'_>) {}
+    /// A set of labels that several measures share.
+    fn define_labels(&mut self, id: LabelsId, labels: &[Label<'_>]) {}
+    /// Samples, allocations, waits or counted calls.
+    fn measure(&mut self, measure: &Measure<'_>) {}
+    /// What a thread counted since its last reading.
+    fn counter(&mut self, counter: &Counter) {}
+    /// The recorder dropped `count` measures of a series.
+    fn lost(&mut self, series: SeriesId, owner: Owner, count: u64) {}
+}

@@ -1,0 +1,54 @@
+//! What a caller asks of a reader, and what the reader says when it is done.
+
+use crate::Kind;
+
+/// What the caller needs, so that a reader or recorder can skip the rest.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// The kinds of measures and counters to send. Series of every kind are still announced.
+    pub kinds: Vec<Kind>,
+    /// Whole stacks. Without them a sample has its innermost address, and other measures none.
+    pub stacks: bool,
+    /// A time on each measure. Without it, measures may be added up before they are sent.
+    pub times: bool,
+    /// Peak, live and temporary allocations.
+    pub frees: bool,
+}
+
+/// How reading or recording ended.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The format's name for people, such as `perf.data`.
+    pub format: &'static str,
+    /// The kinds of data that were met, whether needed or not.
+    pub holds: Vec<Kind>,
+    /// Where reading stopped early. Every whole record before it was sent.
+    pub damage: Option<Damage>,
+    /// Nanoseconds from the capture's start to its end.
+    pub elapsed: Option<u64>,
+    /// The capture's start on its own clock, in nanoseconds.
+    pub clock_start: Option<u64>,
+    /// The capture's start in nanoseconds since 1970.
+    pub wall_start: Option<u64>,
+    /// What the user should know, a line each, without the file's name.
+    pub warnings: Vec<String>,
+}
+
+/// The place where a capture is cut short or stops making sense.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The byte offset, in the inflated content where the whole file is compressed.
+    pub offset: u64,
+    /// What is wrong there.
+    pub cause: String,
+}
+
+impl Damage {
+    /// Damage at `offset`.
+    pub fn new(offset: u64, cause: impl Into<String>) -> Self {
+        Self { offset, cause: cause.into() }
+    }
+}

@@ -1,0 +1,3 @@
+//! Shows who waited on which lock, and for how long
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Shows where the time went, by thread, image and function
+
+fn main() {}

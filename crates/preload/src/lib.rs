@@ -1,0 +1,1 @@
+//! The library that proftally loads into a recorded program.

@@ -1,0 +1,1 @@
+//! Tallies events into named stacks, and filters, groups and exports them.

@@ -1,0 +1,3 @@
+//! Shows what each thread counted
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runs a command and records it as a stream of events.

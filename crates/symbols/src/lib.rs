@@ -1,0 +1,1 @@
+//! Turns run-time addresses into functions, lines and stacks.

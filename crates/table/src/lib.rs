@@ -1,0 +1,1 @@
+//! Writes typed rows as text, CSV and JSON.

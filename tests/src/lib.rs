@@ -1,0 +1,52 @@
+//! What the integration tests share: the real binaries, fixtures, peers and public captures.
+
+mod peers;
+mod run;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub use peers::{optional_fixture, peer, shared, skip};
+pub use run::{Output, Row, Run};
+
+/// The workspace's root.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests lie in the workspace")
+}
+
+/// The path of one of the five tools.
+pub fn tool_path(name: &str) -> PathBuf {
+    target().join("debug").join(name)
+}
+
+/// One of the five tools, ready for its arguments.
+pub fn tool(name: &str) -> Run {
+    Run::new(tool_path(name))
+}
+
+/// A file that a fixture directory's `build.sh` made, such as `cpu/split`.
+pub fn fixture(name: &str) -> PathBuf {
+    let path = target().join("fixtures").join(name);
+    assert!(path.exists(), "{} was not built", path.display());
+    path
+}
+
+/// A directory that is removed when the test ends.
+pub fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir().expect("a temporary directory")
+}
+
+/// The build directory, with the tools and fixtures in it up to date.
+fn target() -> &'static Path {
+    static TARGET: OnceLock<PathBuf> = OnceLock::new();
+    TARGET.get_or_init(|| {
+        if env::var_os("PROFTALLY_TESTS_PREPARED").is_none() {
+            let mut cargo = Command::new(env!("CARGO"));
+            let status = cargo.args(["xtask", "prepare"]).current_dir(root()).status();
+            assert!(status.is_ok_and(|status| status.success()), "`cargo xtask prepare` failed");
+        }
+        root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+    })
+}

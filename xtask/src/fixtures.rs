@@ -1,0 +1,41 @@
+//! Builds the programs in `tests/fixtures`, whose behaviour is known by construction.
+//!
+//! Each directory there has a `build.sh`, which runs in `target/fixtures/DIRECTORY` with the
+//! source directory in `$SRC`. A variant whose compiler or library is missing is left out.
+
+use std::fs;
+use std::path::Path;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use xshell::{Shell, cmd};
+
+use crate::workspace;
+
+pub(crate) fn build(shell: &Shell) -> anyhow::Result<()> {
+    for source in shell.read_dir("tests/fixtures")? {
+        let script = source.join("build.sh");
+        let name = source.file_name().context("a fixture directory has a name")?;
+        let output = workspace::target().join("fixtures").join(name);
+        let stamp = output.join(".built");
+        if !script.exists() || stamp.exists() && last_change(&stamp)? >= last_change(&source)? {
+            continue;
+        }
+        eprintln!("building the fixtures in {}", source.display());
+        shell.remove_path(&output)?;
+        let _directory = shell.push_dir(shell.create_dir(&output)?);
+        cmd!(shell, "sh -eu {script}").env("SRC", &source).quiet().run()?;
+        shell.write_file(&stamp, "")?;
+    }
+    Ok(())
+}
+
+fn last_change(path: &Path) -> anyhow::Result<SystemTime> {
+    let mut latest = fs::metadata(path)?.modified()?;
+    if path.is_dir() {
+        for entry in fs::read_dir(path)? {
+            latest = latest.max(last_change(&entry?.path())?);
+        }
+    }
+    Ok(latest)
+}

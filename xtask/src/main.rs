@@ -1,0 +1,28 @@
+//! The workspace's own tasks: `cargo xtask --help` lists them.
+
+mod fixtures;
+mod test;
+mod workspace;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build the tools and the fixtures, and run all tests
+    Test {
+        /// Arguments for `cargo test`, such as a part of a test's name
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Build the tools and the fixtures that the tests drive
+    Prepare,
+}
+
+fn main() -> anyhow::Result<()> {
+    let shell = workspace::shell()?;
+    match Task::parse() {
+        Task::Test { arguments } => test::run(&shell, &arguments),
+        Task::Prepare => test::prepare(&shell),
+    }
+}
