@@ -1,0 +1,12 @@
+//! Profiles and logs in the formats that many tools share.
+
+use crate::input::Input;
+use crate::{Error, Needs, Outcome, Sink};
+
+pub(crate) fn recognizes(_head: &[u8]) -> bool {
+    false
+}
+
+pub(crate) fn read(_: &mut Input<'_>, _: &Needs, _: &mut dyn Sink) -> Result<Outcome, Error> {
+    Err(Error::UnknownFormat)
+}
