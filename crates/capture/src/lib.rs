@@ -6,10 +6,12 @@
 mod error;
 mod event;
 mod input;
+mod ledger;
 mod outcome;
 mod perf;
 mod portable;
 mod syscap;
+mod waits;
 
 use std::io::Read;
 use std::path::Path;
