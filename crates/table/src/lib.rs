@@ -1,1 +1,17 @@
 //! Writes typed rows as text, CSV and JSON.
+//!
+//! A [`Table`] knows how each column is displayed, never what a row means. Every form keeps text
+//! from a capture as text: no control character reaches a terminal, and no formula a spreadsheet.
+
+mod cell;
+mod delimited;
+mod json;
+mod names;
+mod table;
+mod text;
+
+pub use cell::{Cell, Content};
+pub use json::Summary;
+pub use names::{file_name, printable};
+pub use table::{Column, Table};
+pub use text::Screen;
