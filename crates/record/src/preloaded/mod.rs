@@ -1,0 +1,1 @@
+//! Recording from inside the program, through the preload library.

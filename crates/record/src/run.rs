@@ -1,0 +1,51 @@
+//! What to record, and how the recording went.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use proftally_capture::Outcome;
+
+/// A command or a running process, and how to record it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Run {
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    /// A running process to record instead.
+    pub attach: Option<u32>,
+    /// How long to wait before recording.
+    pub delay: Option<Duration>,
+    /// How long to record. A command is then ended; an attached process runs on.
+    pub duration: Option<Duration>,
+    /// Leave child processes out. Threads are always recorded.
+    pub no_inherit: bool,
+    /// Send the command's standard output to standard error.
+    pub output_to_stderr: bool,
+    /// The most frames to keep of a stack.
+    pub depth: Option<u32>,
+    /// Samples a second.
+    pub frequency: Option<u64>,
+    /// Events by perf's names. Without any, the recorder chooses.
+    pub events: Vec<String>,
+}
+
+/// How a recording ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recording {
+    /// What a reader would say of the same data.
+    pub outcome: Outcome,
+    /// The recorded process.
+    pub pid: u32,
+    /// The command's exit code, or 128 + N after signal N. It is 0 when [`Run::duration`] ended
+    /// the command, and `None` for an attached process.
+    pub status: Option<u8>,
+    /// This process was asked to stop by a signal.
+    pub interrupted: bool,
+    /// The time from the command's start, or from attaching, to the end.
+    pub wall: Duration,
+    /// CPU time in user space, with that of the children that were waited for.
+    pub user: Duration,
+    /// CPU time in the kernel, likewise.
+    pub system: Duration,
+}

@@ -1,0 +1,157 @@
+//! A command of ours. `std::process` cannot pause between `fork` and `exec`, where events attach.
+
+use std::ffi::{CString, OsString, c_char};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+use std::{env, mem, ptr};
+
+use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpgrp, kill_process, waitpid};
+
+use super::Usage;
+use super::signals::{Blocked, Caught, Signals};
+use super::witness::Witness;
+use crate::{Error, Run};
+
+pub(super) struct Child {
+    pid: Pid,
+    program: String,
+    /// A byte sent here lets the child go on. It answers with `exec`'s errno, or closes its end.
+    gate: UnixStream,
+    witness: Option<Witness>,
+    reaped: bool,
+}
+
+impl Child {
+    pub(super) fn fork(
+        run: &Run,
+        environment: &[(OsString, OsString)],
+        signals: &Signals,
+    ) -> Result<Self, Error> {
+        let program = run.command.first().ok_or(Error::Unavailable("no command to run".into()))?;
+        let arguments = Strings::new(run.command.iter().cloned())?;
+        let variables = env::vars_os()
+            .filter(|(name, _)| environment.iter().all(|(added, _)| added != name))
+            .chain(environment.iter().cloned())
+            .map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+        let variables = Strings::new(variables)?;
+        let witness = Witness::start();
+        let (gate, childs_gate) = UnixStream::pair().map_err(Error::during("start the command"))?;
+
+        // Our handlers must not run in the child.
+        let blocked = Blocked::all();
+        // SAFETY: the child makes only async-signal-safe calls, and never returns from `execute`.
+        let pid = unsafe { libc::fork() };
+        if pid == 0 {
+            drop(gate);
+            signals.restore_for_exec();
+            execute(&childs_gate, blocked, &arguments, &variables, run.output_to_stderr);
+        }
+        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error);
+        let pid = pid.map_err(Error::during("start the command"))?;
+        Ok(Self { pid, program: program.display().to_string(), gate, witness, reaped: false })
+    }
+
+    pub(super) fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Returns once the program runs. A child that was killed meanwhile is left to [`Self::reap`].
+    pub(super) fn release(&mut self) -> Result<(), Error> {
+        let mut errno = [0; 4];
+        if self.gate.write_all(&[1]).and_then(|()| self.gate.read_exact(&mut errno)).is_err() {
+            return Ok(());
+        }
+        let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
+        Err(Error::Start { program: self.program.clone(), cause })
+    }
+
+    /// Sends the command a signal that we caught, unless it got that one too.
+    pub(super) fn pass_on(&mut self, caught: Caught) {
+        let seen = self.witness.take().and_then(|witness| witness.saw(caught.signal));
+        self.witness = Witness::start();
+        if !(seen.unwrap_or(caught.from_terminal) && getpgid(Some(self.pid)) == Ok(getpgrp())) {
+            self.signal(caught.signal);
+        }
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        if !self.reaped {
+            // It fails only for a command that changed its user, which then ends in its own time.
+            let _ = kill_process(self.pid, signal);
+        }
+    }
+
+    /// How the command ended, if it has.
+    pub(super) fn reap(&mut self) -> Result<Option<Usage>, Error> {
+        let mut status = 0;
+        // SAFETY: all zeros is a valid `rusage`, and both pointers are to locals.
+        let (reaped, usage) = unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            let pid = self.pid.as_raw_pid();
+            (libc::wait4(pid, &raw mut status, libc::WNOHANG, &raw mut usage), usage)
+        };
+        match reaped {
+            0 => return Ok(None),
+            -1 => return Err(Error::during("wait for the command")(io::Error::last_os_error())),
+            _ => self.reaped = true,
+        }
+        let status = match libc::WIFSIGNALED(status) {
+            true => 128 + libc::WTERMSIG(status),
+            false => libc::WEXITSTATUS(status),
+        };
+        let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
+        let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
+        Ok(Some(Usage { status: Some(status as u8), user, system }))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if !self.reaped {
+            self.signal(Signal::KILL);
+            let _ = waitpid(Some(self.pid), WaitOptions::empty());
+        }
+    }
+}
+
+/// The forked child's whole life. Another thread may have held a lock, so nothing here allocates.
+fn execute(
+    mut gate: &UnixStream,
+    blocked: Blocked,
+    arguments: &Strings,
+    variables: &Strings,
+    output_to_stderr: bool,
+) -> ! {
+    if gate.read_exact(&mut [0]).is_ok() {
+        drop(blocked);
+        let (arguments, variables) = (&arguments.pointers, &variables.pointers);
+        // SAFETY: both arrays end in a null pointer, and their strings are alive.
+        unsafe {
+            if output_to_stderr {
+                libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+            }
+            libc::execvpe(arguments[0], arguments.as_ptr(), variables.as_ptr());
+        }
+        let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC);
+        let _ = gate.write_all(&errno.to_ne_bytes());
+    }
+    // SAFETY: `_exit` runs none of the parent's exit handlers.
+    unsafe { libc::_exit(127) }
+}
+
+/// An array of C strings, as `exec` takes it.
+struct Strings {
+    pointers: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl Strings {
+    fn new(items: impl Iterator<Item = OsString>) -> Result<Self, Error> {
+        let owned: Result<Vec<_>, _> = items.map(|item| CString::new(item.into_vec())).collect();
+        let owned = owned.map_err(Error::during("pass the command its arguments"))?;
+        let pointers = owned.iter().map(|item| item.as_ptr()).chain([ptr::null()]).collect();
+        Ok(Self { pointers, _owned: owned })
+    }
+}

@@ -1,0 +1,230 @@
+//! The recorded process, from its start to its end: the time window, signals and exit status.
+//!
+//! A recorder calls [`Target::start`], prepares, calls [`Target::release`], then calls
+//! [`Target::wait`] until [`Step::Ended`], and at last [`Target::finish`].
+
+mod attached;
+#[allow(unsafe_code)]
+mod child;
+#[allow(unsafe_code)]
+mod signals;
+mod witness;
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant, SystemTime};
+
+use proftally_capture::Outcome;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::Signal;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::{Error, Recording, Run};
+use attached::Attached;
+use child::Child;
+use signals::Signals;
+
+/// How long a command has between `SIGTERM` and `SIGKILL`.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// A command or an attached process. Dropping it kills a command that still runs.
+pub(crate) struct Target {
+    process: Process,
+    signals: Signals,
+    delay: Option<Duration>,
+    duration: Option<Duration>,
+    phase: Phase,
+    released: Instant,
+    /// When the window opened, on the monotonic clock and the wall clock.
+    opened: Option<(u64, SystemTime)>,
+    closed: Option<u64>,
+    interrupted: bool,
+    end: Option<(Duration, Usage)>,
+}
+
+/// What [`Target::wait`] found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// Nothing has changed.
+    Running,
+    /// The delay is over: start recording. Without a delay there is no such step.
+    WindowOpens,
+    /// Stop recording. The next wait ends a command, or leaves an attached process.
+    WindowCloses,
+    /// There is nothing more to wait for.
+    Ended,
+}
+
+enum Process {
+    Child(Child),
+    Attached(Attached),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Delayed,
+    Recording,
+    Closed,
+    Terminated(Instant),
+    Killed,
+}
+
+/// What a process used, and how it ended if it is ours.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    status: Option<u8>,
+    user: Duration,
+    system: Duration,
+}
+
+impl Target {
+    /// Forks the command and holds it before `exec`, or finds the process to attach to.
+    /// `environment` adds to ours, or replaces variables in it.
+    pub(crate) fn start(run: &Run, environment: &[(OsString, OsString)]) -> Result<Self, Error> {
+        let signals = Signals::catch().map_err(Error::during("catch signals"))?;
+        let process = match run.attach {
+            Some(pid) => Process::Attached(Attached::find(pid)?),
+            None => Process::Child(Child::fork(run, environment, &signals)?),
+        };
+        Ok(Self {
+            process,
+            signals,
+            delay: run.delay,
+            duration: run.duration,
+            phase: if run.delay.is_some() { Phase::Delayed } else { Phase::Recording },
+            released: Instant::now(),
+            opened: None,
+            closed: None,
+            interrupted: false,
+            end: None,
+        })
+    }
+
+    pub(crate) fn pid(&self) -> i32 {
+        match &self.process {
+            Process::Child(child) => child.pid().as_raw_pid(),
+            Process::Attached(attached) => attached.pid(),
+        }
+    }
+
+    /// When recording began, on the clock of [`now`].
+    pub(crate) fn window_start(&self) -> Option<u64> {
+        self.opened.map(|(monotonic, _)| monotonic)
+    }
+
+    /// Starts the clock and lets a command `exec`.
+    pub(crate) fn release(&mut self) -> Result<(), Error> {
+        self.released = Instant::now();
+        if self.phase == Phase::Recording {
+            self.opened = Some((now(), SystemTime::now()));
+        }
+        match &mut self.process {
+            Process::Child(child) => child.release(),
+            Process::Attached(_) => Ok(()),
+        }
+    }
+
+    /// Sleeps for at most `timeout`, or until something happens to the process or one of `fds`.
+    pub(crate) fn wait(&mut self, fds: &[PollFd], timeout: Duration) -> Result<Step, Error> {
+        let step = self.advance()?;
+        if step != Step::Running {
+            return Ok(step);
+        }
+        let timeout = self.time_left().map_or(timeout, |left| left.min(timeout));
+        let mut all = vec![PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN)];
+        all.extend_from_slice(fds);
+        match poll(&mut all, Timespec::try_from(timeout).ok().as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(cause) => return Err(Error::during("wait for the process")(cause)),
+        }
+        self.advance()
+    }
+
+    /// Completes `outcome` with the window's times. Call it after [`Step::Ended`].
+    pub(crate) fn finish(self, mut outcome: Outcome) -> Recording {
+        let (wall, usage) = self.end.unwrap_or_default();
+        if let Some((start, wall_start)) = self.opened {
+            let since_1970 = wall_start.duration_since(SystemTime::UNIX_EPOCH).ok();
+            outcome.clock_start = Some(start);
+            outcome.wall_start = since_1970.map(|time| time.as_nanos() as u64);
+            outcome.elapsed = self.closed.map(|end| end - start);
+        } else {
+            outcome.warnings.push("the run ended within --delay, so nothing was recorded".into());
+        }
+        let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
+        Recording {
+            outcome,
+            pid: self.pid() as u32,
+            status: usage.status.map(|status| if ended_by_us { 0 } else { status }),
+            interrupted: self.interrupted,
+            wall,
+            user: usage.user,
+            system: usage.system,
+        }
+    }
+
+    fn advance(&mut self) -> Result<Step, Error> {
+        while let Some(caught) = self.signals.next() {
+            self.interrupted = true;
+            if let Process::Child(child) = &mut self.process {
+                child.pass_on(caught);
+            }
+        }
+        if self.end.is_none() {
+            let leaving = self.interrupted || self.phase == Phase::Closed;
+            let usage = match &mut self.process {
+                Process::Child(child) => child.reap()?,
+                Process::Attached(attached) => attached.end(leaving),
+            };
+            self.end = usage.map(|usage| (self.released.elapsed(), usage));
+        }
+        if self.end.is_some() {
+            self.closed.get_or_insert_with(now);
+            return Ok(Step::Ended);
+        }
+        Ok(if self.time_left() == Some(Duration::ZERO) { self.next_phase() } else { Step::Running })
+    }
+
+    /// How long the present phase still lasts, if it ends by the clock.
+    fn time_left(&self) -> Option<Duration> {
+        let (length, since) = match self.phase {
+            Phase::Delayed => (self.delay?, self.released),
+            Phase::Recording => {
+                (self.duration?.saturating_add(self.delay.unwrap_or_default()), self.released)
+            }
+            Phase::Closed => return Some(Duration::ZERO),
+            Phase::Terminated(at) => (GRACE, at),
+            Phase::Killed => return None,
+        };
+        Some(length.saturating_sub(since.elapsed()))
+    }
+
+    fn next_phase(&mut self) -> Step {
+        let (phase, signal) = match self.phase {
+            Phase::Delayed => {
+                self.phase = Phase::Recording;
+                self.opened = Some((now(), SystemTime::now()));
+                return Step::WindowOpens;
+            }
+            Phase::Recording => {
+                self.phase = Phase::Closed;
+                self.closed = Some(now());
+                return Step::WindowCloses;
+            }
+            Phase::Closed => (Phase::Terminated(Instant::now()), Signal::TERM),
+            Phase::Terminated(_) | Phase::Killed => (Phase::Killed, Signal::KILL),
+        };
+        self.phase = phase;
+        if let Process::Child(child) = &self.process {
+            child.signal(signal);
+        }
+        Step::Running
+    }
+}
+
+/// Nanoseconds on `CLOCK_MONOTONIC`.
+pub(crate) fn now() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
