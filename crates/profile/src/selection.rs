@@ -1,0 +1,84 @@
+//! Some entries of one series, and their sums.
+
+use std::collections::BTreeMap;
+
+use proftally_capture::{Metric, Series};
+
+use crate::values::{Values, combine};
+use crate::{Entry, Profile};
+
+/// Some entries of one series.
+#[derive(Clone)]
+pub struct Selection<'a> {
+    pub(crate) profile: &'a Profile,
+    pub(crate) series: usize,
+    pub(crate) rows: Vec<u32>,
+}
+
+impl Profile {
+    /// All the entries of a series.
+    pub fn select(&self, series: usize) -> Selection<'_> {
+        let rows = (0..).zip(&self.rows).filter(|(_, row)| row.key.series as usize == series);
+        Selection { profile: self, series, rows: rows.map(|(index, _)| index).collect() }
+    }
+}
+
+impl<'a> Selection<'a> {
+    /// The series.
+    pub fn series(&self) -> &'a Series {
+        &self.profile.series[self.series]
+    }
+
+    /// The entries.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
+        self.rows.iter().map(|&row| self.entry(row))
+    }
+
+    /// The entries that `test` accepts.
+    pub fn filter(&self, test: impl Fn(Entry<'a>) -> bool) -> Self {
+        let rows = self.rows.iter().copied().filter(|&row| test(self.entry(row))).collect();
+        Self { rows, ..*self }
+    }
+
+    /// The number of measures.
+    pub fn count(&self) -> u64 {
+        self.entries().map(Entry::count).sum()
+    }
+
+    /// Their sum, in the series' unit.
+    pub fn weight(&self) -> u64 {
+        self.entries().map(Entry::weight).sum()
+    }
+
+    /// A further value, if the series has it.
+    pub fn metric(&self, metric: Metric) -> Option<u64> {
+        let total = || self.entries().fold(0, |sum, it| combine(metric, sum, it.metric(metric)));
+        self.series().metrics.contains(&metric).then(total)
+    }
+
+    /// The shortest wait that `percent` of the finished waits do not exceed.
+    ///
+    /// Waits are kept in buckets a 32nd of a doubling wide. The result is exact for a bucket's
+    /// longest wait, and otherwise the mean of its other waits.
+    pub fn wait_percentile(&self, percent: u8) -> Option<u64> {
+        self.series().metrics.contains(&Metric::LongestWait).then_some(())?;
+        let mut buckets: BTreeMap<u16, Values> = BTreeMap::new();
+        for entry in self.entries().filter(|entry| entry.count() > 0) {
+            buckets.entry(entry.row.key.wait_bucket).or_default().merge(&entry.row.values);
+        }
+        let mut rank = (u128::from(self.count()) * u128::from(percent)).div_ceil(100).max(1) as u64;
+        for bucket in buckets.values() {
+            let longest = bucket.metric(Metric::LongestWait);
+            match rank.checked_sub(bucket.count) {
+                None => return Some(bucket.weight.saturating_sub(longest) / (bucket.count - 1)),
+                Some(0) => return Some(longest),
+                Some(rest) => rank = rest,
+            }
+        }
+        None
+    }
+
+    pub(crate) fn entry(&self, row: u32) -> Entry<'a> {
+        Entry::new(self.profile, &self.profile.rows[row as usize])
+    }
+}

@@ -1,0 +1,202 @@
+//! Finds the site of an allocation or a wait: the first frame that is the user's own code.
+
+use crate::{Frame, Location, NameTest, Profile};
+
+/// Allocators, locks and language runtimes, by the start of their file's name.
+const LIBRARY_IMAGES: &[&str] = &[
+    "[kernel",
+    "[vdso]",
+    "ld-2.",
+    "ld-linux",
+    "ld-musl",
+    "libc.so",
+    "libc-2.",
+    "libc.musl",
+    "libc++",
+    "libgcc_s",
+    "libheaptrack",
+    "libjemalloc",
+    "libmimalloc",
+    "libproftally",
+    "libpthread",
+    "libstd-",
+    "libstdc++",
+    "libsysprof-memory",
+    "libtcmalloc",
+];
+
+/// The same, by the start of a function's name, for code that is linked in or inlined.
+const LIBRARY_PREFIXES: &[&str] = &[
+    // Rust
+    "std::",
+    "core::",
+    "alloc::",
+    "hashbrown::",
+    "parking_lot::",
+    "parking_lot_core::",
+    "lock_api::",
+    "__rust_",
+    "__rdl_",
+    "__rustc::",
+    // C and C++
+    "operator new",
+    "__gnu_cxx::",
+    "__gthread_",
+    "__libc_",
+    "__lll_",
+    "__pthread_",
+    "pthread_",
+    "je_",
+    "_rjem_",
+    "tc_",
+    "tcmalloc::",
+    "mi_malloc",
+    "mi_new",
+    "MallocHook",
+    // GLib
+    "g_malloc",
+    "g_realloc",
+    "g_mutex_",
+    "g_rec_mutex_",
+    "g_rw_lock_",
+    "g_cond_",
+    // Go
+    "runtime.",
+    "sync.",
+    "internal/",
+];
+
+const LIBRARY_FUNCTIONS: &[&str] = &[
+    "aligned_alloc",
+    "calloc",
+    "malloc",
+    "memalign",
+    "posix_memalign",
+    "realloc",
+    "reallocarray",
+    "strdup",
+    "syscall",
+    "valloc",
+];
+
+/// Where the sources of the standard libraries lie.
+const LIBRARY_SOURCES: &[&str] = &["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
+
+/// A location and the function in it, if that has a name.
+pub(crate) type Site<'a> = (&'a Location, Option<&'a Frame>);
+
+/// Finds sites, judging each location once.
+pub(crate) struct Sites<'a> {
+    profile: &'a Profile,
+    skip: Option<NameTest<'a>>,
+    judged: Vec<Option<Option<Site<'a>>>>,
+}
+
+impl<'a> Sites<'a> {
+    pub(crate) fn new(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
+        Self { profile, skip, judged: vec![None; profile.locations.len()] }
+    }
+
+    /// The site in a stack. Where a library works on its own behalf, it is its innermost function.
+    pub(crate) fn find(&mut self, stack: impl Iterator<Item = u32> + Clone) -> Option<Site<'a>> {
+        stack.clone().find_map(|location| self.own_code(location)).or_else(|| {
+            let mut locations = stack.map(|location| &self.profile.locations[location as usize]);
+            let is_skipped = |frame: &&Frame| self.skip.is_some_and(|skip| skip(&frame.function));
+            let frame = |location: &'a Location| location.frames.iter().find(|it| !is_skipped(it));
+            let named = locations.clone().find_map(|it| Some((it, Some(frame(it)?))));
+            named.or_else(|| locations.next().map(|location| (location, None)))
+        })
+    }
+
+    /// The innermost frame of the user's own code at a location.
+    pub(crate) fn own_code(&mut self, index: u32) -> Option<Site<'a>> {
+        *self.judged[index as usize].get_or_insert_with(|| {
+            let location = &self.profile.locations[index as usize];
+            if self.profile.image(location).is_some_and(|image| is_library_image(&image.path)) {
+                return None;
+            }
+            let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
+            let own = location.frames.iter().find(|it| !is_library(it) && !is_skipped(it));
+            (own.is_some() || location.frames.is_empty()).then_some((location, own))
+        })
+    }
+}
+
+fn is_library_image(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    LIBRARY_IMAGES.iter().any(|start| name.starts_with(start)) || path.contains("/lib/modules/")
+}
+
+/// The source file tells it even where an inlined function has only a short name.
+fn is_library(frame: &Frame) -> bool {
+    let file = frame.file.as_deref().unwrap_or_default();
+    is_library_name(&frame.function) || LIBRARY_SOURCES.iter().any(|part| file.contains(part))
+}
+
+fn is_library_name(name: &str) -> bool {
+    let has_prefix = |name: &str| LIBRARY_PREFIXES.iter().any(|start| name.starts_with(start));
+    if let Some(inside) = name.strip_prefix('<') {
+        // Rust's `<Type as Trait>::method` is the user's if the type or the trait is.
+        let is_foreign = |path: &str| has_prefix(path) || !path.contains("::");
+        let outline = without_brackets(inside);
+        let mut paths = outline.split('>').next().unwrap_or_default().split(' ');
+        return paths.all(|path| is_foreign(path.trim_start_matches(['&', '*', '[', '('])));
+    }
+    if LIBRARY_FUNCTIONS.contains(&name) || name.starts_with("operator new") {
+        return true;
+    }
+    // A C++ template's name starts with its return type, which says nothing of whose it is.
+    let outline = without_brackets(name).replace("(anonymous namespace)", "");
+    let path = outline.split('(').next().unwrap_or_default();
+    let path = path.split_once("operator").map_or(path, |(owner, _)| owner);
+    has_prefix(path.rsplit(' ').next().unwrap_or_default())
+}
+
+/// `name` without its `<...>` parts.
+fn without_brackets(name: &str) -> String {
+    let mut depth: usize = 0;
+    let is_outside = |&c: &char| {
+        let was_outside = depth == 0;
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        was_outside && depth == 0
+    };
+    name.chars().filter(is_outside).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_library_name;
+
+    #[test]
+    fn standard_libraries_are_told_from_the_users_code() {
+        for library in [
+            "operator new[](unsigned long)",
+            "void std::vector<app::Row, std::allocator<app::Row> >::_M_realloc_insert<app::Row>(int)",
+            "app::Row* std::__uninitialized_copy<false>::copy(app::Row*)",
+            "std::map<int, int>::operator[](int const&)",
+            "alloc::vec::Vec<T,A>::push",
+            "<alloc::vec::Vec<app::Row> as core::clone::Clone>::clone",
+            "<T as alloc::string::ToString>::to_string",
+            "<alloc::raw_vec::RawVec<app::Row>>::grow_one",
+            "sync.(*Mutex).Unlock",
+        ] {
+            assert!(is_library_name(library), "{library}");
+        }
+        for own in [
+            "malloc_pool_get",
+            "std::vector<int, std::allocator<int> > app::make<int>(std::string const&)",
+            "app::Row::operator std::string() const",
+            "(anonymous namespace)::build(std::string)",
+            "<app::Row as core::clone::Clone>::clone",
+            "<alloc::vec::Vec<T> as app::Encode>::encode",
+            "<&app::Row as core::fmt::Display>::fmt",
+            "main.(*Cache).Get",
+        ] {
+            assert!(!is_library_name(own), "{own}");
+        }
+    }
+}

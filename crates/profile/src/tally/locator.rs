@@ -1,0 +1,225 @@
+//! Turns stacks of run-time addresses into locations, as the address spaces stand at that moment.
+
+use foldhash::HashMap;
+use proftally_capture::{
+    self as capture, Chain, Dump, FrameId, Frames, Map, Measure, Sink, StackId, Symbols, Task,
+};
+use proftally_symbols::{Arch, CodeAddress, Machine, Space, StackEnd};
+
+use super::Settings;
+use super::naming::Locations;
+use crate::stacks::{Stack, Stacks};
+use crate::{Error, Profile};
+
+const CACHE_BITS: u32 = 16;
+
+pub(super) struct Locator {
+    machine: Machine,
+    locations: Locations,
+    /// Recent answers as `[address, layout and kind of address, location + 1]`.
+    cache: Vec<[u64; 3]>,
+    defined_frames: HashMap<FrameId, u32>,
+    defined_stacks: HashMap<StackId, Stack>,
+    located: Vec<u32>,
+    unwound: Vec<CodeAddress>,
+    dumps: DumpCounts,
+}
+
+/// How the stack dumps fared.
+#[derive(Default)]
+struct DumpCounts {
+    all: u64,
+    too_short: u64,
+    no_unwind_info: u64,
+    other_arch: u64,
+}
+
+impl Locator {
+    pub(super) fn new(settings: &Settings<'_>) -> Result<Self, Error> {
+        let mut machine = Machine::new(&settings.search)?;
+        if settings.live {
+            machine.assume_this_machine();
+        }
+        Ok(Self {
+            machine,
+            locations: Locations::default(),
+            cache: vec![[0; 3]; 1 << CACHE_BITS],
+            defined_frames: HashMap::default(),
+            defined_stacks: HashMap::default(),
+            located: Vec::new(),
+            unwound: Vec::new(),
+            dumps: DumpCounts::default(),
+        })
+    }
+
+    pub(super) fn follow(&mut self, event: &Task<'_>) {
+        match *event {
+            Task::Start { task, parent } if task.pid != parent.pid => {
+                self.machine.fork(parent.pid, task.pid);
+            }
+            Task::Exec(task, _) => self.machine.exec(task.pid),
+            _ => {}
+        }
+    }
+
+    pub(super) fn map(&mut self, map: &Map<'_>) {
+        let space = map.pid.map_or(Space::Kernel, Space::Process);
+        self.machine.map(space, map.range.clone(), map.offset, map.path, map.build_id, map.inode);
+    }
+
+    pub(super) fn learn(&mut self, symbols: &Symbols<'_>) {
+        match symbols {
+            Symbols::Kallsyms(text) => self.machine.set_kallsyms(text),
+            Symbols::BuildId { path, id } => self.machine.set_build_id(path, id),
+            Symbols::Range { pid, range, name } => self.machine.add_name(*pid, range.clone(), name),
+            _ => {}
+        }
+    }
+
+    pub(super) fn define_frame(&mut self, id: FrameId, frame: &capture::Frame<'_>) {
+        self.defined_frames.insert(id, self.locations.defined(frame, &mut self.machine));
+    }
+
+    pub(super) fn define_stack(&mut self, id: StackId, frames: &Frames<'_>, stacks: &mut Stacks) {
+        self.located.clear();
+        match frames {
+            Frames::Defined(ids) => {
+                self.located.extend(ids.iter().map(|id| self.defined_frames[id]))
+            }
+            Frames::Chain(pid, chain) => _ = self.push_chain(*pid, chain),
+            _ => {}
+        }
+        self.defined_stacks.insert(id, stacks.intern(&self.located));
+    }
+
+    pub(super) fn defined_stack(&self, id: StackId) -> Stack {
+        self.defined_stacks[&id]
+    }
+
+    /// The static variable at an address, as `name` or `name+0x40`.
+    pub(super) fn variable(&mut self, pid: i32, address: u64) -> Option<String> {
+        let (name, offset) = self.machine.variable(pid, address)?;
+        Some(if offset == 0 { name } else { format!("{name}+{offset:#x}") })
+    }
+
+    /// The stack, and whether unwinding it stopped early.
+    #[inline]
+    pub(super) fn locate(
+        &mut self,
+        pid: i32,
+        stack: &capture::Stack<'_>,
+        stacks: &mut Stacks,
+    ) -> (Stack, bool) {
+        match stack {
+            capture::Stack::Chain(chain) => {
+                self.located.clear();
+                let is_cut = self.push_chain(pid, chain);
+                (stacks.intern(&self.located), is_cut)
+            }
+            capture::Stack::Defined(id) => (self.defined_stack(*id), false),
+            _ => (Stack::EMPTY, false),
+        }
+    }
+
+    /// Sends the measure that was located last, with its unwound chain in place of its dump.
+    pub(super) fn pass_on(&self, measure: &Measure<'_>, sink: &mut dyn Sink) {
+        let capture::Stack::Chain(mut chain @ Chain { dump: Some(_), .. }) = measure.stack else {
+            return sink.measure(measure);
+        };
+        let as_in_a_chain = |(depth, address): (usize, &CodeAddress)| match *address {
+            // The reader will take this interrupted instruction for a return address.
+            CodeAddress::Instruction(address) => address.wrapping_add(u64::from(depth > 0)),
+            CodeAddress::Return(address) => address,
+        };
+        let user: Vec<u64> = self.unwound.iter().enumerate().map(as_in_a_chain).collect();
+        chain.dump = None;
+        if !user.is_empty() {
+            chain.user = &user;
+        }
+        let mut measure = *measure;
+        measure.stack = capture::Stack::Chain(chain);
+        sink.measure(&measure);
+    }
+
+    pub(super) fn name(mut self, profile: &mut Profile, lines: bool, warnings: &mut Vec<String>) {
+        drop(self.cache);
+        self.locations.name(&mut self.machine, lines, profile);
+        warnings.extend(self.machine.take_warnings());
+        warnings.extend(self.dumps.warnings());
+    }
+
+    fn push_chain(&mut self, pid: i32, chain: &Chain<'_>) -> bool {
+        self.located.extend(chain.foreign.iter().map(|&it| self.locations.unmapped(it)));
+        self.push_addresses(Space::Kernel, chain.kernel, false);
+        let space = Space::Process(pid);
+        let is_cut = chain.dump.is_some_and(|dump| self.unwind(pid, &dump));
+        if chain.dump.is_none() || self.unwound.is_empty() {
+            self.push_addresses(space, chain.user, chain.starts_at_return);
+        } else {
+            let layout = self.machine.layout(space);
+            (0..self.unwound.len()).for_each(|it| self.push(space, layout, self.unwound[it]));
+        }
+        is_cut
+    }
+
+    #[inline]
+    fn push_addresses(&mut self, space: Space, addresses: &[u64], starts_at_return: bool) {
+        let Some((&first, callers)) = addresses.split_first() else { return };
+        let layout = self.machine.layout(space);
+        let kind = if starts_at_return { CodeAddress::Return } else { CodeAddress::Instruction };
+        self.push(space, layout, kind(first));
+        for &caller in callers {
+            self.push(space, layout, CodeAddress::Return(caller));
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, space: Space, layout: u64, address: CodeAddress) {
+        let (raw, tag) = match address {
+            CodeAddress::Instruction(raw) => (raw, layout << 1),
+            CodeAddress::Return(raw) => (raw, layout << 1 | 1),
+        };
+        let hash = (raw ^ tag.rotate_left(24)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = &mut self.cache[(hash >> (64 - CACHE_BITS)) as usize];
+        if slot[0] != raw || slot[1] != tag || slot[2] == 0 {
+            let location = self.locations.placed(self.machine.locate(space, address));
+            *slot = [raw, tag, u64::from(location) + 1];
+        }
+        self.located.push((slot[2] - 1) as u32);
+    }
+
+    /// Fills `unwound`, and says whether it ends before the outermost frame.
+    fn unwind(&mut self, pid: i32, dump: &Dump<'_>) -> bool {
+        self.unwound.clear();
+        self.dumps.all += 1;
+        let arch = match dump.arch {
+            capture::Arch::X86_64 => Arch::X86_64,
+            capture::Arch::Aarch64 => Arch::Aarch64,
+            _ => {
+                self.dumps.other_arch += 1;
+                return true;
+            }
+        };
+        let Dump { mask, registers, stack, .. } = *dump;
+        match self.machine.unwind(pid, arch, mask, registers, stack, &mut self.unwound) {
+            StackEnd::Complete => return false,
+            StackEnd::DumpTooShort => self.dumps.too_short += 1,
+            _ => self.dumps.no_unwind_info += 1,
+        }
+        true
+    }
+}
+
+impl DumpCounts {
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let too_short = "they are deeper than the stack dump; \
+            `perf record --call-graph dwarf,65528` takes the largest";
+        let no_unwind_info = "they reach code with no unwind tables here; \
+            supply its files, or build with frame pointers and use `perf record -g`";
+        let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
+            build with frame pointers and use `perf record -g`";
+        let counts = [self.too_short, self.no_unwind_info, self.other_arch].into_iter();
+        let causes = counts.zip([too_short, no_unwind_info, other_arch]).filter(|it| it.0 > 0);
+        causes.map(|(count, why)| format!("{count} of {} stacks are cut short: {why}", self.all))
+    }
+}

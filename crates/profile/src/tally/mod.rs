@@ -1,0 +1,221 @@
+//! Adds up the events of one capture: locate, tally, and only then name.
+
+mod labels;
+mod locator;
+mod lock_kind;
+mod naming;
+mod text;
+mod threads;
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use proftally_capture::{
+    self as capture, Counter, FrameId, Frames, Label, LabelsId, Map, Measure, Metric, Outcome,
+    Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
+};
+
+use crate::model::{Key, Moment, Row};
+use crate::stacks::Stack;
+use crate::values::{Values, wait_bucket};
+use crate::{Error, Profile, Search};
+use labels::Labels;
+use locator::Locator;
+use threads::Threads;
+
+/// What a [`Tally`] keeps.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Settings<'a> {
+    /// Where binaries and debug files are.
+    pub search: Search,
+    /// Find source lines and inlined functions.
+    pub lines: bool,
+    /// The events come from this machine, as they happen.
+    pub live: bool,
+    /// The nanoseconds since the capture's start that [`Profile::keep_window`] keeps.
+    pub window: Option<Range<u64>>,
+    /// The tasks whose stacks are worth locating. If set, stacks outside the window are not.
+    pub wanted: Option<&'a dyn Fn(TaskId) -> bool>,
+    /// Keep each measure's time, for [`Profile::timeline`].
+    pub timeline: bool,
+}
+
+/// A sink that turns one capture into a [`Profile`]. Its memory follows distinct stacks.
+pub struct Tally<'a> {
+    settings: Settings<'a>,
+    copy: Option<&'a mut dyn Sink>,
+    series: BTreeMap<SeriesId, Series>,
+    threads: Threads,
+    locator: Locator,
+    labels: Labels,
+    /// Until the end, a key's series and labels are their ids in the capture.
+    profile: Profile,
+    row_index: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl<'a> Tally<'a> {
+    /// An empty tally.
+    pub fn new(settings: Settings<'a>) -> Result<Self, Error> {
+        Ok(Self {
+            locator: Locator::new(&settings)?,
+            settings,
+            copy: None,
+            series: BTreeMap::new(),
+            threads: Threads::default(),
+            labels: Labels::default(),
+            profile: Profile::default(),
+            row_index: HashTable::new(),
+            hasher: RandomState::default(),
+        })
+    }
+
+    /// Passes every event on to `sink`, with call chains in place of stack dumps.
+    pub fn copy_to(&mut self, sink: &'a mut dyn Sink) {
+        self.copy = Some(sink);
+    }
+
+    /// Names what was tallied. Trouble with symbols is added to the outcome's warnings.
+    pub fn finish(self, outcome: &mut Outcome) -> Result<Profile, Error> {
+        let Self { settings, series, threads, locator, labels, mut profile, .. } = self;
+        drop(self.row_index);
+        list_series(&mut profile, series);
+        profile.wall_start = outcome.wall_start;
+        profile.elapsed = outcome.elapsed;
+        profile.elapsed_in_window = outcome.elapsed.map(|elapsed| match &settings.window {
+            Some(window) => window.end.min(elapsed).saturating_sub(window.start),
+            None => elapsed,
+        });
+        profile.threads = threads.finish(&profile, outcome);
+        locator.name(&mut profile, settings.lines, &mut outcome.warnings);
+        labels.name(&mut profile);
+        profile.checked()
+    }
+
+    fn forward(&mut self, event: impl FnOnce(&mut dyn Sink)) {
+        if let Some(copy) = &mut self.copy {
+            event(*copy);
+        }
+    }
+
+    fn is_wanted(&self, owner: Owner, outside_window: bool) -> bool {
+        let Some(wanted) = self.settings.wanted else { return true };
+        !outside_window && if let Owner::Task(task) = owner { wanted(task) } else { true }
+    }
+
+    #[inline]
+    fn row(&mut self, key: Key) -> u32 {
+        let (rows, hasher) = (&mut self.profile.rows, &self.hasher);
+        let hash = hasher.hash_one(key);
+        if let Some(&row) = self.row_index.find(hash, |&row| rows[row as usize].key == key) {
+            return row;
+        }
+        let row = rows.len() as u32;
+        rows.push(Row { key, values: Values::default() });
+        self.row_index.insert_unique(hash, row, |&row| hasher.hash_one(rows[row as usize].key));
+        row
+    }
+}
+
+/// Gives the profile its series, and refers to them by position from now on.
+fn list_series(profile: &mut Profile, series: BTreeMap<SeriesId, Series>) {
+    let positions: BTreeMap<u32, u32> = series.keys().map(|id| id.0).zip(0..).collect();
+    profile.series = series.into_values().collect();
+    for Row { key, values } in &mut profile.rows {
+        key.series = positions[&key.series];
+        let metrics = &mut profile.series[key.series as usize].metrics;
+        if values.metric(Metric::CutStacks) > 0 && !metrics.contains(&Metric::CutStacks) {
+            metrics.push(Metric::CutStacks);
+        }
+    }
+    let lost = profile.lost.iter();
+    profile.lost = lost.filter_map(|(k, &n)| Some(((*positions.get(&k.0)?, k.1), n))).collect();
+}
+
+impl Sink for Tally<'_> {
+    fn series(&mut self, id: SeriesId, series: &Series) {
+        self.forward(|copy| copy.series(id, series));
+        self.series.insert(id, series.clone());
+    }
+
+    fn task(&mut self, task: &Task<'_>) {
+        self.forward(|copy| copy.task(task));
+        self.threads.follow(task);
+        self.locator.follow(task);
+    }
+
+    fn map(&mut self, map: &Map<'_>) {
+        self.forward(|copy| copy.map(map));
+        self.locator.map(map);
+    }
+
+    fn symbols(&mut self, symbols: &Symbols<'_>) {
+        self.forward(|copy| copy.symbols(symbols));
+        self.locator.learn(symbols);
+    }
+
+    fn define_thread(&mut self, id: ThreadId, thread: &capture::Thread<'_>) {
+        self.forward(|copy| copy.define_thread(id, thread));
+        self.threads.define(id, thread);
+    }
+
+    fn define_frame(&mut self, id: FrameId, frame: &capture::Frame<'_>) {
+        self.forward(|copy| copy.define_frame(id, frame));
+        self.locator.define_frame(id, frame);
+    }
+
+    fn define_stack(&mut self, id: StackId, frames: &Frames<'_>) {
+        self.forward(|copy| copy.define_stack(id, frames));
+        self.locator.define_stack(id, frames, &mut self.profile.stacks);
+    }
+
+    fn define_labels(&mut self, id: LabelsId, labels: &[Label<'_>]) {
+        self.forward(|copy| copy.define_labels(id, labels));
+        self.labels.define(id, labels, &mut self.locator);
+    }
+
+    fn measure(&mut self, measure: &Measure<'_>) {
+        let (thread, pid) = self.threads.resolve(measure.owner);
+        let window = self.settings.window.as_ref();
+        let outside_window = window.zip(measure.time).is_some_and(|(it, at)| !it.contains(&at));
+        let (stack, is_cut) = match self.is_wanted(measure.owner, outside_window) {
+            true => self.locator.locate(pid, &measure.stack, &mut self.profile.stacks),
+            false => (Stack::EMPTY, false),
+        };
+        let longest = measure.metrics.iter().find(|(metric, _)| *metric == Metric::LongestWait);
+        let row = self.row(Key {
+            series: measure.series.0,
+            thread,
+            labels: measure.labels.map_or(u32::MAX, |id| id.0),
+            stack,
+            size: measure.size,
+            wait_bucket: longest.map_or(0, |&(_, nanoseconds)| wait_bucket(nanoseconds)),
+            outside_window,
+        });
+        let values = &mut self.profile.rows[row as usize].values;
+        values.add(measure.count, measure.weight, measure.metrics);
+        if is_cut {
+            values.add(0, 0, &[(Metric::CutStacks, measure.count)]);
+        }
+        if let (true, Some(time)) = (self.settings.timeline, measure.time) {
+            self.profile.moments.push(Moment { row, time, weight: measure.weight });
+        }
+        if let Some(copy) = &mut self.copy {
+            self.locator.pass_on(measure, *copy);
+        }
+    }
+
+    fn counter(&mut self, counter: &Counter) {
+        self.forward(|copy| copy.counter(counter));
+    }
+
+    fn lost(&mut self, series: SeriesId, owner: Owner, count: u64) {
+        self.forward(|copy| copy.lost(series, owner, count));
+        let lost = self.profile.lost.entry((series.0, self.threads.resolve(owner).0)).or_default();
+        *lost = lost.saturating_add(count);
+    }
+}
