@@ -5,46 +5,45 @@ use std::borrow::Cow;
 use cpp_demangle::{DemangleOptions, Symbol};
 
 /// The readable form of a Rust or C++ symbol, without hash, parameters or return type.
-///
-/// A symbol version is dropped, and a function's `.cold` part takes the function's name.
-/// Anything else comes back unchanged.
+/// Any other name comes back unchanged.
 pub fn demangle(name: &str) -> Cow<'_, str> {
-    if let Some(target) = name.strip_suffix("@plt") {
-        return format!("{}@plt", demangle(target.trim_end_matches("@plt"))).into();
-    }
-    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$@".contains(&byte)) {
+    // Otherwise a C function `f` would become `float`.
+    if !name.starts_with("_Z") && !name.starts_with("_R") {
         return name.into();
     }
-    let symbol = without_suffixes(name);
-    rust(symbol).or_else(|| cpp(symbol)).map_or(symbol.into(), Cow::Owned)
+    let symbol = unversioned(name);
+    let stub = if name.ends_with("@plt") { "@plt" } else { "" };
+    rust(symbol).or_else(|| cpp(symbol)).map_or(name.into(), |readable| (readable + stub).into())
 }
 
-/// Cuts what tells one build or one part of a function from another.
-fn without_suffixes(name: &str) -> &str {
-    let mut name = name.split_once('@').map_or(name, |(symbol, _version)| symbol);
+/// The function that a symbol belongs to. Its `.cold` part is the same function.
+pub(crate) fn function_of(symbol: &str) -> Cow<'_, str> {
+    if symbol.ends_with("@plt") {
+        return demangle(symbol);
+    }
+    let mut name = unversioned(symbol);
     loop {
         let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let stem = unnumbered.strip_suffix('.').unwrap_or(name);
         match [".cold", ".llvm", ".localalias"].iter().find_map(|part| stem.strip_suffix(part)) {
             Some(shorter) if !shorter.is_empty() => name = shorter,
-            _ => return name,
+            _ => return demangle(name),
         }
     }
 }
 
+pub(crate) fn unversioned(symbol: &str) -> &str {
+    symbol.split_once('@').map_or(symbol, |(name, _version)| name)
+}
+
 fn rust(symbol: &str) -> Option<String> {
-    // rustc-demangle also takes names without the underscore, which C may use.
-    let name = rustc_demangle::try_demangle(symbol).ok().filter(|_| symbol.starts_with('_'))?;
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
     let short = format!("{name:#}");
     // A C++ variable in a namespace parses as a legacy Rust name too, but has no hash.
     (symbol.starts_with("_R") || short != name.to_string()).then_some(short)
 }
 
 fn cpp(symbol: &str) -> Option<String> {
-    // Without this check a C function `f` would become `float`.
-    if !symbol.starts_with("_Z") {
-        return None;
-    }
     let unclone = symbol.split_once('.').map_or(symbol, |(function, _clone)| function);
     let options = DemangleOptions::new().no_params().no_return_type();
     Symbol::new(unclone).ok()?.demangle_with_options(&options).ok()
@@ -52,7 +51,7 @@ fn cpp(symbol: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{demangle, function_of};
 
     #[test]
     fn names_read_as_in_the_source() {
@@ -72,9 +71,15 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.77", "core::fmt::write"),
             ("_RNvCs1234_7mycrate4main", "mycrate::main"),
             ("_Zbroken", "_Zbroken"),
-            ("JS:*run /app/@scope/x.cold", "JS:*run /app/@scope/x.cold"),
         ] {
-            assert_eq!(demangle(symbol), expected);
+            assert_eq!(function_of(symbol), expected);
+        }
+    }
+
+    #[test]
+    fn names_that_are_not_mangled_stay_whole() {
+        for name in ["main.cold", "JS:*run /app/@scope/x.js", "_Zoo@home"] {
+            assert_eq!(demangle(name), name);
         }
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::ImageId;
 
 pub(crate) const KERNEL: &[u8] = b"[kernel.kallsyms]";
-pub(crate) const VDSO: &[u8] = b"[vdso]";
+const VDSO: &[u8] = b"[vdso]";
 const JIT: &[u8] = b"[JIT]";
 
 /// What tells one image from another.
@@ -57,6 +57,17 @@ impl Image {
         }
     }
 
+    /// The image of a capture that has offsets but no address spaces.
+    pub(crate) fn of_file(path: &[u8], build_id: &[u8]) -> Self {
+        let kind =
+            if path == VDSO { Kind::Vdso { is_64_bit: true } } else { Kind::File { inode: 0 } };
+        Self::new(kind, path, build_id)
+    }
+
+    pub(crate) fn kernel() -> Self {
+        Self::new(Kind::Kernel, KERNEL, &[])
+    }
+
     pub(crate) fn new(kind: Kind, path: &[u8], build_id: &[u8]) -> Self {
         Self { kind, path: path.into(), build_id: known(build_id).into() }
     }
@@ -98,7 +109,9 @@ impl Images {
     }
 
     pub(crate) fn set_build_id(&mut self, path: &[u8], id: &[u8]) {
-        self.build_ids_by_path.insert(path.into(), known(id).into());
+        if !known(id).is_empty() {
+            self.build_ids_by_path.insert(path.into(), id.into());
+        }
     }
 
     /// The build id that the capture gives; empty if it gives none.

@@ -17,14 +17,21 @@
 
 mod address;
 mod demangle;
+mod dwarf;
 mod elf;
 mod error;
+mod given;
 mod image;
+mod jit;
+mod kernel;
 mod machine;
 mod named;
 mod range_map;
 mod search;
+mod sources;
 mod spaces;
+mod text;
+mod unwind;
 
 pub use address::{CodeAddress, ImageId, Place, Space};
 pub use demangle::demangle;
@@ -32,5 +39,4 @@ pub use error::Error;
 pub use machine::Machine;
 pub use named::{Detail, Named, SourceFrame};
 pub use search::Search;
-mod unwind;
 pub use unwind::{Arch, StackEnd};

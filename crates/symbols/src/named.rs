@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::demangle;
-
 /// How much to find out about a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
@@ -25,9 +23,8 @@ pub struct Named {
 }
 
 impl Named {
-    /// A function known only by its symbol.
-    pub(crate) fn symbol(name: &[u8], has_aliases: bool) -> Self {
-        Self { frames: vec![SourceFrame::mangled(&String::from_utf8_lossy(name))], has_aliases }
+    pub(crate) fn function(frame: SourceFrame, has_aliases: bool) -> Self {
+        Self { frames: vec![frame], has_aliases }
     }
 }
 
@@ -46,13 +43,11 @@ pub struct SourceFrame {
 }
 
 impl SourceFrame {
-    pub(crate) fn mangled(name: &str) -> Self {
-        Self { function: demangle(name).into(), system_name: name.into(), file: None, line: None }
-    }
-
-    pub(crate) fn verbatim(name: &str) -> Self {
-        let name = Arc::<str>::from(name);
-        Self { function: name.clone(), system_name: name, file: None, line: None }
+    pub(crate) fn new(function: &str, system_name: &str) -> Self {
+        let system_name = Arc::<str>::from(system_name);
+        let function =
+            if function == &*system_name { system_name.clone() } else { function.into() };
+        Self { function, system_name, file: None, line: None }
     }
 }
 

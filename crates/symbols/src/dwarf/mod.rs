@@ -1,0 +1,105 @@
+//! Source lines and inlined functions.
+
+mod files;
+mod lookup;
+mod scopes;
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use self::files::Sections;
+use self::lookup::{Inputs, look_up};
+use crate::elf::{Binary, ElfFile, has_dwarf};
+use crate::search::Finder;
+use crate::{Named, SourceFrame};
+
+/// Each thread indexes the units anew, which pays only if it then has this many addresses.
+const MIN_ADDRESSES_PER_THREAD: usize = 1000;
+const MAX_THREADS: usize = 4;
+
+/// What DWARF says about some addresses.
+#[derive(Default)]
+pub(crate) struct Lines {
+    /// One for each address, or none at all.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// What DWARF says about one address.
+#[derive(Default)]
+pub(crate) struct Source {
+    /// The innermost first.
+    inlined: Vec<SourceFrame>,
+    /// The place in the function that holds the code.
+    file: Option<Arc<str>>,
+    line: Option<u32>,
+}
+
+impl Source {
+    /// Leaves an unknown place unknown, so that asking for lines changes no function's total.
+    pub(crate) fn add_to(mut self, named: &mut Named) {
+        if let Some(holder) = named.frames.pop() {
+            self.inlined.push(SourceFrame { file: self.file, line: self.line, ..holder });
+            named.frames = self.inlined;
+        }
+    }
+}
+
+pub(crate) fn read(finder: &Finder, binary: &Binary, addresses: &[Option<u64>]) -> Lines {
+    let Some(file) = binary.files().find(|file| file.parse().is_some_and(|f| has_dwarf(&f))) else {
+        return Lines::default();
+    };
+    read_file(finder, binary, file, addresses).unwrap_or_else(|cause| Lines {
+        sources: Vec::new(),
+        warnings: vec![format!(
+            "{}: its debug information is damaged and gives no source lines: {cause}",
+            file.path.display()
+        )],
+    })
+}
+
+fn read_file(
+    finder: &Finder,
+    binary: &Binary,
+    file: &ElfFile,
+    addresses: &[Option<u64>],
+) -> Result<Lines, String> {
+    let mut missing = Vec::new();
+    let supplement = files::supplement(finder, file).map_err(|path| missing.push(path));
+    let (supplement, package) = (supplement.ok().flatten(), files::package(finder, binary));
+    let inputs = Inputs {
+        finder,
+        binary,
+        sections: Sections::load(file)?,
+        supplement: supplement.as_ref().map(Sections::load).transpose()?,
+        package: package.as_ref().map(Sections::load).transpose()?,
+    };
+    let threads = rayon::current_num_threads().min(MAX_THREADS);
+    let share = addresses.len().div_ceil(threads).max(MIN_ADDRESSES_PER_THREAD);
+    let parts: Vec<_> = addresses.par_chunks(share).map(|part| look_up(&inputs, part)).collect();
+    let mut lines = Lines::default();
+    for part in parts {
+        match part {
+            Ok(part) => {
+                lines.sources.extend(part.sources);
+                missing.extend(part.missing_files);
+            }
+            // Without its supplement, sound DWARF cannot be read either.
+            Err(_) if supplement.is_none() && !missing.is_empty() => {
+                lines.sources.clear();
+                break;
+            }
+            Err(error) => return Err(error.to_string()),
+        }
+    }
+    lines.warnings.extend(missing.first().map(|path| {
+        format!(
+            "{}: a part of its debug information, {}, is missing or from another build, so lines \
+             or inlined functions are lacking; pass --debug-dir with that file in it",
+            binary.recorded_path.display(),
+            path.display()
+        )
+    }));
+    Ok(lines)
+}

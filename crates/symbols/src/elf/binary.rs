@@ -1,0 +1,234 @@
+//! Finds the very file that was mapped, and its debug file.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use object::{Object, ObjectSection};
+
+use super::file::{ElfFile, OpenError, same_build};
+use super::segments::Segments;
+use crate::named::Naming;
+use crate::search::{Finder, hex, path_of};
+use crate::text::hexadecimal;
+
+const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
+/// MiniDebugInfo holds only symbols: some megabytes for the largest programs.
+const MAX_MINI_DEBUG_INFO: u64 = 1 << 30;
+
+/// An image's files.
+pub(crate) struct Binary {
+    /// The path that the recorded system knew it by.
+    pub(crate) recorded_path: PathBuf,
+    /// The binary, or its debug file if nothing else is left of it.
+    pub(crate) main: ElfFile,
+    pub(crate) debug: Option<ElfFile>,
+    pub(crate) segments: Segments,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Binary {
+    /// The file that was mapped from `path`, or why there are no names.
+    pub(crate) fn find(
+        finder: &Finder,
+        path: &[u8],
+        build_id: &[u8],
+        inode: u64,
+    ) -> Result<Self, Naming> {
+        if path.starts_with(b"[") {
+            return Err(Naming::unknown("no file holds this code"));
+        }
+        let undeleted = path.strip_suffix(b" (deleted)");
+        let path = path_of(undeleted.unwrap_or(path));
+        let mut candidates = finder.by_path(path);
+        if !build_id.is_empty() {
+            // With an id to check, this system's file will do for the sysroot's.
+            candidates.extend(finder.has_sysroot().then(|| path.to_owned()));
+            candidates.extend(by_build_id(finder, build_id));
+        }
+        let main = first_match(&candidates, build_id).map_err(|fault| fault.naming(build_id))?;
+        let mut binary = Self::new(finder, path, main);
+        if build_id.is_empty() && !finder.has_sysroot() && binary.main.path == path {
+            binary.check_inode(inode, undeleted.is_some())?;
+        }
+        Ok(binary)
+    }
+
+    /// The vDSO, which is in perf's cache or in our own memory.
+    pub(crate) fn vdso(
+        finder: &Finder,
+        build_id: &[u8],
+        is_ours: impl FnOnce() -> bool,
+    ) -> Result<Self, Naming> {
+        let ours = own_vdso().filter(|ours| match build_id {
+            [] => is_ours(),
+            _ => same_build(build_id, &ours.build_id),
+        });
+        let main = ours.or_else(|| first_match(&by_build_id(finder, build_id), build_id).ok());
+        let why = "it is not known to be the running kernel's, and perf's cache has no copy";
+        Ok(Self::new(finder, Path::new("[vdso]"), main.ok_or(Naming::unknown(why))?))
+    }
+
+    fn new(finder: &Finder, recorded_path: &Path, main: ElfFile) -> Self {
+        let segments = main.parse().map(|file| Segments::of(&file)).unwrap_or_default();
+        let recorded_path = recorded_path.to_owned();
+        let mut binary = Self { recorded_path, main, debug: None, segments, warnings: Vec::new() };
+        binary.debug = binary.find_debug_file(finder);
+        binary
+    }
+
+    /// The debug file first.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &ElfFile> {
+        self.debug.iter().chain([&self.main])
+    }
+
+    /// The symbols that Fedora and others keep, compressed, in a stripped file.
+    pub(crate) fn mini_debug_info(&self) -> Result<Option<ElfFile>, String> {
+        let section = self.main.section(".gnu_debugdata").filter(|_| self.debug.is_none());
+        let Some(section) = section else { return Ok(None) };
+        let damaged = || format!("{}: its MiniDebugInfo is damaged", self.main.path.display());
+        let mut bytes = Vec::new();
+        let mut reader = lzma_rust2::XzReader::new(section.bytes(), true).take(MAX_MINI_DEBUG_INFO);
+        reader.read_to_end(&mut bytes).map_err(|_| damaged())?;
+        ElfFile::new(&self.main.path, Arc::new(bytes)).map(Some).map_err(|_| damaged())
+    }
+
+    /// Without a build id, the inode is the only sign that a file was replaced. It also changes
+    /// when the same file is copied, so by itself it is only worth a warning.
+    fn check_inode(&mut self, recorded: u64, was_deleted: bool) -> Result<(), Naming> {
+        // Overlay file systems put a layer's number in the upper bits.
+        let differs = |file: fs::Metadata| recorded != 0 && file.ino() as u32 != recorded as u32;
+        let is_replaced = self.main.path.metadata().is_ok_and(differs);
+        if is_replaced && was_deleted {
+            return Err(Naming::unknown(format!("the file was replaced; {WHERE_TO_POINT}")));
+        }
+        if is_replaced || was_deleted && recorded == 0 {
+            self.warnings.push(format!(
+                "{} has been replaced or copied since the recording, which has no build id for \
+                 it; its names are wrong if it was rebuilt",
+                self.main.path.display()
+            ));
+        }
+        Ok(())
+    }
+
+    fn find_debug_file(&mut self, finder: &Finder) -> Option<ElfFile> {
+        let file = self.main.parse()?;
+        if has_dwarf(&file) && file.symbol_table().is_some() {
+            return None;
+        }
+        let id = &self.main.build_id;
+        let link = file.gnu_debuglink().ok().flatten();
+        let mut candidates = finder.debug_files(id);
+        if let Some((name, _)) = link {
+            candidates.extend(finder.companions(&self.recorded_path, path_of(name)));
+            candidates.push(self.main.path.with_file_name(path_of(name)));
+        }
+        candidates.extend(finder.companions(&self.recorded_path, &self.name_with(".debug")));
+        candidates.extend(finder.by_path(&self.recorded_path));
+        candidates.extend(finder.binaries(id));
+        let belongs = |debug: &ElfFile| match link {
+            _ if !id.is_empty() && !debug.build_id.is_empty() => *id == debug.build_id,
+            Some((_, checksum)) => crc32fast::hash(debug.bytes()) == checksum,
+            None => false,
+        };
+        let adds = |debug: &ElfFile| {
+            let adds_symbols = file.symbol_table().is_none();
+            debug
+                .parse()
+                .is_some_and(|d| has_dwarf(&d) || adds_symbols && d.symbol_table().is_some())
+        };
+        let mut damage = None;
+        for path in candidates.iter().filter(|path| **path != self.main.path) {
+            match ElfFile::open(path) {
+                Ok(debug) if adds(&debug) && belongs(&debug) => return Some(debug),
+                Err(error @ OpenError::Damaged(_)) => {
+                    damage.get_or_insert(format!("{} {error}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        self.warnings.extend(damage);
+        None
+    }
+
+    /// The recorded file's name with something added.
+    pub(crate) fn name_with(&self, suffix: &str) -> PathBuf {
+        let mut name = self.recorded_path.file_name().unwrap_or_default().to_owned();
+        name.push(suffix);
+        name.into()
+    }
+}
+
+pub(crate) fn has_dwarf(file: &object::File<'_>) -> bool {
+    let names = [".debug_info", ".zdebug_info"];
+    names.iter().filter_map(|name| file.section_by_name(name)).any(|s| s.file_range().is_some())
+}
+
+fn by_build_id(finder: &Finder, build_id: &[u8]) -> Vec<PathBuf> {
+    // An id that was padded to 20 bytes had 16 (MD5, a UUID) or 8 (lld's fast hash).
+    let unpadded = [16, 8].into_iter().filter_map(|length| build_id.get(..length));
+    let ids = unpadded.filter(|id| id.len() < build_id.len() && same_build(build_id, id));
+    let ids = [build_id].into_iter().chain(ids);
+    ids.flat_map(|id| [finder.binaries(id), finder.debug_files(id)]).flatten().collect()
+}
+
+/// What was wrong with the first candidate that exists.
+enum Fault {
+    Open(PathBuf, OpenError),
+    OtherBuild(ElfFile),
+}
+
+fn first_match(candidates: &[PathBuf], build_id: &[u8]) -> Result<ElfFile, Fault> {
+    let mut first_fault = None;
+    for path in candidates {
+        let fault = match ElfFile::open(path) {
+            Ok(file) if build_id.is_empty() || same_build(build_id, &file.build_id) => {
+                return Ok(file);
+            }
+            Ok(file) => Fault::OtherBuild(file),
+            Err(OpenError::Absent) => continue,
+            Err(error) => Fault::Open(path.clone(), error),
+        };
+        first_fault.get_or_insert(fault);
+    }
+    let path = candidates.first().cloned().unwrap_or_default();
+    Err(first_fault.unwrap_or(Fault::Open(path, OpenError::Absent)))
+}
+
+impl Fault {
+    fn naming(self, build_id: &[u8]) -> Naming {
+        match self {
+            Self::Open(path, error) => {
+                let fact = format!("{} {error}", path.display());
+                let naming = Naming::unknown(format!("{fact}; {WHERE_TO_POINT}"));
+                let is_damaged = matches!(error, OpenError::Damaged(_));
+                Naming { warnings: is_damaged.then_some(fact).into_iter().collect(), ..naming }
+            }
+            Self::OtherBuild(file) => {
+                let actual = if file.build_id.is_empty() { "none" } else { &hex(&file.build_id) };
+                let warning = format!(
+                    "{} is not the file that was recorded and gives no names: its build id is \
+                     {actual}, the capture's is {}",
+                    file.path.display(),
+                    hex(build_id)
+                );
+                let why = format!("the file has changed since the recording; {WHERE_TO_POINT}");
+                Naming { warnings: vec![warning], ..Naming::unknown(why) }
+            }
+        }
+    }
+}
+
+fn own_vdso() -> Option<ElfFile> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    let line = maps.lines().find(|line| line.ends_with(" [vdso]"))?;
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    let (start, end) = (hexadecimal(start)?, hexadecimal(end)?);
+    let mut bytes = vec![0; (end - start) as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
+    ElfFile::new(Path::new("[vdso]"), Arc::new(bytes)).ok()
+}

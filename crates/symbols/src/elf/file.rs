@@ -1,0 +1,123 @@
+//! The bytes of one ELF file.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use object::{Object, ObjectSection};
+
+type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// A file whose headers have been found sound.
+pub(crate) struct ElfFile {
+    pub(crate) path: PathBuf,
+    /// Empty if it has none.
+    pub(crate) build_id: Vec<u8>,
+    bytes: Bytes,
+}
+
+#[derive(Debug)]
+pub(crate) enum OpenError {
+    Absent,
+    Unreadable(io::Error),
+    NotElf,
+    Damaged(object::Error),
+}
+
+/// A section's contents, which outlive the file's handle.
+pub(crate) struct Section {
+    pub(crate) address: u64,
+    bytes: Bytes,
+    range: Range<usize>,
+}
+
+impl ElfFile {
+    pub(crate) fn open(path: &Path) -> Result<Self, OpenError> {
+        let mapped = map(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => OpenError::Absent,
+            _ => OpenError::Unreadable(error),
+        })?;
+        Self::new(path, Arc::new(mapped))
+    }
+
+    pub(crate) fn new(path: &Path, bytes: Bytes) -> Result<Self, OpenError> {
+        let data = (*bytes).as_ref();
+        if !data.starts_with(&object::elf::ELFMAG) {
+            return Err(OpenError::NotElf);
+        }
+        let file = object::File::parse(data).map_err(OpenError::Damaged)?;
+        let build_id = file.build_id().ok().flatten().unwrap_or_default().to_owned();
+        Ok(Self { path: path.to_owned(), build_id, bytes })
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
+    }
+
+    /// Reads the headers again, which is cheap. It fails only if the file has been overwritten.
+    pub(crate) fn parse(&self) -> Option<object::File<'_>> {
+        object::File::parse(self.bytes()).ok()
+    }
+
+    /// A section that is there and not empty, inflated if need be.
+    pub(crate) fn section(&self, name: &str) -> Option<Section> {
+        let file = self.parse()?;
+        let section = self.contents(&file.section_by_name(name)?).ok()?;
+        (!section.range.is_empty()).then_some(section)
+    }
+
+    pub(crate) fn contents(&self, section: &object::Section<'_, '_>) -> object::Result<Section> {
+        let (bytes, range): (Bytes, _) = match section.uncompressed_data()? {
+            Cow::Borrowed([]) => (self.bytes.clone(), 0..0),
+            Cow::Borrowed(data) => {
+                let start = section.compressed_file_range()?.offset as usize;
+                (self.bytes.clone(), start..start + data.len())
+            }
+            Cow::Owned(data) => {
+                let length = data.len();
+                (Arc::new(data), 0..length)
+            }
+        };
+        Ok(Section { address: section.address(), bytes, range })
+    }
+}
+
+impl Section {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &(*self.bytes).as_ref()[self.range.clone()]
+    }
+}
+
+#[allow(unsafe_code)]
+fn map(path: &Path) -> io::Result<memmap2::Mmap> {
+    // Opening a FIFO or a device that a capture names could block, or do something.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the map is only read. Linkers and package managers replace a binary and leave the
+    // old file intact, and the kernel refuses writes to one that is running.
+    unsafe { memmap2::Mmap::map(&File::open(path)?) }
+}
+
+/// Old perf files pad a shorter build id with zeros, and all of them cut a longer one to 20 bytes.
+pub(crate) fn same_build(recorded: &[u8], actual: &[u8]) -> bool {
+    const PERF_LENGTH: usize = 20;
+    let is_padded = |rest: &[u8]| rest.iter().all(|&byte| byte == 0);
+    !actual.is_empty()
+        && (recorded.strip_prefix(actual).is_some_and(is_padded)
+            || recorded.len() == PERF_LENGTH && actual.starts_with(recorded))
+}
+
+impl fmt::Display for OpenError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => write!(formatter, "was not found"),
+            Self::Unreadable(error) => write!(formatter, "cannot be read: {error}"),
+            Self::NotElf => write!(formatter, "is not an ELF file"),
+            Self::Damaged(error) => write!(formatter, "is damaged: {error}"),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Which symbol holds an address, across an image's symbol tables.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use object::{
+    Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionFlags,
+    SymbolFlags, SymbolIndex,
+};
+
+use crate::demangle::function_of;
+use crate::{Named, SourceFrame};
+
+/// How many symbols may lie between the start of a function and an address in it.
+const MAX_NESTED: usize = 256;
+
+/// The symbols of code. Their names stay in the file until they are wanted.
+pub(super) struct Functions<'file> {
+    tables: Vec<Table<'file>>,
+    /// By start.
+    entries: Vec<Entry>,
+    /// Go's `main.cold` is a function of its own.
+    is_go: bool,
+}
+
+pub(super) struct Table<'file> {
+    file: &'file object::File<'file>,
+    pub(super) symbols: object::SymbolTable<'file, 'file>,
+    /// It lists what is exported, so other functions lie between its symbols.
+    only_exports: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    start: u64,
+    size: u64,
+    table: u32,
+    index: u32,
+}
+
+/// The symbols that start at one address and hold another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Found {
+    start: u64,
+    /// The least size with which a symbol holds the address; 0 if none has a size.
+    size: u64,
+}
+
+/// Every symbol table of these files.
+pub(super) fn tables<'file>(files: &'file [object::File<'file>]) -> Vec<Table<'file>> {
+    let of_file = |file: &'file object::File<'file>| {
+        let both = [(file.symbol_table(), false), (file.dynamic_symbol_table(), true)];
+        both.into_iter().filter_map(move |(symbols, only_exports)| {
+            Some(Table { file, symbols: symbols?, only_exports })
+        })
+    };
+    files.iter().flat_map(of_file).collect()
+}
+
+impl<'file> Functions<'file> {
+    pub(super) fn new(files: &'file [object::File<'file>]) -> Self {
+        let tables = tables(files);
+        let mut entries = Vec::new();
+        for (number, table) in tables.iter().enumerate() {
+            // Bit 0 tells Thumb code from ARM code.
+            let mask = if table.file.architecture() == Architecture::Arm { !1 } else { !0 };
+            let code = table.symbols.symbols().filter(|symbol| table.is_code(symbol));
+            entries.extend(code.map(|symbol| Entry {
+                start: symbol.address() & mask,
+                size: symbol.size(),
+                table: number as u32,
+                index: symbol.index().0 as u32,
+            }));
+        }
+        entries.sort_unstable_by_key(|entry| entry.start);
+        let is_go = files.iter().any(|file| file.section_by_name(".go.buildinfo").is_some());
+        Self { tables, entries, is_go }
+    }
+
+    pub(super) fn is_stripped(&self) -> bool {
+        self.tables.iter().all(|table| table.only_exports)
+    }
+
+    /// `function_start` tells where the unwind tables say that an address's function starts.
+    pub(super) fn find(
+        &self,
+        address: u64,
+        function_start: impl FnOnce(u64) -> Option<u64>,
+    ) -> Option<Found> {
+        if let Some(entry) = self.sized_holder(address) {
+            let sizes = self.starting_at(entry.start).iter().map(|alias| alias.size);
+            let size = sizes.filter(|&size| address - entry.start < size).min()?;
+            return Some(Found { start: entry.start, size });
+        }
+        // Assembly often declares no size. Such a symbol reaches the next one, or the end of its
+        // section, unless it is a label in a function or a stripped function may lie between.
+        let start = self.up_to(address).last()?.start;
+        let labels = self.starting_at(start);
+        let in_section = labels.iter().any(|label| self.section_end(label) > Some(address));
+        if !in_section || self.sized_holder(start).is_some() {
+            return None;
+        }
+        let is_same_function = match function_start(address) {
+            Some(function) => function <= start,
+            None => labels.iter().any(|label| !self.tables[label.table as usize].only_exports),
+        };
+        is_same_function.then_some(Found { start, size: 0 })
+    }
+
+    /// The symbol that starts exactly there, as an indirect function's does.
+    pub(super) fn indirect_function_at(&self, address: u64) -> Option<Cow<'file, str>> {
+        let symbols = self.starting_at(address).iter().filter_map(|entry| self.symbol(entry));
+        let indirect = symbols.filter(|symbol| elf_type(symbol) == Some(STT_GNU_IFUNC));
+        indirect.map(|symbol| name_of(&symbol)).min_by_key(|name| (underscores(name), name.clone()))
+    }
+
+    /// Chooses among aliases as perf does, so that the two can be compared.
+    pub(super) fn name(&self, found: Found) -> Named {
+        let holders = self.starting_at(found.start).iter().filter(|entry| entry.size >= found.size);
+        let symbols = holders.filter_map(|entry| self.symbol(entry));
+        let aliases: Vec<_> = symbols
+            .map(|symbol| (self.frame(&name_of(&symbol)), symbol))
+            .filter(|(frame, _)| !frame.function.is_empty())
+            .collect();
+        let best = aliases.iter().min_by_key(|(frame, symbol)| {
+            let name = &frame.function;
+            let binding = (symbol.is_weak(), symbol.is_local());
+            (binding, underscores(name), Reverse(name.len()), symbol.index().0, &frame.system_name)
+        });
+        let Some((best, _)) = best else { return Named::default() };
+        let is_other = |other: &SourceFrame| !is_same_function(&best.function, &other.function);
+        Named::function(best.clone(), aliases.iter().any(|(frame, _)| is_other(frame)))
+    }
+
+    fn frame(&self, symbol: &str) -> SourceFrame {
+        let is_verbatim = self.is_go && !symbol.starts_with('_');
+        SourceFrame::new(&if is_verbatim { symbol.into() } else { function_of(symbol) }, symbol)
+    }
+
+    fn sized_holder(&self, address: u64) -> Option<&Entry> {
+        let mut nearest = self.up_to(address).iter().rev().take(MAX_NESTED);
+        nearest.find(|entry| address - entry.start < entry.size)
+    }
+
+    fn up_to(&self, address: u64) -> &[Entry] {
+        &self.entries[..self.entries.partition_point(|entry| entry.start <= address)]
+    }
+
+    fn starting_at(&self, start: u64) -> &[Entry] {
+        let entries = self.up_to(start);
+        &entries[entries.partition_point(|entry| entry.start < start)..]
+    }
+
+    fn symbol(&self, entry: &Entry) -> Option<object::Symbol<'file, 'file>> {
+        let table = &self.tables[entry.table as usize];
+        table.symbols.symbol_by_index(SymbolIndex(entry.index as usize)).ok()
+    }
+
+    fn section_end(&self, entry: &Entry) -> Option<u64> {
+        let file = self.tables[entry.table as usize].file;
+        let section = file.section_by_index(self.symbol(entry)?.section_index()?).ok()?;
+        section.address().checked_add(section.size())
+    }
+}
+
+impl Table<'_> {
+    fn is_code(&self, symbol: &object::Symbol<'_, '_>) -> bool {
+        let Some(section) = symbol.section_index() else { return false };
+        match elf_type(symbol) {
+            Some(STT_FUNC | STT_GNU_IFUNC) => true,
+            Some(STT_NOTYPE) => {
+                let flags = self.file.section_by_index(section).map(|section| section.flags());
+                matches!(flags, Ok(SectionFlags::Elf { sh_flags, .. }) if sh_flags.contains(SHF_EXECINSTR))
+                    // Not `$x`, `.L1` or `.annobin_f`, which are marks for tools.
+                    && !matches!(symbol.name_bytes(), Ok([] | [b'$' | b'.', ..]) | Err(_))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn elf_type(symbol: &object::Symbol<'_, '_>) -> Option<object::elf::SymbolType> {
+    let SymbolFlags::Elf { st_info, .. } = symbol.flags() else { return None };
+    Some(st_info.st_type())
+}
+
+pub(super) fn name_of<'file>(symbol: &object::Symbol<'file, '_>) -> Cow<'file, str> {
+    String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default())
+}
+
+fn underscores(name: &str) -> usize {
+    name.bytes().take_while(|&byte| byte == b'_').count()
+}
+
+/// A library's internal names for a function, such as `__libc_malloc`, are no second function.
+fn is_same_function(one: &str, other: &str) -> bool {
+    let is_internal_name = |internal: &str, public: &str| {
+        let prefix = internal.strip_suffix(public.trim_start_matches('_'));
+        prefix.is_some_and(|prefix| prefix.starts_with('_') && prefix.ends_with('_'))
+    };
+    one == other || is_internal_name(one, other) || is_internal_name(other, one)
+}

@@ -1,0 +1,85 @@
+//! A thread's registers, by their DWARF numbers.
+
+/// A processor whose stack dumps can be unwound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Arch {
+    /// x86-64.
+    X86_64,
+    /// 64-bit ARM.
+    Aarch64,
+}
+
+pub(super) type Register = u8;
+
+/// aarch64's x0 to x30, sp and pc. Vector registers never lead to a caller.
+pub(super) const COUNT: usize = 33;
+const NOT_NEEDED: Register = Register::MAX;
+/// In the order of `enum perf_event_x86_regs`: ax bx cx dx si di bp sp ip, flags and segments, r8.
+#[rustfmt::skip]
+const X86_64_FROM_PERF: [Register; 24] = [
+    0, 3, 2, 1, 4, 5, 6, 7, 16,
+    NOT_NEEDED, NOT_NEEDED, NOT_NEEDED, NOT_NEEDED, NOT_NEEDED, NOT_NEEDED, NOT_NEEDED,
+    8, 9, 10, 11, 12, 13, 14, 15,
+];
+
+impl Arch {
+    pub(super) fn frame_pointer(self) -> Register {
+        self.choose(6, 29)
+    }
+
+    pub(super) fn stack_pointer(self) -> Register {
+        self.choose(7, 31)
+    }
+
+    pub(super) fn instruction_pointer(self) -> Register {
+        self.choose(16, 32)
+    }
+
+    /// Where a function finds its return address once it has restored its caller's registers.
+    pub(super) fn return_address(self) -> Register {
+        self.choose(16, 30)
+    }
+
+    fn choose(self, x86_64: Register, aarch64: Register) -> Register {
+        match self {
+            Self::X86_64 => x86_64,
+            Self::Aarch64 => aarch64,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Registers {
+    values: [u64; COUNT],
+    /// A bit for each register whose value is known.
+    known: u64,
+}
+
+impl Registers {
+    /// `values` has one entry for each bit of perf's `mask`.
+    pub(crate) fn from_perf(arch: Arch, mask: u64, values: &[u64]) -> Self {
+        let mut registers = Self { values: [0; COUNT], known: 0 };
+        for (bit, &value) in (0..64u8).filter(|bit| mask >> bit & 1 == 1).zip(values) {
+            let x86_64 = X86_64_FROM_PERF.get(usize::from(bit)).copied().unwrap_or(NOT_NEEDED);
+            registers.set(arch.choose(x86_64, bit), Some(value));
+        }
+        registers
+    }
+
+    pub(super) fn get(&self, register: Register) -> Option<u64> {
+        let value = *self.values.get(usize::from(register))?;
+        (self.known >> register & 1 == 1).then_some(value)
+    }
+
+    pub(super) fn set(&mut self, register: Register, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(register)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << register) | u64::from(value.is_some()) << register;
+        }
+    }
+
+    pub(super) fn forget_all(&mut self) {
+        self.known = 0;
+    }
+}

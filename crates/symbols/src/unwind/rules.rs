@@ -1,0 +1,107 @@
+//! Finds the rule for a place in an image, once.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use gimli::UnwindContext;
+use object::{Architecture, Object, ObjectSection};
+
+use super::registers::Arch;
+use super::rule::{Frame, Rule};
+use super::tables::FrameTables;
+use crate::ImageId;
+use crate::elf::{Binary, Section, Segments, plt};
+use crate::sources::Sources;
+
+/// One of the few distinct rules that all places share.
+#[derive(Clone, Copy)]
+pub(super) struct RuleId(u32);
+
+#[derive(Default)]
+pub(super) struct Rules {
+    rules: Vec<Rule>,
+    ids: HashMap<Rule, RuleId>,
+    by_place: HashMap<(ImageId, u64), RuleId>,
+    images: HashMap<ImageId, Option<Code>>,
+    context: Box<UnwindContext<usize>>,
+}
+
+/// What unwinding keeps of an image.
+struct Code {
+    segments: Segments,
+    tables: FrameTables,
+    text: Option<Section>,
+    stubs: Vec<Range<u64>>,
+    entry: u64,
+}
+
+/// `mov $15, %rax; syscall`, which is `rt_sigreturn`.
+const X86_64_SIGRETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+/// The dynamic linker's and musl's entry points make their calls within this many bytes.
+const ENTRY_POINT_SIZE: u64 = 64;
+
+impl Rules {
+    pub(super) fn get(&self, id: RuleId) -> &Rule {
+        &self.rules[id.0 as usize]
+    }
+
+    pub(super) fn find(&mut self, sources: &Sources, arch: Arch, place: (ImageId, u64)) -> RuleId {
+        if let Some(&id) = self.by_place.get(&place) {
+            return id;
+        }
+        let (image, offset) = place;
+        let open = || Code::new(&sources.open(image).ok()?, arch);
+        let code = self.images.entry(image).or_insert_with(open).as_ref();
+        let rule = code.and_then(|code| code.rule(arch, offset, &mut self.context));
+        let id = *self.ids.entry(rule.unwrap_or(Rule::Missing)).or_insert_with_key(|rule| {
+            self.rules.push(rule.clone());
+            RuleId(self.rules.len() as u32 - 1)
+        });
+        self.by_place.insert(place, id);
+        id
+    }
+}
+
+impl Code {
+    fn new(binary: &Binary, arch: Arch) -> Option<Self> {
+        let expected = match arch {
+            Arch::X86_64 => Architecture::X86_64,
+            Arch::Aarch64 => Architecture::Aarch64,
+        };
+        let file = binary.main.parse().filter(|file| file.architecture() == expected)?;
+        let stubs = plt::SECTIONS.iter().filter_map(|name| file.section_by_name(name));
+        Some(Self {
+            segments: binary.segments.clone(),
+            tables: FrameTables::of(binary),
+            text: binary.main.section(".text"),
+            stubs: stubs.map(|s| s.address()..s.address().saturating_add(s.size())).collect(),
+            entry: file.entry(),
+        })
+    }
+
+    fn rule(&self, arch: Arch, offset: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
+        let address = self.segments.address_of(offset)?;
+        if let Some(rule) = self.tables.rule(address, context) {
+            Some(rule)
+        } else if self.stubs.iter().any(|stubs| stubs.contains(&address)) {
+            Some(Rule::Frame(Frame::at_entry(arch)))
+        } else if arch == Arch::X86_64 && self.precedes_sigreturn(address) {
+            Some(Rule::Frame(Frame::signal(arch)))
+        } else {
+            self.is_entry_point(address).then_some(Rule::Outermost)
+        }
+    }
+
+    /// A return address is looked up by the byte before it.
+    fn precedes_sigreturn(&self, address: u64) -> bool {
+        let after = |text: &Section| {
+            let position = usize::try_from(address.checked_sub(text.address)?).ok()?;
+            Some(text.bytes().get(position..)?.get(1..)?.starts_with(&X86_64_SIGRETURN))
+        };
+        self.text.as_ref().and_then(after) == Some(true)
+    }
+
+    fn is_entry_point(&self, address: u64) -> bool {
+        self.entry != 0 && address.wrapping_sub(self.entry) < ENTRY_POINT_SIZE
+    }
+}
