@@ -3,14 +3,17 @@
 //! Implement [`Sink`], say what you need in [`Needs`], and call [`read_file`] or [`read_stream`].
 //! The format is told from the content.
 
+mod callchain;
 mod error;
 mod event;
+mod fields;
 mod input;
 mod ledger;
 mod outcome;
 mod perf;
 mod portable;
 mod syscap;
+mod time_order;
 mod waits;
 
 use std::io::Read;

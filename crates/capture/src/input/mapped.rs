@@ -1,20 +1,34 @@
 //! A whole file in memory, of which only the part in use is resident.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
 use super::shrink_guard::ShrinkGuard;
+
+/// Pages are given back each time this many bytes have been read.
+const RESIDENT: usize = 4 << 20;
 
 /// A read-only mapping. If the file shrinks, the missing part reads as zeros.
 pub(crate) struct Mapped {
     // Dropped first, so that it never guards addresses that have been reused.
     guard: ShrinkGuard,
     map: Mmap,
+    read: Cell<Read>,
 }
+
+/// What has been read since pages were last given back.
+#[derive(Clone, Copy)]
+struct Read {
+    lowest: usize,
+    highest: usize,
+    length: usize,
+}
+
+const NOTHING: Read = Read { lowest: usize::MAX, highest: 0, length: 0 };
 
 impl Mapped {
     pub(super) fn new(file: &File) -> io::Result<Self> {
@@ -22,27 +36,39 @@ impl Mapped {
         // offset through checked slicing, so changed bytes make a wrong record at worst, and the
         // guard covers pages that vanish.
         let map = unsafe { Mmap::map(file)? };
-        Ok(Self { guard: ShrinkGuard::new(&map)?, map })
+        Ok(Self { guard: ShrinkGuard::new(&map)?, map, read: Cell::new(NOTHING) })
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.map
     }
 
-    /// Gives the pages of `range` back to the kernel. They return if they are read again.
-    pub(crate) fn release(&self, range: Range<usize>) {
-        let end = range.end.min(self.map.len());
-        if range.start < end {
+    /// Notes that the reader is done with these bytes, for now.
+    #[inline]
+    pub(crate) fn passed(&self, start: usize, length: usize) {
+        let read = self.read.get();
+        self.read.set(Read {
+            lowest: read.lowest.min(start),
+            highest: read.highest.max(start + length),
+            length: read.length + length,
+        });
+        if read.length >= RESIDENT {
+            self.release();
+        }
+    }
+
+    /// Gives the pages that were passed back to the kernel. They return if they are read again.
+    #[cold]
+    pub(crate) fn release(&self) {
+        let read = self.read.replace(NOTHING);
+        // A fault maps the pages around it too.
+        let start = read.lowest.saturating_sub(RESIDENT / 2);
+        let end = read.highest.min(self.map.len());
+        if start < end {
+            let advice = UncheckedAdvice::DontNeed;
             // SAFETY: the range is within a shared mapping of a file, so its content stays the same.
-            let advised = unsafe {
-                self.map.unchecked_advise_range(
-                    UncheckedAdvice::DontNeed,
-                    range.start,
-                    end - range.start,
-                )
-            };
             // Refused advice costs only memory.
-            advised.ok();
+            unsafe { self.map.unchecked_advise_range(advice, start, end - start) }.ok();
         }
     }
 

@@ -118,15 +118,17 @@ impl<'a> Input<'a> {
         Ok(memchr::memrchr(b'\n', window).map_or(window, |last| &window[..=last]))
     }
 
-    /// Lends the whole content for reading in any order. The cursor must not have moved.
+    /// Lends the whole content for reading in any order. The cursor must not have moved, and
+    /// is of no use afterwards.
     ///
     /// What comes from a pipe or is compressed goes through an unlinked temporary file.
     pub(crate) fn map(&mut self) -> Result<&Mapped, Error> {
-        debug_assert_eq!(self.offset(), 0);
-        let mapped = match &self.file {
-            Some((file, _)) if !self.is_compressed => Mapped::new(file)?,
-            _ => Mapped::new(&self.spool()?)?,
+        let mapped = match (self.mapped.take(), &self.file) {
+            (Some(mapped), _) => mapped,
+            (None, Some((file, _))) if !self.is_compressed => Mapped::new(file)?,
+            (None, _) => Mapped::new(&self.spool()?)?,
         };
+        (self.buffer, self.start, self.end, self.is_drained) = (Vec::new(), 0, 0, true);
         Ok(self.mapped.insert(mapped))
     }
 

@@ -1,20 +1,64 @@
-//! perf.data.
+//! perf.data, as a file, a pipe or a directory.
+//!
+//! [`scan`] frames the records and puts them in time order; [`session`] turns them into events.
+//! Names follow `linux/perf_event.h` and the kernel's `perf.data-file-format.txt`.
 
+mod attr;
+mod compressed;
+mod counters;
+mod directory;
+mod event_name;
+mod events;
+mod features;
+mod file;
+mod futex;
+mod losses;
+mod record;
+mod sample;
+mod scan;
+mod session;
+mod stack;
+mod summary;
+mod system;
+mod tracing;
+
+pub(crate) use directory::read as read_directory;
+
+use crate::fields::Endian;
 use crate::input::Input;
 use crate::{Error, Needs, Outcome, Sink};
+use scan::Scanner;
+use session::Session;
 
-pub(crate) fn recognizes(_head: &[u8]) -> bool {
-    false
+/// A pipe's header is only the magic and this size.
+const PIPE_HEADER_SIZE: usize = 16;
+
+pub(crate) fn recognizes(head: &[u8]) -> bool {
+    matches!(head.first_chunk(), Some(b"PERFILE2" | b"2ELIFREP" | b"PERFFILE"))
 }
 
-pub(crate) fn read(_: &mut Input<'_>, _: &Needs, _: &mut dyn Sink) -> Result<Outcome, Error> {
-    Err(Error::UnknownFormat)
-}
-
-pub(crate) fn read_directory(
-    _: &std::path::Path,
-    _: &Needs,
-    _: &mut dyn Sink,
+pub(crate) fn read(
+    input: &mut Input<'_>,
+    needs: &Needs,
+    sink: &mut dyn Sink,
 ) -> Result<Outcome, Error> {
-    Err(Error::UnknownFormat)
+    let head = input.peek(PIPE_HEADER_SIZE)?;
+    let endian = endian(head);
+    let is_pipe = endian.fields(head).at(8).u64() == Some(PIPE_HEADER_SIZE as u64);
+    let session = Session::new(endian, needs, sink);
+    if !is_pipe {
+        return file::read(input.map()?, &[], session);
+    }
+    input.advance(PIPE_HEADER_SIZE);
+    let mut scanner = Scanner::new(session);
+    let damage = scanner.scan_stream(input)?;
+    Ok(scanner.finish(damage))
+}
+
+/// The first magic reads the same in both orders, so the header's small size tells.
+fn endian(head: &[u8]) -> Endian {
+    match head {
+        [b'2', ..] | [b'P', b'E', b'R', b'F', b'F', _, _, _, 0, ..] => Endian::Big,
+        _ => Endian::Little,
+    }
 }

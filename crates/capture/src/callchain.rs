@@ -1,0 +1,53 @@
+//! The kernel's call chains, in which a marker tells whose addresses follow it.
+
+use crate::Chain;
+
+const CONTEXT_KERNEL: u64 = -128i64 as u64;
+const CONTEXT_USER: u64 = -512i64 as u64;
+/// The next word is a cookie, and the user addresses come in a later record that has the same.
+const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
+/// No address is this high.
+const CONTEXT_MAX: u64 = -4095i64 as u64;
+
+/// A chain split by context. Its buffers are used again for each sample.
+#[derive(Clone, Default)]
+pub(crate) struct Callchain {
+    pub(crate) foreign: Vec<u64>,
+    pub(crate) kernel: Vec<u64>,
+    pub(crate) user: Vec<u64>,
+    pub(crate) cookie: Option<u64>,
+    /// The last word announces user addresses, and none follow.
+    pub(crate) ends_open: bool,
+}
+
+impl Callchain {
+    /// Replaces the content. Addresses before any marker are the user's.
+    #[inline]
+    pub(crate) fn set(&mut self, mut words: impl Iterator<Item = u64>) {
+        self.foreign.clear();
+        self.kernel.clear();
+        self.user.clear();
+        self.cookie = None;
+        let (mut part, mut last) = (&mut self.user, 0);
+        while let Some(word) = words.next() {
+            last = word;
+            match word {
+                // A walk by frame pointers often ends on a return address of 0.
+                0 if !part.is_empty() => {}
+                ..CONTEXT_MAX => part.push(word),
+                CONTEXT_KERNEL => part = &mut self.kernel,
+                CONTEXT_USER => part = &mut self.user,
+                CONTEXT_USER_DEFERRED => self.cookie = words.next(),
+                // Markers are multiples of 32. The rest is what a walk found on the stack.
+                _ if word % 32 != 0 => part.push(word),
+                _ => part = &mut self.foreign,
+            }
+        }
+        self.ends_open = last == CONTEXT_USER;
+    }
+
+    #[inline]
+    pub(crate) fn as_chain(&self) -> Chain<'_> {
+        Chain { foreign: &self.foreign, kernel: &self.kernel, user: &self.user, ..Chain::default() }
+    }
+}

@@ -1,0 +1,164 @@
+//! The file's events, and which of them a record belongs to.
+
+use foldhash::HashMap;
+
+use super::attr::{Attr, Flag, field};
+use super::event_name;
+use super::record::{self, Record};
+use crate::{Kind, Series, SeriesId, TaskId, Unit};
+
+/// Far more than every tracepoint of a kernel, on every processor of a large machine.
+const MAX_EVENTS: usize = 1 << 16;
+const MAX_IDS: usize = 1 << 22;
+
+pub(super) struct Event {
+    pub(super) attr: Attr,
+    pub(super) series: SeriesId,
+    pub(super) name: Option<String>,
+    /// The weight of a sample that has no period of its own.
+    pub(super) period: u64,
+    /// It follows threads from processor to processor, rather than watching whole processors.
+    pub(super) follows_tasks: bool,
+    /// The kernel accepted it and gave it ids.
+    pub(super) was_opened: bool,
+    /// Where a sample's body has its time.
+    time_offset: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Events {
+    pub(super) all: Vec<Event>,
+    /// The kernel gives an event an id for each processor or thread it is opened on.
+    by_id: HashMap<u64, usize>,
+    ids_listed: usize,
+    /// Where a sample's body has its id. All events must agree on that.
+    id_offset: Option<usize>,
+    series_used: u32,
+}
+
+/// The fields that `sample_id_all` appends to records other than samples.
+#[derive(Default)]
+pub(super) struct SampleId {
+    pub(super) event: Option<usize>,
+    pub(super) task: Option<TaskId>,
+    pub(super) time: Option<u64>,
+}
+
+impl Events {
+    pub(super) fn add(
+        &mut self,
+        attr: Attr,
+        ids: impl Iterator<Item = u64>,
+    ) -> Result<(), &'static str> {
+        let (index, ids_before) = (self.all.len(), self.ids_listed);
+        for id in ids.take(MAX_IDS + 1) {
+            self.by_id.insert(id, index);
+            self.ids_listed += 1;
+        }
+        if index == MAX_EVENTS || self.ids_listed > MAX_IDS {
+            return Err("the file lists more events than perf can record");
+        }
+        if index == 0 {
+            let before_id = attr.width(field::IP | field::TID | field::TIME | field::ADDR);
+            let identifier = attr.has(field::IDENTIFIER).then_some(0);
+            self.id_offset = identifier.or(attr.has(field::ID).then_some(before_id));
+        }
+        let event = Event {
+            series: self.new_series(),
+            name: None,
+            period: attr.fixed_period().unwrap_or(attr.sample_period),
+            follows_tasks: attr.is(Flag::EnableOnExec),
+            was_opened: self.ids_listed > ids_before,
+            time_offset: attr.width(field::IDENTIFIER | field::IP | field::TID),
+            attr,
+        };
+        self.all.push(event);
+        Ok(())
+    }
+
+    pub(super) fn new_series(&mut self) -> SeriesId {
+        self.series_used += 1;
+        SeriesId(self.series_used - 1)
+    }
+
+    /// perf gives the records that it makes up itself the id 0.
+    #[inline]
+    pub(super) fn with_id(&self, id: u64) -> Option<usize> {
+        let is_first = self.all.len() == 1 || id == 0 && !self.all.is_empty();
+        if is_first { Some(0) } else { self.by_id.get(&id).copied() }
+    }
+
+    pub(super) fn with_id_mut(&mut self, id: u64) -> Option<&mut Event> {
+        self.all.get_mut(*self.by_id.get(&id)?)
+    }
+
+    #[inline]
+    pub(super) fn of_sample(&self, sample: &Record<'_>) -> Option<usize> {
+        if self.all.len() == 1 {
+            return Some(0);
+        }
+        self.with_id(sample.body().at(self.id_offset?).u64()?)
+    }
+
+    /// The time of a record that has one.
+    #[inline]
+    pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
+        match record.kind {
+            record::SAMPLE => record.body().at(self.all[self.of_sample(record)?].time_offset).u64(),
+            _ => self.sample_id(record).time,
+        }
+    }
+
+    /// Without times on the other records too, samples cannot be ordered among them.
+    #[inline]
+    pub(super) fn can_be_ordered(&self) -> bool {
+        self.all.first().is_some_and(|first| first.attr.is(Flag::SampleIdAll))
+    }
+
+    pub(super) fn sample_id(&self, record: &Record<'_>) -> SampleId {
+        let Some(first) = self.all.first().filter(|_| self.can_be_ordered()) else {
+            return SampleId::default();
+        };
+        let body = record.body();
+        let from_end = |length: usize| body.at(body.rest().len().checked_sub(length).unwrap_or(!0));
+        let id = match &first.attr {
+            attr if attr.has(field::IDENTIFIER) => from_end(8).u64(),
+            attr if attr.has(field::ID) => {
+                from_end(attr.width(field::ID | field::STREAM_ID | field::CPU)).u64()
+            }
+            _ => None,
+        };
+        let event = id.and_then(|id| self.with_id(id));
+        let attr = &self.all[event.unwrap_or(0)].attr;
+        let after_time = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
+        let mut fields = from_end(attr.width(field::TID | field::TIME | after_time));
+        let mut task = || Some(TaskId { pid: fields.i32()?, tid: fields.i32()? });
+        let task = attr.has(field::TID).then(&mut task).flatten();
+        SampleId { event, task, time: attr.has(field::TIME).then(|| fields.u64()).flatten() }
+    }
+}
+
+impl Event {
+    pub(super) fn describe(&self) -> Series {
+        let attr = &self.attr;
+        let name = self.name.clone().unwrap_or_else(|| event_name::from_attr(attr));
+        let is_time = attr.is_clock() || name == "offcpu-time";
+        let unit = if is_time { Unit::Nanoseconds } else { Unit::Count };
+        if !self.is_sampled() {
+            return Series::new(name, Kind::Counters, unit);
+        }
+        Series {
+            // A sample that carries a reading weighs what was counted since the last one.
+            period: attr.fixed_period().filter(|_| !attr.has(field::READ)),
+            frequency: attr.is(Flag::Freq).then_some(attr.sample_period),
+            has_times: attr.has(field::TIME),
+            has_stacks: attr.has(field::CALLCHAIN | field::STACK_USER),
+            ..Series::new(name, Kind::Samples, unit)
+        }
+    }
+
+    /// The members of a `:S` group have no period, and are sampled through their leader.
+    pub(super) fn is_sampled(&self) -> bool {
+        self.attr.sample_period != 0 || self.attr.has(field::READ)
+    }
+}

@@ -1,0 +1,179 @@
+//! A sample's stack, from its call chain, its branch records or its dump of the user stack.
+
+use std::slice;
+
+use foldhash::HashMap;
+
+use super::attr::{Attr, branch, field};
+use super::record::Mode;
+use super::sample::Sample;
+use crate::callchain::Callchain;
+use crate::fields::Endian;
+use crate::{Arch, Chain, Dump, Measure, Sink, Stack};
+
+const ABI_64: u64 = 2;
+/// The registers that perf dumps by default.
+const X86_64_REGISTERS: u64 = 0xff_0fff;
+const AARCH64_REGISTERS: u64 = 0x1_ffff_ffff;
+/// Samples wait for their user frames only while there are fewer than this.
+const MAX_DEFERRED: usize = 1 << 16;
+
+/// The sampled address alone.
+#[inline]
+pub(super) fn innermost(ip: &u64, mode: Mode) -> Chain<'_> {
+    let address = slice::from_ref(ip);
+    match mode {
+        Mode::Kernel => Chain { kernel: address, ..Chain::default() },
+        Mode::User => Chain { user: address, ..Chain::default() },
+        Mode::Foreign => Chain { foreign: address, ..Chain::default() },
+    }
+}
+
+/// How a stack ends.
+pub(super) enum End {
+    Whole,
+    /// Its outer frames are missing. Our recorder marks a stack that it could not unwind so.
+    Cut,
+    /// Its user frames come in a later record.
+    Deferred,
+}
+
+/// Buffers for the stack of one sample at a time.
+#[derive(Default)]
+pub(super) struct StackBuilder {
+    /// What the file says it was recorded on.
+    pub(super) arch: Option<Arch>,
+    pub(super) callchain: Callchain,
+    registers: Vec<u64>,
+}
+
+impl StackBuilder {
+    #[inline]
+    pub(super) fn build<'a>(
+        &'a mut self,
+        sample: &Sample<'a>,
+        attr: &Attr,
+        mode: Mode,
+        endian: Endian,
+    ) -> (Chain<'a>, End) {
+        self.callchain.set(endian.words(sample.callchain));
+        if let Some(ip) = sample.ip {
+            self.start_at(ip, mode);
+        }
+        if attr.branch_sample_type & branch::CALL_STACK != 0 && !sample.branches.is_empty() {
+            self.take_callers_from_branches(sample.branches, endian);
+        }
+        let arch = self.arch_of(sample, attr, endian);
+        let has_dump = attr.has(field::STACK_USER) && sample.registers_abi != 0;
+        if !has_dump || arch == Arch::Other && self.callchain.user.len() > 1 {
+            let end = match self.callchain {
+                Callchain { cookie: Some(_), .. } => End::Deferred,
+                Callchain { ends_open: true, .. } => End::Cut,
+                _ => End::Whole,
+            };
+            return (self.callchain.as_chain(), end);
+        }
+        self.callchain.user.truncate(1);
+        self.registers.clear();
+        self.registers.extend(endian.words(sample.registers));
+        let (stack, used) = sample.stack.split_at(sample.stack.len().saturating_sub(8));
+        let stack = endian.words(used).next().and_then(|used| endian.fields(stack).bytes(used));
+        let stack = stack.unwrap_or_default();
+        let dump = Dump { arch, mask: attr.sample_regs_user, registers: &self.registers, stack };
+        (Chain { dump: Some(dump), ..self.callchain.as_chain() }, End::Whole)
+    }
+
+    /// A precise event's address is exact, while its chain starts where the interrupt arrived.
+    #[inline]
+    fn start_at(&mut self, ip: u64, mode: Mode) {
+        let Callchain { foreign, kernel, user, .. } = &mut self.callchain;
+        let part = match mode {
+            Mode::Foreign => foreign,
+            Mode::Kernel => {
+                foreign.clear();
+                kernel
+            }
+            Mode::User => {
+                foreign.clear();
+                kernel.clear();
+                user
+            }
+        };
+        match part.first_mut() {
+            Some(first) => *first = ip,
+            None => part.push(ip),
+        }
+    }
+
+    /// `--call-graph lbr`: the processor kept the calls that have not returned yet.
+    fn take_callers_from_branches(&mut self, branches: &[u8], endian: Endian) {
+        let user = &mut self.callchain.user;
+        user.truncate(1);
+        if user.is_empty() {
+            user.extend(endian.words(branches).nth(1));
+        }
+        // One byte into the call instruction stands for a return address.
+        user.extend(endian.words(branches).step_by(3).map(|call| call.saturating_add(1)));
+    }
+
+    /// A recording that was killed does not name its machine, but the set of registers tells.
+    #[inline]
+    fn arch_of(&self, sample: &Sample<'_>, attr: &Attr, endian: Endian) -> Arch {
+        match (self.arch, attr.sample_regs_user) {
+            _ if sample.registers_abi != ABI_64 || endian == Endian::Big => Arch::Other,
+            (Some(arch), _) => arch,
+            (None, X86_64_REGISTERS) => Arch::X86_64,
+            (None, mask) if mask & AARCH64_REGISTERS == AARCH64_REGISTERS => Arch::Aarch64,
+            (None, _) => Arch::Other,
+        }
+    }
+}
+
+/// Samples whose user frames the kernel sends later, when their thread leaves it.
+#[derive(Default)]
+pub(super) struct Deferred {
+    by_thread: HashMap<i32, Vec<(Measure<'static>, Callchain)>>,
+    count: usize,
+}
+
+impl Deferred {
+    pub(super) fn hold(
+        &mut self,
+        tid: i32,
+        measure: Measure<'static>,
+        callchain: &Callchain,
+        sink: &mut dyn Sink,
+    ) {
+        self.by_thread.entry(tid).or_default().push((measure, callchain.clone()));
+        self.count += 1;
+        if self.count == MAX_DEFERRED {
+            self.release_all(sink);
+        }
+    }
+
+    /// Sends a thread's samples; those with this cookie get these user frames.
+    pub(super) fn release(&mut self, tid: i32, frames: Option<(u64, &[u64])>, sink: &mut dyn Sink) {
+        for (measure, callchain) in self.by_thread.remove(&tid).unwrap_or_default() {
+            let mut chain = callchain.as_chain();
+            if let Some((_, user)) = frames.filter(|&(cookie, _)| callchain.cookie == Some(cookie))
+            {
+                // A sample of user code has its exact address already.
+                let rest = user.get(chain.user.len()..).unwrap_or_default();
+                let user = [chain.user, rest].concat();
+                chain.user = &user;
+                sink.measure(&Measure { stack: Stack::Chain(chain), ..measure });
+            } else {
+                sink.measure(&Measure { stack: Stack::Chain(chain), ..measure });
+            }
+            self.count -= 1;
+        }
+    }
+
+    pub(super) fn release_all(&mut self, sink: &mut dyn Sink) {
+        let mut threads: Vec<i32> = self.by_thread.keys().copied().collect();
+        threads.sort_unstable();
+        for tid in threads {
+            self.release(tid, None, sink);
+        }
+    }
+}
