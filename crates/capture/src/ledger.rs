@@ -99,7 +99,7 @@ mod tests {
     const SIZES: [u64; 4] = [0, 8, 24, 100];
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn equals_a_snapshot_at_every_peak(events in prop::collection::vec((0..4usize, any::<bool>()), 0..60)) {
@@ -107,7 +107,7 @@ mod tests {
             for size in SIZES {
                 ledger.open(size);
             }
-            let (mut live, mut at_peak, mut temporary) = ([0; 4], [0; 4], [0; 4]);
+            let (mut live, mut at_peak, mut temporary) = ([0u64; 4], [0; 4], [0; 4]);
             let bytes = |blocks: [u64; 4]| blocks.iter().zip(SIZES).map(|(n, size)| n * size).sum::<u64>();
             for (index, &(account, allocates)) in events.iter().enumerate() {
                 if allocates {

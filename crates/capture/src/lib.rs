@@ -23,6 +23,8 @@ pub use error::Error;
 pub use event::*;
 use input::Input;
 pub use outcome::{Damage, Needs, Outcome};
+#[doc(hidden)]
+pub use portable::pprof_schema;
 
 /// Enough to tell the formats that start with a magic number. A live stream may have no more yet.
 const MAGIC_LENGTH: usize = 8;

@@ -2,9 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{
-    Kind, LabelsId, Measure, Metric, Owner, Series, SeriesId, Sink, Stack, StackId, Unit,
-};
+use crate::{Kind, LabelsId, Measure, Metric, Owner, Series, SeriesId, Sink, Stack, StackId, Unit};
 
 /// The series that a [`Pairing`] fills.
 pub(crate) fn series(has_stacks: bool) -> Series {

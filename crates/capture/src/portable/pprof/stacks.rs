@@ -1,0 +1,114 @@
+//! Defines a profile's locations and stacks as they are used.
+
+use foldhash::HashMap;
+
+use super::schema::{self, Location};
+use super::tables::Tables;
+use crate::portable::text;
+use crate::{Error, Frame, FrameId, Frames, Line, LockKind, Sink, Stack, StackId};
+
+/// The functions in which Go's block profile sees waits that are not for a mutex.
+const GO_WAITS: &[(&str, LockKind)] = &[
+    ("sync.(*RWMutex).", LockKind::RwLock),
+    ("sync.(*Cond).", LockKind::CondVar),
+    ("sync.(*WaitGroup).", LockKind::Join),
+    ("runtime.chan", LockKind::CondVar),
+    ("runtime.select", LockKind::CondVar),
+];
+
+pub(super) struct Stacks<'a> {
+    tables: &'a Tables<'a>,
+    /// By location id.
+    frames: HashMap<u64, FrameId>,
+    /// The stack that holds only a frame, by frame id.
+    leaves: Vec<Option<StackId>>,
+    stack_count: u32,
+    scratch: Vec<FrameId>,
+}
+
+impl<'a> Stacks<'a> {
+    pub(super) fn new(tables: &'a Tables<'a>) -> Self {
+        let (frames, leaves, scratch) = Default::default();
+        Self { tables, frames, leaves, stack_count: 0, scratch }
+    }
+
+    pub(super) fn define(
+        &mut self,
+        locations: &[u64],
+        sink: &mut dyn Sink,
+    ) -> Result<Stack<'static>, Error> {
+        self.scratch.clear();
+        for &location in locations {
+            let frame = match self.frames.get(&location) {
+                Some(&frame) => frame,
+                None => self.define_frame(location, sink)?,
+            };
+            self.scratch.push(frame);
+        }
+        let mut define = || {
+            let id = StackId(self.stack_count);
+            self.stack_count += 1;
+            sink.define_stack(id, &Frames::Defined(&self.scratch));
+            id
+        };
+        Ok(match self.scratch[..] {
+            [] => Stack::None,
+            [leaf] => Stack::Defined(*self.leaves[leaf.0 as usize].get_or_insert_with(define)),
+            _ => Stack::Defined(define()),
+        })
+    }
+
+    /// What a contention profile without labels waits on. Only Go's mix in anything but mutexes.
+    pub(super) fn lock_kind(&self, locations: &[u64]) -> LockKind {
+        let locations = locations.iter().filter_map(|id| self.tables.locations.get(id));
+        let lines = locations.flat_map(|location| &location.line);
+        let mut names = lines
+            .filter_map(|line| Some(self.line(line).ok()?.function))
+            .take_while(|name| name.starts_with(b"runtime.") || name.starts_with(b"sync."));
+        let kind = |name: &[u8]| GO_WAITS.iter().find(|wait| name.starts_with(wait.0.as_bytes()));
+        names.find_map(kind).map_or(LockKind::Mutex, |wait| wait.1)
+    }
+
+    fn define_frame(&mut self, id: u64, sink: &mut dyn Sink) -> Result<FrameId, Error> {
+        let tables = self.tables;
+        let location: &Location =
+            tables.locations.get(&id).ok_or_else(|| tables.missing("location", id))?;
+        let lines: Vec<_> =
+            location.line.iter().map(|line| self.line(line)).collect::<Result<_, _>>()?;
+        let mut frame = Frame {
+            address: location.address,
+            lines: &lines,
+            is_final: !lines.is_empty(),
+            has_aliases: location.is_folded,
+            ..Frame::default()
+        };
+        let mut build_id = Vec::new();
+        if let Some(mapping) = tables.mappings.get(&location.mapping_id) {
+            frame.image = tables.string(mapping.filename)?;
+            frame.is_final |= mapping.has_functions;
+            build_id = text::hex_bytes(tables.string(mapping.build_id)?).unwrap_or_default();
+            let is_inside = (mapping.memory_start..mapping.memory_limit).contains(&frame.address);
+            if is_inside && frame.address != 0 && !frame.image.is_empty() {
+                frame.file_offset =
+                    (frame.address - mapping.memory_start).checked_add(mapping.file_offset);
+            }
+        }
+        let frame_id = FrameId(self.leaves.len() as u32);
+        sink.define_frame(frame_id, &Frame { build_id: &build_id, ..frame });
+        self.leaves.push(None);
+        self.frames.insert(id, frame_id);
+        Ok(frame_id)
+    }
+
+    fn line(&self, line: &schema::Line) -> Result<Line<'a>, Error> {
+        let tables = self.tables;
+        let id = line.function_id;
+        let function = tables.functions.get(&id).ok_or_else(|| tables.missing("function", id))?;
+        Ok(Line {
+            function: tables.string(function.name)?,
+            system_name: tables.string(function.system_name)?,
+            file: tables.string(function.filename)?,
+            line: u32::try_from(line.line).unwrap_or(0),
+        })
+    }
+}

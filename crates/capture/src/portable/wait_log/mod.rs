@@ -1,0 +1,164 @@
+//! The wait log: a table of the moments at which threads begin and end their waits.
+//!
+//! Whether the rows are in time order is known only at the end, and a pipe cannot be read twice.
+//! So the first pass keeps each row in a few bytes, and the second pairs them.
+
+mod header;
+mod names;
+mod record;
+mod replay;
+mod rows;
+mod time;
+
+use header::{Cells, Header};
+use names::Names;
+use record::Record;
+use rows::{Row, Rows};
+
+use super::outcome;
+use super::text::{self, invalid, quoted};
+use crate::input::{Input, MAX_LINE};
+use crate::{Damage, Error, Kind, Needs, Outcome, SeriesId, Sink, waits};
+
+/// How far down the header may be.
+const MAX_TITLE_LINES: usize = 50;
+
+pub(super) fn recognizes(head: &[u8]) -> bool {
+    text::lines(head).take(MAX_TITLE_LINES + 1).any(|line| Header::parse(line).is_some())
+}
+
+pub(super) fn read(
+    input: &mut Input<'_>,
+    needs: &Needs,
+    sink: &mut dyn Sink,
+) -> Result<Outcome, Error> {
+    let mut input = text::open(input)?;
+    let mut line = 0;
+    let header = loop {
+        line += 1;
+        if let Some(header) = Header::parse(input.line()?.ok_or(Error::UnknownFormat)?) {
+            break header.map_err(|cause| invalid(line, cause))?;
+        }
+    };
+    sink.series(SeriesId(0), &waits::series(false));
+    let mut outcome = outcome("wait log", Kind::Waits);
+    if !needs.kinds.contains(&Kind::Waits) {
+        return Ok(outcome);
+    }
+    let mut reader = Reader { header, line, names: Names::default(), rows: Rows::default(), sink };
+    outcome.damage = reader.read_rows(&mut input)?;
+    let Reader { names, rows, .. } = reader;
+    if let Some((first, last)) = rows.span() {
+        outcome.clock_start = Some(first);
+        outcome.elapsed = Some(last - first);
+    }
+    outcome.warnings = replay::send(rows, &names, sink)?;
+    Ok(outcome)
+}
+
+struct Reader<'a> {
+    header: Header,
+    /// The number of the latest line.
+    line: u64,
+    names: Names,
+    rows: Rows,
+    sink: &'a mut dyn Sink,
+}
+
+impl Reader<'_> {
+    fn read_rows(&mut self, input: &mut Input<'_>) -> Result<Option<Damage>, Error> {
+        let mut record = Record::new(self.header.delimiter);
+        loop {
+            let length = self.read_plain_rows(input.peek(1)?)?;
+            input.advance(length);
+
+            let (offset, first_line) = (input.offset(), self.line + 1);
+            record.clear();
+            while !record.is_closed() && record.text().len() <= MAX_LINE {
+                let Some(line) = input.line()? else { break };
+                self.line += 1;
+                record.add_line(line);
+            }
+            let is_whole = record.text().ends_with(b"\n");
+            let row = match record.text() {
+                [] => return Ok(None),
+                _ if !record.is_closed() => Err("a quote is never closed".into()),
+                _ => self.parse_record(&record, is_whole),
+            };
+            match row {
+                Ok(row) => row.map_or(Ok(()), |row| self.rows.push(row))?,
+                Err(cause) if is_whole || self.line > first_line => {
+                    return Err(invalid(first_line, cause));
+                }
+                Err(cause) => {
+                    return Ok(Some(Damage::new(offset, format!("the last row is cut: {cause}"))));
+                }
+            }
+        }
+    }
+
+    /// Takes the whole lines at the start of `window` that hold a valid row and no quotes, and
+    /// returns their length. Programs write little else, and it needs no CSV parser.
+    fn read_plain_rows(&mut self, window: &[u8]) -> Result<usize, Error> {
+        let mut rest = window;
+        while let Some((cells, length)) = self.header.split_plain(rest)
+            && let Ok(row) = self.parse_row(&cells)
+        {
+            self.rows.push(row)?;
+            self.line += 1;
+            rest = &rest[length..];
+        }
+        Ok(window.len() - rest.len())
+    }
+
+    /// Blank rows, comments and repeats of the header are no rows.
+    fn parse_record(&mut self, record: &Record, is_whole: bool) -> Result<Option<Row>, String> {
+        if record.cells().all(<[u8]>::is_empty) {
+            return Ok(None);
+        }
+        let row = self.header.select(record, is_whole).and_then(|cells| {
+            if !is_whole && self.looks_cut(&cells) {
+                return Err("its last cell is shorter than in the rows above".into());
+            }
+            self.parse_row(&cells)
+        });
+        match row {
+            Err(_) if record.text().starts_with(b"#") => Ok(None),
+            Err(cause) => match Header::parse(record.text()) {
+                Some(header) if header.as_ref() == Ok(&self.header) => Ok(None),
+                Some(_) => Err("this header differs from the first".into()),
+                None => Err(cause),
+            },
+            Ok(row) => Ok(Some(row)),
+        }
+    }
+
+    /// People leave out the last line end, so only a last cell that seems incomplete is damage.
+    fn looks_cut(&self, cells: &Cells<'_>) -> bool {
+        match self.header.last_column() {
+            Some(header::Column::Time) => {
+                let time = time::parse(cells.time, &self.header).unwrap_or(0);
+                self.rows.span().is_some_and(|(first, _)| time < first)
+            }
+            Some(header::Column::Thread) => self.names.only_begins_a_thread(cells.thread),
+            Some(header::Column::Object) => self.names.only_begins_an_object(cells.object),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn parse_row(&mut self, cells: &Cells<'_>) -> Result<Row, String> {
+        let time = time::parse(cells.time, &self.header)?;
+        let event = <[u8; 4]>::try_from(cells.event).map(|word| word.map(|byte| byte | 0x20));
+        let is_wait = match event.as_ref() {
+            Ok(b"wait") => true,
+            Ok(b"wake") => false,
+            _ => return Err(format!("the event {} is neither wait nor wake", quoted(cells.event))),
+        };
+        if cells.thread.is_empty() {
+            return Err("the thread is missing".into());
+        }
+        let object = self.names.object(cells.kind, cells.object, self.sink)?;
+        Ok(Row { time, thread: self.names.thread(cells.thread, self.sink), object, is_wait })
+    }
+}
