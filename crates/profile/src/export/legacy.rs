@@ -1,0 +1,78 @@
+//! gperftools' binary CPU profile, with 64-bit little-endian words.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use proftally_capture::{Kind, Unit};
+
+use super::canonical::{Layout, MAPPING_SIZE, mapping_start};
+use super::printable;
+use crate::Selection;
+
+/// Stands for an address that is not known. Perl's pprof stops reading at address 0.
+const NO_ADDRESS: u64 = 1;
+
+/// Writes the counts of one series as a legacy profile, which has addresses but no names.
+///
+/// It fails with [`io::ErrorKind::InvalidInput`], before writing, if the capture gave names in
+/// place of file offsets.
+pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let entries = || selection.entries().filter(|entry| entry.count() > 0);
+    let layout = Layout::new(selection.profile, entries().map(|entry| entry.row));
+    let has_offsets = layout.places.iter().any(|it| it.mapping.is_some() && it.address != 0);
+    if !has_offsets && layout.places.iter().any(|it| it.mapping.is_some() || !it.frames.is_empty())
+    {
+        let cause = "the legacy format holds only addresses, and this capture has names without \
+                     file offsets; use --format pprof";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+    }
+    let mut records = BTreeMap::<Vec<u64>, u64>::new();
+    for entry in entries() {
+        let places = layout.stack(entry.row.key.stack).map(|it| &layout.places[it as usize]);
+        // Readers take 1 from each address but the first, to get from a return to its call.
+        let addresses = places.enumerate().map(|(depth, place)| {
+            place.address.max(NO_ADDRESS).saturating_add(u64::from(depth > 0))
+        });
+        let mut stack: Vec<u64> = addresses.collect();
+        stack.extend(stack.is_empty().then_some(NO_ADDRESS));
+        *records.entry(stack).or_default() += entry.count();
+    }
+
+    let mut put = |words: &[u64]| words.iter().try_for_each(|it| out.write_all(&it.to_le_bytes()));
+    put(&[0, 3, 0, period(selection), 0])?;
+    for (stack, &count) in &records {
+        put(&[count, stack.len() as u64])?;
+        put(stack)?;
+    }
+    for _ in 0..padding(&records) {
+        put(&[0, 1, records.keys().next().map_or(NO_ADDRESS, |stack| stack[0])])?;
+    }
+    put(&[0, 1, 0])?;
+    for (position, mapping) in layout.mappings.iter().enumerate() {
+        let (start, offset) = (mapping_start(position), mapping.file_offset);
+        let (end, path) = (start + MAPPING_SIZE, printable(&mapping.image.path));
+        writeln!(out, "{start:08x}-{end:08x} r-xp {offset:08x} 00:00 0 {path}")?;
+    }
+    Ok(())
+}
+
+/// Microseconds for each count. Go's pprof rejects 0, so what is not time gets 1.
+fn period(selection: &Selection<'_>) -> u64 {
+    let series = selection.series();
+    let is_time = series.kind == Kind::Samples && series.unit == Unit::Nanoseconds;
+    let mean = selection.weight().checked_div(selection.count()).or(series.period);
+    mean.filter(|_| is_time)
+        .map_or(1, |nanoseconds| (nanoseconds.saturating_add(500) / 1000).max(1))
+}
+
+/// Both pprofs delete a caller that is second in 31 of 32 records, as a signal handler's frame.
+/// This many empty records without a caller keep a real one safe.
+fn padding(records: &BTreeMap<Vec<u64>, u64>) -> usize {
+    let mut callers = BTreeMap::<u64, usize>::new();
+    for &caller in records.keys().filter_map(|stack| stack.get(1)) {
+        *callers.entry(caller).or_default() += 1;
+    }
+    let commonest = callers.into_values().max().unwrap_or(0);
+    let is_eaten = |&total: &usize| commonest > 0 && commonest >= total - total / 32;
+    (records.len()..).take_while(is_eaten).count()
+}
