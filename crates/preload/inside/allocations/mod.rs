@@ -1,0 +1,162 @@
+//! The allocation recorder: wrappers around the C allocation functions.
+//!
+//! Each calls the next allocator first and counts afterwards, so only successes are counted and
+//! no state of ours is held while foreign code runs.
+
+#[cfg(recorder = "frees")]
+mod blocks;
+#[cfg(recorder = "frees")]
+mod frees;
+mod operators;
+mod origin;
+
+use core::ffi::{c_int, c_void};
+use core::ptr;
+
+use crate::layout::allocations::{Allocations, Key, PythonPools};
+use crate::thread::{self, add};
+use crate::{Recorder, interpose, session, slot};
+
+pub struct Allocator;
+
+// SAFETY: both states are documented to start as zeros.
+unsafe impl Recorder for Allocator {
+    type Process = frees::Ledger;
+    type Thread = frees::LastBlock;
+
+    fn loaded() {
+        operators::withdraw_if_unused();
+        #[cfg(recorder = "frees")]
+        frees::withdraw_unused_deletes();
+        note_python_pools();
+    }
+}
+
+fn note_python_pools() -> Option<()> {
+    let setting = session::variable(session::environment(), "PYTHONMALLOC");
+    let has_pools = !setting.is_some_and(|setting| setting.starts_with(b"malloc"))
+        && interpose::first_definition(c"Py_Initialize") != 0;
+    has_pools.then(slot::current)??.enter(|thread| thread.append(PythonPools, &[]).map(drop))
+}
+
+/// Without frees, nothing is followed and `free` is not even wrapped.
+#[cfg(recorder = "allocations")]
+mod frees {
+    pub type Ledger = ();
+    pub type LastBlock = ();
+
+    pub fn allocated<R>(_: super::Block, _: R) {}
+
+    pub fn resize(_: super::Block, _: usize, run: impl FnOnce() -> super::Block) -> super::Block {
+        run()
+    }
+}
+
+type Block = *mut c_void;
+
+next! {
+    static MALLOC: fn(usize) -> Block = c"malloc";
+    static CALLOC: fn(usize, usize) -> Block = c"calloc";
+    static REALLOC: fn(Block, usize) -> Block = c"realloc";
+    static POSIX_MEMALIGN: fn(*mut Block, usize, usize) -> c_int = c"posix_memalign";
+    static ALIGNED_ALLOC: fn(usize, usize) -> Block = c"aligned_alloc";
+    static MEMALIGN: fn(usize, usize) -> Block = c"memalign";
+    static VALLOC: fn(usize) -> Block = c"valloc";
+    static PVALLOC: fn(usize) -> Block = c"pvalloc";
+    static REALLOCARRAY: fn(Block, usize, usize) -> Block = c"reallocarray";
+}
+
+export!("malloc" => sized_malloc, with_caller);
+export!("calloc" => zeroed, with_caller);
+export!("realloc" => resized, with_caller);
+export!("reallocarray" => resized_array, with_caller);
+export!("posix_memalign" => aligned_posix, with_caller);
+export!("aligned_alloc" => aligned_c11, with_caller);
+export!("memalign" => aligned_old, with_caller);
+export!("valloc" => page_aligned, with_caller);
+export!("pvalloc" => whole_pages, with_caller);
+
+unsafe extern "C" fn sized_malloc(size: usize, _: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the argument is the caller's.
+    counted(unsafe { MALLOC.get()(size) }, size, false, caller)
+}
+
+unsafe extern "C" fn zeroed(count: usize, size: usize, _: usize, caller: u64) -> Block {
+    // Before glibc 2.34 `dlsym` itself calls this, and gets by without the memory.
+    if CALLOC.known().is_none() && slot::is_unrecorded() {
+        return ptr::null_mut();
+    }
+    // SAFETY: the arguments are the caller's.
+    counted(unsafe { CALLOC.get()(count, size) }, count.wrapping_mul(size), false, caller)
+}
+
+unsafe extern "C" fn resized(old: Block, size: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the arguments are the caller's.
+    let block = frees::resize(old, size, || unsafe { REALLOC.get()(old, size) });
+    counted(block, size, !old.is_null(), caller)
+}
+
+/// glibc's would come back through `realloc`, so it only gets to refuse an overflow.
+unsafe extern "C" fn resized_array(old: Block, count: usize, size: usize, caller: u64) -> Block {
+    // SAFETY: the arguments are the caller's.
+    unsafe {
+        match count.checked_mul(size) {
+            Some(size) => resized(old, size, 0, caller),
+            None => REALLOCARRAY.get()(old, count, size),
+        }
+    }
+}
+
+unsafe extern "C" fn aligned_posix(
+    out: *mut Block,
+    align: usize,
+    size: usize,
+    caller: u64,
+) -> c_int {
+    // SAFETY: the arguments are the caller's, and a success has filled in `out`.
+    unsafe {
+        let result = POSIX_MEMALIGN.get()(out, align, size);
+        if result == 0 {
+            counted(*out, size, false, caller);
+        }
+        result
+    }
+}
+
+unsafe extern "C" fn aligned_c11(align: usize, size: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the arguments are the caller's.
+    counted(unsafe { ALIGNED_ALLOC.get()(align, size) }, size, false, caller)
+}
+
+unsafe extern "C" fn aligned_old(align: usize, size: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the arguments are the caller's.
+    counted(unsafe { MEMALIGN.get()(align, size) }, size, false, caller)
+}
+
+unsafe extern "C" fn page_aligned(size: usize, _: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the argument is the caller's.
+    counted(unsafe { VALLOC.get()(size) }, size, false, caller)
+}
+
+unsafe extern "C" fn whole_pages(size: usize, _: usize, _: usize, caller: u64) -> Block {
+    // SAFETY: the argument is the caller's.
+    counted(unsafe { PVALLOC.get()(size) }, size, false, caller)
+}
+
+/// Counts `block` unless it is null or the allocator asked for it itself, and returns it.
+#[inline(always)]
+fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
+    if block.is_null() || origin::is_allocator(caller) {
+        return block;
+    }
+    let row = thread::count(|thread| {
+        let key = Key { size: size as u64, stack: thread.stack_here()? };
+        let row = thread.row::<Allocations>(key)?;
+        add(if is_resized { &row.values.resized } else { &row.values.fresh }, 1);
+        Some(row)
+    });
+    if let Some(row) = row {
+        frees::allocated(block, row);
+    }
+    block
+}

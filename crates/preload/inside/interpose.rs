@@ -1,0 +1,161 @@
+//! Exporting a wrapper, and finding the function that it stands in front of.
+
+use core::ffi::{CStr, c_char, c_void};
+use core::marker::PhantomData;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+use core::{mem, slice};
+
+use crate::slot;
+
+/// Declares the next definition of functions: `static NAME: fn(A) -> R = c"symbol";`, with
+/// `@ c"VERSION"` after the symbol where x86-64 has several.
+macro_rules! next {
+    ($($vis:vis static $name:ident: fn($($argument:ty),*) $(-> $result:ty)?
+        = $symbol:literal $(@ $version:literal)?;)*) => {$(
+        #[used]
+        #[unsafe(link_section = "proftally_next")]
+        $vis static $name: $crate::interpose::Next<
+            unsafe extern "C" fn($($argument),*) $(-> $result)?
+        > = $crate::interpose::Next::new($symbol, &[$($version)?]);
+    )*};
+}
+
+/// Exports `$target` under a name, where `#[unsafe(no_mangle)]` will not do.
+///
+/// With `@ "VERSION"`, which `versions.map` must list, callers of older versions bypass it. With
+/// `with_caller`, its fourth argument is the return address.
+macro_rules! export {
+    ($name:literal => $target:path) => {
+        export!(@jump $name, $target, "", "");
+    };
+    ($name:literal => $target:path, with_caller) => {
+        export!(@jump $name, $target, "mov rcx, [rsp]", "mov x3, x30");
+    };
+    ($name:literal @ $version:literal => $target:path) => {
+        export!($name => $target);
+        #[cfg(target_arch = "x86_64")]
+        core::arch::global_asm!(concat!(".symver ", $name, ", ", $name, "@@@", $version));
+    };
+    (@jump $name:literal, $target:path, $x86_64:literal, $aarch64:literal) => {
+        #[cfg(target_arch = "x86_64")]
+        export!(@function $name, $target, $x86_64, "jmp {}");
+        #[cfg(target_arch = "aarch64")]
+        export!(@function $name, $target, $aarch64, "b {}");
+    };
+    (@function $name:literal, $target:path, $($line:literal),*) => {
+        core::arch::global_asm!(
+            concat!(".text\n.p2align 4\n.globl ", $name, "\n.type ", $name, ", %function"),
+            concat!($name, ":\n.cfi_startproc"),
+            $($line,)*
+            concat!(".cfi_endproc\n.size ", $name, ", . - ", $name),
+            sym $target,
+        );
+    };
+}
+
+const RTLD_DEFAULT: isize = 0;
+const RTLD_NEXT: isize = -1;
+
+unsafe extern "C" {
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
+}
+
+/// A function of the libraries that were loaded after this one. See `next!`.
+#[repr(C)]
+pub struct Next<F> {
+    address: AtomicUsize,
+    pub name: &'static CStr,
+    versions: &'static [&'static CStr],
+    function: PhantomData<F>,
+}
+
+impl<F: Copy> Next<F> {
+    pub const fn new(name: &'static CStr, versions: &'static [&'static CStr]) -> Self {
+        Self { address: AtomicUsize::new(0), name, versions, function: PhantomData }
+    }
+
+    /// The function, which must exist.
+    #[inline(always)]
+    pub fn get(&self) -> F {
+        self.find().expect("libc has it")
+    }
+
+    /// The function, if a library has it.
+    #[inline(always)]
+    pub fn find(&self) -> Option<F> {
+        let address = self.address();
+        // SAFETY: `next!` makes `F` a function pointer, of the type that the symbol has.
+        (address != 0).then(|| unsafe { mem::transmute_copy(&address) })
+    }
+
+    /// The function, if it has been looked up.
+    #[inline(always)]
+    pub fn known(&self) -> Option<F> {
+        if self.address.load(Relaxed) == 0 { None } else { self.find() }
+    }
+
+    /// Its address, or 0.
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        match self.address.load(Relaxed) {
+            0 => self.resolve(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    fn resolve(&self) -> usize {
+        let version = self.versions.first().filter(|_| cfg!(target_arch = "x86_64"));
+        let address = look_up(RTLD_NEXT, self.name, version.copied());
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+/// Looks everything up now: later, that could clear the program's `dlerror` or be in a handler.
+pub fn resolve_all() {
+    unsafe extern "C" {
+        static __start_proftally_next: u8;
+        static __stop_proftally_next: u8;
+    }
+    let first = (&raw const __start_proftally_next).cast::<Next<fn()>>();
+    let count =
+        ((&raw const __stop_proftally_next).addr() - first.addr()) / size_of::<Next<fn()>>();
+    // SAFETY: the linker puts these two around the statics of `next!`, which share one layout.
+    for next in unsafe { slice::from_raw_parts(first, count) } {
+        next.address();
+    }
+}
+
+/// The address of the definition that the program uses, or 0.
+pub fn first_definition(name: &CStr) -> usize {
+    look_up(RTLD_DEFAULT, name, None)
+}
+
+fn look_up(handle: isize, name: &CStr, version: Option<&CStr>) -> usize {
+    // SAFETY: the handles are the two special ones, and the names are strings.
+    slot::unrecorded(|| unsafe {
+        let address = match version {
+            Some(version) => dlvsym(handle as _, name.as_ptr(), version.as_ptr()),
+            None => dlsym(handle as _, name.as_ptr()),
+        };
+        if address.is_null() {
+            // A success clears the error, which the program must not find.
+            dlsym(RTLD_DEFAULT as _, c"dlsym".as_ptr());
+        }
+        address.addr()
+    })
+}
+
+/// The addresses of this library's code.
+#[inline(always)]
+pub fn own_code() -> core::ops::Range<u64> {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static __start_proftally_next: u8;
+    }
+    // Every linker puts the code between the header and the writable data.
+    &raw const __ehdr_start as u64..&raw const __start_proftally_next as u64
+}

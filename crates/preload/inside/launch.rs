@@ -1,0 +1,121 @@
+//! Notes each program that is started, so that the tool can name those it never hears from.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::layout::{Entry, Launch};
+use crate::session::{self, Strings};
+use crate::{slot, sys};
+
+type Path = *const c_char;
+
+next! {
+    static EXECV: fn(Path, Strings) -> c_int = c"execv";
+    static EXECVP: fn(Path, Strings) -> c_int = c"execvp";
+    static EXECVE: fn(Path, Strings, Strings) -> c_int = c"execve";
+    static EXECVPE: fn(Path, Strings, Strings) -> c_int = c"execvpe";
+    static SPAWN: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawn";
+    static SPAWNP: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawnp";
+}
+
+macro_rules! exec_wrappers {
+    ($($name:ident($($environment:ident)?) => $next:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(path: Path, arguments: Strings $(, $environment: Strings)?) -> c_int {
+            let environment = [$($environment,)? session::environment()][0];
+            // SAFETY: the arguments are the caller's.
+            unsafe { exec(path, environment, || $next.get()(path, arguments $(, $environment)?)) }
+        }
+    )*};
+}
+
+exec_wrappers! {
+    execv() => EXECV;
+    execvp() => EXECVP;
+    execve(environment) => EXECVE;
+    execvpe(environment) => EXECVPE;
+}
+
+macro_rules! spawn_wrappers {
+    ($($symbol:literal as $name:ident => $next:ident;)*) => {$(
+        export!($symbol @ "GLIBC_2.15" => $name);
+
+        unsafe extern "C" fn $name(
+            child: Option<&mut c_int>,
+            path: Path,
+            actions: usize,
+            attributes: usize,
+            arguments: Strings,
+            environment: Strings,
+        ) -> c_int {
+            // SAFETY: the arguments are the caller's.
+            unsafe {
+                spawn(child, path, environment, |pid| {
+                    $next.get()(pid, path, actions, attributes, arguments, environment)
+                })
+            }
+        }
+    )*};
+}
+
+spawn_wrappers! {
+    "posix_spawn" as spawn_by_path => SPAWN;
+    "posix_spawnp" as spawn_by_name => SPAWNP;
+}
+
+/// This may run in a `vfork` child, which borrows its parent's slot but has its own pid.
+///
+/// # Safety
+/// `path` must be null or a string.
+unsafe fn exec(path: Path, environment: Strings, run: impl FnOnce() -> c_int) -> c_int {
+    let header = session::header().filter(|header| !session::is_left_out(header));
+    // SAFETY: the caller's promise.
+    let launch = header.and_then(|header| unsafe {
+        note(sys::pid(), header.processes.load(Relaxed), path, environment)
+    });
+    let result = run();
+    if let Some(launch) = launch {
+        launch.pid.store(0, Relaxed);
+    }
+    result
+}
+
+/// # Safety
+/// `path` must be null or a string.
+unsafe fn spawn(
+    child: Option<&mut c_int>,
+    path: Path,
+    environment: Strings,
+    run: impl FnOnce(&mut c_int) -> c_int,
+) -> c_int {
+    let header = session::header().filter(|header| header.only_child_of == 0);
+    let last_process = header.map(|header| header.processes.load(Relaxed));
+    let pid = match child {
+        Some(child) => child,
+        None => &mut 0,
+    };
+    let result = run(pid);
+    if result == 0
+        && let Some(last_process) = last_process
+    {
+        // SAFETY: the caller's promise.
+        unsafe { note(*pid as usize, last_process, path, environment) };
+    }
+    result
+}
+
+/// # Safety
+/// `path` must be null or a string.
+unsafe fn note(
+    pid: usize,
+    after_process: u64,
+    path: Path,
+    environment: Strings,
+) -> Option<&'static Entry<Launch>> {
+    // SAFETY: the caller's promise.
+    let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
+    let preloads = session::variable(environment, "LD_PRELOAD").is_some();
+    let keeps_environment = (preloads && session::setting(environment).is_some()).into();
+    let launch = Launch { pid: (pid as u64).into(), after_process, keeps_environment };
+    slot::current()?.enter(|thread| thread.append(launch, &[path]))
+}

@@ -1,0 +1,72 @@
+//! Private memory, straight from the kernel.
+
+use core::ops::{Deref, DerefMut};
+use core::ptr::NonNull;
+use core::slice;
+
+use crate::sys;
+
+pub const READ_WRITE: usize = 3;
+
+/// Maps zeros, which take no room until they are touched.
+pub fn map<T>(count: usize) -> Option<NonNull<T>> {
+    const PRIVATE_ANONYMOUS: usize = 0x22;
+    let arguments = [0, size_of::<T>().checked_mul(count)?, READ_WRITE, PRIVATE_ANONYMOUS, !0, 0];
+    // SAFETY: the kernel picks a free address.
+    NonNull::new(unsafe { sys::call(sys::MMAP, arguments) }.ok()? as *mut T)
+}
+
+/// An array in pages of its own. All zeros is an empty one.
+pub struct Pages<T> {
+    start: Option<NonNull<T>>,
+    length: usize,
+}
+
+impl<T: Copy> Pages<T> {
+    pub const EMPTY: Self = Self { start: None, length: 0 };
+
+    /// # Safety
+    /// All zeros must be a `T`.
+    pub unsafe fn zeroed(length: usize) -> Option<Self> {
+        Some(Self { start: Some(map(length)?), length })
+    }
+}
+
+impl<T> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        let start = self.start.unwrap_or(NonNull::dangling());
+        // SAFETY: it owns that many values.
+        unsafe { slice::from_raw_parts(start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> DerefMut for Pages<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        let start = self.start.unwrap_or(NonNull::dangling());
+        // SAFETY: it owns that many values.
+        unsafe { slice::from_raw_parts_mut(start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> Drop for Pages<T> {
+    fn drop(&mut self) {
+        if let Some(start) = self.start {
+            // SAFETY: the pages are its own, and nothing borrows them any more.
+            let _ =
+                unsafe { sys::call(sys::MUNMAP, [start.as_ptr().addr(), size_of_val(&**self)]) };
+        }
+    }
+}
+
+/// The size of a page.
+pub fn size() -> usize {
+    unsafe extern "C" {
+        safe fn getauxval(kind: u64) -> u64;
+    }
+    const AT_PAGESZ: u64 = 6;
+    getauxval(AT_PAGESZ) as usize
+}

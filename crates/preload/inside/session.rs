@@ -1,0 +1,171 @@
+//! The link to the tool, and what is kept for each process.
+
+use core::ffi::{CStr, c_char};
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+
+use crate::layout::{Header, MAGIC};
+use crate::slot::{self, Slot};
+use crate::{Active, Recorder, pages, sys, walk};
+
+static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+static HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+/// The state of this process. The kernel turns it to zeros in a child, so even one that was made
+/// without `fork`'s handlers never writes to its parent's blocks.
+pub struct Process {
+    /// Its number in the shared memory; 0 until it has one.
+    pub number: AtomicU64,
+    pub pid: AtomicUsize,
+    pub slots: AtomicPtr<Slot>,
+    /// The calls of `dlclose` that have begun, and those that have ended.
+    pub unloads: [AtomicU64; 2],
+    pub recorder: <Active as Recorder>::Process,
+}
+
+/// The shared memory's header, if this process is recorded.
+#[inline(always)]
+pub fn header() -> Option<&'static Header> {
+    // SAFETY: it is null or mapped for good.
+    unsafe { HEADER.load(Acquire).as_ref() }
+}
+
+#[inline(always)]
+pub fn process() -> Option<&'static Process> {
+    // SAFETY: it is null or mapped for good.
+    unsafe { PROCESS.load(Acquire).as_ref() }
+}
+
+/// Whether this process is recorded and the recording window is open.
+#[inline(always)]
+pub fn is_recording() -> bool {
+    header().or_else(attach).is_some_and(|header| header.recording.load(Relaxed) != 0)
+}
+
+/// Owns up to events that found no room.
+#[cold]
+pub fn lose(count: u64) {
+    if let Some(header) = header() {
+        header.lost.fetch_add(count, Relaxed);
+    }
+}
+
+/// Opens the shared memory, the first time that it is called.
+#[cold]
+pub fn attach() -> Option<&'static Header> {
+    if !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
+        slot::unrecorded(|| {
+            walk::prepare();
+            let header = open(setting(environment())?)?;
+            PROCESS.store(map_process()?, Release);
+            slot::prepare()?;
+            HEADER.store(header, Release);
+            Some(())
+        });
+    }
+    header()
+}
+
+/// Gives this process a number if it has none, and says whether it did. A process that is left
+/// out gets no answer, now or later.
+pub fn number_process() -> Option<(&'static Process, bool)> {
+    let (header, process) = (attach()?, process()?);
+    if process.number.load(Relaxed) != 0 {
+        return Some((process, false));
+    }
+    if is_left_out(header) {
+        HEADER.store(ptr::null_mut(), Relaxed);
+        return None;
+    }
+    process.pid.store(sys::pid(), Relaxed);
+    let number = header.processes.fetch_add(1, Relaxed) + 1;
+    Some((process, process.number.compare_exchange(0, number, Relaxed, Relaxed).is_ok()))
+}
+
+pub fn is_left_out(header: &Header) -> bool {
+    // SAFETY: it has no arguments and no effects.
+    let parent = || unsafe { sys::call(sys::GETPPID, []) };
+    header.only_child_of != 0 && parent() != Ok(header.only_child_of as usize)
+}
+
+/// Does after `fork` what kernels before 4.14 do not.
+pub fn forget_parent() {
+    if process().is_some_and(|process| ![0, sys::pid()].contains(&process.pid.load(Relaxed))) {
+        // SAFETY: the child has one thread, and all zeros is a process.
+        unsafe { PROCESS.load(Relaxed).write_bytes(0, 1) }
+    }
+}
+
+fn map_process() -> Option<*mut Process> {
+    const WIPE_ON_FORK: usize = 18;
+    let process = pages::map::<Process>(1)?.as_ptr();
+    // SAFETY: the pages are new.
+    let _ =
+        unsafe { sys::call(sys::MADVISE, [process.addr(), size_of::<Process>(), WIPE_ON_FORK]) };
+    Some(process)
+}
+
+pub type Strings = *const *const c_char;
+
+pub fn environment() -> Strings {
+    unsafe extern "C" {
+        static environ: Strings;
+    }
+    let count = walk::first_stack_top() as *const usize;
+    // SAFETY: until libc's constructor sets `environ`, it follows `argc` and `argv` on the stack.
+    unsafe {
+        if environ.is_null() && header().is_none() && !count.is_null() {
+            count.add(*count + 2).cast()
+        } else {
+            environ
+        }
+    }
+}
+
+/// The value of this recorder's variable.
+pub fn setting(environment: Strings) -> Option<&'static [u8]> {
+    variable(environment, env!("PROFTALLY_VARIABLE"))
+}
+
+pub fn variable(mut environment: Strings, name: &str) -> Option<&'static [u8]> {
+    loop {
+        // SAFETY: an environment is null, or strings up to a null pointer.
+        let entry = unsafe { CStr::from_ptr(environment.as_ref()?.as_ref()?) }.to_bytes();
+        if let Some([b'=', value @ ..]) = entry.strip_prefix(name.as_bytes()) {
+            return Some(value);
+        }
+        environment = environment.wrapping_add(1);
+    }
+}
+
+/// The setting is `NAME:PATH`, with the path of the tool's descriptor. The name guards against a
+/// tool that has ended and left its pid to another process.
+fn open(setting: &[u8]) -> Option<*mut Header> {
+    const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
+    const SHARED: usize = 1;
+    let (name, path) = setting.split_at(setting.iter().position(|&byte| byte == b':')?);
+    // SAFETY: the path ends where the variable does.
+    let path = unsafe { CStr::from_ptr(path[1..].as_ptr().cast()) };
+    if !read_link(path, &mut [0; 96])?.strip_prefix(b"/memfd:")?.starts_with(name) {
+        return None;
+    }
+    // SAFETY: the file is the tool's and holds a header; the descriptor is ours to close.
+    unsafe {
+        let arguments = [AT_FDCWD, path.as_ptr().addr(), READ_WRITE_CLOSE_ON_EXEC];
+        let file = sys::call(sys::OPENAT, arguments).ok()?;
+        let arguments = [0, size_of::<Header>(), pages::READ_WRITE, SHARED, file, 0];
+        let header = sys::call(sys::MMAP, arguments);
+        let _ = sys::call(sys::CLOSE, [file]);
+        Some(header.ok()? as *mut Header).filter(|&header| (*header).magic == MAGIC)
+    }
+}
+
+const AT_FDCWD: usize = -100isize as usize;
+
+pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let arguments = [AT_FDCWD, path.as_ptr().addr(), buffer.as_mut_ptr().addr(), buffer.len()];
+    // SAFETY: the kernel writes no more than the buffer holds.
+    buffer.get(..unsafe { sys::call(sys::READLINKAT, arguments) }.ok()?)
+}

@@ -1,0 +1,235 @@
+//! Finds the calling thread's state, and hands it on to a new thread once its owner is gone.
+
+use core::arch::{asm, global_asm};
+use core::cell::{Cell, UnsafeCell};
+use core::ffi::c_int;
+use core::iter;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+
+use crate::layout::{self, Entry};
+use crate::session::{self, Process};
+use crate::thread::Thread;
+use crate::{Active, Recorder, names, pages, sys};
+
+/// In place of a slot, while the thread does the library's own work.
+const UNRECORDED: usize = 1;
+
+static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
+
+unsafe extern "C" {
+    safe fn pthread_self() -> usize;
+    safe fn pthread_key_create(key: &AtomicU32, destructor: extern "C" fn(usize)) -> c_int;
+    safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
+}
+
+/// A thread's state. Slots are never unmapped.
+#[repr(C)]
+pub struct Slot {
+    process: &'static Process,
+    /// The number that the process had. In a forked child it no longer matches.
+    number: u64,
+    is_busy: AtomicBool,
+    local: UnsafeCell<<Active as Recorder>::Thread>,
+    /// For a signal handler that interrupts this slot's work.
+    nested: Cell<Option<&'static Slot>>,
+    next: Option<&'static Slot>,
+    /// The owner's `pthread_t`; 0 once it begins to exit.
+    owner: AtomicUsize,
+    /// The owner's thread id once it begins to exit; else 0.
+    exiting: AtomicUsize,
+    record: Cell<Option<&'static Entry<layout::Thread>>>,
+    thread: UnsafeCell<Thread>,
+}
+
+impl Slot {
+    /// The recorder's own state for this thread.
+    #[inline(always)]
+    pub fn local(&'static self) -> &'static <Active as Recorder>::Thread {
+        // SAFETY: it is written only when the slot changes hands.
+        unsafe { &*self.local.get() }
+    }
+
+    /// The recorder's own state for this process.
+    #[inline(always)]
+    pub fn process(&self) -> &'static <Active as Recorder>::Process {
+        &self.process.recorder
+    }
+
+    /// The thread's entry in the shared memory, unless there was no room for it.
+    pub fn record(&self) -> Option<&'static Entry<layout::Thread>> {
+        self.record.get()
+    }
+
+    /// Lends the thread's tables to `work`. It may be called from a signal handler.
+    #[inline(always)]
+    pub fn enter<R>(&'static self, work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
+        let slot = if self.is_busy.load(Relaxed) { self.idle_nested()? } else { self };
+        slot.is_busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        // SAFETY: the slot is this thread's, and the flag keeps its signal handlers out.
+        let result = work(unsafe { &mut *slot.thread.get() });
+        compiler_fence(SeqCst);
+        slot.is_busy.store(false, Relaxed);
+        result
+    }
+
+    #[cold]
+    fn idle_nested(&'static self) -> Option<&'static Self> {
+        let mut slot = self;
+        while slot.is_busy.load(Relaxed) {
+            if slot.nested.get().is_none() {
+                slot.nested.set(Some(Self::new(self.process)?));
+            }
+            slot = slot.nested.get()?;
+        }
+        if slot.record().map(Entry::id) != self.record().map(Entry::id) {
+            slot.enter(|thread| Some(thread.begin(self.record())));
+            slot.record.set(self.record());
+        }
+        Some(slot)
+    }
+
+    fn new(process: &'static Process) -> Option<&'static mut Self> {
+        let slot = pages::map::<Self>(1)?.as_ptr();
+        // SAFETY: zeros are a value of every other field.
+        unsafe {
+            (&raw mut (*slot).process).write(process);
+            (*slot).number = process.number.load(Relaxed);
+            Some(&mut *slot)
+        }
+    }
+
+    /// Takes a slot whose thread is gone. Until then it may still be running destructors.
+    fn reclaim(process: &Process) -> Option<&'static Self> {
+        const ESRCH: i32 = 3;
+        let pid = process.pid.load(Relaxed);
+        all(process).find(|slot| {
+            let tid = slot.exiting.load(Relaxed);
+            // SAFETY: signal 0 is not delivered.
+            let is_gone = || unsafe { sys::call(sys::TGKILL, [pid, tid, 0]) } == Err(ESRCH);
+            tid != 0 && is_gone() && slot.exiting.compare_exchange(tid, 0, Acquire, Relaxed).is_ok()
+        })
+    }
+
+    fn add(process: &'static Process) -> Option<&'static Self> {
+        let slot = Self::new(process)?;
+        process.slots.update(Release, Acquire, |first| {
+            // SAFETY: the list holds only slots.
+            slot.next = unsafe { first.as_ref() };
+            &raw mut *slot
+        });
+        Some(slot)
+    }
+}
+
+/// The calling thread's slot, if this process is recorded.
+#[inline(always)]
+pub fn current() -> Option<&'static Slot> {
+    existing().or_else(acquire)
+}
+
+/// The calling thread's slot, if it has one already.
+#[inline(always)]
+pub fn existing() -> Option<&'static Slot> {
+    let address = word().get();
+    // SAFETY: any other value is a slot.
+    let slot = (address > UNRECORDED).then(|| unsafe { &*(address as *const Slot) })?;
+    (slot.number == slot.process.number.load(Relaxed)).then_some(slot)
+}
+
+/// Does the library's own `work`, whose calls of the wrappers are not the program's.
+pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
+    let before = word().replace(UNRECORDED);
+    compiler_fence(SeqCst);
+    let result = work();
+    compiler_fence(SeqCst);
+    word().set(before);
+    result
+}
+
+pub fn is_unrecorded() -> bool {
+    word().get() == UNRECORDED
+}
+
+/// The slot of a running thread of this process.
+pub fn of(thread: usize) -> Option<&'static Slot> {
+    all(session::process()?).find(|slot| slot.owner.load(Acquire) == thread)
+}
+
+pub fn prepare() -> Option<()> {
+    (pthread_key_create(&EXIT_KEY, exit) == 0).then_some(())
+}
+
+fn all(process: &Process) -> impl Iterator<Item = &'static Slot> {
+    // SAFETY: the list holds only slots.
+    iter::successors(unsafe { process.slots.load(Acquire).as_ref() }, |slot| slot.next)
+}
+
+#[cold]
+fn acquire() -> Option<&'static Slot> {
+    if is_unrecorded() {
+        return None;
+    }
+    let (process, is_new) = session::number_process()?;
+    let slot = Slot::reclaim(process).or_else(|| Slot::add(process))?;
+    // SAFETY: no other thread uses the slot, no signal handler can find it yet, and `Recorder`
+    // allows zeros.
+    let thread = unsafe {
+        slot.local.get().write_bytes(0, 1);
+        &mut *slot.thread.get()
+    };
+    if is_new {
+        thread.describe_process();
+    }
+    let (tid, name) = (sys::tid() as u64, names::current());
+    slot.record.set(thread.append(layout::Thread { tid, name, has_ended: 0.into() }, &[]));
+    thread.begin(slot.record());
+    slot.is_busy.store(false, Relaxed);
+    slot.owner.store(pthread_self(), Release);
+    word().set((&raw const *slot).addr());
+    unrecorded(|| pthread_setspecific(EXIT_KEY.load(Relaxed), 1));
+    Some(slot)
+}
+
+extern "C" fn exit(_: usize) {
+    let Some(slot) = existing() else { return };
+    Active::thread_ends();
+    if let Some(record) = slot.record() {
+        record.name.set(names::current().get());
+        record.has_ended.store(1, Relaxed);
+    }
+    slot.owner.store(0, Relaxed);
+    slot.exiting.store(sys::tid(), Release);
+}
+
+// `#[thread_local]` is unstable, and other models than initial-exec can allocate.
+global_asm!(
+    ".pushsection .tbss, \"awT\", %nobits",
+    ".p2align 3",
+    ".globl proftally_slot",
+    ".hidden proftally_slot",
+    "proftally_slot: .zero 8",
+    ".popsection",
+);
+
+#[inline(always)]
+fn word() -> &'static Cell<usize> {
+    let address: *const Cell<usize>;
+    // SAFETY: this is the ABI's sequence for the address of that word. A `Cell` cannot be sent to
+    // another thread.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "mov {0}, qword ptr fs:[0]", "add {0}, qword ptr [rip + proftally_slot@GOTTPOFF]",
+            out(reg) address, options(pure, nomem, nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "adrp {0}, :gottprel:proftally_slot", "ldr {0}, [{0}, :gottprel_lo12:proftally_slot]",
+            "mrs {1}, tpidr_el0", "add {0}, {0}, {1}",
+            out(reg) address, out(reg) _, options(pure, nomem, nostack),
+        );
+        &*address
+    }
+}

@@ -1,0 +1,75 @@
+//! Reads the shared memory. A faulty program can write anything there, so nothing is trusted.
+
+use core::iter;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Acquire;
+
+use super::{Block, Entry, GRAIN, Id, Record};
+
+/// The offset at which the shared memory stops making sense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Damaged(pub u64);
+
+/// A view of the shared memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Log<'a>(pub &'a [AtomicU64]);
+
+impl<'a> Log<'a> {
+    /// The blocks with their offsets, from the one at `newest` back to the first.
+    pub fn blocks(self, newest: u64) -> impl Iterator<Item = Result<(u64, &'a Block), Damaged>> {
+        let mut offset = newest;
+        let mut room = size_of_val(self.0) as u64 / GRAIN;
+        iter::from_fn(move || {
+            let at = core::mem::take(&mut offset);
+            if at == 0 {
+                return None;
+            }
+            // SAFETY: a block's start is nothing but numbers.
+            let block = unsafe { self.at::<Block>(at) }.filter(|_| room > 0);
+            room = room.saturating_sub(1);
+            offset = block.map_or(0, |block| block.previous.load(Acquire));
+            Some(block.map(|block| (at, block)).ok_or(Damaged(at)))
+        })
+    }
+
+    /// The entries of the block at `offset`.
+    pub fn entries(self, offset: u64, block: &Block) -> impl Iterator<Item = Result<Id, Damaged>> {
+        let end = offset.saturating_add(block.used.load(Acquire));
+        let mut next = offset + size_of::<Block>() as u64;
+        iter::from_fn(move || {
+            let at = next;
+            (at < end).then(|| {
+                let entry = self.head(Id(at));
+                next = entry.map_or(end, |entry| at + u64::from(entry.length));
+                entry.map(Entry::id).ok_or(Damaged(at))
+            })
+        })
+    }
+
+    /// The entry with this id, if it holds a `T`.
+    pub fn get<T: Record>(self, id: Id) -> Option<&'a Entry<T>> {
+        let head = self.head(id)?;
+        if head.tag != T::TAG || (head.length as usize) < size_of::<Entry<T>>() {
+            return None;
+        }
+        // SAFETY: `Record` promises that any bytes are a `T`.
+        unsafe { self.at(id.0) }
+    }
+
+    fn head(self, id: Id) -> Option<&'a Entry<()>> {
+        // SAFETY: an entry's start is nothing but numbers.
+        let head = unsafe { self.at::<Entry<()>>(id.0) }?;
+        let room = size_of_val(self.0) as u64 - id.0;
+        let lengths = size_of::<Entry<()>>() as u64..=room;
+        (head.id == id && lengths.contains(&head.length.into())).then_some(head)
+    }
+
+    /// # Safety
+    /// Any bytes must be a `T`, aligned to at most 8.
+    unsafe fn at<T>(self, offset: u64) -> Option<&'a T> {
+        let rest = self.0.get(usize::try_from(offset / 8).ok()?..)?;
+        let fits = offset.is_multiple_of(8) && size_of_val(rest) >= size_of::<T>();
+        // SAFETY: it lies within the view, and the caller answers for the type.
+        fits.then(|| unsafe { &*rest.as_ptr().cast() })
+    }
+}

@@ -1,0 +1,143 @@
+//! The records that describe the program, whatever is being counted.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Record;
+
+/// A process from a fork or an exec until the next exec. Its part is the executable's path.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Process {
+    /// The process id.
+    pub pid: u64,
+    /// Not 0 if it began with an exec.
+    pub is_new_program: u64,
+    /// Its name at the start. If its first thread has a record, that has the last name.
+    pub name: Name,
+}
+
+/// A thread of the block's process.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Thread {
+    /// The thread id.
+    pub tid: u64,
+    /// Its latest name.
+    pub name: Name,
+    /// Not 0 once it has begun to exit.
+    pub has_ended: AtomicU64,
+}
+
+/// A thread's name, padded with zeros.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Name([AtomicU64; 2]);
+
+impl Name {
+    /// The name.
+    pub fn get(&self) -> [u8; 16] {
+        let [low, high] = self.0.each_ref().map(|half| u128::from(half.load(Relaxed)));
+        (high << 64 | low).to_le_bytes()
+    }
+
+    /// Replaces the name.
+    pub fn set(&self, name: [u8; 16]) {
+        let name = u128::from_le_bytes(name);
+        self.0[0].store(name as u64, Relaxed);
+        self.0[1].store((name >> 64) as u64, Relaxed);
+    }
+}
+
+/// An ELF file at one load address.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Module {
+    /// What is added to the file's addresses.
+    pub bias: u64,
+}
+
+impl Module {
+    /// The part with the name that the dynamic linker knows it by.
+    pub const NAME: usize = 0;
+    /// The part with the build id.
+    pub const BUILD_ID: usize = 1;
+    /// The part with the path that the kernel knows it by; empty if unknown.
+    pub const PATH: usize = 2;
+    /// The part with the program headers, for [`Segment::all`].
+    pub const SEGMENTS: usize = 3;
+}
+
+/// An ELF program header.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+#[allow(missing_docs, reason = "the names are those of elf(5)")]
+pub struct Segment {
+    pub p_type: u32,
+    pub p_flags: u32,
+    pub p_offset: u64,
+    pub p_vaddr: u64,
+    pub p_paddr: u64,
+    pub p_filesz: u64,
+    pub p_memsz: u64,
+    pub p_align: u64,
+}
+
+impl Segment {
+    /// The headers in a table of them.
+    pub fn all(table: &[u8]) -> &[Self] {
+        // SAFETY: a header is nothing but numbers.
+        unsafe { table.align_to().1 }
+    }
+
+    /// Whether it is mapped into memory.
+    pub fn is_loaded(&self) -> bool {
+        self.p_type == 1
+    }
+
+    /// Its run-time addresses in a module with this bias.
+    pub fn range(&self, bias: u64) -> core::ops::Range<u64> {
+        let start = bias.wrapping_add(self.p_vaddr);
+        start..start.saturating_add(self.p_memsz)
+    }
+}
+
+/// A call stack.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Stack {
+    /// Not 0 if it ends before the outermost frame.
+    pub is_cut: u64,
+    /// The writer's note of when the addresses last belonged to these modules.
+    pub checked: AtomicU64,
+}
+
+impl Stack {
+    /// The part with the addresses, innermost first.
+    pub const FRAMES: usize = 0;
+    /// The part with the ids of the [`Module`]s that hold them.
+    pub const MODULES: usize = 1;
+}
+
+/// An attempt to run another program. Its part is the path or name as it was given.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Launch {
+    /// The process that is to run it; 0 if the attempt failed.
+    pub pid: AtomicU64,
+    /// The last process number at the time. If the program is recorded, it gets a higher one.
+    pub after_process: u64,
+    /// Not 0 if its environment leads it to the recorder.
+    pub keeps_environment: u64,
+}
+
+macro_rules! records {
+    ($($name:ident = $tag:literal),*) => {$(
+        // SAFETY: it is `repr(C)` and holds only numbers, the changing ones atomic.
+        unsafe impl Record for $name {
+            const TAG: u32 = $tag;
+        }
+    )*};
+}
+
+records!(Process = 1, Thread = 2, Module = 3, Stack = 4, Launch = 5);

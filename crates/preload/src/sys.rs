@@ -1,0 +1,71 @@
+//! System calls that bypass libc, so that they leave `errno` alone, are no cancellation points
+//! and reach nobody's wrapper.
+
+use core::arch::asm;
+
+macro_rules! numbers {
+    ($($name:ident = $x86_64:literal, $aarch64:literal;)*) => {$(
+        #[allow(dead_code, reason = "the walker and each recorder need only some")]
+        pub(crate) const $name: usize =
+            if cfg!(target_arch = "x86_64") { $x86_64 } else { $aarch64 };
+    )*};
+}
+
+numbers! {
+    CLOSE = 3, 57;
+    FUTEX = 202, 98;
+    GETPID = 39, 172;
+    GETPPID = 110, 173;
+    GETTID = 186, 178;
+    MADVISE = 28, 233;
+    MMAP = 9, 222;
+    MPROTECT = 10, 226;
+    MREMAP = 25, 216;
+    MUNMAP = 11, 215;
+    OPENAT = 257, 56;
+    PRCTL = 157, 167;
+    READLINKAT = 267, 78;
+    RT_SIGPROCMASK = 14, 135;
+    TGKILL = 234, 131;
+}
+
+/// Makes a system call. The error is the number that `errno` would get.
+///
+/// # Safety
+/// The arguments must be what that call requires.
+#[inline]
+pub(crate) unsafe fn call<const N: usize>(
+    number: usize,
+    arguments: [usize; N],
+) -> Result<usize, i32> {
+    let mut all = [0; 6];
+    all[..N].copy_from_slice(&arguments);
+    let result: isize;
+    // SAFETY: this is the kernel's calling convention; the caller answers for the effects.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "syscall", inlateout("rax") number => result,
+            in("rdi") all[0], in("rsi") all[1], in("rdx") all[2],
+            in("r10") all[3], in("r8") all[4], in("r9") all[5],
+            lateout("rcx") _, lateout("r11") _, options(nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "svc 0", in("x8") number, inlateout("x0") all[0] => result,
+            in("x1") all[1], in("x2") all[2], in("x3") all[3], in("x4") all[4], in("x5") all[5],
+            options(nostack),
+        );
+    }
+    if (-4095..0).contains(&result) { Err(-result as i32) } else { Ok(result as usize) }
+}
+
+pub(crate) fn pid() -> usize {
+    // SAFETY: it has no arguments and no effects.
+    unsafe { call(GETPID, []) }.unwrap_or(0)
+}
+
+pub(crate) fn tid() -> usize {
+    // SAFETY: it has no arguments and no effects.
+    unsafe { call(GETTID, []) }.unwrap_or(0)
+}

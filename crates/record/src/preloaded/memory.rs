@@ -1,0 +1,87 @@
+//! The memory that is shared with the recorded processes. It has no name in any file system, so
+//! nothing is left behind however the run ends.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{process, slice};
+
+use memmap2::{MmapOptions, MmapRaw};
+use proftally_preload::layout::{GRAIN, Header, Log, MAGIC};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::process::{Resource, getrlimit};
+
+use crate::Error;
+use crate::target::now;
+
+/// The file is sparse: only what is written takes memory.
+const CAPACITY: u64 = 1 << 44;
+
+pub(super) struct Memory {
+    file: File,
+    name: String,
+    header: MmapRaw,
+}
+
+impl Memory {
+    pub(super) fn new(settings: Header) -> Result<Self, Error> {
+        let capacity = getrlimit(Resource::Fsize).current.unwrap_or(CAPACITY).min(CAPACITY);
+        if capacity < GRAIN {
+            return Err(Error::Unavailable(format!("cannot record: {}", super::NO_ROOM)));
+        }
+        let name = format!("proftally-{:016x}", now());
+        let create = || -> std::io::Result<_> {
+            let file =
+                File::from(memfd_create(&name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+            file.set_len(capacity)?;
+            fcntl_add_seals(&file, SealFlags::SHRINK)?;
+            let header = MmapOptions::new().len(size_of::<Header>()).map_raw(&file)?;
+            Ok((file, header))
+        };
+        let (file, header) = create().map_err(Error::during("create the shared memory"))?;
+        // SAFETY: the mapping is large enough and aligned, and nobody else knows it yet.
+        unsafe {
+            header.as_mut_ptr().cast::<Header>().write(Header {
+                magic: MAGIC,
+                capacity,
+                ..settings
+            })
+        };
+        Ok(Self { file, name, header })
+    }
+
+    /// What the library needs to open it.
+    pub(super) fn address(&self) -> String {
+        format!("{}:/proc/{}/fd/{}", self.name, process::id(), self.file.as_raw_fd())
+    }
+
+    pub(super) fn header(&self) -> &Header {
+        // SAFETY: `new` wrote it, and the library changes only its atomic fields.
+        unsafe { &*self.header.as_ptr().cast() }
+    }
+
+    /// Maps the blocks that have been handed out.
+    pub(super) fn view(&self) -> Result<View, Error> {
+        let map = || {
+            let end = self.header().taken.load(Relaxed).saturating_add(GRAIN);
+            let length = end.min(self.file.metadata()?.len());
+            MmapOptions::new().len(length as usize).map_raw(&self.file)
+        };
+        map().map(View).map_err(Error::during("map the shared memory"))
+    }
+}
+
+pub(super) struct View(MmapRaw);
+
+impl View {
+    pub(super) fn log(&self) -> Log<'_> {
+        // SAFETY: the mapping is aligned, and its file is sealed against shrinking.
+        Log(unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) })
+    }
+}
+
+/// Maps a program, to look at it.
+pub(super) fn map_program(file: &File) -> std::io::Result<memmap2::Mmap> {
+    // SAFETY: programs are replaced rather than rewritten, and the mapping lives for a moment.
+    unsafe { memmap2::Mmap::map(file) }
+}

@@ -1,0 +1,168 @@
+//! Says why a program cannot be seen from inside.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::{env, fs};
+
+use foldhash::HashMap;
+use memchr::memmem;
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{NativeEndian, Object, ObjectSection, ObjectSymbol, elf};
+use proftally_preload::layout::Launch;
+use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
+use rustix::process::{getgid, getuid};
+
+use super::memory::map_program;
+use super::replay::Image;
+
+pub(super) const NOT_LOADED: &str = "it ended before the recorder was loaded, or could not load it \
+     or reach this process through /proc, as after a change of user or namespace";
+
+/// The kernel follows no more interpreters than this either.
+const MAX_SCRIPTS: usize = 5;
+
+type Elf<'a> = ElfFile64<'a, NativeEndian>;
+
+/// A line for each program that ran and is missing from the recording, wholly or in part.
+pub(super) fn survey(images: &[Image<'_>], needs_malloc: bool) -> Vec<String> {
+    let last_number: HashMap<_, _> = (images.iter())
+        .filter(|image| image.record.is_new_program != 0)
+        .map(|image| (image.record.pid, image.number))
+        .collect();
+    let mut silent = BTreeMap::<_, u64>::new();
+    for launch in images.iter().flat_map(Image::entries::<Launch>) {
+        let pid = launch.pid.load(Relaxed);
+        if pid != 0 && last_number.get(&pid).is_none_or(|&last| last <= launch.after_process) {
+            let program = OsStr::from_bytes(launch.bytes(0));
+            *silent.entry((program, launch.keeps_environment != 0)).or_default() += 1;
+        }
+    }
+    let silent = silent.into_iter().map(|((program, keeps_environment), runs)| {
+        let otherwise = if keeps_environment { NOT_LOADED } else { "its environment was cleared" };
+        let cause = obstacle(program, false).unwrap_or(otherwise.into());
+        let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
+        format!("{} was not recorded{runs}: {cause}", program.display())
+    });
+    let mut programs: Vec<_> = images.iter().map(|image| image.record.bytes(0)).collect();
+    programs.sort();
+    programs.dedup();
+    let partial = programs.into_iter().filter_map(|program| {
+        let program = Path::new(OsStr::from_bytes(program));
+        let bytes = map_program(&File::open(program).ok()?).ok()?;
+        let cause = blind_spot(&Elf::parse(&*bytes).ok()?, needs_malloc)?;
+        Some(format!("{} was recorded only in part: {cause}", program.display()))
+    });
+    silent.chain(partial).collect()
+}
+
+/// Why nothing of `program` can be recorded, if its file tells.
+pub(super) fn obstacle(program: &OsStr, needs_malloc: bool) -> Option<String> {
+    let mut path = locate(program)?;
+    for _ in 0..MAX_SCRIPTS {
+        let bytes = File::open(&path).and_then(|file| map_program(&file)).ok();
+        let Some(script) = bytes.as_ref().and_then(|bytes| bytes.strip_prefix(b"#!")) else {
+            let in_file = || obstacle_in_file(bytes.as_ref()?, needs_malloc);
+            return privilege(&path).map(String::from).or_else(in_file);
+        };
+        let interpreter = script.trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
+        path = OsStr::from_bytes(interpreter).into();
+    }
+    None
+}
+
+fn locate(program: &OsStr) -> Option<PathBuf> {
+    let is_program = |path: &PathBuf| {
+        fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.mode() & 0o111 != 0)
+    };
+    if program.as_bytes().contains(&b'/') {
+        return Some(program.into()).filter(is_program);
+    }
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|directory| directory.join(program))
+        .find(is_program)
+}
+
+fn privilege(path: &Path) -> Option<&'static str> {
+    let facts = fs::metadata(path).ok()?;
+    if statvfs(path).ok()?.f_flag.contains(StatVfsMountFlags::NOSUID) {
+        None
+    } else if facts.mode() & libc::S_ISUID != 0 && facts.uid() != getuid().as_raw() {
+        Some("it is setuid, so the dynamic linker ignores LD_PRELOAD")
+    } else if facts.mode() & libc::S_ISGID != 0 && facts.gid() != getgid().as_raw() {
+        Some("it is setgid, so the dynamic linker ignores LD_PRELOAD")
+    } else if !getuid().is_root() && getxattr(path, "security.capability", &mut [0; 64]).is_ok() {
+        Some("it has file capabilities, so the dynamic linker ignores LD_PRELOAD")
+    } else {
+        None
+    }
+}
+
+fn obstacle_in_file(bytes: &[u8], needs_malloc: bool) -> Option<String> {
+    if let [0x7f, b'E', b'L', b'F', 1, ..] = bytes {
+        return Some("it is a 32-bit program, and the recorder is a 64-bit library".into());
+    }
+    let file = Elf::parse(bytes).ok()?;
+    let machine = if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 };
+    if file.elf_header().e_machine(NativeEndian) != machine {
+        return Some("it is built for another processor".into());
+    }
+    let mut headers = file.elf_program_headers().iter();
+    match headers.find_map(|header| header.interpreter(NativeEndian, bytes).ok()?) {
+        // The dynamic linker itself, run as a command.
+        None if defines(&file, "_rtld_global") => None,
+        None if is_go(&file) => Some(format!("it is statically linked, and {GO}")),
+        None => Some("it is statically linked, so no library can be loaded into it".into()),
+        Some(linker) if memmem::find(linker, b"musl").is_some() => {
+            Some("it uses musl, and the recorder needs glibc".into())
+        }
+        Some(_) => sanitizer(&file)
+            .or_else(|| (needs_malloc && defines(&file, "malloc")).then(|| OWN_MALLOC.into())),
+    }
+}
+
+const GO: &str = "Go allocates and locks without libc; give the tool one of Go's own profiles";
+const OWN_MALLOC: &str = "it has a built-in allocator, whose malloc comes before the recorder's";
+
+fn blind_spot(file: &Elf<'_>, needs_malloc: bool) -> Option<String> {
+    if is_go(file) {
+        return Some(GO.into());
+    }
+    if !needs_malloc {
+        return None;
+    }
+    if defines(file, "malloc") {
+        return sanitizer(file).or(Some(OWN_MALLOC.into()));
+    }
+    // Their messages give them away even in a stripped program.
+    let constants = file.section_by_name(".rodata")?.data().ok()?;
+    let marks = [("<", "jemalloc", ">: "), ("", "mimalloc", ": warning: ")];
+    let (_, name, _) = marks.into_iter().find(|&(before, name, after)| {
+        memmem::find(constants, [before, name, after].concat().as_bytes()).is_some()
+    })?;
+    Some(format!("it has a built-in allocator ({name}); only its calls of malloc itself are seen"))
+}
+
+fn sanitizer(file: &Elf<'_>) -> Option<String> {
+    let name = file.dynamic_symbols().find_map(|symbol| match symbol.name_bytes().ok()? {
+        b"__asan_init" => Some("AddressSanitizer"),
+        b"__hwasan_init" => Some("HWAddressSanitizer"),
+        b"__msan_init" => Some("MemorySanitizer"),
+        b"__tsan_init" => Some("ThreadSanitizer"),
+        b"__lsan_init" => Some("LeakSanitizer"),
+        _ => None,
+    })?;
+    Some(format!("it is built with {name}, which takes over the functions that the recorder wraps"))
+}
+
+fn is_go(file: &Elf<'_>) -> bool {
+    file.section_by_name(".go.buildinfo").is_some()
+}
+
+fn defines(file: &Elf<'_>, name: &str) -> bool {
+    file.dynamic_symbols().any(|symbol| symbol.name() == Ok(name) && !symbol.is_undefined())
+}
