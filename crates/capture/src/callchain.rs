@@ -20,6 +20,12 @@ pub(crate) struct Callchain {
     pub(crate) ends_open: bool,
 }
 
+/// The words up to and including the first address.
+pub(crate) fn up_to_first_address(words: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let mut is_before = true;
+    words.take_while(move |&word| std::mem::replace(&mut is_before, word >= CONTEXT_MAX))
+}
+
 impl Callchain {
     /// Replaces the content. Addresses before any marker are the user's.
     #[inline]

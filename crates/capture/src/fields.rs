@@ -52,6 +52,10 @@ impl<'a> Fields<'a> {
         Self { rest: self.rest.get(offset..).unwrap_or_default(), ..self }
     }
 
+    pub(crate) fn endian(self) -> Endian {
+        self.endian
+    }
+
     #[inline]
     pub(crate) fn rest(self) -> &'a [u8] {
         self.rest

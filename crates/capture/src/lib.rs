@@ -12,6 +12,7 @@ mod ledger;
 mod outcome;
 mod perf;
 mod portable;
+mod stack_ids;
 mod syscap;
 mod time_order;
 mod waits;

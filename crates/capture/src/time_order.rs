@@ -81,6 +81,17 @@ impl<'m> Queue<'m> {
         self.open = Some((Run { time, sequence: self.runs_opened, place, start, end }, time));
     }
 
+    /// Lets a record that needs no turn ride along, so that it does not end the run before it.
+    /// Its time must read as 0.
+    #[inline]
+    pub(crate) fn pass_over(&mut self, place: Place, start: usize, end: usize) {
+        if let Some((run, _)) = &mut self.open
+            && (run.place, run.end) == (place, start)
+        {
+            run.end = end;
+        }
+    }
+
     /// Queues a copy of `record`.
     #[inline]
     pub(crate) fn push_copy(&mut self, record: &[u8], time: u64) {

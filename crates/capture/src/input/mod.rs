@@ -111,13 +111,6 @@ impl<'a> Input<'a> {
         Ok((length > 0).then(|| &self.buffer[self.start - length..self.start]))
     }
 
-    /// Lends as many whole lines as are at hand, or the last line that lacks its `\n`, or nothing.
-    pub(crate) fn peek_lines(&mut self) -> Result<&[u8], Error> {
-        self.line_length()?;
-        let window = &self.buffer[self.start..self.end];
-        Ok(memchr::memrchr(b'\n', window).map_or(window, |last| &window[..=last]))
-    }
-
     /// Lends the whole content for reading in any order. The cursor must not have moved, and
     /// is of no use afterwards.
     ///

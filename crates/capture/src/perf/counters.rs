@@ -50,10 +50,10 @@ impl Counters {
         Some((own.unwrap_or(0), task, readings))
     }
 
+    /// Its readings cover the thread's whole life, so they have no time.
     pub(super) fn read_record(
         &mut self,
         record: &Record<'_>,
-        time: Option<u64>,
         events: &Events,
         sink: &mut dyn Sink,
     ) -> Option<()> {
@@ -67,7 +67,7 @@ impl Counters {
             // When a thread ends, each member of a group reports the whole group again.
             let is_repeated = |&index: &usize| is_inherited && readings.is_group() && index != own;
             if let Some(index) = index.filter(|index| !is_repeated(index)) {
-                self.take(&events.all[index], task, time, reading, sink);
+                self.take(&events.all[index], task, None, reading, sink);
             }
         }
         Some(())

@@ -6,10 +6,9 @@ use super::attr::{Flag, TYPE_TRACEPOINT, field};
 use super::events::Event;
 use super::tracing::{Field, Tracepoint};
 use crate::fields::Fields;
+use crate::stack_ids::StackIds;
 use crate::waits::{self, Pairing, Wait};
-use crate::{
-    Chain, Frames, Label, LabelsId, LockKind, Owner, Series, SeriesId, Sink, StackId, Task, TaskId,
-};
+use crate::{Chain, Label, LabelsId, LockKind, Owner, Series, SeriesId, Sink, Task, TaskId};
 
 /// `FUTEX_WAIT`, `LOCK_PI`, `WAIT_BITSET`, `WAIT_REQUEUE_PI` and `LOCK_PI2`.
 const WAITING_COMMANDS: [u64; 5] = [0, 6, 9, 11, 13];
@@ -123,16 +122,10 @@ pub(super) struct Futexes {
     /// When a signal interrupted a thread's wait. If the thread ends next, the signal killed it,
     /// and the wait was still open.
     interrupted: HashMap<i32, u64>,
-    processes: HashMap<i32, Process>,
+    /// The labels of each process's futexes, by address.
+    objects: HashMap<i32, HashMap<u64, LabelsId>>,
     labels_defined: u32,
-    stacks_defined: u32,
-}
-
-/// What has been defined in one address space.
-#[derive(Default)]
-struct Process {
-    objects: HashMap<u64, LabelsId>,
-    stacks: HashMap<Box<[u64]>, StackId>,
+    pub(super) stacks: StackIds,
 }
 
 impl Futexes {
@@ -142,9 +135,9 @@ impl Futexes {
             probes,
             pairing: Pairing::new(series),
             interrupted: HashMap::default(),
-            processes: HashMap::default(),
+            objects: HashMap::default(),
             labels_defined: 0,
-            stacks_defined: 0,
+            stacks: StackIds::default(),
         }
     }
 
@@ -188,7 +181,7 @@ impl Futexes {
                     Wait { owner: Owner::Task(task), start: time, labels: None, stack: None };
                 if WAITING_COMMANDS.contains(&command) {
                     wait.labels = Some(self.object(task.pid, address.read(raw)?, sink));
-                    wait.stack = stack().map(|chain| self.stack(task.pid, chain, sink));
+                    wait.stack = stack().map(|chain| self.stacks.define(task.pid, chain, sink));
                     self.pairing.begin(thread, wait);
                 } else {
                     // The exit from this call must not end a wait whose own exit was lost.
@@ -217,19 +210,15 @@ impl Futexes {
                 let time = self.interrupted.remove(&task.tid).unwrap_or(time);
                 self.pairing.leave_open(task.tid as u32, time, sink);
             }
-            Task::Exec(task, _) => drop(self.processes.remove(&task.pid)),
-            Task::Start { task, parent } if task.pid != parent.pid => {
-                self.processes.remove(&task.pid);
-            }
+            Task::Exec(task, _) => self.forget(task.pid),
+            Task::Start { task, parent } if task.pid != parent.pid => self.forget(task.pid),
             _ => {}
         }
     }
 
-    /// The same addresses may mean other code from now on.
-    pub(super) fn remap(&mut self, pid: i32) {
-        if let Some(process) = self.processes.get_mut(&pid) {
-            process.stacks.clear();
-        }
+    fn forget(&mut self, pid: i32) {
+        self.objects.remove(&pid);
+        self.stacks.forget(pid);
     }
 
     /// Sends the waits that are left, and returns the warning on doubled ones.
@@ -243,27 +232,12 @@ impl Futexes {
     }
 
     fn object(&mut self, pid: i32, address: u64, sink: &mut dyn Sink) -> LabelsId {
-        *self.processes.entry(pid).or_default().objects.entry(address).or_insert_with(|| {
+        *self.objects.entry(pid).or_default().entry(address).or_insert_with(|| {
             let id = LabelsId(self.labels_defined);
             self.labels_defined += 1;
             let object = Label::Object { pid, address, generation: 0, born: None };
             sink.define_labels(id, &[Label::Kind(LockKind::Futex), object]);
             id
         })
-    }
-
-    /// The kernel's frames are the tracepoint's own, the same for every wait, and are left out.
-    fn stack(&mut self, pid: i32, chain: Chain<'_>, sink: &mut dyn Sink) -> StackId {
-        let known = &mut self.processes.entry(pid).or_default().stacks;
-        if let Some(&id) = known.get(chain.user).filter(|_| chain.dump.is_none()) {
-            return id;
-        }
-        let id = StackId(self.stacks_defined);
-        self.stacks_defined += 1;
-        if chain.dump.is_none() {
-            known.insert(chain.user.into(), id);
-        }
-        sink.define_stack(id, &Frames::Chain(pid, Chain { foreign: &[], kernel: &[], ..chain }));
-        id
     }
 }

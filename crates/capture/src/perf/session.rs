@@ -16,7 +16,7 @@ use super::system::{self, NO_TASK};
 use super::tracing::Tracepoint;
 use crate::fields::Endian;
 use crate::time_order::Receiver;
-use crate::{Kind, Measure, Metric, Needs, Owner, Sink, Stack, Symbols, Task, TaskId};
+use crate::{Kind, Measure, Metric, Needs, Owner, Sink, Stack, Symbols, Task};
 
 const MALFORMED: &str = "a record does not hold what its type calls for";
 
@@ -42,7 +42,6 @@ pub(super) struct Session<'s> {
     pub(super) skipped: Skipped,
     needs_samples: bool,
     needs_waits: bool,
-    has_named_idle_task: bool,
 }
 
 /// When a record is to be received.
@@ -97,7 +96,6 @@ impl<'s> Session<'s> {
             skipped: Skipped::default(),
             needs_samples: needs.kinds.contains(&Kind::Samples),
             needs_waits: needs.kinds.contains(&Kind::Waits),
-            has_named_idle_task: false,
         }
     }
 
@@ -202,11 +200,11 @@ impl<'s> Session<'s> {
     fn dispatch_other(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
         let futexes = self.futexes.as_mut().ok().and_then(Option::as_mut);
         match record.kind {
-            record::READ => self.counters.read_record(record, time, &self.events, self.sink)?,
+            record::READ => self.counters.read_record(record, &self.events, self.sink)?,
             record::MMAP | record::MMAP2 => {
                 let map = system::map(record)?;
                 if let (Some(futexes), Some(pid)) = (futexes, map.pid) {
-                    futexes.remap(pid);
+                    futexes.stacks.forget(pid);
                 }
                 self.sink.map(&map);
             }
@@ -249,11 +247,6 @@ impl<'s> Session<'s> {
         let event = &self.events.all[index];
         let sample = Sample::parse(record.body(), &event.attr)?;
         let (mode, endian) = (record.mode(), self.endian);
-        if let Some(task @ TaskId { pid: 0, tid: 0 }) = sample.task
-            && !std::mem::replace(&mut self.has_named_idle_task, true)
-        {
-            self.sink.task(&Task::Name(task, b"swapper"));
-        }
         if self.needs_waits
             && let Ok(Some(futexes)) = &mut self.futexes
             && let (Some(probe), Some(moment)) = (futexes.probe(index), sample.task.zip(time))

@@ -112,7 +112,7 @@ impl Session<'_> {
         let warnings = [
             (self.counters.has_inherited && !self.is_ours).then_some(
                 "`perf record -s` can give one thread's counts to another or lose them, because \
-                 the kernel swaps inherited counters, and it leaves out the first thread; \
+                 the kernel swaps inherited counters; \
                  `read-values -- COMMAND` counts exactly",
             ),
             self.counters.has_family_totals.then_some(
