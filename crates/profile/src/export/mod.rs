@@ -10,16 +10,40 @@ mod legacy;
 mod paths;
 mod pprof;
 mod sample_types;
+mod svg;
 mod text;
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 pub use callgrind::callgrind;
 pub use folded::folded;
 pub use legacy::legacy;
 pub use paths::{Quantity, Root, View};
 pub use pprof::pprof;
+use proftally_capture::Kind;
+pub use svg::svg;
 pub use text::text;
+
+use crate::Profile;
+
+/// The position of the series that a viewer should show first: the busiest one.
+///
+/// The system calls that waits were derived from outnumber those, so they come last.
+pub fn main_series(profile: &Profile) -> Option<usize> {
+    let all = profile.series.iter().enumerate().filter(|(_, it)| it.kind != Kind::Counters);
+    let first = all.min_by_key(|&(index, series)| {
+        let count = profile.select(index).count();
+        (
+            count == 0,
+            series.name.starts_with("syscalls:"),
+            Reverse(count),
+            series.kind,
+            &series.name,
+        )
+    });
+    first.map(|(index, _)| index)
+}
 
 /// A name that stays on its line, does nothing to a terminal and is legal in XML.
 fn printable(name: &str) -> Cow<'_, str> {

@@ -187,8 +187,9 @@ impl Tables {
         {
             time.inspect(|time| uint64::encode(field, time, &mut self.bytes));
         }
-        let busiest = types.series.iter().rev().max_by_key(|it| profile.select(it.0).count());
-        let Some((_, schema::Description { series, types })) = busiest else { return 0 };
+        let main = super::main_series(profile);
+        let main = types.series.iter().find(|it| Some(it.0) == main);
+        let Some((_, schema::Description { series, types })) = main else { return 0 };
         let weight = types.iter().find(|it| it.0 == Role::Weight).map_or("", |it| &it.1);
         let (name, unit, period) = match series.kind {
             Kind::Allocations => ("space", Unit::Bytes, Some(1)),
