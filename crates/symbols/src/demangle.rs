@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn names_that_are_not_mangled_stay_whole() {
-        for name in ["main.cold", "JS:*run /app/@scope/x.js", "_Zoo@home"] {
+        for name in ["main.cold", "JS:*run /app/@scope/x.js", "_Zebra@home"] {
             assert_eq!(demangle(name), name);
         }
     }

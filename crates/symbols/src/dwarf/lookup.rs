@@ -10,7 +10,7 @@ use typed_arena::Arena;
 
 use super::Source;
 use super::files::{self, Reader, Sections};
-use super::scopes::Scopes;
+use super::scopes::{Scopes, rust_module};
 use crate::elf::Binary;
 use crate::search::{Finder, path_of};
 use crate::{SourceFrame, demangle};
@@ -27,6 +27,8 @@ pub(super) struct Inputs<'a> {
 pub(super) struct Answers {
     pub(super) sources: Vec<Source>,
     pub(super) missing_files: Vec<PathBuf>,
+    /// The first fault, which cost some addresses their lines.
+    pub(super) damage: Option<gimli::Error>,
 }
 
 pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::Result<Answers> {
@@ -37,7 +39,8 @@ pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::
     }
     // After dwz, or from one compiler run, thousands of units may share their abbreviations.
     dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-    let context = Context::from_dwarf(dwarf)?;
+    let dwarf = Arc::new(dwarf);
+    let context = Context::from_arc_dwarf(dwarf.clone())?;
     let mut lookup = Lookup {
         context: &context,
         split: SplitUnits {
@@ -51,9 +54,24 @@ pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::
         functions: HashMap::default(),
         paths: HashSet::default(),
     };
-    let sources =
-        addresses.iter().map(|at| at.map_or(Ok(Source::default()), |at| lookup.source(at)));
-    Ok(Answers { sources: sources.collect::<Result<_, _>>()?, missing_files: lookup.split.missing })
+    let mut damage = None;
+    let mut source =
+        |address| lookup.source(address).map_err(|error| damage = damage.or(Some(error))).ok();
+    let sources: Vec<_> =
+        addresses.iter().map(|at| at.and_then(&mut source).unwrap_or_default()).collect();
+    if damage.is_none() && sources.iter().any(|source| source.file.is_none()) {
+        damage = check_units(&dwarf).err();
+    }
+    Ok(Answers { sources, missing_files: lookup.split.missing, damage })
+}
+
+/// addr2line passes in silence over a unit that it cannot read.
+fn check_units(dwarf: &Dwarf<Reader<'_>>) -> gimli::Result<()> {
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next()? {
+        dwarf.unit(header)?;
+    }
+    Ok(())
 }
 
 struct Lookup<'context, 'data> {
@@ -103,6 +121,12 @@ impl<'data> Lookup<'_, 'data> {
             let entry = unit.zip(frame.dw_die_offset);
             if let Some(path) = entry.and_then(|(unit, entry)| self.scopes.qualified(unit, entry)) {
                 name = path.into();
+            }
+            let file = frame.location.as_ref().and_then(|location| location.file);
+            if name == function.name.to_string_lossy()
+                && let Some(module) = file.and_then(rust_module)
+            {
+                name = format!("{module}::{name}").into();
             }
         }
         if let Some(known) = self.functions.get(&*name) {

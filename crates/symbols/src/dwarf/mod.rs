@@ -4,6 +4,8 @@ mod files;
 mod lookup;
 mod scopes;
 
+use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -50,13 +52,8 @@ pub(crate) fn read(finder: &Finder, binary: &Binary, addresses: &[Option<u64>]) 
     let Some(file) = binary.files().find(|file| file.parse().is_some_and(|f| has_dwarf(&f))) else {
         return Lines::default();
     };
-    read_file(finder, binary, file, addresses).unwrap_or_else(|cause| Lines {
-        sources: Vec::new(),
-        warnings: vec![format!(
-            "{}: its debug information is damaged and gives no source lines: {cause}",
-            file.path.display()
-        )],
-    })
+    read_file(finder, binary, file, addresses)
+        .unwrap_or_else(|cause| Lines { sources: Vec::new(), warnings: vec![damaged(file, cause)] })
 }
 
 fn read_file(
@@ -78,28 +75,30 @@ fn read_file(
     let threads = rayon::current_num_threads().min(MAX_THREADS);
     let share = addresses.len().div_ceil(threads).max(MIN_ADDRESSES_PER_THREAD);
     let parts: Vec<_> = addresses.par_chunks(share).map(|part| look_up(&inputs, part)).collect();
-    let mut lines = Lines::default();
+    let mut sources = Vec::new();
+    let mut damage = None;
     for part in parts {
-        match part {
-            Ok(part) => {
-                lines.sources.extend(part.sources);
-                missing.extend(part.missing_files);
-            }
-            // Without its supplement, sound DWARF cannot be read either.
-            Err(_) if supplement.is_none() && !missing.is_empty() => {
-                lines.sources.clear();
-                break;
-            }
-            Err(error) => return Err(error.to_string()),
-        }
+        let part = part.map_err(|error| error.to_string())?;
+        sources.extend(part.sources);
+        missing.extend(part.missing_files);
+        damage = damage.or(part.damage);
     }
-    lines.warnings.extend(missing.first().map(|path| {
-        format!(
-            "{}: a part of its debug information, {}, is missing or from another build, so lines \
-             or inlined functions are lacking; pass --debug-dir with that file in it",
-            binary.recorded_path.display(),
-            path.display()
-        )
-    }));
-    Ok(lines)
+    // Sound DWARF looks damaged without its other parts.
+    let warning = missing.first().map(|part| incomplete(binary, part));
+    let warning = warning.or_else(|| Some(damaged(file, damage?)));
+    Ok(Lines { sources, warnings: warning.into_iter().collect() })
+}
+
+fn damaged(file: &ElfFile, cause: impl Display) -> String {
+    let path = file.path.display();
+    format!("{path}: its debug information is damaged, so source lines are lacking: {cause}")
+}
+
+fn incomplete(binary: &Binary, part: &Path) -> String {
+    format!(
+        "{}: a part of its debug information, {}, is missing or from another build, so lines or \
+         inlined functions are lacking; pass --debug-dir with that file in it",
+        binary.recorded_path.display(),
+        part.display()
+    )
 }

@@ -99,6 +99,17 @@ impl ScopedUnit<'_> {
     }
 }
 
+/// With line tables only, rustc writes no scopes, and a function's file has to tell its module:
+/// `hashbrown::raw` for `/deps/hashbrown-0.15.2/src/raw/mod.rs`.
+pub(super) fn rust_module(file: &str) -> Option<String> {
+    let (package, path) = file.strip_suffix(".rs")?.rsplit_once("/src/")?;
+    let words = package.rsplit('/').next()?.split('-');
+    let name: Vec<_> = words.take_while(|word| !word.contains('.')).collect();
+    let name = Some(name.join("_")).filter(|name| !name.is_empty())?;
+    let modules = path.split('/').filter(|part| !["mod", "lib", "main"].contains(part));
+    Some(modules.fold(name, |outer, module| outer + "::" + module))
+}
+
 fn parents(unit: &Unit<Reader<'_>>) -> gimli::Result<Vec<(UnitOffset, UnitOffset)>> {
     let mut parents = Vec::new();
     let mut open: Vec<(isize, UnitOffset)> = Vec::new();

@@ -54,7 +54,8 @@ impl Kallsyms {
                 .to_owned());
         }
         let has = |name| table.address_of(name).is_some();
-        if !text.ends_with('\n') && has("_stext") && !has("_etext") {
+        if has("_stext") && !has("_etext") {
+            table.complaint.get_or_insert("it ends before the kernel's code does".to_owned());
             table.distrust_last();
         }
         table.symbols.retain(|symbol| symbol.address != 0);

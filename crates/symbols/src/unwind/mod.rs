@@ -8,6 +8,8 @@ mod rule;
 mod rules;
 mod tables;
 
+use std::sync::LazyLock;
+
 use foldhash::HashMap;
 
 pub use self::registers::Arch;
@@ -61,81 +63,41 @@ impl Walk<'_> {
         out: &mut Vec<CodeAddress>,
     ) -> StackEnd {
         let arch = self.arch;
-        let Some(ip) = registers.get(arch.instruction_pointer()) else {
-            return StackEnd::NoUnwindInfo;
-        };
-        let mut address = CodeAddress::Instruction(ip);
-        out.push(address);
-        let Some(start) = registers.get(arch.stack_pointer()) else {
+        let ip = registers.get(arch.instruction_pointer());
+        let (Some(ip), Some(start)) = (ip, registers.get(arch.stack_pointer())) else {
+            out.extend(ip.map(CodeAddress::Instruction));
             return StackEnd::NoUnwindInfo;
         };
         let dump = Dump { start, bytes: stack };
         let layout = self.spaces.layout(self.space);
         let address_mask = self.address_mask(start);
-        let mut rule = self.rule(layout, address);
-        let mut floor = start;
+        let mut at =
+            Position { address: CodeAddress::Instruction(ip), floor: start, is_guess: false };
         for _ in 0..MAX_FRAMES {
-            let step = match self.step(rule, address, &mut registers, &dump, floor) {
-                Ok(step) => step,
+            let rule = match self.rule(layout, at.address) {
+                Some(id) => self.unwinder.rules.get(id),
+                None if at.is_guess => return StackEnd::NoUnwindInfo,
+                None if at.address == CodeAddress::Return(0) => return StackEnd::Complete,
+                None => &Rule::Missing,
+            };
+            let rule = if is_aarch64_signal_frame(arch, rule, &registers, &dump) {
+                &*AARCH64_SIGNAL
+            } else {
+                rule
+            };
+            // No call precedes a trampoline: the kernel made its first byte the return address.
+            out.push(if rule.is_signal() {
+                CodeAddress::Instruction(at.address.raw())
+            } else {
+                at.address
+            });
+            at = match at.leave(arch, rule, &mut registers, &dump, address_mask) {
+                Ok(caller) => caller,
                 Err(end) => return end,
             };
-            let caller = step.caller & address_mask;
-            if step.is_signal {
-                // No call precedes the trampoline: the kernel made its first byte the return address.
-                out.pop();
-                out.push(CodeAddress::Instruction(address.raw()));
-            }
-            address = if step.is_signal {
-                CodeAddress::Instruction(caller)
-            } else {
-                CodeAddress::Return(caller)
-            };
-            if caller == 0 {
-                return if step.is_guess { StackEnd::NoUnwindInfo } else { StackEnd::Complete };
-            }
-            rule = self.rule(layout, address);
-            if rule.is_none() && step.is_guess {
-                return StackEnd::NoUnwindInfo;
-            }
-            out.push(address);
-            registers.set(arch.instruction_pointer(), Some(caller));
-            floor = step.floor;
+            registers.set(arch.instruction_pointer(), Some(at.address.raw()));
         }
         StackEnd::DumpTooShort
-    }
-
-    /// Leaves one frame, none of which lies below `floor`.
-    fn step(
-        &self,
-        rule: Option<RuleId>,
-        address: CodeAddress,
-        registers: &mut Registers,
-        dump: &Dump<'_>,
-        floor: u64,
-    ) -> Result<Step, StackEnd> {
-        let arch = self.arch;
-        let signal;
-        let frame = match rule.map(|id| self.unwinder.rules.get(id)) {
-            Some(Rule::Outermost) => return Err(StackEnd::Complete),
-            // Where aarch64's trampoline has tables, they describe no more than a frame record.
-            Some(Rule::Frame(Frame { is_signal: true, .. }) | Rule::Missing) | None
-                if arch == Arch::Aarch64 && is_aarch64_signal_frame(registers, dump) =>
-            {
-                signal = Frame::signal(arch);
-                &signal
-            }
-            Some(Rule::Frame(frame)) if registers.get(arch.stack_pointer()).is_some() => frame,
-            _ => return follow_frame_pointer(arch, registers, dump, floor),
-        };
-        let caller = frame.leave(arch, registers, dump)?;
-        let top = registers.get(arch.stack_pointer()).unwrap_or(floor);
-        // Only a leaf can do without stack, and only a signal's handler can be on another one.
-        let is_leaf = matches!(address, CodeAddress::Instruction(_));
-        if top > floor || top == floor && is_leaf || frame.is_signal {
-            Ok(Step { caller, floor: top, is_signal: frame.is_signal, is_guess: false })
-        } else {
-            Err(StackEnd::NoUnwindInfo)
-        }
     }
 
     /// `None` where nothing is mapped.
@@ -169,42 +131,81 @@ impl Walk<'_> {
     }
 }
 
-struct Step {
-    caller: u64,
-    /// No part of the caller's frame lies below this.
+/// How far a walk has come.
+struct Position {
+    address: CodeAddress,
+    /// No part of this frame lies below here.
     floor: u64,
-    is_signal: bool,
-    /// Nothing said that the frame pointer's register held one.
+    /// It was reached by a register that need not have held a frame pointer.
     is_guess: bool,
 }
 
-/// Generated code has no tables, but its runtimes keep a chain of frame pointers.
-fn follow_frame_pointer(
-    arch: Arch,
-    registers: &mut Registers,
-    dump: &Dump<'_>,
-    floor: u64,
-) -> Result<Step, StackEnd> {
-    let is_plausible = |&at: &u64| at % 8 == 0 && at.wrapping_sub(floor) < MAX_FRAME_SIZE;
-    let record = registers.get(arch.frame_pointer()).filter(is_plausible);
-    let record = record.ok_or(StackEnd::NoUnwindInfo)?;
-    let (outer, caller) = (dump.word(record)?, dump.word(record.wrapping_add(8))?);
-    let floor = record.wrapping_add(16);
-    registers.forget_all();
-    registers.set(arch.frame_pointer(), Some(outer));
-    // On aarch64 the record may be anywhere in its frame, so only the chain leads on from here.
-    registers.set(arch.stack_pointer(), (arch == Arch::X86_64).then_some(floor));
-    Ok(Step { caller, floor, is_signal: false, is_guess: true })
+impl Position {
+    fn leave(
+        &self,
+        arch: Arch,
+        rule: &Rule,
+        registers: &mut Registers,
+        dump: &Dump<'_>,
+        address_mask: u64,
+    ) -> Result<Self, StackEnd> {
+        let frame = match rule {
+            Rule::Outermost => return Err(StackEnd::Complete),
+            Rule::Frame(frame) if registers.get(arch.stack_pointer()).is_some() => frame,
+            _ => return self.follow_frame_pointer(arch, registers, dump, address_mask),
+        };
+        let caller = frame.leave(arch, registers, dump)? & address_mask;
+        let floor = registers.get(arch.stack_pointer()).unwrap_or(self.floor);
+        // Only a leaf can do without stack, and only a signal's handler can be on another one.
+        let may_be_leaf = matches!(self.address, CodeAddress::Instruction(_));
+        let address = if frame.is_signal {
+            CodeAddress::Instruction(caller)
+        } else if floor > self.floor || floor == self.floor && may_be_leaf {
+            CodeAddress::Return(caller)
+        } else {
+            return Err(StackEnd::NoUnwindInfo);
+        };
+        Ok(Self { address, floor, is_guess: false })
+    }
+
+    /// Generated code has no tables, but its runtimes keep a chain of frame pointers.
+    fn follow_frame_pointer(
+        &self,
+        arch: Arch,
+        registers: &mut Registers,
+        dump: &Dump<'_>,
+        address_mask: u64,
+    ) -> Result<Self, StackEnd> {
+        let is_plausible = |&at: &u64| at % 8 == 0 && at.wrapping_sub(self.floor) < MAX_FRAME_SIZE;
+        let record = registers.get(arch.frame_pointer()).filter(is_plausible);
+        let record = record.ok_or(StackEnd::NoUnwindInfo)?;
+        let (outer, caller) = (dump.word(record)?, dump.word(record.wrapping_add(8))?);
+        let floor = record.wrapping_add(16);
+        registers.forget_all();
+        registers.set(arch.frame_pointer(), Some(outer));
+        // On aarch64 the record may be anywhere in its frame, so only the chain leads on from here.
+        registers.set(arch.stack_pointer(), (arch == Arch::X86_64).then_some(floor));
+        Ok(Self { address: CodeAddress::Return(caller & address_mask), floor, is_guess: true })
+    }
 }
 
-/// A signal frame starts the vector registers with a mark,
-/// and saves the frame pointer twice: with the other registers, and in a frame record.
-fn is_aarch64_signal_frame(registers: &Registers, dump: &Dump<'_>) -> bool {
+static AARCH64_SIGNAL: LazyLock<Rule> = LazyLock::new(|| Rule::Frame(Frame::signal(Arch::Aarch64)));
+
+/// aarch64's trampoline has no tables, or they describe no more than a frame record. But a signal
+/// frame starts the vector registers with a mark, and saves the frame pointer in two places.
+fn is_aarch64_signal_frame(
+    arch: Arch,
+    rule: &Rule,
+    registers: &Registers,
+    dump: &Dump<'_>,
+) -> bool {
     const MARK_OFFSET: u64 = 592;
     const FPSIMD_MAGIC_AND_SIZE: u64 = 0x210_4650_8001;
     const X29_OFFSET: u64 = 312 + 29 * 8;
     let word = |register, offset| dump.word(registers.get(register)?.wrapping_add(offset)).ok();
-    let (sp, fp) = (Arch::Aarch64.stack_pointer(), Arch::Aarch64.frame_pointer());
-    word(sp, MARK_OFFSET) == Some(FPSIMD_MAGIC_AND_SIZE)
+    let (sp, fp) = (arch.stack_pointer(), arch.frame_pointer());
+    arch == Arch::Aarch64
+        && (*rule == Rule::Missing || rule.is_signal())
+        && word(sp, MARK_OFFSET) == Some(FPSIMD_MAGIC_AND_SIZE)
         && word(fp, 0).is_none_or(|saved| Some(saved) == word(sp, X29_OFFSET))
 }

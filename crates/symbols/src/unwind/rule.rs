@@ -46,6 +46,12 @@ pub(super) struct Dump<'a> {
 /// A loop in a damaged expression must end.
 const MAX_OPERATIONS: u32 = 200;
 
+impl Rule {
+    pub(super) fn is_signal(&self) -> bool {
+        matches!(self, Self::Frame(Frame { is_signal: true, .. }))
+    }
+}
+
 impl Frame {
     /// A function that has not touched the stack yet.
     pub(super) fn at_entry(arch: Arch) -> Self {

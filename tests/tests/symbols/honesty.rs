@@ -1,0 +1,126 @@
+//! No name is better than a wrong one.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use proftally_symbols::Detail;
+use proftally_tests::{optional_fixture, scratch};
+
+use crate::probes::Probes;
+use crate::{PROCESS, UNKNOWN, function, function_at, machine, name_every_byte, why_unknown};
+
+#[test]
+fn another_build_gives_no_names_and_one_warning() {
+    let (Some(probes), Some(other)) = (Probes::of("pie"), Probes::of("no-pie")) else { return };
+    let mut machine = machine();
+    probes.map(&mut machine);
+    machine.set_build_id(probes.program.as_os_str().as_encoded_bytes(), &[0x5a; 20]);
+    assert!(why_unknown(&mut machine, PROCESS, probes.an_address()).contains("has changed"));
+    probes.map_as(&mut machine, &probes.program, &[0x5a; 20], 1);
+    assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), UNKNOWN);
+    let warnings = machine.take_warnings();
+    assert!(matches!(&warnings[..], [only] if only.contains("build id")), "{warnings:?}");
+
+    // Nor does another build's debug file lend its names to a stripped one.
+    let directory = scratch();
+    let Some(linked) = Probes::of("debuglink") else { return };
+    fs::copy(&linked.program, directory.path().join("debuglink")).unwrap();
+    fs::copy(&other.program, directory.path().join("linked.dbg")).unwrap();
+    linked.map_as(&mut machine, &directory.path().join("debuglink"), &[], 0);
+    assert!(why_unknown(&mut machine, PROCESS, linked.an_address()).contains("stripped"));
+}
+
+#[test]
+fn a_stripped_function_does_not_take_its_neighbours_name() {
+    for (library, exported) in [("library", "first"), ("sizeless", "sizeless")] {
+        let names = |suffix| {
+            let path = optional_fixture(&format!("symbols/{library}{suffix}.so"))?;
+            Some(name_every_byte(&mut machine(), &path).iter().map(function).collect::<Vec<_>>())
+        };
+        let (Some(whole), Some(stripped)) = (names(""), names("-stripped")) else { continue };
+        let hidden = whole.iter().position(|name| name == "hidden").unwrap();
+        assert_eq!(whole[..hidden].iter().rfind(|name| *name != UNKNOWN).unwrap(), exported);
+        assert!(stripped.iter().any(|name| name == exported));
+        for (whole, stripped) in whole.iter().zip(&stripped) {
+            assert!(stripped == whole || stripped == UNKNOWN, "{whole} became {stripped}");
+        }
+    }
+}
+
+#[test]
+fn merged_functions_are_one_with_aliases() {
+    let Some(path) = optional_fixture("symbols/library-merged.so") else { return };
+    let mut names = name_every_byte(&mut machine(), &path);
+    names.retain(|named| !named.frames.is_empty());
+    let mut found: Vec<_> =
+        names.iter().map(|named| (function(named), named.has_aliases)).collect();
+    found.sort();
+    found.dedup();
+    assert!(
+        matches!(&found[..], [(_, false), (_, false), (twin, true)] if twin.starts_with("twin"))
+    );
+}
+
+#[test]
+fn the_reason_names_the_remedy() {
+    let Some(probes) = Probes::of("stripped") else { return };
+    let directory = scratch();
+    fs::write(directory.path().join("script"), "#!/bin/sh\n").unwrap();
+    for (path, reason) in [
+        (&*probes.program, "stripped; install its debug package"),
+        (&directory.path().join("gone"), "gone was not found; pass --sysroot"),
+        (&directory.path().join("script"), "is not an ELF file"),
+        (directory.path(), "not a regular file"),
+        (Path::new("//anon"), "--perf-basic-prof"),
+    ] {
+        let mut machine = machine();
+        probes.map_as(&mut machine, path, &[], 0);
+        let why = why_unknown(&mut machine, PROCESS, probes.an_address());
+        assert!(why.contains(reason), "{why}");
+    }
+}
+
+#[test]
+fn a_deleted_files_successor_is_used_only_if_it_is_the_same() {
+    let Some(probes) = Probes::of("pie") else { return };
+    let deleted = probes.program.with_file_name("pie (deleted)");
+    let inode = probes.program.metadata().unwrap().ino();
+    for (build_id, inode, expected) in [
+        (probes.build_id(), inode + 1, "exported"),
+        (vec![], inode, "exported"),
+        (vec![], inode + 1, UNKNOWN),
+    ] {
+        let mut machine = machine();
+        probes.map_as(&mut machine, &deleted, &build_id, inode);
+        assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), expected);
+    }
+}
+
+#[test]
+fn a_new_inode_without_a_build_id_is_worth_a_warning() {
+    let Some(probes) = Probes::of("pie") else { return };
+    let mut machine = machine();
+    probes.map_as(&mut machine, &probes.program, &[], probes.program.metadata().unwrap().ino() + 1);
+    probes.assert_functions(&mut machine);
+    assert!(machine.take_warnings().concat().contains("replaced or copied"));
+}
+
+#[test]
+fn a_missing_part_of_the_dwarf_is_named() {
+    for (variant, part) in [("dwp", "dwp.dwo"), ("dwz", "shared.dwz")] {
+        let Some(probes) = Probes::of(variant) else { continue };
+        let directory = scratch();
+        let alone = directory.path().join(variant);
+        fs::copy(&probes.program, &alone).unwrap();
+        let mut machine = machine();
+        probes.map_as(&mut machine, &alone, &[], 0);
+        let address = proftally_symbols::CodeAddress::Return(probes.an_address());
+        assert_eq!(
+            function(&crate::name(&mut machine, PROCESS, address, Detail::Lines)),
+            "exported"
+        );
+        let said = machine.take_warnings().concat();
+        assert!(said.contains(part) && said.contains("is missing"), "{said}");
+    }
+}

@@ -1,0 +1,75 @@
+//! Names, lines and stacks, against programs that tell the truth about themselves.
+
+mod builds;
+mod damage;
+mod finding;
+mod honesty;
+mod jit;
+mod kernel;
+mod probes;
+mod spaces;
+mod stacks;
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use proftally_symbols::{CodeAddress, Detail, Machine, Named, Search, Space};
+use proptest::test_runner::{Config, RngSeed};
+
+const PID: i32 = 7;
+const PROCESS: Space = Space::Process(PID);
+const UNKNOWN: &str = "[unknown]";
+
+fn machine() -> Machine {
+    machine_with(|_| {})
+}
+
+fn machine_with(configure: impl FnOnce(&mut Search)) -> Machine {
+    let mut search = Search::default();
+    configure(&mut search);
+    Machine::new(&search).expect("a usable search")
+}
+
+fn name(machine: &mut Machine, space: Space, address: CodeAddress, detail: Detail) -> Named {
+    let place = machine.locate(space, address);
+    machine.name(&[place], detail).remove(0)
+}
+
+/// The function that holds an instruction.
+fn function_at(machine: &mut Machine, space: Space, address: u64) -> String {
+    function(&name(machine, space, CodeAddress::Instruction(address), Detail::Functions))
+}
+
+fn why_unknown(machine: &mut Machine, space: Space, address: u64) -> String {
+    assert_eq!(function_at(machine, space, address), UNKNOWN);
+    let image = machine.locate(space, CodeAddress::Instruction(address)).image();
+    machine.why_unknown(image.expect("an image"))
+}
+
+fn function(named: &Named) -> String {
+    named.frames.last().map_or(UNKNOWN, |frame| &frame.function).to_owned()
+}
+
+/// `function:line` for each frame, the innermost first.
+fn chain(named: &Named) -> String {
+    let frames = named.frames.iter().map(|f| format!("{}:{}", f.function, f.line.unwrap_or(0)));
+    frames.collect::<Vec<_>>().join(" ")
+}
+
+/// The names of every byte of a file.
+fn name_every_byte(machine: &mut Machine, path: &Path) -> Vec<Named> {
+    let offsets = 0..path.metadata().unwrap().len();
+    let place = |offset| machine.place_in(path.as_os_str().as_bytes(), &[], offset);
+    let places: Vec<_> = offsets.map(place).collect();
+    machine.name(&places, Detail::Lines)
+}
+
+fn chains_in(path: &Path) -> BTreeSet<String> {
+    let names = name_every_byte(&mut machine(), path);
+    names.iter().map(chain).filter(|chain| !chain.is_empty()).collect()
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
+}
