@@ -54,7 +54,7 @@ fn link(object: &Path, library: &Path) {
     let mut words = driver.split_whitespace();
     let mut cc = Command::new(words.next().unwrap_or("cc"));
     cc.args(words).args(["-shared", "-nostartfiles", "-Wl,--version-script=inside/versions.map"]);
-    cc.arg("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,-Bsymbolic");
+    cc.arg("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,-Bsymbolic-functions");
     cc.arg("-Wl,--gc-sections,--eh-frame-hdr,--build-id,--strip-debug,--as-needed");
     run(cc.arg(object).args(["-ldl", "-lpthread", "-o"]).arg(library));
 }
