@@ -14,6 +14,8 @@ pub struct Needs {
     pub times: bool,
     /// Peak, live and temporary allocations.
     pub frees: bool,
+    /// How often and how long locks were held.
+    pub holds: bool,
 }
 
 /// How reading or recording ended.

@@ -1,1 +1,27 @@
 //! The command line that the proftally tools share.
+//!
+//! This crate is the tools' common half rather than a library for other programs. A tool passes
+//! its arguments to [`main`], has its [`Session`] load captures or record a command through a
+//! [`Loader`], and publishes the result through a [`Reporter`].
+
+mod compare;
+mod entry;
+mod filter;
+mod load;
+mod options;
+mod output;
+#[cfg(feature = "profile")]
+pub mod profiled;
+mod progress;
+mod publish;
+mod report;
+mod session;
+
+pub use entry::{main, usage};
+pub use filter::{Filter, Task, event_matches};
+pub use load::{Loader, Runs};
+pub use options::{Format, Options, TableOptions};
+pub use output::{Draft, Output};
+pub use publish::Reporter;
+pub use report::{Report, Section, View};
+pub use session::Session;

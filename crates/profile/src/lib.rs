@@ -9,6 +9,7 @@ mod filter;
 mod group;
 mod merge;
 mod model;
+mod rename;
 mod selection;
 mod site;
 mod stacks;

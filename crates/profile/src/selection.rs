@@ -29,6 +29,11 @@ impl<'a> Selection<'a> {
         &self.profile.series[self.series]
     }
 
+    /// The position of the series in [`Profile::series`].
+    pub fn position(&self) -> usize {
+        self.series
+    }
+
     /// The entries.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
         self.rows.iter().map(|&row| self.entry(row))

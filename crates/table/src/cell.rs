@@ -91,6 +91,8 @@ impl<T: Into<Cell>> From<Option<T>> for Cell {
 pub enum Content {
     /// Text or a flag, shown as it is.
     Text,
+    /// A flag that few rows have, which text shows only where it is set.
+    Mark,
     /// A function's name, shortened to fit a terminal.
     Function,
     /// A path, of which text shows the last part.
@@ -107,6 +109,8 @@ pub enum Content {
     Percent,
     /// A ratio, with two decimals.
     Ratio,
+    /// A row's depth in a tree. Text shows it by indenting the function.
+    Depth,
 }
 
 impl Content {
@@ -121,6 +125,7 @@ impl Content {
             (_, Cell::Unknown) => "-".to_owned(),
             (Self::Path, Cell::Text(path)) => crate::printable(crate::file_name(&path)).into(),
             (_, Cell::Text(text)) => crate::printable(&text).into(),
+            (Self::Mark, Cell::Flag(false)) => String::new(),
             (_, Cell::Flag(flag)) => if flag { "yes" } else { "no" }.to_owned(),
             (Self::Count, Cell::Integer(number)) => with_separators(number),
             (Self::Bytes, Cell::Integer(number)) => {

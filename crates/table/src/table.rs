@@ -8,6 +8,7 @@ pub struct Column {
     name: String,
     content: Content,
     is_key: bool,
+    adds_up: bool,
     pub(crate) heading: Option<String>,
     pub(crate) has_bar: bool,
 }
@@ -15,13 +16,25 @@ pub struct Column {
 impl Column {
     /// A column that tells rows apart.
     pub fn key(name: &str, content: Content) -> Self {
-        Self { is_key: true, ..Self::value(name, content) }
+        Self { is_key: true, ..Self::statistic(name, content) }
     }
 
-    /// A column that says something about its row.
+    /// A value that cannot be added to another row's, such as a percentile.
+    pub fn statistic(name: &str, content: Content) -> Self {
+        Self { adds_up: false, ..Self::value(name, content) }
+    }
+
+    /// A value that adds up over rows.
     pub fn value(name: &str, content: Content) -> Self {
         let heading = Some(name.to_owned());
-        Self { name: name.to_owned(), content, is_key: false, heading, has_bar: false }
+        Self {
+            name: name.to_owned(),
+            content,
+            is_key: false,
+            adds_up: true,
+            heading,
+            has_bar: false,
+        }
     }
 
     /// Gives it another heading in text.
@@ -44,6 +57,11 @@ impl Column {
         &self.name
     }
 
+    /// Its heading in text.
+    pub fn heading(&self) -> &str {
+        self.heading.as_deref().unwrap_or(&self.name)
+    }
+
     /// What it holds.
     pub fn content(&self) -> Content {
         self.content
@@ -52,6 +70,11 @@ impl Column {
     /// Whether it tells rows apart.
     pub fn is_key(&self) -> bool {
         self.is_key
+    }
+
+    /// Whether the values of several rows can be added.
+    pub fn adds_up(&self) -> bool {
+        self.adds_up
     }
 }
 

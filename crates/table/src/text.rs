@@ -71,11 +71,17 @@ impl Table {
         let mut order: Vec<(usize, &Column)> = self.columns().iter().enumerate().collect();
         let names_code = order.iter().any(|(_, column)| column.content() == Content::Function);
         order.sort_by_key(|(_, column)| names_code && column.is_key());
+        let depth = self.columns().iter().position(|column| column.content() == Content::Depth);
+        order.retain(|&(index, _)| Some(index) != depth);
         let mut lanes = Vec::new();
         for (index, column) in order {
             let Some(heading) = &column.heading else { continue };
             let content = column.content();
-            let cells = self.rows().iter().map(|row| content.show(row[index].clone()));
+            let depth = depth.filter(|_| content == Content::Function);
+            let cells = self.rows().iter().map(|row| {
+                let depth = depth.and_then(|depth| row[depth].number()).unwrap_or(0.0);
+                "  ".repeat(depth as usize) + &content.show(row[index].clone())
+            });
             let cells = [crate::printable(heading).into()].into_iter().chain(cells).collect();
             lanes.push(Lane { content, is_bar: false, cells });
             if column.has_bar && screen.width.is_some() {

@@ -140,6 +140,13 @@ pub struct Dump<'a> {
     pub stack: &'a [u8],
 }
 
+impl<'a> Dump<'a> {
+    /// A dump with these parts.
+    pub fn new(arch: Arch, mask: u64, registers: &'a [u64], stack: &'a [u8]) -> Self {
+        Self { arch, mask, registers, stack }
+    }
+}
+
 /// What a thread counted since its last reading. Readings add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

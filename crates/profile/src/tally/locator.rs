@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 use proftally_capture::{
-    self as capture, Chain, Dump, FrameId, Frames, Map, Measure, Sink, StackId, Symbols, Task,
+    self as capture, Chain, Dump, FrameId, Frames, Map, Measure, Metric, Sink, StackId, Symbols,
+    Task,
 };
 use proftally_symbols::{Arch, CodeAddress, Machine, Space, StackEnd};
 
@@ -22,12 +23,14 @@ pub(super) struct Locator {
     defined_stacks: HashMap<StackId, Stack>,
     located: Vec<u32>,
     unwound: Vec<CodeAddress>,
+    depth: usize,
     dumps: DumpCounts,
 }
 
 /// How the stack dumps fared.
 #[derive(Default)]
 struct DumpCounts {
+    are_ours: bool,
     all: u64,
     too_short: u64,
     no_unwind_info: u64,
@@ -48,7 +51,8 @@ impl Locator {
             defined_stacks: HashMap::default(),
             located: Vec::new(),
             unwound: Vec::new(),
-            dumps: DumpCounts::default(),
+            depth: settings.depth.unwrap_or(usize::MAX),
+            dumps: DumpCounts { are_ours: settings.live, ..DumpCounts::default() },
         })
     }
 
@@ -122,7 +126,7 @@ impl Locator {
     }
 
     /// Sends the measure that was located last, with its unwound chain in place of its dump.
-    pub(super) fn pass_on(&self, measure: &Measure<'_>, sink: &mut dyn Sink) {
+    pub(super) fn pass_on(&self, measure: &Measure<'_>, is_cut: bool, sink: &mut dyn Sink) {
         let capture::Stack::Chain(mut chain @ Chain { dump: Some(_), .. }) = measure.stack else {
             return sink.measure(measure);
         };
@@ -136,7 +140,10 @@ impl Locator {
         if !user.is_empty() {
             chain.user = &user;
         }
+        let cut = [(Metric::CutStacks, measure.count)];
+        let metrics = [measure.metrics, &cut[..usize::from(is_cut)]].concat();
         let mut measure = *measure;
+        measure.metrics = &metrics;
         measure.stack = capture::Stack::Chain(chain);
         sink.measure(&measure);
     }
@@ -202,6 +209,7 @@ impl Locator {
         };
         let Dump { mask, registers, stack, .. } = *dump;
         match self.machine.unwind(pid, arch, mask, registers, stack, &mut self.unwound) {
+            _ if self.unwound.len() > self.depth => self.unwound.truncate(self.depth),
             StackEnd::Complete => return false,
             StackEnd::DumpTooShort => self.dumps.too_short += 1,
             _ => self.dumps.no_unwind_info += 1,
@@ -212,8 +220,13 @@ impl Locator {
 
 impl DumpCounts {
     fn warnings(&self) -> impl Iterator<Item = String> {
-        let too_short = "they are deeper than the stack dump; \
-            `perf record --call-graph dwarf,65528` takes the largest";
+        let too_short = match self.are_ours {
+            true => "they are deeper than the stack dump; a larger --depth takes a larger one",
+            false => {
+                "they are deeper than the stack dump; \
+                `perf record --call-graph dwarf,65528` takes the largest"
+            }
+        };
         let no_unwind_info = "they reach code with no unwind tables here; \
             supply its files, or build with frame pointers and use `perf record -g`";
         let other_arch = "only x86-64 and aarch64 dumps can be unwound; \

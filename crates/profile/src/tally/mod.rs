@@ -34,6 +34,8 @@ pub struct Settings<'a> {
     pub search: Search,
     /// Find source lines and inlined functions.
     pub lines: bool,
+    /// The most frames to unwind from a stack dump.
+    pub depth: Option<usize>,
     /// The events come from this machine, as they happen.
     pub live: bool,
     /// The nanoseconds since the capture's start that [`Profile::keep_window`] keeps.
@@ -205,7 +207,7 @@ impl Sink for Tally<'_> {
             self.profile.moments.push(Moment { row, time, weight: measure.weight });
         }
         if let Some(copy) = &mut self.copy {
-            self.locator.pass_on(measure, *copy);
+            self.locator.pass_on(measure, is_cut, *copy);
         }
     }
 

@@ -1,0 +1,24 @@
+//! Reports of several runs: their medians, and their change since a baseline.
+
+mod align;
+mod changes;
+mod medians;
+mod runs;
+
+use proftally_table::{Content, Table};
+
+pub(crate) use changes::changes;
+pub(crate) use medians::medians;
+
+use crate::{Report, Section};
+
+/// A table with the columns that several runs of `table` are reported in.
+pub(crate) fn empty_like(table: &Table, has_baseline: bool) -> Table {
+    let columns = if has_baseline { changes::columns } else { medians::columns };
+    Table::new(columns(table, Content::Count))
+}
+
+/// The section of this name in each report that has one.
+fn sections_named<'a>(reports: &'a [Report], name: &str) -> Vec<&'a Section> {
+    reports.iter().filter_map(|report| report.sections.iter().find(|it| it.name == name)).collect()
+}

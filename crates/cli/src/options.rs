@@ -1,0 +1,189 @@
+//! The flags that every tool has.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum};
+use proftally_record::Run;
+
+use crate::{Filter, usage};
+
+/// What to read or record, and where the report goes.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Options {
+    /// Captures to read; several are merged, and "-" is standard input
+    #[arg(value_name = "CAPTURE")]
+    pub captures: Vec<PathBuf>,
+    /// The command to run and record
+    #[arg(last = true, conflicts_with = "captures")]
+    command: Vec<OsString>,
+
+    /// Write the report there; with a command, %p is its pid and %e its name
+    #[arg(short, long, value_name = "FILE", help_heading = "Report")]
+    pub output: Option<PathBuf>,
+    /// The events to report or record, by perf's names
+    #[arg(short, long = "event", value_name = "NAME,...", help_heading = "Report")]
+    events: Vec<String>,
+    /// Compare with an earlier capture; given several times, with their medians
+    #[arg(long = "baseline", value_name = "CAPTURE", help_heading = "Compare")]
+    pub baselines: Vec<PathBuf>,
+
+    /// The threads and times to keep.
+    #[command(flatten)]
+    pub filter: Filter,
+
+    /// Keep the recording, unfiltered
+    #[arg(long, value_name = "FILE", help_heading = "Recording")]
+    pub save: Option<PathBuf>,
+    /// Start recording this long after the command, as in 1.5s
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Recording")]
+    delay: Option<Duration>,
+    /// Record this long, then end the command
+    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Recording")]
+    duration: Option<Duration>,
+    /// Record a running process
+    #[arg(long, value_name = "PID", conflicts_with_all = ["captures", "command"])]
+    #[arg(help_heading = "Recording")]
+    attach: Option<u32>,
+    /// Leave child processes out
+    #[arg(long, help_heading = "Recording")]
+    no_inherit: bool,
+    /// Run the command N times and report medians
+    #[arg(long, value_name = "N", help_heading = "Recording")]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    repeat: Option<usize>,
+}
+
+impl Options {
+    /// Whether a command or a process is recorded, rather than captures read.
+    pub fn is_live(&self) -> bool {
+        !self.command.is_empty() || self.attach.is_some()
+    }
+
+    /// Whether the report is of several runs, compared or repeated.
+    pub fn has_several_runs(&self) -> bool {
+        !self.baselines.is_empty() || self.runs() > 1
+    }
+
+    /// The names given to `--event`. A comma within `pmu/a,b/` separates nothing.
+    pub fn events(&self) -> Vec<String> {
+        let mut in_terms = false;
+        let mut is_separator = |c: char| {
+            in_terms ^= c == '/';
+            c == ',' && !in_terms
+        };
+        self.events
+            .join(",")
+            .split(&mut is_separator)
+            .filter(|it| !it.is_empty())
+            .map(Into::into)
+            .collect()
+    }
+
+    /// How many times the command is run.
+    pub fn runs(&self) -> usize {
+        self.repeat.unwrap_or(1)
+    }
+
+    /// The command's program.
+    pub fn program(&self) -> Option<&Path> {
+        self.command.first().map(Path::new)
+    }
+
+    pub(crate) fn run(&self) -> Run {
+        let mut run = Run::default();
+        run.command = self.command.clone();
+        run.attach = self.attach;
+        run.delay = self.delay;
+        run.duration = self.duration;
+        run.no_inherit = self.no_inherit;
+        run.output_to_stderr = self.output.as_deref() == Some(Path::new("-"));
+        run.events = self.events();
+        run
+    }
+
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        if !self.is_live() && self.captures.is_empty() {
+            return Err(usage("name a capture to read, or a command after `--`"));
+        }
+        self.only_live(&[
+            ("--save", self.save.is_some()),
+            ("--delay", self.delay.is_some()),
+            ("--duration", self.duration.is_some()),
+            ("--no-inherit", self.no_inherit),
+            ("--repeat", self.repeat.is_some()),
+        ])?;
+        let is_per_run = |path: &PathBuf| path.to_string_lossy().contains("%p");
+        if self.runs() > 1 && (self.attach.is_some() || !self.save.iter().all(is_per_run)) {
+            return Err(usage("--repeat needs a command, and a %p in --save to keep each run"));
+        }
+        if self.captures.iter().chain(&self.baselines).filter(|it| it.as_os_str() == "-").count()
+            > 1
+        {
+            return Err(usage("standard input can be read only once"));
+        }
+        Ok(())
+    }
+
+    /// Refuses those of these flags that were given, unless something is recorded.
+    pub(crate) fn only_live(&self, flags: &[(&str, bool)]) -> anyhow::Result<()> {
+        match flags.iter().find(|&&(_, is_given)| is_given && !self.is_live()) {
+            Some((flag, _)) => Err(usage(format!("{flag} is for recording a command, after `--`"))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The shape of a report that is a table.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct TableOptions {
+    /// The report's form [default: by the output's extension, else text on a terminal, else classic]
+    #[arg(long, help_heading = "Report")]
+    pub(crate) format: Option<Format>,
+    /// One row for each value of these keys
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',', help_heading = "Report")]
+    pub by: Vec<String>,
+    /// Only the N heaviest rows; 0 is all [default: 25 in text, else all]
+    #[arg(long, value_name = "N", help_heading = "Report")]
+    pub(crate) top: Option<usize>,
+    /// Rank the rows by this column
+    #[arg(long, value_name = "COLUMN", help_heading = "Report")]
+    pub sort: Option<String>,
+    /// Exit with 4 when the total grew by more than this since the baseline
+    #[arg(long, value_name = "PERCENT", requires = "baselines", value_parser = parse_percent)]
+    #[arg(help_heading = "Compare")]
+    pub(crate) fail_above: Option<f64>,
+}
+
+/// The form of a report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Format {
+    /// For a person
+    Text,
+    /// The original tool's layout
+    Classic,
+    /// One table, in bytes and nanoseconds
+    Csv,
+    /// The CSV's rows, with a summary and the warnings
+    Json,
+}
+
+/// A time such as `250ms` or `1.5s`. A bare number is seconds.
+pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
+    match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
+        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
+    }
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse::<f64>().ok();
+    percent.filter(|it| it.is_finite() && *it >= 0.0).ok_or("expected a percentage, such as 5")
+}

@@ -1,0 +1,201 @@
+//! Where a report goes. A file is replaced whole or not at all, and never if it is an input.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{env, mem};
+
+use anyhow::{Context, bail};
+use proftally_table::Screen;
+use rustix::fs::Access;
+use tempfile::NamedTempFile;
+
+use crate::{Options, Session};
+
+/// A place to write to, checked before any work is done.
+#[derive(Debug)]
+pub struct Output(Place);
+
+#[derive(Debug)]
+enum Place {
+    Stdout,
+    Stderr,
+    /// In a live run the path may still hold `%p`.
+    File(PathBuf),
+}
+
+impl Session {
+    /// Where the report goes: `-o`, else standard output, or standard error beside a command.
+    pub fn report_output(&mut self, options: &Options) -> anyhow::Result<Output> {
+        match &options.output {
+            Some(path) => self.output(path, options),
+            None if options.program().is_some() => Ok(Output(Place::Stderr)),
+            None => Ok(Output(Place::Stdout)),
+        }
+    }
+
+    /// Checks that `path` can be written, and is neither an input nor another output.
+    pub fn output(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
+        self.is_live = options.is_live();
+        if path.as_os_str() == "-" {
+            return Ok(Output(Place::Stdout));
+        }
+        let name = options.program().and_then(Path::file_name);
+        let path = name.map_or(path.to_owned(), |name| substitute(path, "%e", name.as_bytes()));
+        let inputs = options.captures.iter().chain(&options.baselines).chain(&self.protected);
+        let mut inputs = inputs.map(PathBuf::as_path).chain(options.program());
+        if !is_stream(&path) {
+            if inputs.any(|input| is_same_file(input, &path)) {
+                bail!("{}: this run also uses that file, so it is not replaced", path.display());
+            }
+            draft_beside(&path).with_context(|| cannot_write(&path))?;
+            self.protect(&path);
+        }
+        Ok(Output(Place::File(path)))
+    }
+}
+
+impl Output {
+    /// The file, unless it is a standard stream.
+    pub fn path(&self) -> Option<&Path> {
+        if let Place::File(path) = &self.0 { Some(path) } else { None }
+    }
+
+    /// Whether a person sees what is written.
+    pub fn is_terminal(&self) -> bool {
+        self.screen().width.is_some()
+    }
+
+    /// Writes everything or nothing. `pid` is the recorded process, for `%p`.
+    pub fn write(
+        &self,
+        pid: Option<u32>,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        let buffered = |stream: &mut dyn Write| {
+            let mut stream = BufWriter::with_capacity(1 << 16, stream);
+            unless_closed(content(&mut stream).and_then(|()| stream.flush()))
+        };
+        match &self.0 {
+            Place::Stdout => buffered(&mut io::stdout().lock()).context("cannot write the report"),
+            Place::Stderr => buffered(&mut io::stderr().lock()).context("cannot write the report"),
+            Place::File(path) if is_stream(path) => {
+                let stream = File::options().append(true).open(path);
+                stream.and_then(|mut it| buffered(&mut it)).with_context(|| cannot_write(path))
+            }
+            Place::File(_) => {
+                let draft = self.draft()?;
+                let written = draft.file().and_then(|mut file| buffered(&mut file));
+                draft.commit(written, pid)
+            }
+        }
+    }
+
+    /// Starts a file that takes the output's place when it is committed.
+    pub fn draft(&self) -> anyhow::Result<Draft> {
+        let path = self.path().filter(|path| !is_stream(path));
+        let path = path.context("a perf.data recording can be saved only to a regular file")?;
+        let file = draft_beside(path).with_context(|| cannot_write(path))?;
+        Ok(Draft { file, path: path.to_owned() })
+    }
+
+    pub(crate) fn screen(&self) -> Screen {
+        match self.0 {
+            Place::Stdout => screen(io::stdout().as_fd()),
+            Place::Stderr => screen(io::stderr().as_fd()),
+            Place::File(_) => Screen::default(),
+        }
+    }
+}
+
+/// A file under construction. Dropped, it leaves nothing behind.
+#[derive(Debug)]
+pub struct Draft {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Draft {
+    /// A handle to write through.
+    pub fn file(&self) -> io::Result<File> {
+        self.file.as_file().try_clone()
+    }
+
+    /// Puts the file in its place if `written` is a success. `pid` is the recorded process, for `%p`.
+    pub fn commit(mut self, written: io::Result<()>, pid: Option<u32>) -> anyhow::Result<()> {
+        let mut path = mem::take(&mut self.path);
+        if let Some(pid) = pid {
+            path = substitute(&path, "%p", pid.to_string().as_bytes());
+        }
+        let commit = || -> io::Result<()> {
+            written?;
+            if let Ok(old) = fs::metadata(&path) {
+                self.file.as_file().set_permissions(old.permissions())?;
+            }
+            self.file.persist(resolved(&path))?;
+            Ok(())
+        };
+        commit().with_context(|| cannot_write(&path))
+    }
+}
+
+/// A reader that has gone away is no error: `tool | head` ends quietly.
+pub(crate) fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|it| if it.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(it) })
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let path = resolved(path);
+    if path.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    } else if path.exists() {
+        rustix::fs::access(&path, Access::WRITE_OK)?;
+    }
+    let directory = path.parent().unwrap_or(Path::new("."));
+    // This error names no temporary file, unlike the builder's.
+    rustix::fs::access(directory, Access::WRITE_OK)?;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".proftally-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory)
+}
+
+/// The file behind any symbolic link, which is what the user means to replace.
+fn resolved(path: &Path) -> PathBuf {
+    fs::canonicalize(path).or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+}
+
+/// A device, a FIFO or an open descriptor, which is written in place.
+fn is_stream(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it))
+        || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
+fn is_same_file(input: &Path, output: &Path) -> bool {
+    let input = if input.as_os_str() == "-" { Path::new("/dev/stdin") } else { input };
+    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    identity(output).map_or(resolved(input) == resolved(output), |it| Some(it) == identity(input))
+}
+
+fn substitute(path: &Path, placeholder: &str, value: &[u8]) -> PathBuf {
+    let placeholder = regex::bytes::Regex::new(placeholder).expect("a literal pattern");
+    let bytes = placeholder.replace_all(path.as_os_str().as_bytes(), regex::bytes::NoExpand(value));
+    OsString::from_vec(bytes.into_owned()).into()
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("{}: cannot write", path.display())
+}
+
+fn screen(stream: BorrowedFd<'_>) -> Screen {
+    let mut screen = Screen::default();
+    if stream.is_terminal() {
+        let columns = rustix::termios::tcgetwinsize(stream).map_or(0, |size| size.ws_col);
+        screen.width = Some(if columns == 0 { 80 } else { columns.into() });
+        screen.colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && env::var_os("TERM").is_none_or(|name| name != "dumb");
+    }
+    screen
+}

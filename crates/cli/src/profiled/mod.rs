@@ -1,0 +1,14 @@
+//! What the tools that tally stacks have in common.
+
+mod drill;
+mod keys;
+mod loader;
+mod options;
+mod serve;
+mod timeline;
+mod totals;
+
+pub use keys::Keys;
+pub use loader::{Plan, Recorder, Stacks};
+pub use options::{DrillOptions, SamplingOptions, StackOptions};
+pub use totals::Totals;

@@ -1,0 +1,91 @@
+//! The flags of the tools that tally stacks.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, value_parser};
+use proftally_profile::Search;
+use regex::Regex;
+
+/// Which stacks are taken and kept, and how they are named.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct StackOptions {
+    /// Keep the stacks that pass through a matching function
+    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    pub(super) focus: Option<Regex>,
+    /// Drop the stacks that pass through a matching function
+    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    pub(super) ignore: Option<Regex>,
+
+    /// The recorded system's root, such as a container's
+    #[arg(long, value_name = "DIR", help_heading = "Symbols")]
+    sysroot: Option<PathBuf>,
+    /// Another directory of debug files or unstripped binaries
+    #[arg(long = "debug-dir", value_name = "DIR", help_heading = "Symbols")]
+    debug_dirs: Vec<PathBuf>,
+    /// A copy of the recorded system's /proc/kallsyms
+    #[arg(long, value_name = "FILE", help_heading = "Symbols")]
+    pub(super) kallsyms: Option<PathBuf>,
+    /// Credit inlined functions, not the function that holds their code
+    #[arg(long, help_heading = "Symbols")]
+    pub inline: bool,
+
+    /// Take stacks even if the report does not need them
+    #[arg(long, help_heading = "Recording")]
+    pub(super) stacks: bool,
+    /// Take no stacks
+    #[arg(long, conflicts_with_all = ["stacks", "depth"], help_heading = "Recording")]
+    pub(super) no_stacks: bool,
+    /// Keep at most N frames of a stack
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(help_heading = "Recording")]
+    pub(super) depth: Option<u32>,
+}
+
+impl StackOptions {
+    /// The recorded system's root.
+    pub fn sysroot(&self) -> Option<&Path> {
+        self.sysroot.as_deref()
+    }
+
+    pub(super) fn search(&self) -> Search {
+        let mut search = Search::default();
+        search.sysroot.clone_from(&self.sysroot);
+        search.debug_dirs.clone_from(&self.debug_dirs);
+        search.kallsyms.clone_from(&self.kallsyms);
+        search
+    }
+
+    pub(super) fn filters_stacks(&self) -> bool {
+        self.focus.is_some() || self.ignore.is_some()
+    }
+}
+
+/// The flags of the tools that take samples.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct SamplingOptions {
+    /// Samples a second
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u64).range(1..))]
+    #[arg(help_heading = "Recording")]
+    pub frequency: Option<u64>,
+}
+
+/// Closer looks at some functions.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct DrillOptions {
+    /// Show the callers of matching functions, as a tree
+    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(conflicts_with_all = ["callees", "by", "sort", "baselines", "repeat"])]
+    pub(super) callers: Option<Regex>,
+    /// Show what matching functions call, as a tree
+    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(conflicts_with_all = ["by", "sort", "baselines", "repeat"])]
+    pub(super) callees: Option<Regex>,
+    /// Matching functions are never a site: for a program's own wrappers
+    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    pub(super) skip: Option<Regex>,
+}

@@ -1,0 +1,79 @@
+//! What a report says of a whole series.
+
+use proftally_capture::{Metric, Series, Unit};
+use proftally_profile::{Profile, Selection};
+use proftally_table::{Content, Summary};
+
+/// Accounts for everything in a series: what is in the rows, what was dropped, and what filters
+/// left out.
+#[non_exhaustive]
+pub struct Totals<'a> {
+    /// The entries that the rows share out.
+    pub selection: Selection<'a>,
+    /// Their count.
+    pub count: u64,
+    /// Their weight.
+    pub weight: u64,
+    /// How many the recorder dropped.
+    pub lost: u64,
+    left_out: (u64, u64),
+}
+
+impl<'a> Totals<'a> {
+    /// The totals of each series, the busiest first.
+    pub fn of(profile: &'a Profile) -> Vec<Self> {
+        let totals = |series: usize| {
+            let selection = profile.select(series);
+            let (count, weight) = (selection.count(), selection.weight());
+            let (lost, left_out) = (profile.lost(series, |_| true), profile.left_out(series));
+            Self { selection, count, weight, lost, left_out }
+        };
+        let mut all: Vec<Self> = (0..profile.series().len()).map(totals).collect();
+        all.sort_by_key(|totals| std::cmp::Reverse(totals.count));
+        all
+    }
+
+    /// The series.
+    pub fn series(&self) -> &'a Series {
+        self.selection.series()
+    }
+
+    /// How its weights read.
+    pub fn unit(&self) -> Content {
+        match self.series().unit {
+            Unit::Nanoseconds => Content::Nanoseconds,
+            Unit::Bytes => Content::Bytes,
+            _ => Content::Count,
+        }
+    }
+
+    /// The end of a headline: what is in no row. `noun` is what the series counts.
+    pub fn remarks(&self, noun: &str) -> String {
+        let mut remarks = String::new();
+        if self.series().estimated {
+            remarks += " (estimated)";
+        }
+        if self.lost > 0 {
+            remarks += &format!("; {} dropped", Content::Count.show(self.lost));
+        }
+        if let (count @ 1.., weight) = self.left_out {
+            let (count, weight) = (Content::Count.show(count), self.unit().show(weight));
+            remarks +=
+                &format!("\nfilters left out {count} {noun} ({weight}); shares are of the rest");
+        }
+        remarks
+    }
+
+    /// The same for JSON, with the count and the weight under the names of their columns.
+    pub fn summary(&self, count: &str, weight: &str) -> Summary {
+        let mut summary = Summary::default();
+        summary.set(count, self.count);
+        summary.set(weight, self.weight);
+        summary.set(&format!("filtered_{count}"), self.left_out.0);
+        summary.set(&format!("filtered_{weight}"), self.left_out.1);
+        summary.set("lost", self.lost);
+        summary.set("cut_stacks", self.selection.metric(Metric::CutStacks));
+        summary.set("estimated", self.series().estimated);
+        summary
+    }
+}

@@ -1,0 +1,111 @@
+//! A report before it has a form.
+
+use std::io::{self, Write};
+
+use proftally_table::{Content, Screen, Summary, Table, printable};
+
+/// Sections with the same columns, and the facts that JSON gives about them all.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// None if a capture was cut before it said what it holds.
+    pub sections: Vec<Section>,
+    /// For JSON.
+    pub summary: Summary,
+}
+
+/// The rows of one event, heaviest first. Sections are ranked, cut and compared each on its own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Section {
+    /// The event, by which sections of two runs are matched.
+    pub name: String,
+    /// What text says above the rows.
+    pub headline: String,
+    /// The rows.
+    pub table: Table,
+    /// The column that comparisons follow.
+    pub measure: &'static str,
+    /// What `--fail-above` judges, in the unit of that column.
+    pub total: u64,
+    /// For sampled data, the column with the number of samples behind each row's measure.
+    pub samples: Option<&'static str>,
+    /// The column that text orders the chosen rows by, unless `--sort` is given.
+    pub reading_order: Option<&'static str>,
+    /// Text shows every row unless `--top` is given.
+    pub is_whole: bool,
+    /// How many rows `--top` left out.
+    pub(crate) rows_left_out: usize,
+}
+
+/// How much a report shows, and where.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct View {
+    /// The most rows of a table.
+    pub top: usize,
+    /// The terminal, if it is one.
+    pub screen: Screen,
+}
+
+impl Section {
+    /// A section of exact data with no headline.
+    pub fn new(name: &str, table: Table, measure: &'static str, total: u64) -> Self {
+        Self {
+            name: name.to_owned(),
+            headline: String::new(),
+            table,
+            measure,
+            total,
+            samples: None,
+            reading_order: None,
+            is_whole: false,
+            rows_left_out: 0,
+        }
+    }
+
+    /// What the measure's column holds.
+    pub(crate) fn unit(&self) -> Content {
+        let column = self.table.position(self.measure);
+        column.map_or(Content::Count, |column| self.table.columns()[column].content())
+    }
+}
+
+impl Report {
+    /// A report of these sections.
+    pub fn new(sections: Vec<Section>, summary: Summary) -> Self {
+        Self { sections, summary }
+    }
+
+    /// Writes each section's headline and rows, and says how many rows were left out.
+    pub fn write_text(&self, view: View, output: &mut dyn Write) -> io::Result<()> {
+        for (index, section) in self.sections.iter().enumerate() {
+            if index > 0 {
+                writeln!(output)?;
+            }
+            section
+                .headline
+                .lines()
+                .try_for_each(|line| writeln!(output, "{}", printable(line)))?;
+            if !section.table.rows().is_empty() {
+                writeln!(output)?;
+                section.table.write_text(view.screen, output)?;
+            }
+            if section.rows_left_out > 0 {
+                let rows = Content::Count.show(section.rows_left_out as u64);
+                writeln!(output, "  … and {rows} more (--top 0 shows all)")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// All the sections' rows, one after the other.
+    pub(crate) fn into_table(self) -> Table {
+        let tables = self.sections.into_iter().map(|section| section.table);
+        let join = |mut all: Table, table: Table| {
+            all.append(table);
+            all
+        };
+        tables.reduce(join).unwrap_or_default()
+    }
+}

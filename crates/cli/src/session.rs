@@ -1,0 +1,88 @@
+//! One run of a tool: what it has told the user, and how it will exit.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use proftally_record::Recording;
+use proftally_table::{Summary, printable};
+
+const ERROR: u8 = 1;
+const DAMAGED: u8 = 3;
+const OVER_BUDGET: u8 = 4;
+const ERROR_BESIDE_A_COMMAND: u8 = 125;
+
+/// One run of a tool.
+#[derive(Default)]
+pub struct Session {
+    pub(crate) name: String,
+    pub(crate) warnings: Vec<String>,
+    /// Warnings without their file, so that a fact about a format is said once.
+    said: HashSet<String>,
+    /// Files that no output may replace.
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) captures: usize,
+    pub(crate) is_live: bool,
+    /// The latest recording.
+    pub(crate) recording: Option<Recording>,
+    pub(crate) is_damaged: bool,
+    pub(crate) is_over_budget: bool,
+}
+
+impl Session {
+    pub(crate) fn new(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    /// Tells the user, once, something that bears on the report. JSON repeats it.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warn_about(None, warning.into());
+    }
+
+    /// Keeps every output from replacing a file that the tool reads.
+    pub fn protect(&mut self, input: &Path) {
+        self.protected.push(input.to_owned());
+    }
+
+    pub(crate) fn warn_about(&mut self, file: Option<&str>, warning: String) {
+        if self.said.insert(warning.clone()) {
+            let warning = file.map_or(warning.clone(), |file| format!("{file}: {warning}"));
+            self.say(format_args!("warning: {warning}"));
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Writes a line to standard error. If that is closed, there is nobody to tell.
+    pub(crate) fn say(&self, message: impl Display) {
+        let _ = writeln!(io::stderr(), "{}: {}", self.name, printable(&message.to_string()));
+    }
+
+    /// The status of a command that failed.
+    pub(crate) fn command_failure(&self) -> Option<u8> {
+        self.recording.as_ref()?.status.filter(|&status| status != 0)
+    }
+
+    /// The exit status after a report.
+    pub(crate) fn status(&self) -> u8 {
+        let ours =
+            self.is_damaged.then_some(DAMAGED).or(self.is_over_budget.then_some(OVER_BUDGET));
+        self.command_failure().or(ours).unwrap_or(0)
+    }
+
+    /// The exit status after an error.
+    pub(crate) fn failure_status(&self) -> u8 {
+        if self.is_live { ERROR_BESIDE_A_COMMAND } else { ERROR }
+    }
+
+    pub(crate) fn summarize(&self, summary: &mut Summary) {
+        summary.set("tool", self.name.as_str());
+        summary.set("complete", !self.is_damaged);
+        summary.set("captures", self.captures as u64);
+        let recording = self.recording.as_ref();
+        summary.set("command_status", recording.and_then(|it| it.status).map(u32::from));
+        summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
+        summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
+        summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));
+    }
+}
