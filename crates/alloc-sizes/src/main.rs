@@ -1,3 +1,93 @@
-//! Shows which sizes are allocated, how often, and from where
+//! Shows which sizes are allocated, how often, and from where.
 
-fn main() {}
+mod classic;
+mod report;
+
+use std::process::ExitCode;
+
+use anyhow::bail;
+use clap::{Parser, value_parser};
+use proftally_capture::{Kind, Metric};
+use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
+use proftally_cli::{Options, Session, TableOptions};
+use proftally_profile::Profile;
+
+use report::Allocations;
+
+const EXAMPLES: &str = "\
+Examples:
+  alloc-sizes -- ./app input.txt                   run a program and count its allocations
+  alloc-sizes --by size,site -- ./app              show who allocates each size
+  alloc-sizes --frees --by site heaptrack.app.zst  read a capture, with peak and leaked bytes";
+
+const KEYS: [&str; 7] = ["size", "bucket", "site", "thread", "process", "program", "thread-name"];
+
+/// Shows which sizes are allocated, how often, and from where
+#[derive(Parser)]
+#[command(version, mut_arg("by", |by| by.value_parser(KEYS)))]
+struct Arguments {
+    #[command(flatten)]
+    shape: TableOptions,
+    /// Split each doubling of size into N buckets; without --by, report by bucket
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(help_heading = "Report")]
+    buckets: Option<u32>,
+    /// Follow frees too, for peak and leaked bytes and short-lived blocks
+    #[arg(long, conflicts_with = "time", help_heading = "Report")]
+    frees: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    stacks: StackOptions,
+    #[command(flatten)]
+    drill: DrillOptions,
+}
+
+impl Arguments {
+    fn keys(&self) -> anyhow::Result<Keys> {
+        match (&self.shape.by[..], self.buckets) {
+            _ if self.drill.wants_tree() => Ok(Keys::default()),
+            ([], None) => Keys::new(&["size"], 1),
+            ([], Some(buckets)) => Keys::new(&["bucket"], buckets),
+            (by, buckets) => Keys::new(by, buckets.unwrap_or(1)),
+        }
+    }
+
+    fn check(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<()> {
+        if profile.series().len() > 1 {
+            bail!("a capture of all allocations cannot be merged with one of those still in use");
+        }
+        let columns = [
+            ("peak_bytes", Metric::PeakBytes),
+            ("leaked_bytes", Metric::LiveBytes),
+            ("n_temporary", Metric::Temporary),
+        ];
+        let lacks =
+            |metric: &Metric| profile.series().iter().any(|it| !it.metrics.contains(metric));
+        let lacking: Vec<&str> = columns.iter().filter(|it| lacks(&it.1)).map(|it| it.0).collect();
+        if self.frees && !lacking.is_empty() {
+            let why = "the capture does not keep it, or the peaks of several were merged";
+            session.warn(format!("{} left empty: {why}", lacking.join(", ")));
+        }
+        Ok(())
+    }
+}
+
+fn main() -> ExitCode {
+    proftally_cli::main(EXAMPLES, run)
+}
+
+fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
+    let Arguments { options, shape, stacks, .. } = arguments;
+    let output = session.report_output(options)?;
+    let allocations = Allocations { arguments, keys: arguments.keys()? };
+    let check = |profile: &mut Profile, session: &mut Session| arguments.check(profile, session);
+    let mut plan = Plan::new(options, stacks, Kind::Allocations, &proftally_record::allocations);
+    plan.keys = allocations.keys.clone();
+    plan.frees = arguments.frees;
+    plan.prepare = &check;
+    if arguments.drill.wants_tree() {
+        plan.stacks = Stacks::Required;
+    }
+    session.publish(options, shape, &output, &plan, &allocations)
+}

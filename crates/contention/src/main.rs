@@ -1,3 +1,115 @@
-//! Shows who waited on which lock, and for how long
+//! Shows who waited on which lock, and for how long.
 
-fn main() {}
+mod aliases;
+mod classic;
+mod open_waits;
+mod report;
+mod verdict;
+mod waits;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use clap::Parser;
+use proftally_capture::{Kind, Metric};
+use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
+use proftally_cli::{Options, Session, TableOptions};
+use proftally_profile::Profile;
+
+use aliases::Aliases;
+use report::Waits;
+
+const EXAMPLES: &str = "\
+Examples:
+  contention -- ./server                  run a program and show which locks it waited on
+  contention --by object,holder -- ./app  show which function held each lock meanwhile
+  contention --pairs waits.csv            read a wait log, by thread and object";
+
+const KEYS: [&str; 8] =
+    ["object", "thread", "process", "site", "holder", "object-site", "program", "thread-name"];
+
+/// Shows who waited on which lock, and for how long
+#[derive(Parser)]
+#[command(version, mut_arg("by", |by| by.value_parser(KEYS)))]
+struct Arguments {
+    #[command(flatten)]
+    shape: TableOptions,
+    /// Also report each pair of a thread and an object
+    #[arg(long, conflicts_with_all = ["by", "callers", "callees"], help_heading = "Report")]
+    pairs: bool,
+    /// Name objects and threads from this file, with ADDRESS NAME on each line
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    aliases: Option<PathBuf>,
+    /// Also measure how often and how long locks were held
+    #[arg(long, help_heading = "Report")]
+    hold_times: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    stacks: StackOptions,
+    #[command(flatten)]
+    drill: DrillOptions,
+    /// Also write each wait there as a Chrome trace event, for Perfetto
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]
+    #[arg(help_heading = "Look closer")]
+    timeline: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// The keys that were asked for. Without any, the capture decides.
+    fn keys(&self) -> anyhow::Result<Keys> {
+        if self.pairs { Keys::new(&["thread", "object"], 1) } else { Keys::new(&self.shape.by, 1) }
+    }
+
+    /// Refuses what the capture cannot tell, and warns of what the table does not show.
+    fn check(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<()> {
+        if profile.series().len() > 1 {
+            bail!("these captures hold different sorts of waits; choose one with --event");
+        }
+        let has_waits = profile.entries().next().is_some();
+        for (key, label) in
+            [("object", "object"), ("object-site", "object_site"), ("holder", "holder")]
+        {
+            if has_waits
+                && self.shape.by.iter().any(|it| it == key)
+                && !waits::has_label(profile, label)
+            {
+                session.warn(format!("no wait in this capture has a known {key}"));
+            }
+        }
+        if self.hold_times && !profile.series().iter().all(|it| it.metrics.contains(&Metric::Holds))
+        {
+            session.warn(
+                "this capture has no hold times; `contention --hold-times -- COMMAND` records them",
+            );
+        }
+        open_waits::warnings(profile).into_iter().for_each(|warning| session.warn(warning));
+        Ok(())
+    }
+}
+
+fn main() -> ExitCode {
+    proftally_cli::main(EXAMPLES, run)
+}
+
+fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
+    let Arguments { options, shape, stacks, .. } = arguments;
+    arguments.aliases.iter().for_each(|file| session.protect(file));
+    let output = session.report_output(options)?;
+    let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
+    let prepare = |profile: &mut Profile, session: &mut Session| {
+        aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
+        arguments.check(profile, session)
+    };
+    let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::samples);
+    plan.keys = arguments.keys()?;
+    // Stacks name the objects and tell what a futex is for.
+    plan.stacks = if arguments.drill.wants_tree() { Stacks::Required } else { Stacks::Welcome };
+    plan.lines = true;
+    plan.holds = arguments.hold_times;
+    plan.prepare = &prepare;
+    plan.timeline =
+        arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
+    session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)
+}

@@ -1,3 +1,113 @@
-//! Shows where the time went, by thread, image and function
+//! Shows where the time went, by thread, image and function.
 
-fn main() {}
+mod classic;
+mod report;
+mod source;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use proftally_capture::Kind;
+use proftally_cli::profiled::{DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks};
+use proftally_cli::{Format, Options, Session, TableOptions};
+use regex::Regex;
+
+use report::Hits;
+
+const EXAMPLES: &str = "\
+Examples:
+  hitprof -- ./app input.txt            run a program and show where its time went
+  hitprof --inclusive perf.data         read a capture, counting callers too
+  hitprof --callers 'memcpy' perf.data  show who calls a function";
+
+const KEYS: [&str; 7] =
+    ["function", "image", "line", "thread", "process", "program", "thread-name"];
+
+/// Shows where the time went, by thread, image and function
+#[derive(Parser)]
+#[command(version, mut_arg("by", |by| by.value_parser(KEYS)))]
+struct Arguments {
+    #[command(flatten)]
+    shape: TableOptions,
+    /// Count each function and image once for every stack that passes through it
+    #[arg(long, help_heading = "Report")]
+    inclusive: bool,
+    /// Charge the first frame that has a name, not the innermost address
+    #[arg(long, conflicts_with = "inclusive", help_heading = "Report")]
+    first_named: bool,
+    /// Report each thread on its own
+    #[arg(long, conflicts_with_all = ["callers", "callees"], help_heading = "Report")]
+    per_thread: bool,
+    /// Report each process on its own
+    #[arg(long, conflicts_with_all = ["per_thread", "callers", "callees"], help_heading = "Report")]
+    per_process: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    stacks: StackOptions,
+    #[command(flatten)]
+    sampling: SamplingOptions,
+    #[command(flatten)]
+    drill: DrillOptions,
+    /// List the source of matching functions, with the hits beside each line
+    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
+    source: Option<Regex>,
+    /// Also write each sample there as a Chrome trace event, for Perfetto
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]
+    #[arg(help_heading = "Look closer")]
+    timeline: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// The key that `--per-thread` or `--per-process` stands for.
+    fn per(&self) -> Option<&'static str> {
+        self.per_thread.then_some("thread").or(self.per_process.then_some("process"))
+    }
+
+    fn keys(&self) -> anyhow::Result<Keys> {
+        let default = if self.source.is_some() { "line" } else { "function" };
+        let by = self.shape.by.iter().map(String::as_str);
+        let keys =
+            self.per().into_iter().chain(by).chain(self.shape.by.is_empty().then_some(default));
+        Keys::new(&keys.collect::<Vec<_>>(), 1)
+    }
+
+    fn fits_classic(&self) -> bool {
+        self.shape.by.iter().all(|key| key == "function")
+            && self.shape.sort.is_none()
+            && self.source.is_none()
+            && !self.drill.wants_tree()
+            && !self.options.has_several_runs()
+    }
+
+    /// Whether rows are ranked by what passes through them.
+    fn ranks_inclusive(&self) -> bool {
+        self.inclusive || self.shape.sort.as_ref().is_some_and(|it| it.starts_with("inclusive"))
+    }
+}
+
+fn main() -> ExitCode {
+    proftally_cli::main(EXAMPLES, run)
+}
+
+fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
+    let Arguments { options, shape, .. } = arguments;
+    let output = session.report_output(options)?;
+    let hits = Hits { arguments, keys: arguments.keys()? };
+    let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
+    plan.keys = hits.keys.clone();
+    plan.frequency = arguments.sampling.frequency;
+    plan.timeline =
+        arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
+    let is_plain_classic = shape.format(&output) == Format::Classic && arguments.fits_classic();
+    plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
+        Stacks::Required
+    } else if is_plain_classic && !arguments.first_named && plan.timeline.is_none() {
+        Stacks::Unused
+    } else {
+        Stacks::Welcome
+    };
+    session.publish(options, shape, &output, &plan, &hits)
+}

@@ -1,0 +1,115 @@
+//! The table of allocations.
+
+use std::io::{self, Write};
+
+use proftally_capture::Metric;
+use proftally_cli::profiled::{Keys, Totals};
+use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_profile::{Field, Grouper, Grouping, Profile};
+use proftally_table::{Column, Content, Summary, Table};
+
+use crate::{Arguments, classic};
+
+const COUNT: &str = "n_allocs";
+const BYTES: &str = "total_alloc";
+
+pub(crate) struct Allocations<'a> {
+    pub(crate) arguments: &'a Arguments,
+    pub(crate) keys: Keys,
+}
+
+impl Reporter<Profile> for Allocations<'_> {
+    fn columns(&self) -> Vec<Column> {
+        // Names need the room that a second bar would take.
+        let count = Column::value(COUNT, Content::Count).headed("calls");
+        let count = if self.keys.has(Field::Site) { count } else { count.with_bar() };
+        let mut columns = self.keys.columns();
+        columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
+        columns.extend(self.metrics().into_iter().map(|(column, _)| column));
+        columns
+    }
+
+    fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
+        let Some(totals) = Totals::of(profile).pop() else {
+            return Ok(Report::new(Vec::new(), Summary::default()));
+        };
+        let Arguments { drill, stacks, .. } = self.arguments;
+        let tree = drill.tree(&totals, [COUNT, BYTES], false, stacks.inline, session);
+        let mut section = tree.unwrap_or_else(|| self.section(profile, &totals));
+        let mut summary = totals.summary(COUNT, BYTES);
+        let (count, bytes) =
+            (Content::Count.show(totals.count), Content::Bytes.show(totals.weight));
+        let mut headline = format!("{count} allocations, {bytes}");
+        for (column, metric) in self.metrics() {
+            let total = totals.selection.metric(metric);
+            summary.set(column.name(), total);
+            if let Some(total) = total {
+                headline += &format!("; {} {}", column.content().show(total), column.heading());
+            }
+        }
+        section.headline =
+            format!("{headline}{}\n{}", totals.remarks("allocations"), section.headline);
+        summary.set("mean_sizes", totals.series().mean_sizes);
+        summary.set("live_only", totals.series().live_only);
+        summary.set("elapsed_ns", profile.elapsed());
+        Ok(Report::new(vec![section], summary))
+    }
+
+    fn fits_classic(&self, profile: &Profile) -> bool {
+        self.keys.fields() == [Field::Size]
+            && !self.arguments.frees
+            && self.arguments.shape.sort.is_none()
+            && profile.entries().all(|entry| entry.size().is_some() || entry.count() == 0)
+    }
+
+    fn write_classic(
+        &self,
+        profile: &Profile,
+        view: View,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
+        classic::write(profile, view.top, output)
+    }
+}
+
+impl Allocations<'_> {
+    fn metrics(&self) -> Vec<(Column, Metric)> {
+        let column = |name: &str, content: Content, heading: &str| {
+            Column::value(name, content).headed(heading)
+        };
+        let mut metrics = Vec::new();
+        if self.keys.has(Field::Site) {
+            metrics.push((column("n_reallocs", Content::Count, "reallocs"), Metric::Reallocs));
+        }
+        if self.arguments.frees {
+            metrics.extend([
+                (column("peak_bytes", Content::Bytes, "peak"), Metric::PeakBytes),
+                (column("leaked_bytes", Content::Bytes, "leaked"), Metric::LiveBytes),
+                (column("n_temporary", Content::Count, "temporary"), Metric::Temporary),
+            ]);
+        }
+        metrics
+    }
+
+    fn section(&self, profile: &Profile, totals: &Totals<'_>) -> Section {
+        let skip = |function: &str| self.arguments.drill.skips(function);
+        let mut grouping = Grouping::by(self.keys.fields());
+        grouping.skip = Some(&skip);
+        let metrics = self.metrics();
+        let mut table = Table::new(self.columns());
+        for group in Grouper::new(profile, grouping).group(&totals.selection) {
+            let mut row = self.keys.cells(&group);
+            row.extend([group.own.weight().into(), group.own.count().into()]);
+            row.extend(metrics.iter().map(|&(_, metric)| group.own.metric(metric).into()));
+            table.push(row);
+        }
+        let mut section = Section::new("allocations", table, BYTES, totals.weight);
+        section.reading_order = match self.keys.fields() {
+            [Field::Size] => Some("alloc_size"),
+            [Field::MinSize(_), _] => Some("min_size"),
+            _ => None,
+        };
+        section.is_whole = section.reading_order == Some("min_size");
+        section
+    }
+}

@@ -1,0 +1,175 @@
+//! The table of waits.
+
+use std::io::{self, Write};
+
+use proftally_capture::Metric;
+use proftally_cli::profiled::{Keys, Totals};
+use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_profile::{Field, Grouping, Profile};
+use proftally_table::{Cell, Column, Content, Summary, Table};
+
+use crate::waits::{blocked, has_label, has_threads, is_wait, ranked};
+use crate::{Arguments, classic, open_waits, verdict};
+
+const COUNT: &str = "waits";
+const TIME: &str = "wait_ns";
+const BLOCKED: &str = "blocked_ns";
+
+pub(crate) struct Waits<'a> {
+    arguments: &'a Arguments,
+    /// Those asked for, or else the defaults in order of preference.
+    keys: Vec<Keys>,
+}
+
+impl<'a> Waits<'a> {
+    pub(crate) fn new(arguments: &'a Arguments, asked: Keys) -> anyhow::Result<Self> {
+        let keys = match asked.fields() {
+            [] => ["object", "site", "thread"]
+                .iter()
+                .map(|key| Keys::new(&[key], 1))
+                .collect::<Result<_, _>>()?,
+            _ => vec![asked],
+        };
+        Ok(Self { arguments, keys })
+    }
+
+    /// Go's profiles, for one, know no objects.
+    fn keys(&self, profile: &Profile) -> &Keys {
+        match &self.keys[..] {
+            [_, site, thread]
+                if profile.entries().next().is_some() && !has_label(profile, "object") =>
+            {
+                if profile.series().iter().all(|series| series.has_stacks) { site } else { thread }
+            }
+            keys => &keys[0],
+        }
+    }
+
+    fn columns_for(&self, keys: &Keys) -> Vec<Column> {
+        let time =
+            |name: &str, heading: &str| Column::value(name, Content::Nanoseconds).headed(heading);
+        let duration = |name: &str, heading: &str| {
+            Column::statistic(name, Content::Nanoseconds).headed(heading)
+        };
+        let mut columns = keys.columns();
+        columns.extend([
+            Column::value(COUNT, Content::Count),
+            time(TIME, "waited"),
+            time(BLOCKED, "blocked"),
+            Column::value("percent", Content::Percent).headed("share"),
+            duration("p50_ns", "p50"),
+            duration("p99_ns", "p99"),
+            duration("max_ns", "max"),
+            Column::value("open_waits", Content::Count).headed("open"),
+        ]);
+        if self.arguments.hold_times {
+            columns.extend([Column::value("holds", Content::Count), time("hold_ns", "held")]);
+        }
+        columns
+    }
+
+    fn section(&self, profile: &Profile, totals: &Totals<'_>, has_kinds: bool) -> Section {
+        let keys = self.keys(profile);
+        let by_object = keys.has(Field::Label("object"));
+        let shown = totals.selection.filter(|entry| {
+            (self.arguments.hold_times || is_wait(entry))
+                && (!by_object || entry.text("object").is_some())
+        });
+        let whole = shown.weight();
+        let skip = |function: &str| self.arguments.drill.skips(function);
+        let mut grouping = Grouping::by(keys.fields());
+        grouping.skip = Some(&skip);
+        let mut table = Table::new(self.columns_for(keys));
+        for group in ranked(profile, &shown, grouping) {
+            let (waits, mut row) = (&group.own, keys.cells(&group));
+            row.extend([
+                waits.count().into(),
+                waits.weight().into(),
+                has_kinds.then(|| blocked(waits)).into(),
+                Cell::percent(waits.weight(), whole),
+                waits.wait_percentile(50).into(),
+                waits.wait_percentile(99).into(),
+                waits.metric(Metric::LongestWait).filter(|_| waits.count() > 0).into(),
+                waits.metric(Metric::OpenWaits).into(),
+            ]);
+            if self.arguments.hold_times {
+                row.extend([Metric::Holds, Metric::HoldTime].map(|it| waits.metric(it).into()));
+            }
+            table.push(row);
+        }
+        let mut section = match has_kinds {
+            true => Section::new(COUNT, table, BLOCKED, blocked(&totals.selection)),
+            false => Section::new(COUNT, table, TIME, totals.weight),
+        };
+        if let count @ 1.. = totals.count - shown.count() {
+            let (count, time) =
+                (Content::Count.show(count), totals.unit().show(totals.weight - whole));
+            section.headline =
+                format!("{count} of them ({time}) have no object; --by thread counts those too");
+        }
+        section
+    }
+}
+
+impl Reporter<Profile> for Waits<'_> {
+    fn columns(&self) -> Vec<Column> {
+        self.columns_for(&self.keys[0])
+    }
+
+    fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
+        let Some(totals) = Totals::of(profile).pop() else {
+            return Ok(Report::new(Vec::new(), Summary::default()));
+        };
+        // Without kinds, blocked time cannot be told from idle time.
+        let has_kinds = totals.count == 0 || has_label(profile, "kind");
+        let blocked = has_kinds.then(|| blocked(&totals.selection));
+        let Arguments { drill, stacks, .. } = self.arguments;
+        let tree = drill.tree(&totals, [COUNT, TIME], false, stacks.inline, session);
+        let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, has_kinds));
+
+        let time = |nanoseconds: u64| Content::Nanoseconds.show(nanoseconds);
+        let mut headline =
+            format!("{} waits, {}", Content::Count.show(totals.count), time(totals.weight));
+        headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
+        headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
+        section.headline = format!("{headline}{}\n{}", totals.remarks("waits"), section.headline);
+        let mut summary = totals.summary(COUNT, TIME);
+        summary.set(BLOCKED, blocked);
+        summary.set("open_waits", totals.selection.metric(Metric::OpenWaits));
+        summary.set("elapsed_ns", profile.elapsed());
+        Ok(Report::new(vec![section], summary))
+    }
+
+    fn fits_classic(&self, profile: &Profile) -> bool {
+        let Arguments { shape, hold_times, drill, .. } = self.arguments;
+        (has_threads(profile) || profile.entries().next().is_none())
+            && shape.by.iter().all(|key| key == "object")
+            && shape.sort.is_none()
+            && !hold_times
+            && !drill.wants_tree()
+    }
+
+    fn write_classic(
+        &self,
+        profile: &Profile,
+        view: View,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
+        classic::write(profile, self.arguments.pairs, view.top, output)
+    }
+
+    fn write_text(
+        &self,
+        profile: &Profile,
+        report: &Report,
+        view: View,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
+        report.write_text(view, output)?;
+        if self.arguments.drill.wants_tree() {
+            return Ok(());
+        }
+        open_waits::write(profile, view.top, output)?;
+        verdict::write(profile, &|function| self.arguments.drill.skips(function), output)
+    }
+}

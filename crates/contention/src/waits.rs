@@ -1,0 +1,58 @@
+//! What kinds of waits there are, and how they rank.
+
+use std::cmp::Reverse;
+
+use proftally_capture::{LockKind, Metric};
+use proftally_profile::{Entry, Group, Grouper, Grouping, Profile, Selection, Thread, UNKNOWN};
+
+/// A thread that waits on one of these has work to do. On anything else it may just be idle.
+const BLOCKING: [LockKind; 3] = [LockKind::Mutex, LockKind::RwLock, LockKind::Spinlock];
+
+pub(crate) fn is_blocking(entry: Entry<'_>) -> bool {
+    entry.text("kind").is_some_and(|kind| BLOCKING.iter().any(|it| it.name() == &**kind))
+}
+
+/// The nanoseconds spent blocked on locks.
+pub(crate) fn blocked(selection: &Selection<'_>) -> u64 {
+    selection.entries().filter(|&entry| is_blocking(entry)).map(Entry::weight).sum()
+}
+
+/// Whether it is a wait, finished or not, rather than only a hold.
+pub(crate) fn is_wait(entry: Entry<'_>) -> bool {
+    entry.count() > 0 || entry.metric(Metric::OpenWaits) > 0
+}
+
+pub(crate) fn has_label(profile: &Profile, key: &str) -> bool {
+    profile.entries().any(|entry| entry.text(key).is_some())
+}
+
+pub(crate) fn has_threads(profile: &Profile) -> bool {
+    profile.entries().any(|entry| entry.thread().name.is_some() || entry.thread().tid.is_some())
+}
+
+/// The groups by blocked time, and then by all waiting.
+pub(crate) fn ranked<'a>(
+    profile: &'a Profile,
+    selection: &Selection<'a>,
+    grouping: Grouping<'a>,
+) -> Vec<Group<'a>> {
+    let mut groups = Grouper::new(profile, grouping).group(selection);
+    groups.sort_by_cached_key(|group| Reverse(blocked(&group.own)));
+    groups
+}
+
+/// Such as `worker (4711)`.
+pub(crate) fn thread_name(thread: &Thread) -> String {
+    match (&thread.name, thread.tid) {
+        (Some(name), Some(tid)) => format!("{name} ({tid})"),
+        (Some(name), None) => name.to_string(),
+        (None, tid) => tid.map_or(UNKNOWN.to_owned(), |tid| tid.to_string()),
+    }
+}
+
+/// Such as `mutex queue_lock`.
+pub(crate) fn object_name(entry: Entry<'_>) -> String {
+    let parts: Vec<&str> =
+        ["kind", "object"].iter().filter_map(|key| Some(&**entry.text(key)?)).collect();
+    if parts.is_empty() { UNKNOWN.to_owned() } else { parts.join(" ") }
+}
