@@ -85,7 +85,11 @@ impl<F: Copy> Next<F> {
     /// The function, if a library has it.
     #[inline(always)]
     pub fn find(&self) -> Option<F> {
-        let address = self.address();
+        Self::function(self.address())
+    }
+
+    #[inline(always)]
+    fn function(address: usize) -> Option<F> {
         // SAFETY: `next!` makes `F` a function pointer, of the type that the symbol has.
         (address != 0).then(|| unsafe { mem::transmute_copy(&address) })
     }
@@ -93,7 +97,7 @@ impl<F: Copy> Next<F> {
     /// The function, if it has been looked up.
     #[inline(always)]
     pub fn known(&self) -> Option<F> {
-        if self.address.load(Relaxed) == 0 { None } else { self.find() }
+        Self::function(self.address.load(Relaxed))
     }
 
     /// Its address, or 0.

@@ -25,6 +25,7 @@ mod session;
 mod slot;
 mod stacks;
 mod thread;
+mod tls;
 mod writer;
 
 #[cfg(any(recorder = "allocations", recorder = "frees"))]

@@ -16,6 +16,15 @@ pub fn map<T>(count: usize) -> Option<NonNull<T>> {
     NonNull::new(unsafe { sys::call(sys::MMAP, arguments) }.ok()? as *mut T)
 }
 
+/// Maps zeros that the kernel turns to zeros again in a forked child.
+pub fn map_for_this_process<T>() -> Option<NonNull<T>> {
+    const WIPE_ON_FORK: usize = 18;
+    let value = map::<T>(1)?;
+    // SAFETY: the pages are new.
+    let _ = unsafe { sys::call(sys::MADVISE, [value.addr().get(), size_of::<T>(), WIPE_ON_FORK]) };
+    Some(value)
+}
+
 /// An array in pages of its own. All zeros is an empty one.
 pub struct Pages<T> {
     start: Option<NonNull<T>>,

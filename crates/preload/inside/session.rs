@@ -59,7 +59,7 @@ pub fn attach() -> Option<&'static Header> {
         slot::unrecorded(|| {
             walk::prepare();
             let header = open(setting(environment())?)?;
-            PROCESS.store(map_process()?, Release);
+            PROCESS.store(pages::map_for_this_process()?.as_ptr(), Release);
             slot::prepare()?;
             HEADER.store(header, Release);
             Some(())
@@ -93,18 +93,10 @@ pub fn is_left_out(header: &Header) -> bool {
 /// Does after `fork` what kernels before 4.14 do not.
 pub fn forget_parent() {
     if process().is_some_and(|process| ![0, sys::pid()].contains(&process.pid.load(Relaxed))) {
+        slot::forget();
         // SAFETY: the child has one thread, and all zeros is a process.
         unsafe { PROCESS.load(Relaxed).write_bytes(0, 1) }
     }
-}
-
-fn map_process() -> Option<*mut Process> {
-    const WIPE_ON_FORK: usize = 18;
-    let process = pages::map::<Process>(1)?.as_ptr();
-    // SAFETY: the pages are new.
-    let _ =
-        unsafe { sys::call(sys::MADVISE, [process.addr(), size_of::<Process>(), WIPE_ON_FORK]) };
-    Some(process)
 }
 
 pub type Strings = *const *const c_char;

@@ -1,6 +1,5 @@
 //! Finds the calling thread's state, and hands it on to a new thread once its owner is gone.
 
-use core::arch::{asm, global_asm};
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::iter;
@@ -10,9 +9,9 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 use crate::layout::{self, Entry};
 use crate::session::{self, Process};
 use crate::thread::Thread;
-use crate::{Active, Recorder, names, pages, sys};
+use crate::{Active, Recorder, names, pages, sys, tls};
 
-/// In place of a slot, while the thread does the library's own work.
+/// Stands in the thread's word, in place of its slot's address, while the thread does the library's own work.
 const UNRECORDED: usize = 1;
 
 static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
@@ -23,12 +22,10 @@ unsafe extern "C" {
     safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
 }
 
-/// A thread's state. Slots are never unmapped.
+/// A thread's state. Slots are never unmapped, but turn to zeros in a forked child.
 #[repr(C)]
 pub struct Slot {
     process: &'static Process,
-    /// The number that the process had. In a forked child it no longer matches.
-    number: u64,
     is_busy: AtomicBool,
     local: UnsafeCell<<Active as Recorder>::Thread>,
     /// For a signal handler that interrupts this slot's work.
@@ -91,11 +88,10 @@ impl Slot {
     }
 
     fn new(process: &'static Process) -> Option<&'static mut Self> {
-        let slot = pages::map::<Self>(1)?.as_ptr();
+        let slot = pages::map_for_this_process::<Self>()?.as_ptr();
         // SAFETY: zeros are a value of every other field.
         unsafe {
             (&raw mut (*slot).process).write(process);
-            (*slot).number = process.number.load(Relaxed);
             Some(&mut *slot)
         }
     }
@@ -132,24 +128,40 @@ pub fn current() -> Option<&'static Slot> {
 /// The calling thread's slot, if it has one already.
 #[inline(always)]
 pub fn existing() -> Option<&'static Slot> {
-    let address = word().get();
-    // SAFETY: any other value is a slot.
-    let slot = (address > UNRECORDED).then(|| unsafe { &*(address as *const Slot) })?;
-    (slot.number == slot.process.number.load(Relaxed)).then_some(slot)
+    let slot = address()?;
+    // SAFETY: it is whole if its first field, a reference, has not been wiped.
+    unsafe { (*slot.cast::<usize>() != 0).then(|| &*slot) }
+}
+
+/// The recorder's state for the calling thread, if it has a slot or had one before a fork.
+#[inline(always)]
+pub fn local() -> Option<&'static <Active as Recorder>::Thread> {
+    // SAFETY: `Recorder` allows the zeros of a wiped slot.
+    address().map(|slot| unsafe { &*(*slot).local.get() })
+}
+
+#[inline(always)]
+fn address() -> Option<*const Slot> {
+    let address = tls::get();
+    (address > UNRECORDED).then_some(address as *const Slot)
+}
+
+/// Leaves the parent's slot behind, where the kernel has not wiped it.
+pub fn forget() {
+    tls::set(0);
 }
 
 /// Does the library's own `work`, whose calls of the wrappers are not the program's.
 pub fn unrecorded<R>(work: impl FnOnce() -> R) -> R {
-    let before = word().replace(UNRECORDED);
-    compiler_fence(SeqCst);
+    let before = tls::get();
+    tls::set(UNRECORDED);
     let result = work();
-    compiler_fence(SeqCst);
-    word().set(before);
+    tls::set(before);
     result
 }
 
 pub fn is_unrecorded() -> bool {
-    word().get() == UNRECORDED
+    tls::get() == UNRECORDED
 }
 
 /// The slot of a running thread of this process.
@@ -187,7 +199,7 @@ fn acquire() -> Option<&'static Slot> {
     thread.begin(slot.record());
     slot.is_busy.store(false, Relaxed);
     slot.owner.store(pthread_self(), Release);
-    word().set((&raw const *slot).addr());
+    tls::set((&raw const *slot).addr());
     unrecorded(|| pthread_setspecific(EXIT_KEY.load(Relaxed), 1));
     Some(slot)
 }
@@ -201,35 +213,4 @@ extern "C" fn exit(_: usize) {
     }
     slot.owner.store(0, Relaxed);
     slot.exiting.store(sys::tid(), Release);
-}
-
-// `#[thread_local]` is unstable, and other models than initial-exec can allocate.
-global_asm!(
-    ".pushsection .tbss, \"awT\", %nobits",
-    ".p2align 3",
-    ".globl proftally_slot",
-    ".hidden proftally_slot",
-    "proftally_slot: .zero 8",
-    ".popsection",
-);
-
-#[inline(always)]
-fn word() -> &'static Cell<usize> {
-    let address: *const Cell<usize>;
-    // SAFETY: this is the ABI's sequence for the address of that word. A `Cell` cannot be sent to
-    // another thread.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "mov {0}, qword ptr fs:[0]", "add {0}, qword ptr [rip + proftally_slot@GOTTPOFF]",
-            out(reg) address, options(pure, nomem, nostack),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "adrp {0}, :gottprel:proftally_slot", "ldr {0}, [{0}, :gottprel_lo12:proftally_slot]",
-            "mrs {1}, tpidr_el0", "add {0}, {0}, {1}",
-            out(reg) address, out(reg) _, options(pure, nomem, nostack),
-        );
-        &*address
-    }
 }

@@ -24,10 +24,16 @@ pub fn count<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
     result
 }
 
-/// Adds to a value that only this thread writes, without the cost of a locked instruction.
+/// Adds to a value that only this thread and its signal handlers write, without a lock's cost.
 #[inline(always)]
 pub fn add(value: &AtomicU64, amount: u64) {
-    value.store(value.load(Relaxed).wrapping_add(amount), Relaxed);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is an aligned store to an atomic, and a signal cannot split one instruction.
+    unsafe {
+        core::arch::asm!("add [{}], {}", in(reg) value.as_ptr(), in(reg) amount, options(nostack));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    value.fetch_add(amount, Relaxed);
 }
 
 /// All zeros is one that no thread has used. Every `None` from it means that there is no room.

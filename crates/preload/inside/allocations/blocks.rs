@@ -2,7 +2,7 @@
 
 use core::mem;
 
-use super::frees::Counted;
+use super::Counted;
 use crate::pages::Pages;
 
 const FIRST_CAPACITY: usize = 1024;

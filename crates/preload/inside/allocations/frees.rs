@@ -7,7 +7,7 @@ use core::cell::{Cell, UnsafeCell};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
-use super::Block;
+use super::{Block, Counted};
 use super::blocks::Blocks;
 use crate::layout::allocations::{Allocations, Heap};
 use crate::layout::{Entry, Row};
@@ -15,7 +15,7 @@ use crate::slot::{self, Slot};
 use crate::thread::add;
 use crate::{session, sys};
 
-pub type Counted = &'static Entry<Row<Allocations>>;
+pub type Process = Ledger;
 
 /// How many changes a signal handler can make while its thread is in the middle of one.
 const WAITING_ROOM: usize = 128;
@@ -77,6 +77,11 @@ deletes! {
         => undo_aligned_array, UNDO_ALIGNED_ARRAY;
 }
 
+#[inline(always)]
+pub fn count_quickly(_: usize) -> bool {
+    false
+}
+
 pub fn allocated(block: Block, row: Counted) {
     if let Some(slot) = slot::existing() {
         slot.local().block.set(block.addr());
@@ -112,7 +117,7 @@ enum Change {
 }
 
 /// A thread's part. All zeros is a new one.
-pub struct LastBlock {
+pub struct Thread {
     /// The block that it allocated last, until it frees any.
     block: Cell<usize>,
     is_submitting: AtomicBool,
@@ -203,7 +208,7 @@ impl Books {
 
     /// Applies what signal handlers have left.
     fn catch_up(&mut self, slot: &'static Slot) {
-        let LastBlock { waiting, room, .. } = slot.local();
+        let Thread { waiting, room, .. } = slot.local();
         let mut done = 0;
         while waiting.load(Relaxed) != 0
             && waiting.compare_exchange(done, 0, Relaxed, Relaxed).is_err()

@@ -9,20 +9,27 @@ mod blocks;
 mod frees;
 mod operators;
 mod origin;
+#[cfg(recorder = "allocations")]
+mod sizes;
 
 use core::ffi::{c_int, c_void};
 use core::ptr;
 
 use crate::layout::allocations::{Allocations, Key, PythonPools};
+use crate::layout::{Entry, Row};
 use crate::thread::{self, add};
 use crate::{Recorder, interpose, session, slot};
+#[cfg(recorder = "frees")]
+use frees as mode;
+#[cfg(recorder = "allocations")]
+use sizes as mode;
 
 pub struct Allocator;
 
 // SAFETY: both states are documented to start as zeros.
 unsafe impl Recorder for Allocator {
-    type Process = frees::Ledger;
-    type Thread = frees::LastBlock;
+    type Process = mode::Process;
+    type Thread = mode::Thread;
 
     fn loaded() {
         operators::withdraw_if_unused();
@@ -39,20 +46,8 @@ fn note_python_pools() -> Option<()> {
     has_pools.then(slot::current)??.enter(|thread| thread.append(PythonPools, &[]).map(drop))
 }
 
-/// Without frees, nothing is followed and `free` is not even wrapped.
-#[cfg(recorder = "allocations")]
-mod frees {
-    pub type Ledger = ();
-    pub type LastBlock = ();
-
-    pub fn allocated<R>(_: super::Block, _: R) {}
-
-    pub fn resize(_: super::Block, _: usize, run: impl FnOnce() -> super::Block) -> super::Block {
-        run()
-    }
-}
-
 type Block = *mut c_void;
+type Counted = &'static Entry<Row<Allocations>>;
 
 next! {
     static MALLOC: fn(usize) -> Block = c"malloc";
@@ -92,7 +87,7 @@ unsafe extern "C" fn zeroed(count: usize, size: usize, _: usize, caller: u64) ->
 
 unsafe extern "C" fn resized(old: Block, size: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the arguments are the caller's.
-    let block = frees::resize(old, size, || unsafe { REALLOC.get()(old, size) });
+    let block = mode::resize(old, size, || unsafe { REALLOC.get()(old, size) });
     counted(block, size, !old.is_null(), caller)
 }
 
@@ -146,7 +141,15 @@ unsafe extern "C" fn whole_pages(size: usize, _: usize, _: usize, caller: u64) -
 /// Counts `block` unless it is null or the allocator asked for it itself, and returns it.
 #[inline(always)]
 fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
-    if block.is_null() || origin::is_allocator(caller) {
+    if block.is_null() || !is_resized && mode::count_quickly(size) {
+        return block;
+    }
+    count(block, size, is_resized, caller)
+}
+
+#[inline(never)]
+extern "C" fn count(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
+    if origin::is_allocator(caller) {
         return block;
     }
     let row = thread::count(|thread| {
@@ -156,7 +159,7 @@ fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
         Some(row)
     });
     if let Some(row) = row {
-        frees::allocated(block, row);
+        mode::allocated(block, row);
     }
     block
 }

@@ -39,7 +39,7 @@ pub struct Header {
     pub only_child_of: u64,
     /// Settings that each recorder gives its own meaning.
     pub options: [u64; 3],
-    /// Not 0 while the recording window is open.
+    /// 1 while the recording window is open, else 0.
     pub recording: AtomicU64,
     /// The bytes after the first [`GRAIN`] that were handed out as blocks.
     pub taken: AtomicU64,

@@ -45,6 +45,7 @@ impl OwnStack {
 }
 
 /// The memory that one walk may read.
+#[derive(Clone, Copy)]
 pub(super) struct Memory {
     start: u64,
     length: u64,
@@ -65,17 +66,20 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub(super) fn read(&mut self, address: u64) -> Option<u64> {
+    pub(super) fn read_known(&self, address: u64) -> Option<u64> {
         // Rounding down keeps the word within one page.
         let address = address & !7;
-        if address.wrapping_sub(self.start) >= self.length {
-            if !is_readable(address) {
-                return None;
-            }
-            *self = Self { start: address & !(PAGE - 1), length: PAGE };
-        }
-        // SAFETY: the page was found readable, and is part of a stack that is in use.
-        Some(unsafe { (address as *const u64).read_volatile() })
+        // SAFETY: the range was found readable, and is part of a stack that is in use.
+        (address.wrapping_sub(self.start) < self.length)
+            .then(|| unsafe { (address as *const u64).read_volatile() })
+    }
+
+    pub(super) fn read(&mut self, address: u64) -> Option<u64> {
+        self.read_known(address).or_else(|| {
+            let page = address & !(PAGE - 1);
+            *self = is_readable(address & !7).then_some(Self { start: page, length: PAGE })?;
+            self.read_known(address)
+        })
     }
 }
 

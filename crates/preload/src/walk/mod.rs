@@ -16,8 +16,6 @@ pub use module::{Module, first_stack_top, prepare};
 pub use registers::Registers;
 use rule::{Rule, Step};
 
-const CACHE_BITS: u32 = 13;
-
 /// One thread's means of walking its stack. All zeros is a new walker.
 ///
 /// It takes 200 KB, of which only the part in use is touched: keep it off the stack.
@@ -25,7 +23,7 @@ const CACHE_BITS: u32 = 13;
 pub struct Walker {
     stack: OwnStack,
     generation: u32,
-    cache: [[Cached; 2]; 1 << (CACHE_BITS - 1)],
+    cache: [[Cached; 2]; 4096],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,20 +59,29 @@ impl Walker {
         let mut memory = Memory::around(start.sp, &mut self.stack);
         let mut registers = *start;
         let (mut frame, mut address) = (start.pc, start.pc);
-        let mut depth = 0;
+        let (mut depth, hidden_length) = (0, hidden.end.saturating_sub(hidden.start));
         loop {
-            if !hidden.contains(&address) {
+            if address.wrapping_sub(hidden.start) >= hidden_length {
                 let Some(place) = frames.get_mut(depth) else {
                     return Walk { depth, is_cut: true };
                 };
                 *place = frame;
                 depth += 1;
             }
-            address = match self.rule(address).apply(&mut registers, &mut memory) {
-                Step::Returned => registers.pc - 1,
-                Step::Interrupted => registers.pc,
-                Step::Outermost => return Walk { depth, is_cut: false },
-                Step::Unknown => return Walk { depth, is_cut: !memory::is_entry(registers.sp) },
+            let rule = self.rule(address);
+            (registers, address) = if let Some(caller) = rule.apply_plain(&registers, &memory) {
+                (caller, caller.pc - 1)
+            } else {
+                // Lending a copy lets the original stay in registers.
+                let mut widened = memory;
+                let step = rule.apply(registers, &mut widened);
+                memory = widened;
+                match step {
+                    Some(Step::Returned(caller)) => (caller, caller.pc - 1),
+                    Some(Step::Interrupted(other)) => (other, other.pc),
+                    Some(Step::Outermost) => return Walk { depth, is_cut: false },
+                    None => return Walk { depth, is_cut: !memory::is_entry(registers.sp) },
+                }
             };
             frame = address.wrapping_add(1);
         }
@@ -90,23 +97,27 @@ impl Walker {
         self.stack = OwnStack::default();
     }
 
-    #[inline]
+    #[inline(always)]
     fn rule(&mut self, address: u64) -> &Rule {
-        let index = (address ^ address >> (CACHE_BITS - 1)) as usize % self.cache.len();
-        let set = &mut self.cache[index];
-        let holds =
-            |entry: &Cached| entry.address == address && entry.generation == self.generation;
-        if holds(&set[0]) {
-            return &set[0].rule;
+        let index = address as usize % self.cache.len();
+        let first = &self.cache[index][0];
+        if first.address == address && first.generation == self.generation {
+            &self.cache[index][0].rule
+        } else {
+            self.other_rule(index, address)
         }
-        if holds(&set[1]) {
-            return &set[1].rule;
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn other_rule(&mut self, index: usize, address: u64) -> &Rule {
+        let (set, generation) = (&mut self.cache[index], self.generation);
+        if set[1].address != address || set[1].generation != generation {
+            // Where no module is, one may yet be loaded, so that is not remembered.
+            let Some(rule) = cfi::rule_at(address) else { return &Rule::UNKNOWN };
+            set[1] = Cached { address, generation, rule };
         }
-        let Some(rule) = cfi::rule_at(address) else {
-            // A library may yet be loaded there, so this is not worth remembering.
-            return &Rule::UNKNOWN;
-        };
-        *set = [Cached { address, generation: self.generation, rule }, set[0]];
+        set.swap(0, 1);
         &set[0].rule
     }
 }

@@ -1,5 +1,7 @@
 //! How to get from a frame to its caller.
 
+use core::hint::select_unpredictable;
+
 use super::memory::Memory;
 use super::registers::{NAMES, Registers, strip};
 
@@ -15,6 +17,8 @@ pub(super) struct Rule {
     pub(super) return_offset: i16,
     /// Added to a CFA that is read from memory.
     pub(super) addend: u8,
+    /// [`Rule::apply_plain`] can follow it.
+    pub(super) is_plain: bool,
 }
 
 /// Where the canonical frame address is: the caller's stack pointer.
@@ -47,12 +51,11 @@ pub(super) enum Saved {
 }
 
 pub(super) enum Step {
-    /// The registers are the caller's, with a return address.
-    Returned,
-    /// They are those that a signal interrupted.
-    Interrupted,
+    /// The caller's registers, with a return address.
+    Returned(Registers),
+    /// The registers that a signal interrupted.
+    Interrupted(Registers),
     Outermost,
-    Unknown,
 }
 
 impl Rule {
@@ -63,58 +66,57 @@ impl Rule {
         fp_offset: 0,
         return_offset: 0,
         addend: 0,
+        is_plain: false,
     };
 
+    /// Applies the rule of an ordinary function, if that needs only memory known to be readable.
     #[inline(always)]
-    pub(super) fn apply(&self, registers: &mut Registers, memory: &mut Memory) -> Step {
-        let from = |base: u64| base.wrapping_add_signed(self.offset.into());
-        let mut stored = |base| Some(memory.read(from(base))?.wrapping_add(self.addend.into()));
-        // Two tests are quicker than the jump table of one `match`.
-        let cfa = if self.cfa == Cfa::Sp {
-            Some(from(registers.sp))
-        } else if self.cfa == Cfa::Fp {
-            Some(from(registers.fp))
-        } else {
-            core::hint::cold_path();
-            match self.cfa {
-                Cfa::StoredAtSp => stored(registers.sp),
-                Cfa::StoredAtFp => stored(registers.fp),
-                Cfa::Signal => return resume(registers, memory).unwrap_or(Step::Unknown),
-                Cfa::Outermost => return Step::Outermost,
-                _ => None,
-            }
-        };
-        cfa.and_then(|cfa| self.leave(cfa, registers, memory)).unwrap_or(Step::Unknown)
+    pub(super) fn apply_plain(&self, registers: &Registers, memory: &Memory) -> Option<Registers> {
+        let base = select_unpredictable(self.cfa == Cfa::Fp, registers.fp, registers.sp);
+        let cfa = base.wrapping_add_signed(self.offset.into());
+        if !self.is_plain || cfa <= registers.sp {
+            return None;
+        }
+        let pc = strip(memory.read_known(at(cfa, self.return_offset))?);
+        let saved_fp = memory.read_known(at(cfa, self.fp_offset))?;
+        let fp = select_unpredictable(self.fp == Saved::AtCfa, saved_fp, registers.fp);
+        (pc != 0).then_some(Registers { pc, sp: cfa, fp, lr: 0 })
     }
 
-    #[inline(always)]
-    fn leave(&self, cfa: u64, registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
-        let mut read =
-            |base: u64, words: i16| memory.read(base.wrapping_add_signed(i64::from(words) * 8));
-        let pc = if cfg!(target_arch = "aarch64") && self.return_offset == 0 {
-            (registers.lr != 0).then_some(registers.lr)?
-        } else if cfa > registers.sp {
-            read(cfa, self.return_offset)?
-        } else {
-            return None;
+    #[cold]
+    #[inline(never)]
+    pub(super) fn apply(&self, registers: Registers, memory: &mut Memory) -> Option<Step> {
+        let from = |base: u64| base.wrapping_add_signed(self.offset.into());
+        let mut stored = |base| Some(memory.read(from(base))?.wrapping_add(self.addend.into()));
+        let cfa = match self.cfa {
+            Cfa::Unknown => return None,
+            Cfa::Sp => from(registers.sp),
+            Cfa::Fp => from(registers.fp),
+            Cfa::StoredAtSp => stored(registers.sp)?,
+            Cfa::StoredAtFp => stored(registers.fp)?,
+            Cfa::Outermost => return Some(Step::Outermost),
+            Cfa::Signal => {
+                let context = registers.sp.wrapping_add(NAMES.signal_context);
+                return Registers::saved(context, |at| memory.read(at)).map(Step::Interrupted);
+            }
         };
-        let fp = if self.fp == Saved::AtCfa {
-            read(cfa, self.fp_offset)?
-        } else if self.fp == Saved::Unchanged {
-            registers.fp
-        } else if self.fp == Saved::AtFp {
-            read(registers.fp, self.fp_offset)?
-        } else {
-            0
+        let pc = match self.return_offset {
+            0 if registers.lr != 0 => strip(registers.lr),
+            offset @ ..0 if cfa > registers.sp => strip(memory.read(at(cfa, offset))?),
+            _ => return None,
         };
-        *registers = Registers { pc: strip(pc), sp: cfa, fp, lr: 0 };
-        Some(if registers.pc == 0 { Step::Outermost } else { Step::Returned })
+        let fp = match self.fp {
+            Saved::Unchanged => registers.fp,
+            Saved::AtCfa => memory.read(at(cfa, self.fp_offset))?,
+            Saved::AtFp => memory.read(at(registers.fp, self.fp_offset))?,
+            Saved::Lost => 0,
+        };
+        let caller = Registers { pc, sp: cfa, fp, lr: 0 };
+        Some(if pc == 0 { Step::Outermost } else { Step::Returned(caller) })
     }
 }
 
 #[inline(always)]
-fn resume(registers: &mut Registers, memory: &mut Memory) -> Option<Step> {
-    let context = registers.sp.wrapping_add(NAMES.signal_context);
-    *registers = Registers::saved(context, |address| memory.read(address))?;
-    Some(Step::Interrupted)
+fn at(base: u64, words: i16) -> u64 {
+    base.wrapping_add_signed(i64::from(words) * 8)
 }

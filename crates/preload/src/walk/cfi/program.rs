@@ -171,7 +171,8 @@ impl Row {
             _ => return None,
         };
         let (fp, fp_offset) = match self.fp {
-            Place::Unchanged => (Saved::Unchanged, 0),
+            // The quick way reads a word in any case.
+            Place::Unchanged => (Saved::Unchanged, return_offset),
             Place::AtCfa(offset) => (Saved::AtCfa, words(offset)?),
             Place::AtFp(offset) => (Saved::AtFp, words(offset)?),
             Place::Undefined | Place::Elsewhere => (Saved::Lost, 0),
@@ -184,7 +185,10 @@ impl Row {
             _ => return None,
         };
         let (offset, addend) = (self.cfa_offset.try_into().ok()?, self.stored_plus.unwrap_or(0));
-        Some(Rule { cfa, offset, fp, fp_offset, return_offset, addend })
+        let is_plain = self.stored_plus.is_none()
+            && matches!(fp, Saved::Unchanged | Saved::AtCfa)
+            && return_offset < 0;
+        Some(Rule { cfa, offset, fp, fp_offset, return_offset, addend, is_plain })
     }
 }
 
