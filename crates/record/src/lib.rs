@@ -3,47 +3,52 @@
 //! Describe what to run in a [`Run`] and hand a recorder the same [`Sink`] that would read a
 //! capture. Recorders handle signals for the whole process, so they run one at a time.
 
+mod advice;
 mod error;
+mod event;
+mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
 mod run;
-#[allow(dead_code)]
 mod target;
 
-use std::fs::File;
-use std::io;
+cfg_select! {
+    any(
+        target_arch = "x86_64",
+        target_arch = "x86",
+        target_arch = "aarch64",
+        target_arch = "riscv64",
+        target_arch = "powerpc64",
+        target_arch = "loongarch64",
+        target_arch = "s390x",
+    ) => { mod perf; }
+    _ => {
+        #[path = "perf/absent.rs"]
+        mod perf;
+    }
+}
 
 use proftally_capture::{Needs, Sink};
 
 pub use error::Error;
+pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
 #[allow(unused_imports, unreachable_pub)]
 pub use preloaded::*;
 pub use run::{Recording, Run};
 
-/// Samples every thread.
-pub fn samples(_run: &Run, _needs: &Needs, _sink: &mut dyn Sink) -> Result<Recording, Error> {
-    Err(Error::Unavailable("this build cannot sample".into()))
+/// Samples every thread through perf events.
+///
+/// With [`Needs::stacks`], user stacks arrive as dumps for the sink to unwind. The sink may take
+/// its time: another thread empties the kernel's buffers.
+pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    perf::sample(run, needs, sink)
 }
 
-/// Counts events in every thread.
-pub fn counters(_run: &Run, _sink: &mut dyn Sink) -> Result<Recording, Error> {
-    Err(Error::Unavailable("this build cannot count".into()))
+/// Counts events exactly in every thread, through perf events.
+///
+/// A thread's readings may follow its end. What cannot be told apart, such as the counts of
+/// children that outlive the command, belongs to an unknown owner.
+pub fn counters(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    perf::count(run, sink)
 }
-
-/// Writes the events that it receives as a perf.data file.
-pub struct PerfFile(());
-
-impl PerfFile {
-    /// Starts writing to an empty file.
-    pub fn new(_file: File) -> Self {
-        Self(())
-    }
-
-    /// Completes the file.
-    pub fn finish(self, _recording: &Recording) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-}
-
-impl Sink for PerfFile {}

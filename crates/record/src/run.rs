@@ -29,6 +29,17 @@ pub struct Run {
     pub events: Vec<String>,
 }
 
+/// Samples a second, unless the user or the kernel's limit says otherwise.
+pub(crate) const DEFAULT_FREQUENCY: u64 = 1000;
+
+impl Run {
+    /// [`Self::events`] without repeats, which a report would add up.
+    pub(crate) fn distinct_events(&self) -> impl Iterator<Item = &str> {
+        let first_uses = self.events.iter().enumerate();
+        first_uses.filter(|&(i, name)| !self.events[..i].contains(name)).map(|(_, name)| &**name)
+    }
+}
+
 /// How a recording ended.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

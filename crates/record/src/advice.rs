@@ -1,0 +1,66 @@
+//! What a user should know about a run that was sampled, by whichever means.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::{Recording, Run};
+
+const FEW_SAMPLES: u64 = 100;
+
+/// Runtimes whose own functions have no symbols, and the setting that names them.
+const RUNTIMES: [(&str, &str); 3] = [
+    ("node", "JavaScript functions have no names unless node runs with --perf-basic-prof"),
+    ("python", "Python functions are shown only with PYTHONPERFSUPPORT=1, from Python 3.12"),
+    (
+        "java",
+        "Java methods have no names unless the JVM runs with -XX:+PreserveFramePointer \
+         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+    ),
+];
+
+/// Notes what was sampled.
+#[derive(Default)]
+pub(crate) struct Advisor {
+    samples: u64,
+    /// The last process that ran each of [`RUNTIMES`], by its hint.
+    runtimes: BTreeMap<&'static str, i32>,
+}
+
+impl Advisor {
+    pub(crate) fn sampled(&mut self, count: u64) {
+        self.samples += count;
+    }
+
+    pub(crate) fn runs(&mut self, pid: i32, program: &[u8]) {
+        let program = String::from_utf8_lossy(program);
+        let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let runtime = RUNTIMES.iter().find(|(name, _)| *name == program);
+        self.runtimes.extend(runtime.map(|&(_, hint)| (hint, pid)));
+    }
+
+    pub(crate) fn advise(self, run: &Run, recording: &mut Recording) {
+        let warnings = &mut recording.outcome.warnings;
+        let busy = recording.user + recording.system;
+        let whole_run = run.delay.is_none();
+        if whole_run && recording.wall > Duration::from_millis(200) && busy < recording.wall / 10 {
+            warnings.push(format!(
+                "the program mostly slept: it ran for {busy:.0?} of {:.1?}, and samples show only \
+                 running time; contention shows waiting",
+                recording.wall
+            ));
+        }
+        if self.samples < FEW_SAMPLES {
+            let plural = if self.samples == 1 { "" } else { "s" };
+            warnings.push(format!(
+                "only {} sample{plural}, too few to trust: run longer or raise --frequency",
+                self.samples
+            ));
+        }
+        for (hint, pid) in self.runtimes {
+            if !Path::new(&format!("/tmp/perf-{pid}.map")).exists() {
+                warnings.push(hint.to_owned());
+            }
+        }
+    }
+}

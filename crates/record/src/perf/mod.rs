@@ -1,0 +1,19 @@
+//! Recording through `perf_event_open`.
+
+mod access;
+mod counting;
+#[allow(unsafe_code)]
+mod descriptor;
+mod record;
+#[allow(unsafe_code)]
+mod ring;
+mod sampling;
+mod session;
+mod switches;
+mod system;
+
+pub(crate) use counting::count;
+pub(crate) use sampling::sample;
+
+/// What [`proftally_capture::Outcome::format`] says of a live run.
+const FORMAT: &str = "perf events";

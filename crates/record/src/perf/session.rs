@@ -1,0 +1,261 @@
+//! Events on a target's threads, and the thread that turns their rings into one ordered stream.
+
+use std::io;
+use std::mem::{self, MaybeUninit};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
+use std::{panic, thread};
+
+use perf_event_open_sys::bindings::perf_event_attr;
+use proftally_capture::TaskId;
+use rustix::event::{PollFd, PollFlags, Timespec, epoll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::descriptor::{Descriptor, attributes, dummy};
+use super::record::{Body, Record};
+use super::ring::Ring;
+use super::system;
+use crate::target::{Step, Target, now};
+use crate::{Error, Run};
+
+/// Rings are emptied this often, and sooner when one holds [`WAKE_BYTES`].
+const TICK: Duration = Duration::from_millis(50);
+const WAKE_BYTES: u32 = 128 << 10;
+/// While the consumer is this far behind, samples lose their stack dumps but still count.
+const BACKLOG_BYTES: usize = 128 << 20;
+/// Further behind than this, the rings fill and the kernel counts what it drops.
+const BACKLOG_ROUNDS: usize = 8192;
+
+pub(super) struct Session {
+    pub(super) target: Target,
+    /// The threads that were there at first. All others inherit their events.
+    pub(super) threads: Vec<TaskId>,
+    pub(super) cpus: Vec<i32>,
+    /// For each CPU, the events that tell of tasks and maps. The first owns the CPU's ring.
+    pub(super) watchers: Vec<Vec<Descriptor>>,
+    /// One for each CPU, then any others.
+    pub(super) rings: Vec<Ring>,
+    /// Samples whose stack dumps were dropped because the consumer was behind.
+    pub(super) shed_dumps: u64,
+    ready: OwnedFd,
+    attached: bool,
+    delayed: bool,
+    threads_only: bool,
+    file_limit: Rlimit,
+}
+
+impl Session {
+    pub(super) fn start(run: &Run) -> Result<Self, Error> {
+        let cpus = system::online_cpus().map_err(Error::during("list the CPUs"))?;
+        let ready = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(Error::during("poll"))?;
+        let target = Target::start(run, &[])?;
+        let pid = target.pid();
+        let threads = match run.attach {
+            Some(_) => system::threads(pid).map_err(Error::during("list the process's threads"))?,
+            None => vec![TaskId { pid, tid: pid }],
+        };
+        // Threads times CPUs times events can be many. The command was forked with the old limit.
+        let file_limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: file_limit.maximum, ..file_limit });
+        Ok(Self {
+            target,
+            threads,
+            cpus,
+            watchers: Vec::new(),
+            rings: Vec::new(),
+            shed_dumps: 0,
+            ready,
+            attached: run.attach.is_some(),
+            delayed: run.delay.is_some(),
+            threads_only: run.no_inherit,
+            file_limit,
+        })
+    }
+
+    /// Makes a ring for each CPU, with records of tasks and whatever else `ask` turns on.
+    pub(super) fn watch(
+        &mut self,
+        ring_size: usize,
+        ask: impl FnOnce(&mut perf_event_attr),
+    ) -> Result<(), Error> {
+        let mut attr = self.inherited(attributes(&dummy()));
+        attr.set_disabled((!self.attached).into());
+        attr.set_enable_on_exec((!self.attached).into());
+        attr.set_task(1);
+        attr.set_comm(1);
+        attr.set_comm_exec(1);
+        attr.set_watermark(1);
+        attr.wakeup_watermark = WAKE_BYTES;
+        ask(&mut attr);
+        let watchers = self.cpus.iter().map(|&cpu| self.open_on_threads(attr, cpu));
+        let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
+        let owners: Option<Vec<_>> = watchers.iter().map(|on_cpu| on_cpu.first()).collect();
+        let owners = owners.ok_or(Error::Unavailable("the process has ended".into()))?;
+        self.add_rings(&owners, ring_size).map_err(|cause| {
+            Error::Unavailable(format!(
+                "cannot map the buffers for perf events: {cause}; \
+                 raise `ulimit -l` or kernel.perf_event_mlock_kb"
+            ))
+        })?;
+        for (owner, on_cpu) in owners.iter().zip(&watchers) {
+            let shared = on_cpu[1..].iter().try_for_each(|other| other.redirect(owner));
+            shared.and_then(|()| self.wake_on(owner)).map_err(|cause| self.refusal(cause))?;
+        }
+        self.watchers = watchers;
+        Ok(())
+    }
+
+    pub(super) fn add_rings(&mut self, owners: &[&Descriptor], size: usize) -> io::Result<()> {
+        self.rings.extend(Ring::map_all(owners, size)?);
+        Ok(())
+    }
+
+    /// Empties the rings as soon as that of `event` is filling.
+    pub(super) fn wake_on(&self, event: &Descriptor) -> io::Result<()> {
+        // Edge-triggered, because an event whose threads have ended stays ready.
+        let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        Ok(epoll::add(&self.ready, event, epoll::EventData::new_u64(0), flags)?)
+    }
+
+    /// Has a command's event start with its program. [`Self::run`] starts it in other cases.
+    pub(super) fn timed(&self, mut attr: perf_event_attr) -> perf_event_attr {
+        attr.set_enable_on_exec((!self.attached && !self.delayed).into());
+        attr
+    }
+
+    /// Has new threads, and new processes unless they are left out, get a copy of the event.
+    pub(super) fn inherited(&self, mut attr: perf_event_attr) -> perf_event_attr {
+        attr.set_inherit(1);
+        attr.set_inherit_thread(self.threads_only.into());
+        attr
+    }
+
+    pub(super) fn open_on_threads(
+        &self,
+        attr: perf_event_attr,
+        cpu: i32,
+    ) -> io::Result<Vec<Descriptor>> {
+        let opened = self.threads.iter().map(|task| Descriptor::open(attr, task.tid, Some(cpu)));
+        opened.filter(|result| !result.as_ref().is_err_and(has_ended)).collect()
+    }
+
+    /// Explains why an event that works on ourselves could not be opened on the target.
+    pub(super) fn refusal(&self, cause: io::Error) -> Error {
+        Error::Unavailable(match cause.raw_os_error() {
+            Some(libc::EACCES | libc::EPERM) if self.attached => format!(
+                "cannot attach to process {}: it is another user's or is protected, \
+                 which takes root or CAP_PERFMON",
+                self.target.pid()
+            ),
+            Some(libc::EINVAL) if self.threads_only => "--no-inherit needs Linux 5.13".into(),
+            Some(libc::EMFILE) => "too many threads, CPUs and events: raise `ulimit -Hn`".into(),
+            _ => return Error::during("set up perf events")(cause),
+        })
+    }
+
+    /// Runs the target with `events` enabled within the time window, and hands `consume` the
+    /// records in time order.
+    pub(super) fn run(
+        &mut self,
+        events: &[&Descriptor],
+        mut consume: impl FnMut(&Record),
+    ) -> Result<(), Error> {
+        let (sender, receiver) = sync_channel(BACKLOG_ROUNDS);
+        let backlog = &AtomicUsize::new(0);
+        thread::scope(|scope| {
+            let pump = thread::Builder::new().name("perf-rings".into());
+            let pump = pump.spawn_scoped(scope, move || self.pump(events, &sender, backlog));
+            let pump = pump.map_err(Error::during("start a thread"))?;
+            for records in receiver {
+                for record in records {
+                    consume(&record);
+                    backlog.fetch_sub(dump_size(&record), Ordering::Relaxed);
+                }
+            }
+            pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+        })
+    }
+
+    fn pump(
+        &mut self,
+        events: &[&Descriptor],
+        sender: &SyncSender<Vec<Record>>,
+        backlog: &AtomicUsize,
+    ) -> Result<(), Error> {
+        let switch = |open| {
+            let switched = events.iter().try_for_each(|event| event.set_enabled(open));
+            switched.map_err(Error::during("switch perf events on or off"))
+        };
+        let mut pending = Vec::new();
+        self.target.release()?;
+        let mut step = if self.delayed { Step::Running } else { Step::WindowOpens };
+        loop {
+            match (step, self.target.window_start()) {
+                (Step::WindowOpens, Some(time)) => {
+                    pending.push(Record::ours(time, Body::Window { open: true }));
+                    if self.attached || self.delayed {
+                        switch(true)?;
+                    }
+                }
+                (Step::WindowCloses | Step::Ended, _) => {
+                    switch(false)?;
+                    pending.push(Record::ours(now(), Body::Window { open: false }));
+                }
+                _ => {}
+            }
+            // Whatever caused a record from before this moment is in some ring by now.
+            let horizon = if step == Step::Ended { u64::MAX } else { now() };
+            self.drain(&mut pending, backlog);
+            pending.sort_by_key(|record| record.time);
+            let later = pending.split_off(pending.partition_point(|record| record.time < horizon));
+            if sender.send(mem::replace(&mut pending, later)).is_err() || step == Step::Ended {
+                return Ok(());
+            }
+            step = self.target.wait(&[PollFd::new(&self.ready, PollFlags::IN)], TICK)?;
+            let mut woken = [MaybeUninit::uninit(); 64];
+            let _ = epoll::wait(&self.ready, &mut woken, Some(&Timespec::default()));
+        }
+    }
+
+    fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
+        for (index, ring) in self.rings.iter_mut().enumerate() {
+            ring.drain(|bytes| {
+                let Some(mut record) = Record::decode(bytes, index) else { return };
+                if let Body::Sample(sample) = &mut record.body
+                    && backlog.load(Ordering::Relaxed) > BACKLOG_BYTES
+                {
+                    sample.stack = Vec::new();
+                    self.shed_dumps += 1;
+                }
+                backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
+                records.push(record);
+            });
+        }
+    }
+
+    /// How many records about tasks and maps found no room, where the kernel says.
+    pub(super) fn lost_by_watchers(&self) -> Option<u64> {
+        self.watchers.iter().flatten().map(|watcher| watcher.read().ok()?.1).sum()
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        self.attached
+    }
+
+    /// Closes the events and gives the process's limits back.
+    pub(super) fn close(self) -> Target {
+        let _ = setrlimit(Resource::Nofile, self.file_limit);
+        self.target
+    }
+}
+
+/// Whether an event could not be opened because its thread has ended meanwhile.
+pub(super) fn has_ended(cause: &io::Error) -> bool {
+    cause.raw_os_error() == Some(libc::ESRCH)
+}
+
+fn dump_size(record: &Record) -> usize {
+    if let Body::Sample(sample) = &record.body { sample.stack.len() } else { 0 }
+}

@@ -1,0 +1,103 @@
+//! What was there before the first record: CPUs, the kernel, an attached process's threads and maps.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+
+use proftally_capture::{Map, Sink, Task, TaskId};
+
+pub(super) fn online_cpus() -> io::Result<Vec<i32>> {
+    let number = |text: &str| text.parse::<i32>().map_err(io::Error::other);
+    let mut cpus = Vec::new();
+    for range in fs::read_to_string("/sys/devices/system/cpu/online")?.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend(number(first)?..=number(last)?);
+    }
+    Ok(cpus)
+}
+
+/// A process's threads, the first one first.
+pub(super) fn threads(pid: i32) -> io::Result<Vec<TaskId>> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task"))?;
+    let tids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    Ok(tids.map(|tid| TaskId { pid, tid }).collect())
+}
+
+pub(super) fn name(TaskId { pid, tid }: TaskId) -> Option<Vec<u8>> {
+    let mut name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+    name.pop();
+    Some(name)
+}
+
+pub(super) fn describe_threads(threads: &[TaskId], sink: &mut dyn Sink) {
+    for &task in threads {
+        if let Some(name) = name(task) {
+            sink.task(&Task::Name(task, &name));
+        }
+    }
+}
+
+/// Sends the executable parts of a process's address space.
+pub(super) fn describe_maps(threads: &[TaskId], sink: &mut dyn Sink) {
+    // A thread that has ended shows no maps, though the others still run.
+    let listing = threads.iter().find_map(|&TaskId { pid, tid }| {
+        let text = fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok()?;
+        (!text.is_empty()).then_some((pid, text))
+    });
+    let Some((pid, text)) = listing else { return };
+    for map in text.split(|&byte| byte == b'\n').filter_map(|line| executable_map(pid, line)) {
+        sink.map(&map);
+    }
+}
+
+fn executable_map(pid: i32, line: &[u8]) -> Option<Map<'_>> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let (range, permissions, offset, _device, inode) = (text()?, text()?, text()?, text()?, text()?);
+    let path = fields.next().map(<[u8]>::trim_ascii_start).filter(|path| !path.is_empty());
+    let (start, end) = range.split_once('-')?;
+    let mut map = Map::new(Some(pid), hex(start)?..hex(end)?, hex(offset)?, path.unwrap_or(b"//anon"));
+    map.inode = inode.parse().ok()?;
+    permissions.contains('x').then_some(map)
+}
+
+/// Sends the maps of the kernel and its modules, named as perf names them.
+pub(super) fn describe_kernel(sink: &mut dyn Sink) {
+    // Where addresses are hidden they read as 0, and the map still says whose a sample is.
+    let text = kernel_text().unwrap_or(0);
+    let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
+    let mut map = Map::new(None, text..u64::MAX, text, b"[kernel.kallsyms]_text");
+    map.build_id = build_id(&notes).unwrap_or_default();
+    sink.map(&map);
+
+    for line in fs::read_to_string("/proc/modules").unwrap_or_default().lines() {
+        if let [name, size, _, _, _, address, ..] = line.split(' ').collect::<Vec<_>>()[..]
+            && let (Ok(size), Some(start @ 1..)) = (size.parse(), hex(address))
+        {
+            let range = start..start.saturating_add(size);
+            sink.map(&Map::new(None, range, 0, format!("[{name}]").as_bytes()));
+        }
+    }
+}
+
+fn kernel_text() -> Option<u64> {
+    let lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines();
+    let line = lines.map_while(Result::ok).find(|line| line.ends_with(" _text"))?;
+    hex(line.split(' ').next()?)
+}
+
+/// The `NT_GNU_BUILD_ID` among ELF notes.
+fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
+    loop {
+        let mut word = || Some(u32::from_ne_bytes(notes.split_off(..4)?.try_into().ok()?) as usize);
+        let (name_size, size, kind) = (word()?, word()?, word()?);
+        let name = notes.split_off(..name_size.next_multiple_of(4))?;
+        let content = notes.split_off(..size.next_multiple_of(4))?;
+        if (name, kind) == (b"GNU\0", 3) {
+            return content.get(..size);
+        }
+    }
+}
+
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
