@@ -23,13 +23,25 @@ const RUNTIMES: [(&str, &str); 3] = [
 #[derive(Default)]
 pub(crate) struct Advisor {
     samples: u64,
+    /// The CPU time that the samples stand for, if a clock took them.
+    pub(crate) clock: Option<Clock>,
     /// The last process that ran each of [`RUNTIMES`], by its hint.
     runtimes: BTreeMap<&'static str, i32>,
 }
 
+/// What a sampling clock saw.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Clock {
+    pub(crate) nanoseconds: u64,
+    pub(crate) includes_kernel: bool,
+}
+
 impl Advisor {
-    pub(crate) fn sampled(&mut self, count: u64) {
+    pub(crate) fn sampled(&mut self, count: u64, weight: u64) {
         self.samples += count;
+        if let Some(clock) = &mut self.clock {
+            clock.nanoseconds += weight;
+        }
     }
 
     pub(crate) fn runs(&mut self, pid: i32, program: &[u8]) {
@@ -49,6 +61,16 @@ impl Advisor {
                  running time; contention shows waiting",
                 recording.wall
             ));
+        }
+        if let Some(clock) = self.clock.filter(|_| whole_run && !run.no_inherit) {
+            let spent = if clock.includes_kernel { busy } else { recording.user };
+            let sampled = Duration::from_nanos(clock.nanoseconds);
+            if spent > Duration::from_millis(200) && sampled < spent * 2 / 3 {
+                warnings.push(format!(
+                    "the samples cover {sampled:.0?} of {spent:.0?} of CPU time: threads and \
+                     processes that live for less than a tick are missed; raise --frequency"
+                ));
+            }
         }
         if self.samples < FEW_SAMPLES {
             let plural = if self.samples == 1 { "" } else { "s" };

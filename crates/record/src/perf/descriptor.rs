@@ -22,17 +22,16 @@ pub(super) struct Reading {
 
 /// A disabled event whose records have the layout that [`super::record`] reads.
 pub(super) fn attributes(event: &Event) -> perf_event_attr {
-    let mut attr = perf_event_attr::default();
-    attr.size = size_of::<perf_event_attr>() as u32;
-    attr.type_ = event.source as u32;
-    attr.config = event.config;
-    attr.sample_type = u64::from(sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME);
-    attr.read_format = u64::from(
-        sys::PERF_FORMAT_TOTAL_TIME_ENABLED
-            | sys::PERF_FORMAT_TOTAL_TIME_RUNNING
-            | sys::PERF_FORMAT_LOST,
-    );
-    attr.clockid = libc::CLOCK_MONOTONIC;
+    let times = sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING;
+    let mut attr = perf_event_attr {
+        size: size_of::<perf_event_attr>() as u32,
+        type_: event.source as u32,
+        config: event.config,
+        sample_type: (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into(),
+        read_format: (times | sys::PERF_FORMAT_LOST).into(),
+        clockid: libc::CLOCK_MONOTONIC,
+        ..Default::default()
+    };
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);
     attr.set_disabled(1);
@@ -127,6 +126,13 @@ impl Reading {
         self.value += more.value;
         self.enabled += more.enabled;
         self.running += more.running;
+    }
+
+    /// Adds what the same threads counted on another CPU, where they were enabled as long.
+    pub(super) fn add_cpu(&mut self, more: Self) {
+        self.value += more.value;
+        self.running += more.running;
+        self.enabled = self.enabled.max(more.enabled).max(self.running);
     }
 }
 

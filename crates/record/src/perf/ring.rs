@@ -7,7 +7,9 @@ use std::{io, slice};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 use rustix::param::page_size;
+use rustix::process::{Resource, getrlimit};
 
+use super::access::setting;
 use super::descriptor::Descriptor;
 
 /// A control page, then a power of two of data pages.
@@ -21,7 +23,7 @@ impl Ring {
     /// Gives each event a ring of `size` bytes, or all of them smaller ones where the limit on
     /// locked memory demands it.
     pub(super) fn map_all(owners: &[&Descriptor], size: usize) -> io::Result<Vec<Self>> {
-        let mut size = size.next_power_of_two().max(page_size());
+        let mut size = 1 << size.max(page_size()).ilog2();
         loop {
             match owners.iter().map(|owner| Self::map(owner, size)).collect() {
                 Err(_) if size > page_size() => size /= 2,
@@ -76,4 +78,11 @@ impl Ring {
         }
         tail.store(end, Ordering::Release);
     }
+}
+
+/// How much memory a user may lock for rings, as far as we would want to.
+pub(super) fn budget(cpus: usize) -> usize {
+    let per_cpu = setting("perf_event_mlock_kb").map_or(0, |kb| kb.clamp(0, 1024) as usize) << 10;
+    let own = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX).min(8 << 20);
+    per_cpu * cpus + own as usize
 }

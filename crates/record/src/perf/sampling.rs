@@ -13,7 +13,7 @@ use super::descriptor::{Descriptor, attributes};
 use super::record::{Body, REGISTERS, Record, Sample, sample_fields};
 use super::session::Session;
 use super::{FORMAT, system};
-use crate::advice::Advisor;
+use crate::advice::{Advisor, Clock};
 use crate::event::{Event, Source};
 use crate::run::DEFAULT_FREQUENCY;
 use crate::{Error, Recording, Run};
@@ -181,6 +181,12 @@ impl Stream<'_> {
                 self.ids.insert(descriptor.id()?, (id, series.period));
             }
         }
+        if let [Sampler { event, .. }] = samplers
+            && event.is_clock()
+            && event.in_user
+        {
+            self.notes.advisor.clock = Some(Clock { nanoseconds: 0, includes_kernel: event.in_kernel });
+        }
         if samplers.iter().any(|sampler| sampler.event.in_kernel) {
             system::describe_kernel(self.sink);
         }
@@ -202,7 +208,7 @@ impl Stream<'_> {
                 measure.time = Some(record.time.saturating_sub(self.origin));
                 measure.stack = Stack::Chain(chain(sample));
                 self.sink.measure(&measure);
-                self.notes.advisor.sampled(1);
+                self.notes.advisor.sampled(1, weight);
             }
             Body::Window { open: true } => self.origin = record.time,
             Body::Name { name, exec: true } => self.notes.advisor.runs(record.task.pid, name),
@@ -219,6 +225,7 @@ impl Stream<'_> {
             let lost = sampler.lost().unwrap_or(if id.0 == 0 { self.notes.lost } else { 0 });
             if lost > 0 {
                 self.sink.lost(id, Owner::Unknown, lost);
+                self.notes.advisor.clock = None;
             }
         }
         if let Some(lost @ 1..) = session.lost_by_watchers() {

@@ -20,9 +20,8 @@ use super::system;
 use crate::target::{Step, Target, now};
 use crate::{Error, Run};
 
-/// Rings are emptied this often, and sooner when one holds [`WAKE_BYTES`].
-const TICK: Duration = Duration::from_millis(50);
-const WAKE_BYTES: u32 = 128 << 10;
+/// Rings are emptied this often, and sooner when one is half full.
+const TICK: Duration = Duration::from_millis(20);
 /// While the consumer is this far behind, samples lose their stack dumps but still count.
 const BACKLOG_BYTES: usize = 128 << 20;
 /// Further behind than this, the rings fill and the kernel counts what it drops.
@@ -35,7 +34,6 @@ pub(super) struct Session {
     pub(super) cpus: Vec<i32>,
     /// For each CPU, the events that tell of tasks and maps. The first owns the CPU's ring.
     pub(super) watchers: Vec<Vec<Descriptor>>,
-    /// One for each CPU, then any others.
     pub(super) rings: Vec<Ring>,
     /// Samples whose stack dumps were dropped because the consumer was behind.
     pub(super) shed_dumps: u64,
@@ -86,8 +84,6 @@ impl Session {
         attr.set_task(1);
         attr.set_comm(1);
         attr.set_comm_exec(1);
-        attr.set_watermark(1);
-        attr.wakeup_watermark = WAKE_BYTES;
         ask(&mut attr);
         let watchers = self.cpus.iter().map(|&cpu| self.open_on_threads(attr, cpu));
         let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
@@ -101,22 +97,21 @@ impl Session {
         })?;
         for (owner, on_cpu) in owners.iter().zip(&watchers) {
             let shared = on_cpu[1..].iter().try_for_each(|other| other.redirect(owner));
-            shared.and_then(|()| self.wake_on(owner)).map_err(|cause| self.refusal(cause))?;
+            shared.map_err(|cause| self.refusal(cause))?;
         }
         self.watchers = watchers;
         Ok(())
     }
 
+    /// Gives each event a ring of at most `size` bytes. Rings are numbered as they are added.
     pub(super) fn add_rings(&mut self, owners: &[&Descriptor], size: usize) -> io::Result<()> {
         self.rings.extend(Ring::map_all(owners, size)?);
-        Ok(())
-    }
-
-    /// Empties the rings as soon as that of `event` is filling.
-    pub(super) fn wake_on(&self, event: &Descriptor) -> io::Result<()> {
         // Edge-triggered, because an event whose threads have ended stays ready.
         let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
-        Ok(epoll::add(&self.ready, event, epoll::EventData::new_u64(0), flags)?)
+        for owner in owners {
+            epoll::add(&self.ready, owner, epoll::EventData::new_u64(0), flags)?;
+        }
+        Ok(())
     }
 
     /// Has a command's event start with its program. [`Self::run`] starts it in other cases.
