@@ -32,6 +32,10 @@ mod writer;
 mod allocations;
 #[cfg(any(recorder = "allocations", recorder = "frees"))]
 use allocations::Allocator as Active;
+#[cfg(recorder = "timer")]
+mod timer;
+#[cfg(recorder = "timer")]
+use timer::Timer as Active;
 
 /// What a recorder adds to the core, beside its wrappers. `Active` is the one being built.
 ///

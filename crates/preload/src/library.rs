@@ -27,7 +27,9 @@ impl Library {
     pub const ALLOCATIONS: Self = library!("allocations", "PROFTALLY_ALLOCATIONS");
     /// Counts allocations and follows each block until it is freed.
     pub const FREES: Self = library!("frees", "PROFTALLY_FREES");
+    /// Samples by CPU timers, where perf events are forbidden.
+    pub const TIMER: Self = library!("timer", "PROFTALLY_TIMER");
 
     /// Every library.
-    pub const ALL: &[Self] = &[Self::ALLOCATIONS, Self::FREES];
+    pub const ALL: &[Self] = &[Self::ALLOCATIONS, Self::FREES, Self::TIMER];
 }

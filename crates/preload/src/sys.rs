@@ -27,6 +27,9 @@ numbers! {
     READLINKAT = 267, 78;
     RT_SIGPROCMASK = 14, 135;
     TGKILL = 234, 131;
+    TIMER_CREATE = 222, 107;
+    TIMER_DELETE = 226, 111;
+    TIMER_SETTIME = 223, 110;
 }
 
 /// Makes a system call. The error is the number that `errno` would get.

@@ -33,7 +33,6 @@ use proftally_capture::{Needs, Sink};
 pub use error::Error;
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
-#[allow(unused_imports, unreachable_pub)]
 pub use preloaded::*;
 pub use run::{Recording, Run};
 
@@ -41,8 +40,15 @@ pub use run::{Recording, Run};
 ///
 /// With [`Needs::stacks`], user stacks arrive as dumps for the sink to unwind. The sink may take
 /// its time: another thread empties the kernel's buffers.
+///
+/// Where perf events are forbidden, a build with the `preload` feature samples by CPU timers inside
+/// the program, and warns of it. Those samples have no times and no kernel frames.
 pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
-    perf::sample(run, needs, sink)
+    match perf::sample(run, needs, sink) {
+        #[cfg(feature = "preload")]
+        Err(Error::Forbidden(ban)) => preloaded::timer::sample(run, needs, &ban, sink),
+        recorded => recorded,
+    }
 }
 
 /// Counts events exactly in every thread, through perf events.

@@ -7,6 +7,7 @@
 pub mod allocations;
 mod log;
 mod program;
+pub mod timer;
 
 use core::hash::Hash;
 use core::ops::Deref;

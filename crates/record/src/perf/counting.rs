@@ -1,6 +1,6 @@
 //! Exact counts for every thread.
 
-use proftally_capture::{Kind, Outcome, Series, SeriesId, Sink};
+use proftally_capture::{Counter, Kind, Outcome, Owner, Series, SeriesId, Sink};
 
 use super::access::{Access, LIFT_KERNEL, happens_in_kernel, is_unsupported};
 use super::descriptor::{Descriptor, attributes};
@@ -42,8 +42,13 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     if session.is_attached() {
         system::describe_threads(&session.threads, sink);
     }
+    // perf's table is in the order of first readings, which would otherwise be left to chance.
+    for &task in &session.threads {
+        for (id, _) in (0..).map(SeriesId).zip(&series).filter(|(_, series)| !series.unsupported) {
+            sink.counter(&Counter::new(id, Owner::Task(task), 0));
+        }
+    }
     let Counters { trees, mut switches } = counters;
-    session.threads.iter().for_each(|&task| switches.expect(task));
     let mut ledger = Ledger::new(&trees, &session, run);
     let events: Vec<_> = trees.iter().flat_map(Tree::counting).collect();
     session.run(&events, |record| {

@@ -156,15 +156,15 @@ impl<'a> Ledger<'a> {
             most_unread = most_unread.max(unread);
             let is_complete = unread == 0 && lost == 0;
             let rest = tree.total()?.without(reported);
-            let own = match tree.is_hardware {
-                true => is_complete.then_some(rest),
-                false => Some(tree.twin.read()?.0),
+            let own = match (tree.is_hardware, is_complete) {
+                (false, _) => tree.twin.read()?.0,
+                (true, true) => rest,
+                // It cannot be told from the others' counts, and reads as not counted.
+                (true, false) => Reading { enabled: 1, ..Reading::default() },
             };
-            if let Some(own) = own {
-                tree.send(Owner::Task(tree.root), own, sink);
-            }
+            tree.send(Owner::Task(tree.root), own, sink);
             if !is_complete {
-                tree.send(Owner::Unknown, rest.without(own.unwrap_or_default()), sink);
+                tree.send(Owner::Unknown, rest.without(own), sink);
             }
         }
         Ok(match (lost, most_unread) {

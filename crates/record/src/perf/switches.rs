@@ -29,11 +29,6 @@ impl Switches {
         !self.switch_series.is_empty() || !self.migration_series.is_empty()
     }
 
-    /// Gives a thread a count of 0, where it would have none if it slept throughout.
-    pub(super) fn expect(&mut self, task: TaskId) {
-        self.threads.entry(task).or_default();
-    }
-
     pub(super) fn consume(&mut self, record: &Record, sink: &mut dyn Sink) {
         match record.body {
             Body::Window { open } => self.is_counting = open,

@@ -28,6 +28,10 @@ impl Bytes {
         self.raw(&value.to_ne_bytes())
     }
 
+    pub(super) fn optional(&mut self, value: Option<u64>) -> &mut Self {
+        value.into_iter().fold(self, Self::u64)
+    }
+
     pub(super) fn task(&mut self, task: TaskId) -> &mut Self {
         self.i32(task.pid).i32(task.tid)
     }

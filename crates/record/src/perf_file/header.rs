@@ -11,8 +11,9 @@ const HEADER_SIZE: u64 = 104;
 /// `PERF_ATTR_SIZE_VER5`, which every perf since 4.1 reads.
 const ATTR_SIZE: u32 = 112;
 
-/// `PERF_SAMPLE_IP`, `TID`, `TIME`, `PERIOD` and `IDENTIFIER`.
-const SAMPLE_TYPE: u64 = 1 | 1 << 1 | 1 << 2 | 1 << 8 | 1 << 16;
+/// `PERF_SAMPLE_IP`, `TID`, `PERIOD` and `IDENTIFIER`.
+const SAMPLE_TYPE: u64 = 1 | 1 << 1 | 1 << 8 | 1 << 16;
+const SAMPLE_TIME: u64 = 1 << 2;
 const SAMPLE_CALLCHAIN: u64 = 1 << 5;
 /// `PERF_FORMAT_TOTAL_TIME_ENABLED`, `TOTAL_TIME_RUNNING` and `ID`.
 const READ_FORMAT: u64 = 0b111;
@@ -141,7 +142,9 @@ fn attributes<'a>(out: &'a mut Bytes, series: &Series) -> &'a mut Bytes {
     let flags: u64 = flags.iter().map(|&(bit, is_set)| u64::from(is_set) << bit).sum();
     out.u32(source as u32).u32(ATTR_SIZE).u64(config);
     out.u64(series.period.or(series.frequency).unwrap_or((!counts).into()));
-    out.u64(SAMPLE_TYPE | if series.has_stacks { SAMPLE_CALLCHAIN } else { 0 }).u64(READ_FORMAT);
+    let time = if series.has_times { SAMPLE_TIME } else { 0 };
+    let chain = if series.has_stacks { SAMPLE_CALLCHAIN } else { 0 };
+    out.u64(SAMPLE_TYPE | time | chain).u64(READ_FORMAT);
     // C fills a bit field from the other end on a big-endian machine.
     out.u64(if cfg!(target_endian = "big") { flags.reverse_bits() } else { flags });
     out.padded(&[], ATTR_SIZE as usize - 48)

@@ -42,8 +42,8 @@ const FLUSH_BYTES: usize = 256 << 10;
 
 /// Writes the events that it receives as a perf.data file.
 ///
-/// Series come before all else, and stacks must be chains of addresses. A dump is never written,
-/// so the file holds no stack memory.
+/// Series come before all else and agree on whether they have times, and stacks must be chains of
+/// addresses. A dump is never written, so the file holds no stack memory.
 pub struct PerfFile {
     file: File,
     series: Vec<Series>,
@@ -90,11 +90,17 @@ impl PerfFile {
         self.time = self.time.max(ORIGIN + time.unwrap_or(0));
     }
 
+    /// The time for a record, unless the recording has no times.
+    fn stamp(&self) -> Option<u64> {
+        self.series.first().is_some_and(|series| series.has_times).then_some(self.time)
+    }
+
     /// Adds a record other than a sample. They all end in their task, time and event.
     fn add(&mut self, kind: u32, misc: u16, from: (TaskId, u32), body: impl FnOnce(&mut Bytes)) {
+        let time = self.stamp();
         self.records.record(kind, misc, |record| {
             body(record);
-            record.task(from.0).u64(self.time).u64(event_id(from.1));
+            record.task(from.0).optional(time).u64(event_id(from.1));
         });
         self.flush_if_full();
     }
@@ -141,9 +147,10 @@ impl PerfFile {
             .flat_map(|(context, part)| iter::once(context).chain(part.iter().take(MAX_FRAMES)))
             // A context with no addresses, which perf passes over, marks a stack that was cut.
             .chain(is_cut.then_some(&CONTEXT_USER));
+        let time = self.stamp();
         self.records.record(SAMPLE, misc, |record| {
             record.u64(event_id(measure.series.0)).u64(address).task(task_of(measure.owner));
-            record.u64(self.time).u64(period);
+            record.optional(time).u64(period);
             if has_stacks {
                 record.u64(words.clone().count() as u64);
                 words.for_each(|&word| _ = record.u64(word));

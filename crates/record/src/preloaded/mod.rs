@@ -7,6 +7,7 @@ mod install;
 #[allow(unsafe_code)]
 mod memory;
 mod replay;
+pub(crate) mod timer;
 mod unseen;
 
 use std::env;

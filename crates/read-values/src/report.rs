@@ -1,0 +1,164 @@
+//! Orders the rows and gives them their forms.
+
+use std::io::{self, Write};
+
+use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_table::{Cell, Column, Content, Summary, Table};
+
+use crate::classic::Layout;
+use crate::count::Count;
+use crate::keys::Keys;
+use crate::ratio::Ratio;
+use crate::text;
+use crate::values::{Event, Row, Values};
+
+pub(crate) struct Presentation<'a> {
+    pub(crate) keys: Keys,
+    pub(crate) ratios: &'a [String],
+    /// A column, an event or a ratio.
+    pub(crate) sort: Option<&'a str>,
+    pub(crate) layout: Layout,
+    pub(crate) has_several_runs: bool,
+}
+
+impl Presentation<'_> {
+    /// The columns of CSV and JSON, which have a row for each key and event.
+    pub(crate) fn columns(&self, unit: Content) -> Vec<Column> {
+        let mut columns = self.keys.columns();
+        columns.extend([
+            Column::key("event", Content::Text).not_in_text(),
+            Column::value("value", unit),
+            Column::value("time_enabled", Content::Nanoseconds),
+            Column::value("time_running", Content::Nanoseconds),
+            Column::value("scaled", unit),
+            Column::value("estimated", Content::Text),
+        ]);
+        columns.extend(self.ratios.iter().map(|name| Column::value(name, Content::Ratio)));
+        columns
+    }
+
+    /// Says which name in `--ratio` or `--sort` these counts do not have.
+    pub(crate) fn check(&self, values: &Values) -> Result<(), String> {
+        let is_column = |name| Table::new(self.columns(Content::Count)).position(name).is_some();
+        let is_known = |name| is_column(name) || values.find_event(name).is_some();
+        let ratio = self.ratios.iter().find(|name| Ratio::find(name, values).is_none());
+        let sort = self.sort.filter(|name| !self.has_several_runs && !is_known(name));
+        let events = values.events.iter().map(|event| &*event.name).collect::<Vec<_>>().join(", ");
+        match (ratio, sort) {
+            (Some(name), _) => Err(format!("--ratio {name}: the events are {events}")),
+            (_, Some(name)) => Err(format!("--sort {name}: not a column, nor one of {events}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The rows by `--sort`, or else the heaviest in `event` first.
+    fn ranked<'v>(&self, values: &'v Values, event: usize) -> Vec<&'v Row> {
+        let name = self.sort.unwrap_or("scaled");
+        let table = Table::new(self.columns(Content::Count));
+        let (event, column) = match (table.position(name), values.find_event(name)) {
+            (Some(column), _) => (event, Some(column)),
+            (None, named) => (named.unwrap_or(event), table.position("scaled")),
+        };
+        let column = column.unwrap_or_default();
+        let ratios = self.find_ratios(values);
+        let cell = |row| self.cells(values, row, event, &ratios).swap_remove(column);
+        let mut rows: Vec<_> = values.rows.iter().map(|row| (cell(Some(row)), row)).collect();
+        match table.columns()[column].is_key() {
+            true => rows.sort_by(|a, b| a.0.compare(&b.0)),
+            false => rows.sort_by(|a, b| b.0.compare(&a.0)),
+        }
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+
+    fn find_ratios(&self, values: &Values) -> Vec<Option<Ratio>> {
+        self.ratios.iter().map(|name| Ratio::find(name, values)).collect()
+    }
+
+    /// One value for each of [`Self::columns`]. Without a row, only the event is known.
+    fn cells(&self, values: &Values, row: Option<&Row>, event: usize, ratios: &[Option<Ratio>]) -> Vec<Cell> {
+        let unknown_key = || vec![Cell::Unknown; self.keys.columns().len()];
+        let mut cells = row.map_or_else(unknown_key, |row| self.keys.cells(&row.key));
+        let count = |event| row?.count(event);
+        cells.push(values.events.get(event).map(|event| event.name.clone()).into());
+        cells.extend(figures(count(event)));
+        cells.extend(ratios.iter().map(|it| Cell::from(it.as_ref().map(|ratio| ratio.of(count)))));
+        cells
+    }
+
+    fn section(&self, values: &Values, index: usize, event: &Event) -> Section {
+        let ratios = self.find_ratios(values);
+        let mut table = Table::new(self.columns(event.content));
+        for row in self.ranked(values, index).into_iter().filter(|row| row.count(index).is_some()) {
+            table.push(self.cells(values, Some(row), index, &ratios));
+        }
+        if !event.is_supported {
+            table.push(self.cells(values, None, index, &ratios));
+        }
+        let total = event.total.and_then(Count::scaled).unwrap_or(0);
+        let mut section = Section::new(&event.name, table, "scaled", total);
+        section.headline = format!("{}: {}", event.name, event.content.show(total));
+        section
+    }
+}
+
+impl Reporter<Values> for Presentation<'_> {
+    fn report(&self, values: &Values, _: &mut Session) -> anyhow::Result<Report> {
+        let mut sections: Vec<_> = (values.events.iter().enumerate())
+            .filter(|(_, event)| event.is_supported || !self.has_several_runs)
+            .map(|(index, event)| self.section(values, index, event))
+            .collect();
+        if sections.is_empty() {
+            sections.push(Section::new("", Table::new(self.columns(Content::Count)), "scaled", 0));
+        }
+        let mut summary = Summary::default();
+        summary.set("threads", values.threads);
+        summary.set("threads_filtered_out", values.threads_filtered_out);
+        summary.set_list("events", values.events.iter().map(summarize));
+        Ok(Report::new(sections, summary))
+    }
+
+    fn fits_classic(&self, _: &Values) -> bool {
+        self.keys == Keys::THREAD && self.ratios.is_empty()
+    }
+
+    fn write_classic(&self, values: &Values, view: View, output: &mut dyn Write) -> io::Result<()> {
+        let mut rows = match self.sort.is_some() || view.top < values.rows.len() {
+            true => self.ranked(values, first_counted(values)),
+            false => values.rows.iter().collect(),
+        };
+        rows.truncate(view.top);
+        self.layout.write(values, &rows, output)
+    }
+
+    fn write_text(&self, values: &Values, _: &Report, view: View, output: &mut dyn Write) -> io::Result<()> {
+        let asked = self.find_ratios(values).into_iter().flatten();
+        let usual = Ratio::usual(values).filter(|ratio| !self.ratios.contains(&ratio.name));
+        let rows = self.ranked(values, first_counted(values));
+        text::write(values, &rows, self.keys, &Vec::from_iter(asked.chain(usual)), view, output)
+    }
+}
+
+fn first_counted(values: &Values) -> usize {
+    values.events.iter().position(|event| event.total.is_some()).unwrap_or(0)
+}
+
+/// `value`, `time_enabled`, `time_running`, `scaled` and `estimated`.
+fn figures(count: Option<Count>) -> [Cell; 5] {
+    let (enabled, running) = count.and_then(Count::times).unzip();
+    [
+        count.map(|count| count.value).into(),
+        enabled.into(),
+        running.into(),
+        count.and_then(Count::scaled).into(),
+        count.map(Count::is_estimate).into(),
+    ]
+}
+
+fn summarize(event: &Event) -> Summary {
+    let mut summary = Summary::default();
+    summary.set("event", event.name.clone());
+    summary.set("supported", event.is_supported);
+    let names = ["value", "time_enabled", "time_running", "scaled", "estimated"];
+    names.into_iter().zip(figures(event.total)).for_each(|(name, cell)| summary.set(name, cell));
+    summary
+}

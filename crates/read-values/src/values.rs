@@ -1,0 +1,178 @@
+//! The counts of one run, or of merged captures, in rows by the chosen keys.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use foldhash::HashMap;
+use proftally_capture::Unit;
+use proftally_cli::{Filter, Task, event_matches};
+use proftally_table::Content;
+
+use crate::count::Count;
+use crate::keys::{Key, Keys};
+use crate::tally::{Tally, slot};
+
+#[derive(Default)]
+pub(crate) struct Values {
+    /// In the order of the capture's list of events.
+    pub(crate) events: Vec<Event>,
+    /// The indexes of `events` in the order of their first counts, which is perf's.
+    pub(crate) read_order: Vec<usize>,
+    /// In the order of their first counts.
+    pub(crate) rows: Vec<Row>,
+    pub(crate) threads: u64,
+    pub(crate) threads_filtered_out: u64,
+    index: HashMap<Key, usize>,
+    captures: usize,
+}
+
+pub(crate) struct Event {
+    pub(crate) name: Arc<str>,
+    pub(crate) content: Content,
+    /// Its position in the capture.
+    pub(crate) number: usize,
+    pub(crate) is_supported: bool,
+    /// The sum of the rows, if any has a count.
+    pub(crate) total: Option<Count>,
+}
+
+pub(crate) struct Row {
+    pub(crate) key: Key,
+    counts: Vec<Option<Count>>,
+}
+
+impl Row {
+    pub(crate) fn count(&self, event: usize) -> Option<Count> {
+        *self.counts.get(event)?
+    }
+}
+
+/// What to keep of a capture, and how to group it.
+pub(crate) struct Selection<'a> {
+    pub(crate) filter: &'a Filter,
+    pub(crate) keys: Keys,
+    /// Without any, all are kept.
+    pub(crate) events: Vec<String>,
+}
+
+impl Values {
+    /// Adds a capture's counts, and returns what the user should know about them.
+    pub(crate) fn merge(&mut self, tally: &Tally, selection: &Selection) -> anyhow::Result<Vec<String>> {
+        let (grid, is_untimed) = match tally.has_readings {
+            true => (&tally.readings, tally.has_untimed_readings),
+            false => (&tally.samples, tally.has_untimed_samples),
+        };
+        if is_untimed && tally.has_readings && selection.filter.window().is_some() {
+            bail!("--time cannot divide counts that cover a thread's whole life");
+        }
+        let tasks = grid.thread_order.iter().map(|&thread| (thread, task(tally, thread)));
+        selection.filter.check(!is_untimed, tasks.clone().map(|(_, task)| task))?;
+        let columns = self.add_events(tally, &grid.series_order, &selection.events)?;
+        self.captures += 1;
+        self.index.reserve(grid.thread_order.len());
+        for (thread, task) in tasks {
+            if columns.iter().all(|&(series, _)| grid.get(series, thread).is_none()) {
+                continue;
+            }
+            if !selection.filter.keeps(task) {
+                self.threads_filtered_out += 1;
+                continue;
+            }
+            self.threads += u64::from(task.1.is_some());
+            let row = self.row(selection.keys.of(self.captures, &tally.threads, thread));
+            for &(series, event) in &columns {
+                let Some(count) = grid.get(series, thread).map(Count::scale) else { continue };
+                slot(&mut self.rows[row].counts, event).get_or_insert_default().add(count);
+                self.events[event].total.get_or_insert_default().add(count);
+            }
+        }
+        Ok(caveats(tally))
+    }
+
+    /// The index of the event that a user's name for it means.
+    pub(crate) fn find_event(&self, name: &str) -> Option<usize> {
+        let events = || self.events.iter();
+        let exact = events().position(|event| &*event.name == name);
+        exact.or_else(|| events().position(|event| event_matches(name, &event.name)))
+    }
+
+    /// Whether some counts are sums of sample periods.
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.events.iter().filter_map(|event| event.total).any(|total| total.is_sampled)
+    }
+
+    fn row(&mut self, key: Key) -> usize {
+        *self.index.entry(key).or_insert_with_key(|key| {
+            self.rows.push(Row { key: key.clone(), counts: Vec::with_capacity(self.events.len()) });
+            self.rows.len() - 1
+        })
+    }
+
+    /// Pairs each of the capture's wanted series with its event. Captures share events by name.
+    fn add_events(
+        &mut self,
+        tally: &Tally,
+        counted: &[usize],
+        wanted: &[String],
+    ) -> anyhow::Result<Vec<(usize, usize)>> {
+        let all = tally.series.iter().enumerate().filter_map(|(id, it)| Some((id, it.as_ref()?)));
+        let held = all.clone().map(|(_, series)| &*series.name);
+        if let Some(name) = wanted.iter().find(|it| !held.clone().any(|name| event_matches(it, name))) {
+            bail!("there is no event {name}, only {}", held.collect::<Vec<_>>().join(", "));
+        }
+        let mut columns: Vec<(usize, usize)> = Vec::new();
+        for (number, series) in all.filter(|(id, series)| series.unsupported || counted.contains(id)) {
+            if !wanted.is_empty() && !wanted.iter().any(|it| event_matches(it, &series.name)) {
+                continue;
+            }
+            // A capture may count one event twice, and the two must not be added up.
+            let is_free = |&index: &usize| columns.iter().all(|&(_, taken)| taken != index);
+            let mut namesakes = (0..self.events.len()).filter(|&it| *self.events[it].name == series.name);
+            let event = namesakes.find(is_free).unwrap_or(self.events.len());
+            if event == self.events.len() {
+                let is_time = series.unit == Unit::Nanoseconds;
+                let content = if is_time { Content::Nanoseconds } else { Content::Count };
+                let name = series.name.as_str().into();
+                self.events.push(Event { name, content, number, is_supported: false, total: None });
+            }
+            self.events[event].is_supported |= !series.unsupported;
+            columns.push((number, event));
+        }
+        columns.sort_by_key(|(series, _)| counted.iter().position(|it| it == series).unwrap_or(usize::MAX));
+        for &(_, event) in &columns {
+            if !self.read_order.contains(&event) {
+                self.read_order.push(event);
+            }
+        }
+        Ok(columns)
+    }
+}
+
+fn task(tally: &Tally, index: usize) -> Task<'_> {
+    let thread = &tally.threads[index];
+    let process = thread.leader.and_then(|leader| tally.threads[leader].name.as_deref());
+    (thread.pid, thread.tid, process, thread.name.as_deref())
+}
+
+fn caveats(tally: &Tally) -> Vec<String> {
+    let lacking = tally.series.iter().flatten().filter(|series| series.unsupported);
+    let mut caveats: Vec<_> =
+        lacking.map(|it| format!("{} is not supported on the recording machine", it.name)).collect();
+    let sampled = &tally.samples.thread_order;
+    if !tally.has_readings && !sampled.is_empty() {
+        caveats.push(
+            "there are no counter readings, so these are estimates from sample periods; \
+             `read-values -- COMMAND` records exact counts"
+                .into(),
+        );
+        if tally.lost_samples > 0 {
+            caveats.push(format!("the estimates leave out {} lost samples", tally.lost_samples));
+        }
+    } else if let missing @ 1.. = sampled.iter().filter(|&&it| !tally.readings.has_thread(it)).count() {
+        caveats.push(format!(
+            "threads with samples but no reading are left out ({missing}): perf writes none for \
+             the first thread, nor for those that outlive it; `read-values -- COMMAND` counts them"
+        ));
+    }
+    caveats
+}
