@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use proftally_cli::usage;
 use proftally_table::{Cell, Column, Content};
 
 use crate::tally::Thread;
 
+pub(crate) const NAMES: [&str; 4] = ["thread", "process", "thread-name", "program"];
+
 /// Which parts of a thread tell rows apart.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Keys {
     pid: bool,
     process: bool,
@@ -31,21 +32,15 @@ impl Keys {
     pub(crate) const THREAD: Self = Self { pid: true, process: false, tid: true, thread: true };
 
     /// With `by_name`, ids are left out, so that the rows of several runs line up.
-    pub(crate) fn parse(names: &[String], by_name: bool) -> anyhow::Result<Self> {
-        let mut keys = if names.is_empty() { Self::THREAD } else { Self::default() };
-        for name in names {
-            match name.as_str() {
-                "thread" => (keys.pid, keys.tid, keys.thread) = (true, true, true),
-                "process" => (keys.pid, keys.process) = (true, true),
-                "thread-name" => keys.thread = true,
-                "program" => keys.process = true,
-                _ => {
-                    let keys = "thread, process, thread-name and program";
-                    return Err(usage(format!("--by {name}: the keys are {keys}")));
-                }
-            }
+    pub(crate) fn new(names: &[String], by_name: bool) -> Self {
+        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        let is_by_thread = names.is_empty() || has("thread");
+        Self {
+            pid: !by_name && (is_by_thread || has("process")),
+            process: has("process") || has("program"),
+            tid: !by_name && is_by_thread,
+            thread: is_by_thread || has("thread-name"),
         }
-        Ok(if by_name { Self { pid: false, tid: false, ..keys } } else { keys })
     }
 
     pub(crate) fn of(self, capture: usize, threads: &[Thread], index: usize) -> Key {

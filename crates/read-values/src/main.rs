@@ -1,3 +1,97 @@
-//! Shows what each thread counted
+//! Shows what each thread counted.
 
-fn main() {}
+mod classic;
+mod count;
+mod keys;
+mod ratio;
+mod report;
+mod source;
+mod tally;
+mod text;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use proftally_cli::{Format, Options, Session, TableOptions, usage};
+use proftally_table::{Content, Table};
+
+use classic::Layout;
+use keys::Keys;
+use report::Presentation;
+use source::Source;
+use values::Selection;
+
+const EXAMPLES: &str = "\
+Examples:
+  read-values -- ./app                                   count events in each of its threads
+  read-values -e page-faults --by thread-name -- make    choose the events, and group the rows
+  read-values perf.data                                  read a capture of `perf record -s`";
+
+/// Shows what each thread counted
+#[derive(Parser)]
+#[command(version, mut_arg("by", |by| by.value_parser(keys::NAMES)))]
+#[command(mut_arg("format", |format| format.default_value_if("raw", "true", "classic")))]
+#[command(mut_arg("sort", |sort| sort.help("Rank the rows by this column, event or ratio")))]
+struct Arguments {
+    #[command(flatten)]
+    shape: TableOptions,
+    /// Add a column of one event's count for each of another's, as in instructions/cycles
+    #[arg(long = "ratio", value_name = "EVENT/EVENT", value_parser = parse_ratio)]
+    #[arg(help_heading = "Report")]
+    ratios: Vec<String>,
+    /// A line for each thread and event, as `perf report -T --pretty raw` has
+    #[arg(long, help_heading = "Classic form")]
+    raw: bool,
+    /// Add each thread's name
+    #[arg(long, help_heading = "Classic form")]
+    names: bool,
+    /// Add a line of totals
+    #[arg(long, help_heading = "Classic form")]
+    totals: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+fn main() -> ExitCode {
+    proftally_cli::main(EXAMPLES, run)
+}
+
+fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
+    let Arguments { options, ratios, .. } = arguments;
+    let output = session.report_output(options)?;
+    let has_several_runs = options.has_several_runs();
+    let presentation = Presentation {
+        keys: Keys::new(&arguments.shape.by, has_several_runs),
+        ratios,
+        sort: arguments.shape.sort.as_deref(),
+        layout: Layout {
+            is_raw: arguments.raw,
+            has_names: arguments.names,
+            has_totals: arguments.totals,
+        },
+        has_several_runs,
+    };
+    let is_classic = arguments.shape.format(&output) == Format::Classic;
+    if arguments.raw && (!is_classic || has_several_runs || !presentation.is_perfs_table()) {
+        return Err(usage("--raw is a form of perf's table; `--format csv` has its rows and more"));
+    }
+
+    let mut shape = arguments.shape.clone();
+    let columns = presentation.columns(Content::Count);
+    if has_several_runs {
+        shape.check_sort(options, columns)?;
+    } else {
+        // An event's name is not a column of the shared tables, and is ranked by here.
+        shape.sort.take_if(|name| Table::new(columns).position(name).is_none());
+    }
+    let selection =
+        Selection { filter: &options.filter, keys: presentation.keys, events: options.events() };
+    let source = Source { selection, presentation: &presentation };
+    session.publish(options, &shape, &output, &source, &presentation)
+}
+
+fn parse_ratio(text: &str) -> Result<String, &'static str> {
+    let is_ratio = text.trim_end_matches('/').split_once('/').is_some_and(|it| !it.0.is_empty());
+    is_ratio.then(|| text.to_owned()).ok_or("expected two events, as in instructions/cycles")
+}

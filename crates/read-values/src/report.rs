@@ -37,6 +37,10 @@ impl Presentation<'_> {
         columns
     }
 
+    pub(crate) fn is_perfs_table(&self) -> bool {
+        self.keys == Keys::THREAD && self.ratios.is_empty()
+    }
+
     /// Says which name in `--ratio` or `--sort` these counts do not have.
     pub(crate) fn check(&self, values: &Values) -> Result<(), String> {
         let is_column = |name| Table::new(self.columns(Content::Count)).position(name).is_some();
@@ -118,7 +122,7 @@ impl Reporter<Values> for Presentation<'_> {
     }
 
     fn fits_classic(&self, _: &Values) -> bool {
-        self.keys == Keys::THREAD && self.ratios.is_empty()
+        self.is_perfs_table()
     }
 
     fn write_classic(&self, values: &Values, view: View, output: &mut dyn Write) -> io::Result<()> {

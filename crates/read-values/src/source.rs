@@ -38,14 +38,16 @@ impl Loader for Source<'_> {
         if self.selection.filter.window().is_some() {
             return Err(usage("--time cannot divide a thread's count; use --delay and --duration"));
         }
-        let operands = self.presentation.ratios.iter().filter_map(|ratio| ratio.split_once('/'));
-        run.events.extend(operands.flat_map(|(above, below)| [above.into(), below.into()]));
+        if run.events.is_empty() {
+            let operands = self.presentation.ratios.iter().flat_map(|ratio| ratio.split('/'));
+            run.events = operands.map(Into::into).collect();
+        }
         let draft = save.map(Output::draft).transpose()?;
         let file = draft.as_ref().map(|draft| draft.file()).transpose()?;
         let mut sink = Saving { tally: Tally::new(None), file: file.map(PerfFile::new) };
         let mut recording = proftally_record::counters(&run, &mut sink)?;
         if let Some((file, draft)) = sink.file.zip(draft) {
-            draft.commit(file.finish(&recording), recording.pid)?;
+            draft.commit(file.finish(&recording), Some(recording.pid))?;
         }
         // All that was recorded was asked for, though perhaps under another name.
         let everything = Selection { events: Vec::new(), ..self.selection };
