@@ -30,7 +30,12 @@ struct Line<'a> {
 }
 
 impl Layout {
-    pub(crate) fn write(self, values: &Values, rows: &[&Row], output: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write(
+        self,
+        values: &Values,
+        rows: &[&Row],
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
         let events: Vec<&Event> = values.read_order.iter().map(|&it| &values.events[it]).collect();
         let (mut lines, mut counts) = by_ids(values, rows);
         if self.has_totals {
@@ -70,7 +75,12 @@ impl Layout {
         Ok(())
     }
 
-    fn write_aligned(self, fields: &[Field<'_>], columns: usize, output: &mut dyn Write) -> io::Result<()> {
+    fn write_aligned(
+        self,
+        fields: &[Field<'_>],
+        columns: usize,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut digits = itoa::Buffer::new();
         let mut widths = vec![0; columns];
         for (field, column) in fields.iter().zip((0..columns).cycle()) {

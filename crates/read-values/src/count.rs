@@ -34,7 +34,8 @@ impl Count {
     pub(crate) fn scale(mut self) -> Self {
         if 0 < self.running && self.running < self.enabled {
             let running = u128::from(self.running);
-            let scaled = (u128::from(self.value) * u128::from(self.enabled) + running / 2) / running;
+            let scaled =
+                (u128::from(self.value) * u128::from(self.enabled) + running / 2) / running;
             self.scaled = scaled.try_into().unwrap_or(u64::MAX);
         }
         self

@@ -29,7 +29,13 @@ impl Ratio {
         let is_time = |event: usize| values.events[event].content == Content::Nanoseconds;
         // A rate reads better by the second than by the nanosecond.
         let factor = if is_time(denominator) && !is_time(numerator) { 1e9 } else { 1.0 };
-        Some(Self { name: name.to_owned(), numerator, denominator, factor, content: Content::Ratio })
+        Some(Self {
+            name: name.to_owned(),
+            numerator,
+            denominator,
+            factor,
+            content: Content::Ratio,
+        })
     }
 
     pub(crate) fn usual(values: &Values) -> impl Iterator<Item = Self> {

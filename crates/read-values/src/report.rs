@@ -79,7 +79,13 @@ impl Presentation<'_> {
     }
 
     /// One value for each of [`Self::columns`]. Without a row, only the event is known.
-    fn cells(&self, values: &Values, row: Option<&Row>, event: usize, ratios: &[Option<Ratio>]) -> Vec<Cell> {
+    fn cells(
+        &self,
+        values: &Values,
+        row: Option<&Row>,
+        event: usize,
+        ratios: &[Option<Ratio>],
+    ) -> Vec<Cell> {
         let unknown_key = || vec![Cell::Unknown; self.keys.columns().len()];
         let mut cells = row.map_or_else(unknown_key, |row| self.keys.cells(&row.key));
         let count = |event| row?.count(event);
@@ -134,7 +140,13 @@ impl Reporter<Values> for Presentation<'_> {
         self.layout.write(values, &rows, output)
     }
 
-    fn write_text(&self, values: &Values, _: &Report, view: View, output: &mut dyn Write) -> io::Result<()> {
+    fn write_text(
+        &self,
+        values: &Values,
+        _: &Report,
+        view: View,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
         let asked = self.find_ratios(values).into_iter().flatten();
         let usual = Ratio::usual(values).filter(|ratio| !self.ratios.contains(&ratio.name));
         let rows = self.ranked(values, first_counted(values));

@@ -34,7 +34,12 @@ impl Loader for Source<'_> {
         Ok(values)
     }
 
-    fn record(&self, mut run: Run, save: Option<&Output>, session: &mut Session) -> anyhow::Result<Values> {
+    fn record(
+        &self,
+        mut run: Run,
+        save: Option<&Output>,
+        session: &mut Session,
+    ) -> anyhow::Result<Values> {
         if self.selection.filter.window().is_some() {
             return Err(usage("--time cannot divide a thread's count; use --delay and --duration"));
         }

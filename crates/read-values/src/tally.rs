@@ -82,7 +82,9 @@ impl Tally {
     fn owner(&mut self, owner: Owner) -> usize {
         match owner {
             Owner::Task(task) => self.thread(task),
-            Owner::Defined(id) if (id.0 as usize) < self.defined.len() => self.defined[id.0 as usize],
+            Owner::Defined(id) if (id.0 as usize) < self.defined.len() => {
+                self.defined[id.0 as usize]
+            }
             _ => self.thread(UNKNOWN),
         }
     }
@@ -122,7 +124,11 @@ impl Sink for Tally {
         }
     }
 
-    fn define_thread(&mut self, _: proftally_capture::ThreadId, it: &proftally_capture::Thread<'_>) {
+    fn define_thread(
+        &mut self,
+        _: proftally_capture::ThreadId,
+        it: &proftally_capture::Thread<'_>,
+    ) {
         let thread = Thread { pid: it.pid, tid: it.tid, name: text(it.name), leader: None };
         // The process's name may come without its first thread, so it gets a stand-in.
         self.threads.push(Thread { name: text(it.process), ..thread.clone() });

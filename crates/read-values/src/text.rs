@@ -31,7 +31,8 @@ pub(crate) fn write(
     let line = |mut cells: Vec<Cell>, count: &dyn Fn(usize) -> Option<Count>| {
         for &(index, event) in &events {
             cells.push(count(index).and_then(Count::scaled).into());
-            let share = count(index).and_then(Count::times).map(|(all, part)| Cell::percent(part, all));
+            let share =
+                count(index).and_then(Count::times).map(|(all, part)| Cell::percent(part, all));
             cells.extend(is_scaled(event).then(|| share.into()));
         }
         cells.extend(ratios.iter().map(|ratio| ratio.of(count)));
@@ -62,7 +63,8 @@ fn headline(values: &Values) -> String {
     let plural = if values.threads == 1 { "" } else { "s" };
     let mut text = format!("{} thread{plural}", Content::Count.show(values.threads));
     if values.threads_filtered_out > 0 {
-        text += &format!(" ({} more filtered out)", Content::Count.show(values.threads_filtered_out));
+        text +=
+            &format!(" ({} more filtered out)", Content::Count.show(values.threads_filtered_out));
     }
     if values.is_sampled() {
         text += ", estimated from sample periods";

@@ -57,7 +57,11 @@ pub(crate) struct Selection<'a> {
 
 impl Values {
     /// Adds a capture's counts, and returns what the user should know about them.
-    pub(crate) fn merge(&mut self, tally: &Tally, selection: &Selection) -> anyhow::Result<Vec<String>> {
+    pub(crate) fn merge(
+        &mut self,
+        tally: &Tally,
+        selection: &Selection,
+    ) -> anyhow::Result<Vec<String>> {
         let (grid, is_untimed) = match tally.has_readings {
             true => (&tally.readings, tally.has_untimed_readings),
             false => (&tally.samples, tally.has_untimed_samples),
@@ -117,17 +121,22 @@ impl Values {
     ) -> anyhow::Result<Vec<(usize, usize)>> {
         let all = tally.series.iter().enumerate().filter_map(|(id, it)| Some((id, it.as_ref()?)));
         let held = all.clone().map(|(_, series)| &*series.name);
-        if let Some(name) = wanted.iter().find(|it| !held.clone().any(|name| event_matches(it, name))) {
+        if let Some(name) =
+            wanted.iter().find(|it| !held.clone().any(|name| event_matches(it, name)))
+        {
             bail!("there is no event {name}, only {}", held.collect::<Vec<_>>().join(", "));
         }
         let mut columns: Vec<(usize, usize)> = Vec::new();
-        for (number, series) in all.filter(|(id, series)| series.unsupported || counted.contains(id)) {
+        for (number, series) in
+            all.filter(|(id, series)| series.unsupported || counted.contains(id))
+        {
             if !wanted.is_empty() && !wanted.iter().any(|it| event_matches(it, &series.name)) {
                 continue;
             }
             // A capture may count one event twice, and the two must not be added up.
             let is_free = |&index: &usize| columns.iter().all(|&(_, taken)| taken != index);
-            let mut namesakes = (0..self.events.len()).filter(|&it| *self.events[it].name == series.name);
+            let mut namesakes =
+                (0..self.events.len()).filter(|&it| *self.events[it].name == series.name);
             let event = namesakes.find(is_free).unwrap_or(self.events.len());
             if event == self.events.len() {
                 let is_time = series.unit == Unit::Nanoseconds;
@@ -138,7 +147,9 @@ impl Values {
             self.events[event].is_supported |= !series.unsupported;
             columns.push((number, event));
         }
-        columns.sort_by_key(|(series, _)| counted.iter().position(|it| it == series).unwrap_or(usize::MAX));
+        columns.sort_by_key(|(series, _)| {
+            counted.iter().position(|it| it == series).unwrap_or(usize::MAX)
+        });
         for &(_, event) in &columns {
             if !self.read_order.contains(&event) {
                 self.read_order.push(event);
@@ -156,8 +167,9 @@ fn task(tally: &Tally, index: usize) -> Task<'_> {
 
 fn caveats(tally: &Tally) -> Vec<String> {
     let lacking = tally.series.iter().flatten().filter(|series| series.unsupported);
-    let mut caveats: Vec<_> =
-        lacking.map(|it| format!("{} is not supported on the recording machine", it.name)).collect();
+    let mut caveats: Vec<_> = lacking
+        .map(|it| format!("{} is not supported on the recording machine", it.name))
+        .collect();
     let sampled = &tally.samples.thread_order;
     if !tally.has_readings && !sampled.is_empty() {
         caveats.push(
@@ -168,7 +180,9 @@ fn caveats(tally: &Tally) -> Vec<String> {
         if tally.lost_samples > 0 {
             caveats.push(format!("the estimates leave out {} lost samples", tally.lost_samples));
         }
-    } else if let missing @ 1.. = sampled.iter().filter(|&&it| !tally.readings.has_thread(it)).count() {
+    } else if let missing @ 1.. =
+        sampled.iter().filter(|&&it| !tally.readings.has_thread(it)).count()
+    {
         caveats.push(format!(
             "threads with samples but no reading are left out ({missing}): perf writes none for \
              the first thread, nor for those that outlive it; `read-values -- COMMAND` counts them"

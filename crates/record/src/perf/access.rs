@@ -14,7 +14,8 @@ pub(super) struct Access {
 impl Access {
     /// Tries it on ourselves, since capabilities and security modules have a say too.
     pub(super) fn probe() -> Result<Self, Error> {
-        let open = |in_kernel| Descriptor::open(attributes(&Event { in_kernel, ..dummy() }), 0, None);
+        let open =
+            |in_kernel| Descriptor::open(attributes(&Event { in_kernel, ..dummy() }), 0, None);
         if open(true).is_ok() {
             return Ok(Self { kernel: true });
         }
@@ -46,7 +47,9 @@ impl Access {
         }
         event.in_kernel = false;
         event.name = match event.name.rfind([':', '/']) {
-            Some(end) => event.name[..=end].to_owned() + &event.name[end + 1..].replace(['u', 'k'], ""),
+            Some(end) => {
+                event.name[..=end].to_owned() + &event.name[end + 1..].replace(['u', 'k'], "")
+            }
             None => event.name + ":",
         } + "u";
         Ok(event)

@@ -76,7 +76,8 @@ impl Counters {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Series>, Error> {
         let by_default = run.events.is_empty();
-        let names = if by_default { DEFAULT_EVENTS.into() } else { Vec::from_iter(run.distinct_events()) };
+        let names =
+            if by_default { DEFAULT_EVENTS.into() } else { Vec::from_iter(run.distinct_events()) };
         let mut all = Vec::new();
         let mut restricted = false;
         for name in names {
@@ -120,7 +121,8 @@ impl Counters {
             event = access.restrict(event)?;
             series.name.clone_from(&event.name);
         }
-        if Descriptor::open(attributes(&event), 0, None).is_err_and(|cause| is_unsupported(&cause)) {
+        if Descriptor::open(attributes(&event), 0, None).is_err_and(|cause| is_unsupported(&cause))
+        {
             series.unsupported = true;
             return Ok(series);
         }

@@ -147,7 +147,11 @@ impl<'a> Ledger<'a> {
     }
 
     /// Sends what has no record, and returns a warning if some of it has no known thread.
-    pub(super) fn settle(self, session: &Session, sink: &mut dyn Sink) -> io::Result<Option<String>> {
+    pub(super) fn settle(
+        self,
+        session: &Session,
+        sink: &mut dyn Sink,
+    ) -> io::Result<Option<String>> {
         let lost = self.lost.max(session.lost_by_watchers().unwrap_or(0));
         let mut most_unread = 0;
         for (tree, &reported) in self.trees.iter().zip(&self.reported) {

@@ -16,15 +16,24 @@ pub(super) struct Record {
 
 pub(super) enum Body {
     /// Recording starts or stops. The session adds these among the kernel's records.
-    Window { open: bool },
-    Start { parent: TaskId },
-    Name { name: Vec<u8>, exec: bool },
+    Window {
+        open: bool,
+    },
+    Start {
+        parent: TaskId,
+    },
+    Name {
+        name: Vec<u8>,
+        exec: bool,
+    },
     End,
     Map(Box<Mapping>),
     Sample(Box<Sample>),
     /// What a thread had counted when it ended.
     Read(Reading),
-    Switch { out: bool },
+    Switch {
+        out: bool,
+    },
     Lost(u64),
     Throttled,
 }
@@ -121,7 +130,7 @@ impl Record {
         let (id, period) = (fields.u64()?, fields.u64()?);
         // The chain, the registers and the stack are there only if they were asked for.
         let chain = fields.u64().and_then(|length| fields.words(length)).unwrap_or_default();
-        let abi = fields.u64().filter(|&abi| abi != sys::PERF_SAMPLE_REGS_ABI_NONE.into());
+        let abi = fields.u64().filter(|&abi| abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE));
         let registers = abi.and_then(|_| fields.words(REGISTERS.count_ones().into()));
         let sample = Sample {
             id,

@@ -33,7 +33,8 @@ impl Ring {
     }
 
     fn map(owner: &Descriptor, size: usize) -> io::Result<Self> {
-        let memory = MmapOptions::new().len(page_size() + size).map_raw(owner.as_fd().as_raw_fd())?;
+        let memory =
+            MmapOptions::new().len(page_size() + size).map_raw(owner.as_fd().as_raw_fd())?;
         Ok(Self { memory, joined: Vec::new() })
     }
 

@@ -34,7 +34,9 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
         attr.set_build_id(1);
     })?;
     if session.rings.iter().any(|ring| ring.size() <= DUMP_BYTES as usize) && plan.stacks {
-        return Err(Error::Unavailable("too little locked memory for stacks: raise `ulimit -l`".into()));
+        return Err(Error::Unavailable(
+            "too little locked memory for stacks: raise `ulimit -l`".into(),
+        ));
     }
     let samplers = open_samplers(run, access, plan, &session)?;
 
@@ -45,7 +47,8 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     stream.account(&samplers, &session, &mut outcome.warnings);
 
     let mut recording = session.close().finish(outcome);
-    if !access.kernel && recording.system > recording.user / 20 && recording.system.as_millis() > 20 {
+    if !access.kernel && recording.system > recording.user / 20 && recording.system.as_millis() > 20
+    {
         recording.outcome.warnings.push(format!(
             "{:.2?} of system time went unsampled, since only user space may be recorded; \
              {LIFT_KERNEL} too",
@@ -185,7 +188,8 @@ impl Stream<'_> {
             && event.is_clock()
             && event.in_user
         {
-            self.notes.advisor.clock = Some(Clock { nanoseconds: 0, includes_kernel: event.in_kernel });
+            self.notes.advisor.clock =
+                Some(Clock { nanoseconds: 0, includes_kernel: event.in_kernel });
         }
         if samplers.iter().any(|sampler| sampler.event.in_kernel) {
             system::describe_kernel(self.sink);

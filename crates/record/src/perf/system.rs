@@ -52,10 +52,12 @@ pub(super) fn describe_maps(threads: &[TaskId], sink: &mut dyn Sink) {
 fn executable_map(pid: i32, line: &[u8]) -> Option<Map<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
-    let (range, permissions, offset, _device, inode) = (text()?, text()?, text()?, text()?, text()?);
+    let (range, permissions, offset, _device, inode) =
+        (text()?, text()?, text()?, text()?, text()?);
     let path = fields.next().map(<[u8]>::trim_ascii_start).filter(|path| !path.is_empty());
     let (start, end) = range.split_once('-')?;
-    let mut map = Map::new(Some(pid), hex(start)?..hex(end)?, hex(offset)?, path.unwrap_or(b"//anon"));
+    let mut map =
+        Map::new(Some(pid), hex(start)?..hex(end)?, hex(offset)?, path.unwrap_or(b"//anon"));
     map.inode = inode.parse().ok()?;
     permissions.contains('x').then_some(map)
 }

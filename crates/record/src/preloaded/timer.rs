@@ -70,7 +70,12 @@ pub(crate) fn sample(
 }
 
 /// Sends a row as perf events would have, with a task and a chain, so that perf.data can hold it.
-fn send(process: &mut Process<'_>, row: &Row<Ticks>, measure: Measure<'_>, needs: &Needs) -> Option<()> {
+fn send(
+    process: &mut Process<'_>,
+    row: &Row<Ticks>,
+    measure: Measure<'_>,
+    needs: &Needs,
+) -> Option<()> {
     let thread = process.get::<layout::Thread>(row.thread).filter(|_| measure.count > 0)?;
     let stack = process.get::<layout::Stack>(row.key)?;
     let task = TaskId { pid: process.pid, tid: thread.tid as i32 };

@@ -1,0 +1,97 @@
+//! The command runs as it does alone, and its end is ours.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use proftally_tests::{Run, fixture, scratch, tool, tool_path};
+
+use crate::{csv, expect_line, has_perf_events, kill, spawn};
+
+fn shell(script: &str) -> Run {
+    tool("read-values").args("--format json -o - -- sh -c").arg(script)
+}
+
+#[test]
+fn the_commands_status_is_ours_and_the_report_is_still_written() {
+    if !has_perf_events() {
+        return;
+    }
+    for (script, status) in [("exit 7", 7), ("kill -s KILL $$", 137)] {
+        let report = shell(script).exits(status).json();
+        assert_eq!(report["summary"]["command_status"], status);
+        assert_eq!(report["summary"]["threads"], 1);
+    }
+}
+
+#[test]
+fn a_command_that_cannot_start_has_the_shells_statuses() {
+    let directory = scratch();
+    fs::write(directory.path().join("notes"), "").unwrap();
+    for (program, status) in [("./absent", 127), ("./notes", 126)] {
+        let output = tool("hitprof").dir(&directory).arg("--").arg(program).exits(status);
+        assert!(output.stderr.contains(&format!("cannot run {program}")), "{}", output.stderr);
+    }
+}
+
+#[test]
+fn an_unknown_event_is_refused_before_the_command_runs() {
+    let output = tool("read-values").args("-e cylces -- echo ran").exits(125);
+    assert_eq!(output.stdout, "");
+}
+
+#[test]
+fn the_command_inherits_what_it_would_without_us() {
+    if !has_perf_events() {
+        return;
+    }
+    let report = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
+    for setup in ["", "trap '' HUP PIPE INT;"] {
+        for probe in [report, "ls /proc/self/fd", "sh -c 'ulimit -n'"] {
+            let run = |prefix: &str| {
+                let script = format!("{setup} {prefix} {probe}");
+                Run::new("sh").arg("-c").arg(script).arg(tool_path("read-values")).ok().stdout
+            };
+            assert_eq!(run("\"$0\" --repeat 2 --"), run("").repeat(2), "{setup} {probe}");
+        }
+    }
+}
+
+/// The fixture's exit status is the number of signals that it got.
+#[test]
+fn a_signal_reaches_the_command_once_and_the_report_is_written() {
+    if !has_perf_events() {
+        return;
+    }
+    for (signal, group) in [("INT", ""), ("INT", "-"), ("TERM", ""), ("TERM", "-"), ("HUP", "")] {
+        let mut command = Command::new(tool_path("read-values"));
+        command.args(["--format", "csv", "--"]).arg(fixture("tasks/signals")).process_group(0);
+        let mut child = spawn(&mut command);
+        expect_line(&mut child.stdout, "ready");
+        kill(signal, &format!("{group}{}", child.id()));
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{signal} {group}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(",signals,task-clock,"));
+    }
+}
+
+#[test]
+fn the_end_of_the_duration_is_a_success() {
+    if !has_perf_events() {
+        return;
+    }
+    let rows = csv("read-values").args("-e task-clock --duration 200ms -- sleep 100").ok().rows();
+    assert_eq!(rows[0].text("thread"), "sleep");
+}
+
+#[test]
+fn a_command_that_ignores_sigterm_is_killed() {
+    if !has_perf_events() {
+        return;
+    }
+    let run = tool("read-values").args("--format json -o - --duration 100ms -- sleep 100");
+    let script = "trap '' TERM; exec \"$0\" --format json -o - --duration 100ms -- sleep 100";
+    let wall = |run: Run| run.ok().json()["summary"]["wall_ns"].as_u64().unwrap() / 1_000_000_000;
+    assert!(wall(run) < 5);
+    assert!((5..100).contains(&wall(Run::new("sh").arg("-c").arg(script).arg(tool_path("read-values")))));
+}

@@ -1,0 +1,48 @@
+//! Recording through perf events and CPU timers, and running the command for it.
+
+mod command;
+mod counting;
+mod sampling;
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+
+use proftally_tests::{Run, fixture, skip, tool, tool_path};
+
+/// Whether this machine lets us use perf events. If not, the test is visibly skipped.
+fn has_perf_events() -> bool {
+    let output = tool("read-values").args("-- true").output();
+    let is_forbidden = output.status == Some(125) && output.stderr.contains("perf events");
+    if is_forbidden {
+        skip("perf events are forbidden here");
+    }
+    !is_forbidden
+}
+
+/// A tool that writes CSV to standard output while it records.
+fn csv(name: &str) -> Run {
+    tool(name).args("--format csv -o -")
+}
+
+/// A tool under a seccomp filter that forbids perf events.
+fn without_perf(name: &str) -> Run {
+    Run::new(fixture("tasks/no-perf")).arg(tool_path(name))
+}
+
+/// Starts a program with all its streams piped.
+fn spawn(command: &mut Command) -> Child {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Waits for a line from a program that then says nothing until it is prompted.
+#[track_caller]
+fn expect_line(stream: &mut Option<impl Read>, expected: &str) {
+    let mut line = String::new();
+    BufReader::new(stream.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line.trim_end(), expected);
+}
+
+/// Signals a process of ours or, with a minus sign, its group.
+fn kill(signal: &str, target: &str) {
+    Run::new("sh").arg("-c").arg(format!("kill -s {signal} -- {target}")).ok();
+}
