@@ -17,7 +17,14 @@ fn capture(path: &Path, events: &[u64], readings: &[(u64, u32, u64, u64, u64)]) 
         words.extend([header(HEADER_ATTR, 9), 64 << 32, config, 0, 0, TIMES_AND_ID, 0, 0, 0, id]);
     }
     for &(event, tid, value, enabled, running) in readings {
-        words.extend([header(READ, 5), 100 | u64::from(tid) << 32, value, enabled, running, event + 1]);
+        words.extend([
+            header(READ, 5),
+            100 | u64::from(tid) << 32,
+            value,
+            enabled,
+            running,
+            event + 1,
+        ]);
     }
     fs::write(path, Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes))).unwrap();
 }
@@ -74,7 +81,8 @@ pid,tid,thread,event,value,time_enabled,time_running,scaled,estimated,instructio
 #[test]
 fn text_has_shares_of_time_ratios_and_a_total() {
     let text = multiplexed("--format text --sort instructions");
-    let lines: Vec<_> = text.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")).collect();
+    let lines: Vec<_> =
+        text.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")).collect();
     assert_eq!(lines[2], "pid tid thread cycles counted instructions counted instructions/cycles");
     assert_eq!(lines[3], "100 12345 - 1,500 100.0% 3,000 100.0% 2.00");
     assert_eq!(lines[4], "100 101 - 4,000 25.0% 2,000 50.0% 0.50");
@@ -138,7 +146,9 @@ fn the_table_is_that_of_perf_report() {
 #[test]
 fn without_readings_sample_periods_are_labelled_as_estimates() {
     let directory = scratch();
-    let Some(()) = perf_records(directory.path(), "record -N -e page-faults", "flat") else { return };
+    let Some(()) = perf_records(directory.path(), "record -N -e page-faults", "flat") else {
+        return;
+    };
     let output = tool("read-values").dir(&directory).args("--format csv perf.data").ok();
     let mut periods = std::collections::BTreeMap::<String, u64>::new();
     for line in perf(directory.path(), "script -F tid,period").lines() {
@@ -163,7 +173,9 @@ fn running_totals_in_samples_are_not_added_up() {
 #[test]
 fn a_perf_stat_file_has_the_whole_programs_count() {
     let directory = scratch();
-    let Some(()) = perf_records(directory.path(), "stat record -e page-faults", "flat") else { return };
+    let Some(()) = perf_records(directory.path(), "stat record -e page-faults", "flat") else {
+        return;
+    };
     let rows = tool("read-values").dir(&directory).args("--format csv perf.data").ok().rows();
     assert!(rows.len() == 1 && (10_000..10_300).contains(&rows[0].number("value")), "{rows:?}");
 }

@@ -14,7 +14,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use proftally_cli::{Format, Options, Session, TableOptions, usage};
-use proftally_table::{Content, Table};
 
 use classic::Layout;
 use keys::Keys;
@@ -78,13 +77,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     }
 
     let mut shape = arguments.shape.clone();
-    let columns = presentation.columns(Content::Count);
-    if has_several_runs {
-        shape.check_sort(options, columns)?;
-    } else {
-        // An event's name is not a column of the shared tables, and is ranked by here.
-        shape.sort.take_if(|name| Table::new(columns).position(name).is_none());
-    }
+    // An event's name is no column of the shared tables, so the presentation ranks by it.
+    shape.sort.take_if(|name| !has_several_runs && !presentation.has_column(name));
     let selection =
         Selection { filter: &options.filter, keys: presentation.keys, events: options.events() };
     let source = Source { selection, presentation: &presentation };

@@ -23,7 +23,7 @@ pub(crate) struct Presentation<'a> {
 
 impl Presentation<'_> {
     /// The columns of CSV and JSON, which have a row for each key and event.
-    pub(crate) fn columns(&self, unit: Content) -> Vec<Column> {
+    fn columns_in(&self, unit: Content) -> Vec<Column> {
         let mut columns = self.keys.columns();
         columns.extend([
             Column::key("event", Content::Text).not_in_text(),
@@ -37,14 +37,17 @@ impl Presentation<'_> {
         columns
     }
 
+    pub(crate) fn has_column(&self, name: &str) -> bool {
+        Table::new(self.columns()).position(name).is_some()
+    }
+
     pub(crate) fn is_perfs_table(&self) -> bool {
         self.keys == Keys::THREAD && self.ratios.is_empty()
     }
 
     /// Says which name in `--ratio` or `--sort` these counts do not have.
     pub(crate) fn check(&self, values: &Values) -> Result<(), String> {
-        let is_column = |name| Table::new(self.columns(Content::Count)).position(name).is_some();
-        let is_known = |name| is_column(name) || values.find_event(name).is_some();
+        let is_known = |name| self.has_column(name) || values.find_event(name).is_some();
         let ratio = self.ratios.iter().find(|name| Ratio::find(name, values).is_none());
         let sort = self.sort.filter(|name| !self.has_several_runs && !is_known(name));
         let events = values.events.iter().map(|event| &*event.name).collect::<Vec<_>>().join(", ");
@@ -58,7 +61,7 @@ impl Presentation<'_> {
     /// The rows by `--sort`, or else the heaviest in `event` first.
     fn ranked<'v>(&self, values: &'v Values, event: usize) -> Vec<&'v Row> {
         let name = self.sort.unwrap_or("scaled");
-        let table = Table::new(self.columns(Content::Count));
+        let table = Table::new(self.columns());
         let (event, column) = match (table.position(name), values.find_event(name)) {
             (Some(column), _) => (event, Some(column)),
             (None, named) => (named.unwrap_or(event), table.position("scaled")),
@@ -97,7 +100,7 @@ impl Presentation<'_> {
 
     fn section(&self, values: &Values, index: usize, event: &Event) -> Section {
         let ratios = self.find_ratios(values);
-        let mut table = Table::new(self.columns(event.content));
+        let mut table = Table::new(self.columns_in(event.content));
         for row in self.ranked(values, index).into_iter().filter(|row| row.count(index).is_some()) {
             table.push(self.cells(values, Some(row), index, &ratios));
         }
@@ -112,13 +115,17 @@ impl Presentation<'_> {
 }
 
 impl Reporter<Values> for Presentation<'_> {
+    fn columns(&self) -> Vec<Column> {
+        self.columns_in(Content::Count)
+    }
+
     fn report(&self, values: &Values, _: &mut Session) -> anyhow::Result<Report> {
         let mut sections: Vec<_> = (values.events.iter().enumerate())
             .filter(|(_, event)| event.is_supported || !self.has_several_runs)
             .map(|(index, event)| self.section(values, index, event))
             .collect();
         if sections.is_empty() {
-            sections.push(Section::new("", Table::new(self.columns(Content::Count)), "scaled", 0));
+            sections.push(Section::new("", Table::new(self.columns()), "scaled", 0));
         }
         let mut summary = Summary::default();
         summary.set("threads", values.threads);

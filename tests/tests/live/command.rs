@@ -93,5 +93,8 @@ fn a_command_that_ignores_sigterm_is_killed() {
     let script = "trap '' TERM; exec \"$0\" --format json -o - --duration 100ms -- sleep 100";
     let wall = |run: Run| run.ok().json()["summary"]["wall_ns"].as_u64().unwrap() / 1_000_000_000;
     assert!(wall(run) < 5);
-    assert!((5..100).contains(&wall(Run::new("sh").arg("-c").arg(script).arg(tool_path("read-values")))));
+    assert!(
+        (5..100)
+            .contains(&wall(Run::new("sh").arg("-c").arg(script).arg(tool_path("read-values"))))
+    );
 }

@@ -65,7 +65,8 @@ fn a_threads_clock_is_its_cpu_time() {
         return;
     }
     let run = csv("read-values").args("-e task-clock --").arg(fixture("tasks/spinners")).arg("500");
-    let milliseconds: Vec<_> = run.ok().rows().iter().map(|it| it.number("value") / 1_000_000).collect();
+    let milliseconds: Vec<_> =
+        run.ok().rows().iter().map(|it| it.number("value") / 1_000_000).collect();
     assert_eq!(milliseconds.len(), 3);
     for (measured, spun) in milliseconds.iter().zip([300, 150, 50]) {
         // The task clock, unlike the thread's own, includes time that a hypervisor took away.
@@ -94,7 +95,10 @@ fn a_child_that_outlives_the_command_is_not_charged_to_it() {
     let output = count("-e page-faults", "daemon").stdin(input).ok();
     let faults = faults(&output);
     assert_touched(&faults, &[4000]);
-    assert!(faults.iter().any(|(name, n)| name.is_empty() && (1000..1050).contains(n)), "{faults:?}");
+    assert!(
+        faults.iter().any(|(name, n)| name.is_empty() && (1000..1050).contains(n)),
+        "{faults:?}"
+    );
     assert!(output.stderr.contains("unknown row"), "{}", output.stderr);
 }
 
@@ -164,7 +168,8 @@ fn rows_are_filtered_grouped_ranked_and_divided() {
     let per_second = total as f64 * 1e9 / rows[0].number("value") as f64;
     assert!((rows[0].text(ratio).parse::<f64>().unwrap() - per_second).abs() < 0.001);
 
-    for wrong in ["--sort cycles-per-fortnight", "--ratio page-faults/moons", "--raw --by process"] {
+    for wrong in ["--sort cycles-per-fortnight", "--ratio page-faults/moons", "--raw --by process"]
+    {
         tool("read-values").dir(&directory).args(wrong).arg("counts").exits(2);
     }
     tool("read-values").dir(&directory).args("--time 0..1s counts").exits(1);
@@ -189,7 +194,8 @@ fn only_the_time_window_counts() {
         return;
     }
     let script = "\"$0\" flat; sleep 3; exec \"$0\" child";
-    let run = csv("read-values").args("--delay 2s -- sh -c").arg(script).arg(fixture("tasks/tasks"));
+    let run =
+        csv("read-values").args("--delay 2s -- sh -c").arg(script).arg(fixture("tasks/tasks"));
     assert_touched(&faults(&run.ok()), &[1000, 4000]);
 }
 

@@ -34,7 +34,11 @@ fn stacks_need_no_frame_pointers() {
     for hitprof in both_paths() {
         let output = hitprof.args("--inclusive --").arg(fixture("cpu/split")).arg("800").ok();
         assert_shares(&output, "hits", &SPLIT);
-        assert_shares(&output, "inclusive_hits", &[("main", 1.0), ("outer", 0.9), ("recurse", 0.1)]);
+        assert_shares(
+            &output,
+            "inclusive_hits",
+            &[("main", 1.0), ("outer", 0.9), ("recurse", 0.1)],
+        );
     }
 }
 
@@ -99,7 +103,10 @@ fn a_saved_perf_data_has_the_same_counts_for_us_and_for_perf() {
 
         let hits = live.sums("function", "hits");
         let size = fs::metadata(directory.path().join("perf.data")).unwrap().len();
-        assert!(size < 8000 + 400 * hits.values().sum::<u64>(), "{size} bytes may hold stack memory");
+        assert!(
+            size < 8000 + 400 * hits.values().sum::<u64>(),
+            "{size} bytes may hold stack memory"
+        );
 
         let Some(perf) = peer("perf") else { continue };
         let script = perf.dir(&directory).args("script -F ip,sym --no-inline").ok().stdout;
