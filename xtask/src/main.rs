@@ -1,5 +1,6 @@
 //! The workspace's own tasks: `cargo xtask --help` lists them.
 
+mod bench;
 mod fixtures;
 mod test;
 mod workspace;
@@ -17,6 +18,8 @@ enum Task {
     },
     /// Build the tools and the fixtures that the tests drive
     Prepare,
+    /// Measure the tools beside their peers
+    Bench(bench::Options),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -24,5 +27,6 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test { arguments } => test::run(&shell, &arguments),
         Task::Prepare => test::prepare(&shell),
+        Task::Bench(options) => bench::run(&shell, &options),
     }
 }

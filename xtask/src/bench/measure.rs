@@ -1,0 +1,60 @@
+//! Times whole processes.
+
+use std::fmt;
+use std::fs::File;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::ensure;
+use wait4::Wait4;
+use xshell::{Shell, cmd};
+
+/// Wall time, and the peak resident size of the largest process, mapped pages included.
+#[derive(Clone, Copy)]
+pub(super) struct Cost {
+    pub(super) seconds: f64,
+    pub(super) bytes: f64,
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let decimals = usize::from(self.seconds < 0.1);
+        write!(formatter, "{:.decimals$} ms, {:.0} MB", self.seconds * 1e3, self.bytes / 1e6)
+    }
+}
+
+/// A command that takes this long is not run more than three times.
+const SLOW_SECONDS: f64 = 10.0;
+
+/// The median cost of each script, run by turns so that a drifting machine favours none.
+pub(super) fn by_turns(shell: &Shell, scripts: &[&str], runs: usize) -> anyhow::Result<Vec<Cost>> {
+    let mut costs: Vec<Vec<Cost>> = vec![Vec::new(); scripts.len()];
+    for _ in 0..runs {
+        for (script, costs) in scripts.iter().zip(&mut costs) {
+            if costs.len() < 3 || costs[0].seconds < SLOW_SECONDS {
+                costs.push(once(shell, script)?);
+            }
+        }
+    }
+    let median = |costs: &[Cost], part: fn(&Cost) -> f64| {
+        let mut values: Vec<f64> = costs.iter().map(part).collect();
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
+    };
+    let cost = |it: &Vec<Cost>| Cost {
+        seconds: median(it, |it| it.seconds),
+        bytes: median(it, |it| it.bytes),
+    };
+    Ok(costs.iter().map(cost).collect())
+}
+
+fn once(shell: &Shell, script: &str) -> anyhow::Result<Cost> {
+    let log = shell.current_dir().join("stderr.log");
+    let mut command = Command::from(cmd!(shell, "sh -ec {script}"));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
+    let start = Instant::now();
+    let ended = command.spawn()?.wait4()?;
+    let seconds = start.elapsed().as_secs_f64();
+    ensure!(ended.status.success(), "`{script}` failed: {}", shell.read_file(log)?);
+    Ok(Cost { seconds, bytes: ended.rusage.maxrss as f64 })
+}

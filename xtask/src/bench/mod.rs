@@ -1,0 +1,58 @@
+//! Runs the tools and their peers by turns, checks that the answers agree, and prints ratios.
+
+mod case;
+mod generated;
+mod inputs;
+mod measure;
+mod recorders;
+mod reports;
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use xshell::{Shell, cmd};
+
+use crate::{fixtures, workspace};
+use case::Case;
+
+/// Options of `cargo xtask bench`.
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Only the cases whose name contains one of these
+    names: Vec<String>,
+    /// Timed runs of each command
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+}
+
+pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
+    let is_chosen = |case: &&Case| {
+        options.names.is_empty() || options.names.iter().any(|it| case.name.contains(it))
+    };
+    let cases: Vec<&Case> =
+        reports::CASES.iter().chain(recorders::CASES).filter(is_chosen).collect();
+    ensure!(!cases.is_empty(), "no case has such a name");
+    let cargo = workspace::cargo();
+    cmd!(shell, "{cargo} build --release --workspace --bins --examples").run()?;
+    fixtures::build(shell)?;
+
+    let target = workspace::target();
+    let release = [target.join("release"), target.join("release/examples")];
+    let path: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    shell.set_var("PATH", env::join_paths(release.iter().chain(&path))?);
+    // Without it, CPython serves small objects from pools that no recorder sees.
+    shell.set_var("PYTHONMALLOC", "malloc");
+    shell.set_var("FIXTURES", target.join("fixtures"));
+    shell.set_var("SCRIPTS", workspace::root().join("tests/fixtures/bench"));
+    shell.change_dir(shell.create_dir(target.join("bench"))?);
+
+    println!("| case | ours | peer | peer's | time ratio | goal | memory ratio | answers |");
+    println!("|---|---|---|---|---|---|---|---|");
+    let mut agree = true;
+    for case in cases {
+        agree &= case.run(shell, options.runs.into())?;
+    }
+    ensure!(agree, "some answers differ from the peer's");
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! The cases that record a command.
+
+use super::case::Case;
+use super::case::Goal::{self, AddedMs, AtMost, Faster};
+use super::reports::peer;
+
+/// Our recorder beside the bare run and any other peers, each given as a prefix to the command.
+macro_rules! case {
+    ($name:literal, $ours:literal, $command:expr, $bare:expr $(, $peer:literal, $needs:literal, $prefix:literal, $goal:expr)*) => {
+        Case {
+            name: $name,
+            input: None,
+            ours: concat!($ours, " -- ", $command),
+            peers: &[peer("the bare run", "sh", $command, $bare) $(, peer($peer, $needs, concat!($prefix, " ", $command), $goal))*],
+            answers: None,
+        }
+    };
+}
+
+macro_rules! malloc_loop {
+    ($threads:literal, $calls:literal) => {
+        concat!("$FIXTURES/recording/loop ", $threads, " ", $calls)
+    };
+}
+
+macro_rules! python {
+    () => {
+        "/usr/bin/python3 $SCRIPTS/work.py --rounds 150"
+    };
+}
+
+pub(super) const CASES: &[Case] = &[
+    case!(
+        "record sizes: malloc loop, 1 thread",
+        "alloc-sizes",
+        malloc_loop!(1, 200000000),
+        AtMost(1.25)
+    ),
+    case!(
+        "record sizes: malloc loop, 2 threads",
+        "alloc-sizes",
+        malloc_loop!(2, 200000000),
+        AtMost(1.25)
+    ),
+    case!(
+        "record sizes: malloc loop, 64 threads",
+        "alloc-sizes",
+        malloc_loop!(64, 200000000),
+        AtMost(1.25)
+    ),
+    case!("record sizes: python3", "alloc-sizes", python!(), AtMost(1.10)),
+    case!(
+        "record sites: malloc loop, 2 threads",
+        "alloc-sizes --by site",
+        malloc_loop!(2, 10000000),
+        Goal::None,
+        "heaptrack",
+        "heaptrack",
+        "heaptrack -o recorded",
+        AtMost(0.33)
+    ),
+    case!(
+        "record sites: python3",
+        "alloc-sizes --by site",
+        python!(),
+        Goal::None,
+        "heaptrack",
+        "heaptrack",
+        "heaptrack -o recorded",
+        AtMost(0.6)
+    ),
+    case!(
+        "record samples: 1 kHz with stacks",
+        "hitprof --frequency 1000 --inclusive",
+        "$FIXTURES/cpu/split 4000",
+        AtMost(1.03)
+    ),
+    Case {
+        name: "record samples: python3, start to report",
+        input: None,
+        ours: concat!("hitprof --frequency 1000 --inclusive -- ", python!()),
+        peers: &[peer(
+            "perf record, then perf report",
+            "perf",
+            concat!(
+                "perf record -q -F 1000 --call-graph dwarf -o recorded.data ",
+                python!(),
+                "; perf report --stdio -g none --no-inline -i recorded.data"
+            ),
+            Faster(1.0),
+        )],
+        answers: None,
+    },
+    case!("record samples: `true`", "hitprof", "/bin/true", AddedMs(50.0)),
+    case!("record counts", "read-values", "$FIXTURES/cpu/split 4000", AtMost(1.02)),
+    case!("record counts: `true`", "read-values", "/bin/true", AddedMs(50.0)),
+];
