@@ -8,7 +8,7 @@ use proftally_tests::optional_fixture;
 use crate::probes::Probes;
 use crate::{PID, PROCESS, chains_in, function_at, machine, machine_with, name_every_byte};
 
-const WITH_LINES: &str = "pie no-pie static static-pie ibt gold gold-no-pie lld lld-no-pie mold \
+pub(crate) const WITH_LINES: &str = "pie no-pie static static-pie ibt gold gold-no-pie lld lld-no-pie mold \
     mold-no-pie unoptimized lto dwarf4 debug-frame clang musl i386 i386-no-pie aarch64 \
     aarch64-signed zlib zlib-gnu zstd build-id debuglink dwz dwo dwp dwp5";
 

@@ -12,12 +12,12 @@ use proftally_tests::{optional_fixture, scratch};
 use crate::probes::Probes;
 use crate::{PROCESS, UNKNOWN, function_at, machine, machine_with};
 
-fn install(from: &Path, to: &Path) {
+pub(crate) fn install(from: &Path, to: &Path) {
     fs::create_dir_all(to.parent().unwrap()).unwrap();
     fs::copy(from, to).unwrap();
 }
 
-fn build_id_path(probes: &Probes) -> String {
+pub(crate) fn build_id_path(probes: &Probes) -> String {
     let digits: String = probes.build_id().iter().map(|byte| format!("{byte:02x}")).collect();
     format!(".build-id/{}/{}", &digits[..2], &digits[2..])
 }

@@ -28,7 +28,8 @@ fn another_build_gives_no_names_and_one_warning() {
     fs::copy(&linked.program, directory.path().join("debuglink")).unwrap();
     fs::copy(&other.program, directory.path().join("linked.dbg")).unwrap();
     linked.map_as(&mut machine, &directory.path().join("debuglink"), &[], 0);
-    assert!(why_unknown(&mut machine, PROCESS, linked.an_address()).contains("stripped"));
+    let why = why_unknown(&mut machine, PROCESS, linked.an_address());
+    assert!(why.contains("linked.dbg is from another build"), "{why}");
 }
 
 #[test]

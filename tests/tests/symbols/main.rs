@@ -7,6 +7,7 @@ mod honesty;
 mod jit;
 mod kernel;
 mod probes;
+mod reports;
 mod spaces;
 mod stacks;
 

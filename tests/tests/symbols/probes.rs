@@ -113,7 +113,7 @@ impl Probes {
         (frames, end)
     }
 
-    fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {
         self.text.lines().filter_map(move |line| line.strip_prefix(kind)?.strip_prefix(' '))
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Binary {
     /// The binary, or its debug file if nothing else is left of it.
     pub(crate) main: ElfFile,
     pub(crate) debug: Option<ElfFile>,
+    /// A file that is where the debug file would be, but belongs to another build.
+    pub(crate) wrong_debug_file: Option<PathBuf>,
     pub(crate) segments: Segments,
     pub(crate) warnings: Vec<String>,
 }
@@ -74,7 +76,14 @@ impl Binary {
     fn new(finder: &Finder, recorded_path: &Path, main: ElfFile) -> Self {
         let segments = main.parse().map(|file| Segments::of(&file)).unwrap_or_default();
         let recorded_path = recorded_path.to_owned();
-        let mut binary = Self { recorded_path, main, debug: None, segments, warnings: Vec::new() };
+        let mut binary = Self {
+            recorded_path,
+            main,
+            debug: None,
+            wrong_debug_file: None,
+            segments,
+            warnings: Vec::new(),
+        };
         binary.debug = binary.find_debug_file(finder);
         binary
     }
@@ -116,42 +125,48 @@ impl Binary {
 
     fn find_debug_file(&mut self, finder: &Finder) -> Option<ElfFile> {
         let file = self.main.parse()?;
-        if has_dwarf(&file) && file.symbol_table().is_some() {
+        let has_symbols = file.symbol_table().is_some();
+        if has_symbols && has_dwarf(&file) {
             return None;
         }
         let id = &self.main.build_id;
         let link = file.gnu_debuglink().ok().flatten();
-        let mut candidates = finder.debug_files(id);
-        if let Some((name, _)) = link {
-            candidates.extend(finder.companions(&self.recorded_path, path_of(name)));
-            candidates.push(self.main.path.with_file_name(path_of(name)));
-        }
-        candidates.extend(finder.companions(&self.recorded_path, &self.name_with(".debug")));
-        candidates.extend(finder.by_path(&self.recorded_path));
-        candidates.extend(finder.binaries(id));
         let belongs = |debug: &ElfFile| match link {
             _ if !id.is_empty() && !debug.build_id.is_empty() => *id == debug.build_id,
             Some((_, checksum)) => crc32fast::hash(debug.bytes()) == checksum,
             None => false,
         };
-        let adds = |debug: &ElfFile| {
-            let adds_symbols = file.symbol_table().is_none();
-            debug
-                .parse()
-                .is_some_and(|d| has_dwarf(&d) || adds_symbols && d.symbol_table().is_some())
+        let adds = |debug: object::File<'_>| {
+            has_dwarf(&debug) || !has_symbols && debug.symbol_table().is_some()
         };
         let mut damage = None;
-        for path in candidates.iter().filter(|path| **path != self.main.path) {
-            match ElfFile::open(path) {
-                Ok(debug) if adds(&debug) && belongs(&debug) => return Some(debug),
+        for path in self.debug_candidates(finder, link.map(|(name, _)| path_of(name))) {
+            match ElfFile::open(&path) {
+                Ok(debug) if !debug.parse().is_some_and(adds) => {}
+                Ok(debug) if belongs(&debug) => return Some(debug),
+                Ok(_) => _ = self.wrong_debug_file.get_or_insert(path),
                 Err(error @ OpenError::Damaged(_)) => {
                     damage.get_or_insert(format!("{} {error}", path.display()));
                 }
-                _ => {}
+                Err(_) => {}
             }
         }
         self.warnings.extend(damage);
         None
+    }
+
+    fn debug_candidates(&self, finder: &Finder, link: Option<&Path>) -> Vec<PathBuf> {
+        let mut candidates = finder.debug_files(&self.main.build_id);
+        if let Some(name) = link {
+            candidates.extend(finder.companions(&self.recorded_path, name));
+            candidates.push(self.main.path.with_file_name(name));
+        }
+        candidates.extend(finder.companions(&self.recorded_path, &self.name_with(".debug")));
+        // An unstripped copy will do as well.
+        candidates.extend(finder.by_path(&self.recorded_path));
+        candidates.extend(finder.binaries(&self.main.build_id));
+        candidates.retain(|path| *path != self.main.path);
+        candidates
     }
 
     /// The recorded file's name with something added.

@@ -69,6 +69,13 @@ fn why_unknown(binary: &Binary, is_stripped: bool) -> String {
     if !is_stripped {
         return "no symbol in the file covers these addresses".to_owned();
     }
+    if let Some(path) = &binary.wrong_debug_file {
+        return format!(
+            "the file is stripped and {} is from another build; pass --debug-dir with this \
+             build's debug file in it",
+            path.display()
+        );
+    }
     if is_rust(binary) {
         return "the file is stripped; build it with CARGO_PROFILE_RELEASE_STRIP=none".to_owned();
     }
