@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// The readable form of a Rust or C++ symbol, without hash, parameters or return type.
+/// The readable form of a Rust or C++ symbol, without hash or return type.
 /// Any other name comes back unchanged.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     // Otherwise a C function `f` would become `float`.
-    if !name.starts_with("_Z") && !name.starts_with("_R") {
+    if !is_mangled(name) {
         return name.into();
     }
     let symbol = unversioned(name);
@@ -32,6 +32,10 @@ pub(crate) fn function_of(symbol: &str) -> Cow<'_, str> {
     }
 }
 
+pub(crate) fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z") || name.starts_with("_R")
+}
+
 pub(crate) fn unversioned(symbol: &str) -> &str {
     symbol.split_once('@').map_or(symbol, |(name, _version)| name)
 }
@@ -45,7 +49,7 @@ fn rust(symbol: &str) -> Option<String> {
 
 fn cpp(symbol: &str) -> Option<String> {
     let unclone = symbol.split_once('.').map_or(symbol, |(function, _clone)| function);
-    let options = DemangleOptions::new().no_params().no_return_type();
+    let options = DemangleOptions::new().no_return_type();
     Symbol::new(unclone).ok()?.demangle_with_options(&options).ok()
 }
 
@@ -63,11 +67,11 @@ mod tests {
             ("work.part.0.cold", "work.part.0"),
             ("work.llvm.8841", "work"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
-            ("_ZN2ns4Type3runEi", "ns::Type::run"),
-            ("_ZN2ns4Type3runEi.isra.0.cold", "ns::Type::run"),
-            ("_ZSt4sortIPiEvT_S1_", "std::sort<int*>"),
+            ("_ZN2ns4Type3runEi", "ns::Type::run(int)"),
+            ("_ZN2ns4Type3runEi.isra.0.cold", "ns::Type::run(int)"),
+            ("_ZSt4sortIPiEvT_S1_", "std::sort<int*>(int*, int*)"),
             ("_ZN12_GLOBAL__N_14lockE", "(anonymous namespace)::lock"),
-            ("_Znwm@plt", "operator new@plt"),
+            ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.77", "core::fmt::write"),
             ("_RNvCs1234_7mycrate4main", "mycrate::main"),
             ("_Zbroken", "_Zbroken"),

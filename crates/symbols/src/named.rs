@@ -18,7 +18,7 @@ pub struct Named {
     /// The innermost inlined function first, and last the function that holds the code, whose
     /// name does not depend on the [`Detail`]. Empty for an unknown place.
     pub frames: Vec<SourceFrame>,
-    /// Another function has the same address.
+    /// Another function has the same address, as when the linker merged identical ones.
     pub has_aliases: bool,
 }
 

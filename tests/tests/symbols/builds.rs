@@ -89,8 +89,8 @@ fn other_processors_files_are_read() {
 fn inlined_cpp_functions_have_their_full_names() {
     let Some(path) = optional_fixture("symbols/scopes-cc.so") else { return };
     let chains = chains_in(&path);
-    let expected = "outer::Box<int>::put:5 outer::(anonymous namespace)::Helper::run:7 \
-        outer::local:9 outer::entry::{unnamed type}::operator():11 outer::entry:12";
+    let expected = "outer::Box<int>::put(int):5 outer::(anonymous namespace)::Helper::run:7 \
+        outer::local:9 outer::entry(int)::{unnamed type}::operator():11 outer::entry(int):12";
     assert!(chains.contains(expected), "{chains:#?}");
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use proftally_symbols::{Arch, CodeAddress, Detail, Machine, StackEnd};
 use proftally_tests::{Run, optional_fixture};
 
-use crate::{PID, PROCESS, chain, function, name};
+use crate::{PID, PROCESS, chain, name};
 
 pub(crate) struct Probes {
     pub(crate) program: PathBuf,
@@ -82,7 +82,7 @@ impl Probes {
             let named = name(machine, PROCESS, CodeAddress::Return(address), Detail::Functions);
             let holder = truth.rsplit([' ', ':']).nth(1).unwrap();
             assert_eq!(chain(&named), format!("{holder}:0"), "{}", self.program.display());
-            assert_eq!(named.has_aliases, function(&named) == "aliased");
+            assert!(!named.has_aliases, "{holder}");
         }
     }
 

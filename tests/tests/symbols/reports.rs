@@ -83,17 +83,18 @@ fn perf(home: &Path, arguments: &str) -> Option<Run> {
 
 /// Records into `perf.data`, where the machine allows it.
 fn record(home: &Path, arguments: &str) -> Option<()> {
-    if perf(home, "record -N -B -e cpu-clock:u true")?.output().status != Some(0) {
+    if perf(home, "record -o perf.data -N -B -e cpu-clock:u true")?.output().status != Some(0) {
         skip("perf may not record here");
         return None;
     }
-    perf(home, "record -e cpu-clock:u -F 1000")?.args(arguments).ok();
+    perf(home, "record -o perf.data -e cpu-clock:u -F 1000")?.args(arguments).ok();
     Some(())
 }
 
 /// `perf report`'s hits for each function.
 fn perf_hits(home: &Path) -> BTreeMap<String, u64> {
-    let arguments = "report --stdio -q --no-children --no-inline -g none -F sample,sym";
+    let arguments =
+        "report -i perf.data --stdio -q --no-children --no-inline -g none -F sample,sym";
     let mut hits = BTreeMap::new();
     for line in perf(home, arguments).unwrap().ok().stdout.lines() {
         if let Some((count, function)) = line.split_once("[.]") {

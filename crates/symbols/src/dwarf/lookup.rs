@@ -11,6 +11,7 @@ use typed_arena::Arena;
 use super::Source;
 use super::files::{self, Reader, Sections};
 use super::scopes::{Scopes, rust_module};
+use crate::demangle::is_mangled;
 use crate::elf::Binary;
 use crate::search::{Finder, path_of};
 use crate::{SourceFrame, demangle};
@@ -116,7 +117,7 @@ impl<'data> Lookup<'_, 'data> {
     fn function(&mut self, address: u64, frame: &Frame<'_, Reader<'data>>) -> Option<SourceFrame> {
         let function = frame.function.as_ref()?;
         let mut name = function.name.to_string_lossy();
-        if !name.starts_with("_Z") && !name.starts_with("_R") && has_scopes(function.language) {
+        if !is_mangled(&name) && has_scopes(function.language) {
             let unit = self.context.find_dwarf_and_unit(address).skip_all_loads();
             let entry = unit.zip(frame.dw_die_offset);
             if let Some(path) = entry.and_then(|(unit, entry)| self.scopes.qualified(unit, entry)) {

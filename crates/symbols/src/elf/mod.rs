@@ -1,5 +1,6 @@
 //! Names from ELF files.
 
+mod aliases;
 mod binary;
 mod file;
 pub(crate) mod plt;

@@ -1,7 +1,6 @@
 //! Which symbol holds an address, across an image's symbol tables.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
 use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use object::{
@@ -9,6 +8,7 @@ use object::{
     SymbolFlags, SymbolIndex,
 };
 
+use super::aliases::{Alias, are_merged, underscores};
 use crate::demangle::function_of;
 use crate::{Named, SourceFrame};
 
@@ -115,27 +115,28 @@ impl<'file> Functions<'file> {
         indirect.map(|symbol| name_of(&symbol)).min_by_key(|name| (underscores(name), name.clone()))
     }
 
-    /// Chooses among aliases as perf does, so that the two can be compared.
     pub(super) fn name(&self, found: Found) -> Named {
         let holders = self.starting_at(found.start).iter().filter(|entry| entry.size >= found.size);
-        let symbols = holders.filter_map(|entry| self.symbol(entry));
-        let aliases: Vec<_> = symbols
-            .map(|symbol| (self.frame(&name_of(&symbol)), symbol))
-            .filter(|(frame, _)| !frame.function.is_empty())
-            .collect();
-        let best = aliases.iter().min_by_key(|(frame, symbol)| {
-            let name = &frame.function;
-            let binding = (symbol.is_weak(), symbol.is_local());
-            (binding, underscores(name), Reverse(name.len()), symbol.index().0, &frame.system_name)
-        });
-        let Some((best, _)) = best else { return Named::default() };
-        let is_other = |other: &SourceFrame| !is_same_function(&best.function, &other.function);
-        Named::function(best.clone(), aliases.iter().any(|(frame, _)| is_other(frame)))
+        let aliases: Vec<_> = holders.filter_map(|entry| self.alias(entry)).collect();
+        let best = aliases.iter().min_by_key(|alias| alias.rank());
+        best.map(|best| Named::function(best.frame.clone(), are_merged(&aliases)))
+            .unwrap_or_default()
     }
 
-    fn frame(&self, symbol: &str) -> SourceFrame {
-        let is_verbatim = self.is_go && !symbol.starts_with('_');
-        SourceFrame::new(&if is_verbatim { symbol.into() } else { function_of(symbol) }, symbol)
+    fn alias(&self, entry: &Entry) -> Option<Alias> {
+        let symbol = self.symbol(entry)?;
+        let name = Some(name_of(&symbol)).filter(|name| !name.is_empty())?;
+        let is_verbatim = self.is_go && !name.starts_with('_');
+        Some(Alias {
+            frame: SourceFrame::new(
+                &if is_verbatim { name.clone() } else { function_of(&name) },
+                &name,
+            ),
+            is_weak: symbol.is_weak(),
+            is_local: symbol.is_local(),
+            is_versioned: name.contains('@') || self.tables[entry.table as usize].is_versioned(),
+            index: entry.index,
+        })
     }
 
     fn sized_holder(&self, address: u64) -> Option<&Entry> {
@@ -165,6 +166,10 @@ impl<'file> Functions<'file> {
 }
 
 impl Table<'_> {
+    fn is_versioned(&self) -> bool {
+        self.only_exports && self.file.section_by_name(".gnu.version_d").is_some()
+    }
+
     fn is_code(&self, symbol: &object::Symbol<'_, '_>) -> bool {
         let Some(section) = symbol.section_index() else { return false };
         match elf_type(symbol) {
@@ -187,17 +192,4 @@ fn elf_type(symbol: &object::Symbol<'_, '_>) -> Option<object::elf::SymbolType> 
 
 pub(super) fn name_of<'file>(symbol: &object::Symbol<'file, '_>) -> Cow<'file, str> {
     String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default())
-}
-
-fn underscores(name: &str) -> usize {
-    name.bytes().take_while(|&byte| byte == b'_').count()
-}
-
-/// A library's internal names for a function, such as `__libc_malloc`, are no second function.
-fn is_same_function(one: &str, other: &str) -> bool {
-    let is_internal_name = |internal: &str, public: &str| {
-        let prefix = internal.strip_suffix(public.trim_start_matches('_'));
-        prefix.is_some_and(|prefix| prefix.starts_with('_') && prefix.ends_with('_'))
-    };
-    one == other || is_internal_name(one, other) || is_internal_name(other, one)
 }
