@@ -1,3 +1,168 @@
-//! Writes the most frequent call stacks as a file that pprof opens
+//! Writes the call stacks of any capture in a form that a viewer opens.
 
-fn main() {}
+mod arguments;
+mod format;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use arguments::Arguments;
+use format::Format;
+use proftally_capture::Kind;
+use proftally_cli::profiled::{Keys, Plan, Stacks};
+use proftally_cli::{Options, Output, Session, usage};
+use proftally_profile::export::{self, Quantity, View};
+use proftally_profile::{Profile, Selection};
+
+const EXAMPLES: &str = "\
+Examples:
+  pprof-write perf.data -o cpu.pb.gz        a profile for pprof that needs no binaries
+  pprof-write perf.data -o flame.svg        a flame graph for a browser
+  pprof-write -o flame.svg -- ./program     record a command, and draw that";
+
+fn main() -> ExitCode {
+    proftally_cli::main(EXAMPLES, run)
+}
+
+fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
+    let mut options = arguments.options.clone();
+    options.captures.extend(arguments.input.clone());
+    let format = arguments.format()?;
+    let output = session.report_output(&options)?;
+    check_destination(format, &options, &output)?;
+
+    let view = arguments.view();
+    let mut plan =
+        Plan::new(&options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
+    plan.kinds.extend([Kind::Allocations, Kind::Waits, Kind::Calls]);
+    plan.keys = Keys::new(&arguments.keys(), 1)?;
+    plan.stacks = Stacks::Welcome;
+    plan.lines = matches!(format, Format::Pprof | Format::Text | Format::Callgrind);
+    plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
+    // What is live at the end of a recording says nothing about a part of it.
+    plan.frees &= options.filter.window().is_none();
+    plan.frequency = arguments.sampling.frequency;
+    let mut runs = session.load(&options, &plan)?;
+    drop_idle_series(&mut runs.current[0]);
+
+    let profile = &runs.current[0];
+    let selection = select(profile, format, &view, session)?;
+    let baseline =
+        runs.baselines.first().map(|it| counterpart(it, &selection, &view)).transpose()?;
+    if format == Format::Legacy {
+        export::legacy(&selection, &mut io::sink())?;
+    }
+    let title = arguments.title(&options);
+    let content = |out: &mut dyn Write| match format {
+        Format::Pprof => export::pprof(profile, out),
+        Format::Legacy => export::legacy(&selection, out),
+        Format::Text => export::text(profile, arguments.top.filter(|&top| top > 0), out),
+        Format::Folded => export::folded(&selection, &view, out),
+        Format::Svg => export::svg(&selection, baseline.as_ref(), &view, &title, out),
+        Format::Callgrind => export::callgrind(&selection, &view, out),
+    };
+    match output.path().filter(|path| arguments.force && is_empty_file(path)) {
+        Some(path) => fill(path, content)?,
+        None => output.write(session.pid(), content)?,
+    }
+    // The process ends now, and freeing a large profile piece by piece only delays that.
+    std::mem::forget(runs);
+    Ok(())
+}
+
+fn check_destination(format: Format, options: &Options, output: &Output) -> anyhow::Result<()> {
+    let advice = "name a file with -o, or choose --format text";
+    if !format.is_binary() {
+        Ok(())
+    } else if options.is_live() && options.output.is_none() {
+        Err(usage(format!("a binary profile cannot share the command's output; {advice}")))
+    } else if output.is_terminal() {
+        Err(usage(format!("a binary profile is not written to a terminal; {advice}")))
+    } else {
+        Ok(())
+    }
+}
+
+/// perf adds events that never fire, which would cost the real one its conventional names.
+fn drop_idle_series(profile: &mut Profile) {
+    let mut is_used: Vec<bool> =
+        (0..profile.series().len()).map(|series| profile.lost(series, |_| true) > 0).collect();
+    profile.entries().for_each(|entry| is_used[entry.series()] = true);
+    if is_used.contains(&true) && is_used.contains(&false) {
+        profile.keep_series(|series| is_used[series]);
+    }
+}
+
+/// The series for a format that holds only one.
+fn select<'a>(
+    profile: &'a Profile,
+    format: Format,
+    view: &View,
+    session: &mut Session,
+) -> anyhow::Result<Selection<'a>> {
+    let selection = profile.select(export::main_series(profile).context("there are no stacks")?);
+    let series = selection.series();
+    if profile.series().len() > 1 && !matches!(format, Format::Pprof | Format::Text) {
+        let names: Vec<&str> = profile.series().iter().map(|series| &*series.name).collect();
+        session.warn(format!(
+            "this format holds one event, so only {} is written; -e chooses among {}",
+            series.name,
+            names.join(", ")
+        ));
+    }
+    if !series.has_stacks && series.kind == Kind::Samples {
+        session.warn("the samples have no callers; `perf record -g` takes them");
+    }
+    check_quantity(&selection, view)?;
+    Ok(selection)
+}
+
+/// The baseline's series of the same event.
+fn counterpart<'a>(
+    baseline: &'a Profile,
+    current: &Selection<'_>,
+    view: &View,
+) -> anyhow::Result<Selection<'a>> {
+    let wanted = current.series();
+    let comparable = baseline.series().iter().enumerate().filter(|(_, series)| {
+        (series.kind, series.unit, series.live_only) == (wanted.kind, wanted.unit, wanted.live_only)
+            && proftally_cli::event_matches(event(&wanted.name), &series.name)
+    });
+    let Some((index, _)) = comparable.min_by_key(|(_, series)| series.name != wanted.name) else {
+        bail!("the baseline holds no {} to compare with", wanted.name);
+    };
+    let selection = baseline.select(index);
+    check_quantity(&selection, view).context("the baseline")?;
+    Ok(selection)
+}
+
+/// An event's name without modifiers such as `:u`, which depend on who recorded it.
+fn event(name: &str) -> &str {
+    name.strip_suffix(":u").unwrap_or(name)
+}
+
+fn check_quantity(selection: &Selection<'_>, view: &View) -> anyhow::Result<()> {
+    match view.quantity {
+        Some(Quantity::Metric(metric)) if selection.metric(metric).is_none() => {
+            bail!("that --value is not known for these {}", selection.series().name)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_empty_file(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
+}
+
+/// Writes into an empty file instead of replacing it: pprof reads the one that it holds open.
+fn fill(path: &Path, content: impl Fn(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut bytes = Vec::new();
+    let written = content(&mut bytes).and_then(|()| {
+        let mut file = File::options().write(true).open(path)?;
+        file.write_all(&bytes).inspect_err(|_| _ = file.set_len(0))
+    });
+    written.with_context(|| format!("{}: cannot write", path.display()))
+}

@@ -9,7 +9,6 @@ mod folded;
 mod legacy;
 mod paths;
 mod pprof;
-mod sample_types;
 mod svg;
 mod text;
 
@@ -25,7 +24,7 @@ use proftally_capture::Kind;
 pub use svg::svg;
 pub use text::text;
 
-use crate::Profile;
+use crate::{LabelValue, Profile, UNKNOWN};
 
 /// The position of the series that a viewer should show first: the busiest one.
 ///
@@ -43,6 +42,16 @@ pub fn main_series(profile: &Profile) -> Option<usize> {
         )
     });
     first.map(|(index, _)| index)
+}
+
+/// The one frame that is shown where there is no stack: what was waited on, if that is known.
+fn stand_in<'a>(labels: impl Iterator<Item = (&'a str, &'a LabelValue)>) -> String {
+    let names = labels.filter_map(|label| match label {
+        ("kind" | "object", LabelValue::Text(name)) => Some(&**name),
+        _ => None,
+    });
+    let name = names.collect::<Vec<_>>().join(" ");
+    if name.is_empty() { UNKNOWN.into() } else { name }
 }
 
 /// A name that stays on its line, does nothing to a terminal and is legal in XML.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use proftally_capture::{Kind, Metric, Series, Unit};
 
 use super::canonical::sorted;
-use super::printable;
+use super::{printable, stand_in};
 use crate::{Entry, Frame, Location, Selection, Thread, UNKNOWN};
 
 /// What to show of a series.
@@ -146,7 +146,7 @@ impl Paths {
         };
         let mut locations = vec![None; profile.locations.len()];
         let mut threads = vec![None; profile.threads.len()];
-        let mut no_stack = None;
+        let mut stand_ins = vec![None; profile.label_sets.len()];
         for entry in selection.entries().filter(|&entry| quantity.of(entry) > 0) {
             let start = steps.len();
             let roots = threads[entry.row.key.thread as usize].get_or_insert_with(|| {
@@ -164,10 +164,11 @@ impl Paths {
                 });
                 steps.extend(frames.clone());
             }
-            if steps.len() == start {
-                steps.extend(
-                    no_stack.get_or_insert_with(|| run(&mut [(None, None)].into_iter())).clone(),
-                );
+            if entry.locations().next().is_none() {
+                let frame = stand_ins[entry.row.key.labels as usize].get_or_insert_with(|| {
+                    run(&mut [(Some(&*stand_in(entry.labels())), None)].into_iter())
+                });
+                steps.extend(frame.clone());
             }
             let mut values = [0; 2];
             values[side] = quantity.of(entry);

@@ -100,3 +100,72 @@ fn describe(place: &Place<'_>, layout: &Layout<'_>) -> Vec<String> {
     });
     frames.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proftally_capture::{
+        Frame, FrameId, Frames, Label, LabelsId, Line, Measure, Needs, Outcome, Owner, SeriesId,
+        Sink, Stack, StackId, Unit, read_stream,
+    };
+
+    use super::*;
+    use crate::{Settings, Tally};
+
+    fn count_calls(sink: &mut dyn Sink) {
+        let mut lines = [Line::default(); 2];
+        (lines[0].system_name, lines[0].file, lines[0].line) = (b"_Z3putv", b"a.cc", 4);
+        lines[1].function = b"main";
+        let mut frame = Frame::default();
+        (frame.image, frame.file_offset, frame.lines) = (b"/app", Some(0x11e9), &lines);
+        sink.define_frame(FrameId(0), &frame);
+        sink.define_stack(StackId(0), &Frames::Defined(&[FrameId(0)]));
+        for (id, name) in (0..).zip(["Retry", "T_VIRTUAL_CALL", "T_GENERIC_PROTOCOL"]) {
+            sink.series(SeriesId(id), &Series::new(name, Kind::Calls, Unit::Count));
+        }
+        let calls =
+            [(0, "", "", 9), (1, "Rare", "", 1), (1, "Json", "", 5), (2, "Calc", "Json", 2)];
+        for (id, (series, first, second, count)) in (0..).zip(calls) {
+            let label = |key, name: &'static str| Label::Text(key, name.as_bytes());
+            sink.define_labels(
+                LabelsId(id),
+                &[label(b"name", first), label(b"second_name", second)],
+            );
+            let mut measure = Measure::new(SeriesId(series), Owner::Unknown, count, count);
+            (measure.labels, measure.stack) = (Some(LabelsId(id)), Stack::Defined(StackId(0)));
+            sink.measure(&measure);
+        }
+    }
+
+    fn tally(fill: impl FnOnce(&mut dyn Sink)) -> Profile {
+        let mut tally = Tally::new(Settings::default()).unwrap();
+        fill(&mut tally);
+        tally.finish(&mut Outcome::default()).unwrap()
+    }
+
+    #[test]
+    fn calls_have_thrifts_titles_and_order_before_and_after_saving() {
+        let frames = |first: usize| {
+            let inlined = format!("  #{first}  /app(put()) [0x11e9] at a.cc:4 (inlined)\n");
+            format!("{inlined}  #{}  /app(main) [0x11e9]\n\n", first + 1)
+        };
+        let expected = [
+            ("T_GENERIC_PROTOCOL: 2 calls to Calc with a Json:\n", 2),
+            ("T_VIRTUAL_CALL: 5 calls on Json:\n", 2),
+            ("T_VIRTUAL_CALL: 1 calls on Rare:\n", 2),
+            ("Retry: 9 calls:\n", 0),
+        ];
+        let expected = expected.map(|(title, first)| title.to_owned() + &frames(first)).concat();
+
+        let counted = tally(count_calls);
+        let mut saved = Vec::new();
+        crate::export::pprof(&counted, &mut saved).unwrap();
+        let mut needs = Needs::default();
+        (needs.kinds, needs.stacks) = (vec![Kind::Calls], true);
+        let read = tally(|sink| drop(read_stream(&mut &saved[..], &needs, sink).unwrap()));
+        for profile in [counted, read] {
+            let mut report = Vec::new();
+            text(&profile, None, &mut report).unwrap();
+            assert_eq!(String::from_utf8(report).unwrap(), expected);
+        }
+    }
+}

@@ -11,6 +11,9 @@ use crate::{Kind, Metric, Series, Unit};
 /// The comment that marks our profiles, before the version of their labels.
 pub const VERSION_PREFIX: &str = "proftally labels v";
 pub const VERSION: u32 = 1;
+/// The source file of the frame that stands in for a missing stack, since viewers show no sample
+/// without one. It is not read back.
+pub const NO_STACK: &str = "[no stack]";
 /// Starts the comment that describes a series. pprof does not print comments that start with `#`.
 const SERIES_PREFIX: &str = "#proftally series ";
 

@@ -41,6 +41,7 @@ impl<'a> Stacks<'a> {
         for &location in locations {
             let frame = match self.frames.get(&location) {
                 Some(&frame) => frame,
+                None if self.is_stand_in(location) => continue,
                 None => self.define_frame(location, sink)?,
             };
             self.scratch.push(frame);
@@ -67,6 +68,11 @@ impl<'a> Stacks<'a> {
             .take_while(|name| name.starts_with(b"runtime.") || name.starts_with(b"sync."));
         let kind = |name: &[u8]| GO_WAITS.iter().find(|wait| name.starts_with(wait.0.as_bytes()));
         names.find_map(kind).map_or(LockKind::Mutex, |wait| wait.1)
+    }
+
+    fn is_stand_in(&self, location: u64) -> bool {
+        let line = self.tables.locations.get(&location).and_then(|it| it.line.first());
+        line.is_some_and(|it| self.line(it).is_ok_and(|it| it.file == schema::NO_STACK.as_bytes()))
     }
 
     fn define_frame(&mut self, id: u64, sink: &mut dyn Sink) -> Result<FrameId, Error> {

@@ -71,16 +71,16 @@ impl Rows {
     /// Visits the rows, those of each thread in time order.
     pub(super) fn in_order(self, visit: impl FnMut(Row)) -> io::Result<()> {
         if self.is_in_order() {
-            return self.as_written(visit);
+            return self.in_file_order(visit);
         }
         let mut rows = Vec::new();
-        self.as_written(|row| rows.push(row))?;
+        self.in_file_order(|row| rows.push(row))?;
         rows.sort_by_key(|row| row.time);
         rows.into_iter().for_each(visit);
         Ok(())
     }
 
-    fn as_written(self, mut visit: impl FnMut(Row)) -> io::Result<()> {
+    fn in_file_order(self, mut visit: impl FnMut(Row)) -> io::Result<()> {
         let mut visit_chunk =
             |chunk: &[u8]| chunk.as_chunks().0.iter().map(Row::from_bytes).for_each(&mut visit);
         if let Some(mut file) = self.file {

@@ -1,0 +1,139 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use proftally_capture::Metric;
+use proftally_cli::profiled::{SamplingOptions, StackOptions};
+use proftally_cli::{Options, usage};
+use proftally_profile::export::{Quantity, Root, View};
+
+use crate::format::Format;
+
+/// Writes the call stacks of any capture for pprof, flame graphs and other viewers
+#[derive(Parser)]
+#[command(name = "pprof-write", version)]
+#[command(mut_arg("baselines", |it| it.help("Colour a flame graph by the change since this capture")))]
+#[command(mut_arg("repeat", |it| it.hide(true)))]
+pub(crate) struct Arguments {
+    /// What to write [default: by the output's extension, else pprof]
+    #[arg(long, help_heading = "Report")]
+    format: Option<Format>,
+    #[command(flatten)]
+    pub(crate) options: Options,
+    /// In text: only the N most frequent backtraces of each event; 0 is all
+    #[arg(long, value_name = "N", help_heading = "Report")]
+    pub(crate) top: Option<usize>,
+    /// In folded and svg: what a stack's width is [default: count for samples and calls, else weight]
+    #[arg(long, help_heading = "Report")]
+    value: Option<Value>,
+    /// In folded and svg: start each stack with these
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',', help_heading = "Report")]
+    by: Vec<Key>,
+    /// In svg: the heading [default: the captures' names]
+    #[arg(long, value_name = "TEXT", help_heading = "Report")]
+    title: Option<String>,
+    #[command(flatten)]
+    pub(crate) stacks: StackOptions,
+    #[command(flatten)]
+    pub(crate) sampling: SamplingOptions,
+
+    /// A capture to read
+    #[arg(short, long, value_name = "CAPTURE", help_heading = "As perf_to_profile")]
+    #[arg(conflicts_with_all = ["command", "attach"])]
+    pub(crate) input: Option<PathBuf>,
+    /// Write into the output if it is an empty file, which pprof may hold open
+    #[arg(short, long, help_heading = "As perf_to_profile")]
+    pub(crate) force: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Value {
+    /// Samples, allocations, waits or calls
+    Count,
+    /// Their periods, bytes or nanoseconds
+    Weight,
+    /// Bytes held when the heap was largest
+    PeakBytes,
+    /// Bytes not freed at the end
+    LeakedBytes,
+    /// Blocks freed at once
+    Temporary,
+    /// Nanoseconds that locks were held
+    HoldTime,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Key {
+    Process,
+    Thread,
+    Program,
+    ThreadName,
+}
+
+impl Arguments {
+    /// The format, if the other flags suit it.
+    pub(crate) fn format(&self) -> anyhow::Result<Format> {
+        let format = match (self.format, &self.options.output) {
+            (Some(format), _) => format,
+            (None, None) => Format::Pprof,
+            // perf_to_profile writes a profile whatever the output is called.
+            (None, Some(path)) => Format::of(path)
+                .or(self.input.is_some().then_some(Format::Pprof))
+                .ok_or_else(|| {
+                    let advice = "end it in .pb.gz, .legacy, .txt, .folded, .svg or .callgrind, \
+                                  or give --format";
+                    usage(format!("{}: unknown extension; {advice}", path.display()))
+                })?,
+        };
+        let (is_svg, is_flame) =
+            (format == Format::Svg, matches!(format, Format::Svg | Format::Folded));
+        let baselines = self.options.baselines.len();
+        let misfits = [
+            (self.top.is_some() && format != Format::Text, "--top is for --format text"),
+            (self.value.is_some() && !is_flame, "--value is for --format folded and svg"),
+            (!self.by.is_empty() && !is_flame, "--by is for --format folded and svg"),
+            (self.title.is_some() && !is_svg, "--title is for --format svg"),
+            (baselines > 0 && !is_svg, "--baseline is for --format svg"),
+            (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
+            (self.options.runs() > 1, "--repeat is for reports of medians; this writes one run"),
+        ];
+        misfits.into_iter().find(|misfit| misfit.0).map_or(Ok(format), |(_, why)| Err(usage(why)))
+    }
+
+    pub(crate) fn view(&self) -> View {
+        let mut view = View::default();
+        view.inline = self.stacks.inline;
+        view.quantity = self.value.map(|value| match value {
+            Value::Count => Quantity::Count,
+            Value::Weight => Quantity::Weight,
+            Value::PeakBytes => Quantity::Metric(Metric::PeakBytes),
+            Value::LeakedBytes => Quantity::Metric(Metric::LiveBytes),
+            Value::Temporary => Quantity::Metric(Metric::Temporary),
+            Value::HoldTime => Quantity::Metric(Metric::HoldTime),
+        });
+        view.roots.extend(self.by.iter().map(|key| match key {
+            Key::Process => Root::Process,
+            Key::Thread => Root::Thread,
+            Key::Program => Root::Program,
+            Key::ThreadName => Root::ThreadName,
+        }));
+        view
+    }
+
+    /// The names given to `--by`.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.by.iter().filter_map(Key::to_possible_value).map(|it| it.get_name().into()).collect()
+    }
+
+    pub(crate) fn title(&self, options: &Options) -> String {
+        let sources = options.captures.iter().map(PathBuf::as_path).chain(options.program());
+        let names: Vec<_> =
+            sources.filter_map(|it| Some(it.file_name()?.to_string_lossy())).collect();
+        self.title.clone().unwrap_or_else(|| match &names[..] {
+            [name] if name != "-" => name.to_string(),
+            [_, _, ..] => format!("{} captures", names.len()),
+            _ => "Flame graph".into(),
+        })
+    }
+}

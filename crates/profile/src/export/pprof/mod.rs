@@ -1,0 +1,62 @@
+//! profile.proto. Every table is sorted, so merging in any order gives the same bytes.
+
+mod sample_types;
+mod samples;
+mod tables;
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use proftally_capture::pprof_schema::{self as schema, field, key};
+use prost::encoding::{message, uint64};
+use sample_types::SampleTypes;
+use tables::Tables;
+
+use super::canonical::Layout;
+use super::stand_in;
+use crate::Profile;
+use crate::stacks::Stack;
+
+/// Higher levels take twice the time to save a few percent.
+const LEVEL: Compression = Compression::new(3);
+
+/// Writes every series as a gzipped profile.proto that needs no other file.
+pub fn pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let types = SampleTypes::new(profile);
+    let rows = samples::rows(profile, &types);
+    let layout = Layout::new(profile, rows.iter().map(|&(_, row)| row));
+    let (contexts, samples) = samples::sort(profile, &types, &rows, &layout);
+
+    let mut tables = Tables::new();
+    let default_type = tables.describe(profile, &types);
+    tables.mappings(&layout);
+    tables.locations(&layout);
+    let labels: Vec<_> = contexts.iter().map(|context| tables.labels(context)).collect();
+    let amounts = [key::SIZE, "bytes", key::WAIT, "nanoseconds"].map(|it| tables.string(it));
+    let mut stand_ins = vec![None; contexts.len()];
+    for sample in samples.iter().filter(|sample| sample.stack == Stack::EMPTY) {
+        let labels = contexts[sample.context()].iter().map(|(key, value)| (*key, value));
+        stand_ins[sample.context()].get_or_insert_with(|| tables.stand_in(&stand_in(labels)));
+    }
+
+    // The samples follow all that they refer to, so a file that is cut still has whole ones.
+    let mut gzip = GzEncoder::new(out, LEVEL);
+    let mut bytes = tables.finish();
+    let mut message = schema::Sample::default();
+    for sample in &samples {
+        message.label.clone_from(&labels[sample.context()]);
+        sample.fill(&mut message, &types, &layout, amounts);
+        message
+            .location_id
+            .extend(stand_ins[sample.context()].filter(|_| sample.stack == Stack::EMPTY));
+        message::encode(field::SAMPLE, &message, &mut bytes);
+        if bytes.len() > 1 << 16 {
+            gzip.write_all(&bytes)?;
+            bytes.clear();
+        }
+    }
+    uint64::encode(field::DEFAULT_SAMPLE_TYPE, &default_type, &mut bytes);
+    gzip.write_all(&bytes)?;
+    gzip.finish().map(drop)
+}
