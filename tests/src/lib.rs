@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-pub use peers::{optional_fixture, peer, shared, skip};
+pub use peers::{optional_fixture, peer, python_with, shared, skip};
 pub use run::{Output, Row, Run};
 
 /// The workspace's root.

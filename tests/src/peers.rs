@@ -14,6 +14,12 @@ pub fn peer(program: &str) -> Option<Run> {
     found.map(Run::new).or_else(|| missing(program))
 }
 
+/// `python3`, or a skip where it lacks one of these modules, which commas separate.
+pub fn python_with(modules: &str) -> Option<Run> {
+    let import = peer("python3")?.arg("-c").arg(format!("import {modules}")).output();
+    if import.status == Some(0) { peer("python3") } else { missing(modules) }
+}
+
 /// A fixture that needs an optional compiler or library, or a skip where it was not built.
 pub fn optional_fixture(name: &str) -> Option<PathBuf> {
     let path = crate::target().join("fixtures").join(name);

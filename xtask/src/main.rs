@@ -1,6 +1,7 @@
 //! The workspace's own tasks: `cargo xtask --help` lists them.
 
 mod bench;
+mod demo;
 mod fixtures;
 mod test;
 mod workspace;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build the tools, profile the Rust compiler, and read the example captures
+    Demo,
     /// Build the tools and the fixtures, and run all tests
     Test {
         /// Arguments for `cargo test`, such as a part of a test's name
@@ -25,6 +28,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     let shell = workspace::shell()?;
     match Task::parse() {
+        Task::Demo => demo::run(&shell),
         Task::Test { arguments } => test::run(&shell, &arguments),
         Task::Prepare => test::prepare(&shell),
         Task::Bench(options) => bench::run(&shell, &options),

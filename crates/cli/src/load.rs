@@ -116,6 +116,7 @@ impl Session {
     }
 
     fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
+        self.clock_start = outcome.clock_start;
         outcome.warnings.into_iter().for_each(|warning| self.warn_about(file, warning));
         if let Some(damage) = outcome.damage {
             self.is_damaged = true;

@@ -23,6 +23,8 @@ pub struct Session {
     /// Files that no output may replace.
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) captures: usize,
+    /// The start of the latest capture or recording, on its own clock.
+    pub(crate) clock_start: Option<u64>,
     pub(crate) is_live: bool,
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
@@ -79,6 +81,7 @@ impl Session {
         summary.set("tool", self.name.as_str());
         summary.set("complete", !self.is_damaged);
         summary.set("captures", self.captures as u64);
+        summary.set("clock_start_ns", self.clock_start.filter(|_| self.captures <= 1));
         let recording = self.recording.as_ref();
         summary.set("command_status", recording.and_then(|it| it.status).map(u32::from));
         summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
