@@ -1,0 +1,26 @@
+//! The perf.data and .syscap readers: on the real producers' files through the tools, and on files
+//! from small writers for the layouts that this machine cannot record.
+
+mod bytes;
+mod collect;
+mod perf_counters;
+mod perf_damage;
+mod perf_futex;
+mod perf_layouts;
+mod perf_public;
+mod perf_recorded;
+mod perf_writer;
+mod syscap_layouts;
+mod syscap_recorded;
+mod transport;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config {
+        cases: 96,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
