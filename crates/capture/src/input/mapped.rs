@@ -77,3 +77,16 @@ impl Mapped {
         self.guard.has_faulted()
     }
 }
+
+/// Asks the processor for the bytes some way into `rest`. A walk from each record's length to the
+/// next record would otherwise wait for memory at every step.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) fn read_ahead(rest: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for distance in [2048, 2048 + 64] {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults, whatever the address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(rest.as_ptr().wrapping_add(distance).cast()) };
+    }
+}

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::path::Path;
 
 use inflate::Compression;
-pub(crate) use mapped::Mapped;
+pub(crate) use mapped::{Mapped, read_ahead};
 
 use crate::{Damage, Error, Outcome};
 

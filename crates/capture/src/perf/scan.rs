@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::compressed::Inflater;
 use super::record::{self, Record, Unframed};
 use super::session::{Session, Turn};
-use crate::input::{Input, Mapped};
+use crate::input::{Input, Mapped, read_ahead};
 use crate::time_order::{Place, Queue};
 use crate::{Damage, Error, Outcome};
 
@@ -141,6 +141,7 @@ impl<'m, 's> Scanner<'m, 's> {
                 record::HEADER_TRACING_DATA => self.session.tracing_data(trailer)?,
                 _ => {}
             }
+            read_ahead(rest);
             part.file.passed(start, record.bytes.len() + trailer.len());
             part.unread.start += record.bytes.len() + trailer.len();
         }

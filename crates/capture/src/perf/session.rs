@@ -148,7 +148,7 @@ impl<'s> Session<'s> {
     fn admit_other(&mut self, record: &Record<'_>) -> Option<(Option<u64>, bool)> {
         let is_needed = match record.kind {
             record::COMM | record::FORK | record::EXIT => system::task(record).map(|_| true)?,
-            record::MMAP | record::MMAP2 => system::map(record).map(|_| !record.is_from_guest())?,
+            record::MMAP | record::MMAP2 => system::map(record).map(|_| system::maps_host_code(record))?,
             record::KSYMBOL => !system::generated_code(record)?.range.is_empty(),
             record::READ => Counters::parse_read(record, &self.events).map(|_| true)?,
             record::CALLCHAIN_DEFERRED => deferred_frames(record).map(|_| self.needs.stacks)?,

@@ -7,6 +7,7 @@ use crate::{Map, Symbols, Task, TaskId};
 /// On `COMM`: the name comes from an exec. On `FORK`: perf made the record up for a task that was
 /// already running, whose maps are no longer its parent's.
 const MISC_EXEC: u16 = 1 << 13;
+const MISC_MMAP_DATA: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
 const KSYMBOL_UNREGISTER: u16 = 1;
@@ -51,6 +52,11 @@ pub(super) fn map<'a>(record: &Record<'a>) -> Option<Map<'a>> {
     let is_hidden = is_kernel && length == 0 && path.starts_with(b"[kernel.kallsyms]");
     let end = if is_hidden { u64::MAX } else { start.saturating_add(length) };
     Some(Map { build_id, inode, ..Map::new((!is_kernel).then_some(pid), start..end, offset, path) })
+}
+
+/// Whether a map is of use: a stack walk takes any mapped address for code.
+pub(super) fn maps_host_code(map: &Record<'_>) -> bool {
+    map.misc & MISC_MMAP_DATA == 0 && !map.is_from_guest()
 }
 
 /// `KSYMBOL`: code that the kernel generated, such as a BPF program. perf makes each an image.

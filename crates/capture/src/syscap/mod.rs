@@ -64,6 +64,7 @@ pub(crate) fn read(
     let lacks_index = header.last_index_offset >= length;
     let cut = lacks_index.then(|| Damage::new(length, "the file ends before its last index"));
     outcome.damage = survey.damage.take().or(cut);
+    // A capture that was spliced together can hold frames from before its header was written.
     let start = header.start.min(survey.earliest_measure);
     outcome.elapsed = Some(header.end.max(survey.latest).saturating_sub(start));
     outcome.clock_start = Some(start);

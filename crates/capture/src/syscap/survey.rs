@@ -4,9 +4,9 @@ use super::HEADER_SIZE;
 use super::embedded::Embedded;
 use super::frame::{self, Frame};
 use super::processes::History;
-use super::sizes::Sizes;
+use super::sizes::{Sizes, Stretch};
 use crate::fields::{Endian, until_nul};
-use crate::input::Mapped;
+use crate::input::{Mapped, read_ahead};
 use crate::{Damage, Kind, Needs};
 
 #[derive(Default)]
@@ -32,9 +32,14 @@ impl<'a> Survey<'a> {
         let only_sizes = !(needs.stacks || needs.times || needs.frees);
         let sizes = (only_sizes && needs.kinds.contains(&Kind::Allocations)).then(Sizes::default);
         let mut survey = Self { sizes, earliest_measure: u64::MAX, ..Self::default() };
-        let (bytes, mut offset) = (file.bytes(), HEADER_SIZE);
-        while offset < bytes.len() {
-            match Frame::parse(&bytes[offset..], endian).and_then(|frame| survey.note(frame)) {
+        let mut offset = HEADER_SIZE;
+        while offset < file.bytes().len() {
+            // The loop within is compiled once for each byte order.
+            let noted = match endian {
+                Endian::Little => survey.note(&file.bytes()[offset..], Endian::Little),
+                Endian::Big => survey.note(&file.bytes()[offset..], Endian::Big),
+            };
+            match noted {
                 Ok(length) => {
                     file.passed(offset, length);
                     offset += length;
@@ -54,34 +59,34 @@ impl<'a> Survey<'a> {
         survey
     }
 
-    /// Returns the frame's length.
+    /// Takes the frame that starts `rest`, and perhaps more of its sort. Returns their length.
     #[inline(always)]
-    fn note(&mut self, frame: Frame<'a>) -> Result<usize, &'static str> {
+    fn note(&mut self, rest: &'a [u8], endian: Endian) -> Result<usize, &'static str> {
         const MALFORMED: &str = "a frame does not hold what its type calls for";
+        read_ahead(rest);
+        let frame = Frame::parse(rest, endian)?;
+        let mut stretch = Stretch { length: frame.length, first: frame.time, last: frame.time };
         let task = match frame.kind {
             frame::ALLOCATION => {
-                let allocation = frame.allocation().ok_or(MALFORMED)?;
+                let task = frame.allocation().ok_or(MALFORMED)?.task;
                 self.has_allocations = true;
-                if let (Some(sizes), Some(size)) = (&mut self.sizes, allocation.size) {
-                    sizes.add(allocation.task, size, frame.time);
+                if let Some(sizes) = &mut self.sizes {
+                    stretch = sizes.add_stretch(task, rest, endian).ok_or(MALFORMED)?;
                 }
-                Some(allocation.task)
+                Some(task)
             }
             frame::SAMPLE => {
-                let (task, _) = frame.sample().ok_or(MALFORMED)?;
                 self.has_samples = true;
-                Some(task)
+                Some(frame.sample().ok_or(MALFORMED)?.0)
             }
             _ => self.note_other(frame).map(|()| None).ok_or(MALFORMED)?,
         };
         if let Some(task) = task {
             self.history.note_task(task);
-            if frame.time != 0 {
-                self.earliest_measure = self.earliest_measure.min(frame.time);
-            }
+            self.earliest_measure = self.earliest_measure.min(stretch.first);
         }
-        self.latest = self.latest.max(frame.time);
-        Ok(frame.length)
+        self.latest = self.latest.max(stretch.last);
+        Ok(stretch.length)
     }
 
     #[cold]
