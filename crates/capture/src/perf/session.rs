@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::attr::{Attr, field};
+use super::attr::{Attr, Flag, field};
 use super::counters::Counters;
 use super::events::Events;
 use super::futex::{self, Futexes};
 use super::losses::Losses;
-use super::record::{self, Record};
+use super::record::{self, Mode, Record};
 use super::sample::Sample;
 use super::stack::{self, Deferred, End, StackBuilder};
 use super::system::{self, NO_TASK};
@@ -42,6 +42,7 @@ pub(super) struct Session<'s> {
     pub(super) skipped: Skipped,
     needs_samples: bool,
     needs_waits: bool,
+    has_kernel_map: bool,
 }
 
 /// When a record is to be received.
@@ -96,6 +97,7 @@ impl<'s> Session<'s> {
             skipped: Skipped::default(),
             needs_samples: needs.kinds.contains(&Kind::Samples),
             needs_waits: needs.kinds.contains(&Kind::Waits),
+            has_kernel_map: false,
         }
     }
 
@@ -148,7 +150,9 @@ impl<'s> Session<'s> {
     fn admit_other(&mut self, record: &Record<'_>) -> Option<(Option<u64>, bool)> {
         let is_needed = match record.kind {
             record::COMM | record::FORK | record::EXIT => system::task(record).map(|_| true)?,
-            record::MMAP | record::MMAP2 => system::map(record).map(|_| system::maps_host_code(record))?,
+            record::MMAP | record::MMAP2 => {
+                system::map(record).map(|_| system::maps_host_code(record))?
+            }
             record::KSYMBOL => !system::generated_code(record)?.range.is_empty(),
             record::READ => Counters::parse_read(record, &self.events).map(|_| true)?,
             record::CALLCHAIN_DEFERRED => deferred_frames(record).map(|_| self.needs.stacks)?,
@@ -203,6 +207,7 @@ impl<'s> Session<'s> {
             record::READ => self.counters.read_record(record, &self.events, self.sink)?,
             record::MMAP | record::MMAP2 => {
                 let map = system::map(record)?;
+                self.has_kernel_map |= map.pid.is_none();
                 if let (Some(futexes), Some(pid)) = (futexes, map.pid) {
                     futexes.stacks.forget(pid);
                 }
@@ -295,11 +300,16 @@ impl<'s> Session<'s> {
         if !self.needs_samples || attr.is_dummy() {
             return;
         }
+        let mode = match record.mode() {
+            // The interrupt came late. perf has no image for such an address, and nor have we.
+            Mode::Kernel if attr.is(Flag::ExcludeKernel) && !self.has_kernel_map => Mode::Foreign,
+            mode => mode,
+        };
         if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
-            let stack = Stack::Chain(stack::innermost(ip, record.mode()));
+            let stack = Stack::Chain(stack::innermost(ip, mode));
             return self.sink.measure(&Measure { stack, ..hit });
         }
-        let (chain, end) = self.stacks.build(sample, attr, record.mode(), self.endian);
+        let (chain, end) = self.stacks.build(sample, attr, mode, self.endian);
         let metrics: &[_] = match (end, sample.task) {
             (End::Deferred, Some(task)) => {
                 return self.deferred.hold(task.tid, hit, &self.stacks.callchain, self.sink);
