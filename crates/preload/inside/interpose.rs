@@ -62,6 +62,20 @@ unsafe extern "C" {
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
 }
 
+// A child that uses musl loads this library too, and must be able to run with it.
+core::arch::global_asm!(".weak dlvsym, dladdr1, __register_atfork");
+
+/// Whether the functions that only glibc has can be called.
+pub fn has_glibc() -> bool {
+    first_definition(c"gnu_get_libc_version") != 0
+}
+
+/// Lets a child that is built with AddressSanitizer start with this library in front.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
 /// A function of the libraries that were loaded after this one. See `next!`.
 #[repr(C)]
 pub struct Next<F> {
@@ -111,7 +125,7 @@ impl<F: Copy> Next<F> {
 
     #[cold]
     fn resolve(&self) -> usize {
-        let version = self.versions.first().filter(|_| cfg!(target_arch = "x86_64"));
+        let version = self.versions.first().filter(|_| cfg!(target_arch = "x86_64") && has_glibc());
         let address = look_up(RTLD_NEXT, self.name, version.copied());
         self.address.store(address, Relaxed);
         address

@@ -36,6 +36,46 @@ exec_wrappers! {
     execvpe(environment) => EXECVPE;
 }
 
+/// Stable Rust cannot define a variadic function. These put the arguments that came in registers
+/// in front of those on the stack, which makes them the array that `$target` takes.
+macro_rules! list_wrappers {
+    ($($symbol:literal => $target:path;)*) => {$(
+        #[cfg(target_arch = "x86_64")]
+        export!(@function $symbol, $target,
+            "pop r11\n.cfi_def_cfa_offset 0\n.cfi_register rip, r11",
+            ".irp argument, r9, r8, rcx, rdx, rsi, r11",
+            "push \\argument\n.cfi_adjust_cfa_offset 8",
+            ".endr\n.cfi_offset rip, -48",
+            "lea rsi, [rsp + 8]\ncall {}",
+            "pop r11\n.cfi_def_cfa_offset 40\n.cfi_register rip, r11",
+            "add rsp, 40\n.cfi_def_cfa_offset 0",
+            "push r11\n.cfi_def_cfa_offset 8\n.cfi_offset rip, -8\nret"
+        );
+        #[cfg(target_arch = "aarch64")]
+        export!(@function $symbol, $target,
+            "stp x30, x1, [sp, -64]!\n.cfi_def_cfa_offset 64\n.cfi_offset x30, -64",
+            "stp x2, x3, [sp, 16]\nstp x4, x5, [sp, 32]\nstp x6, x7, [sp, 48]",
+            "add x1, sp, 8\nbl {}",
+            "ldr x30, [sp], 64\n.cfi_def_cfa_offset 0\n.cfi_restore x30\nret"
+        );
+    )*};
+}
+
+list_wrappers! {
+    "execl" => execv;
+    "execlp" => execvp;
+    "execle" => exec_with_last;
+}
+
+/// The environment follows the null pointer that ends the arguments.
+unsafe extern "C" fn exec_with_last(path: Path, arguments: Strings) -> c_int {
+    // SAFETY: that is how `execle` is called.
+    unsafe {
+        let count = (0..).take_while(|&index| !(*arguments.add(index)).is_null()).count();
+        execve(path, arguments, (*arguments.add(count + 1)).cast())
+    }
+}
+
 macro_rules! spawn_wrappers {
     ($($symbol:literal as $name:ident => $next:ident;)*) => {$(
         export!($symbol @ "GLIBC_2.15" => $name);

@@ -66,6 +66,9 @@ extern "C" fn load() {
         safe fn __register_atfork(_: usize, _: usize, child: extern "C" fn(), _: usize) -> i32;
     }
     interpose::resolve_all();
+    if !interpose::has_glibc() {
+        return;
+    }
     Active::loaded();
     if slot::current().is_some() {
         slot::unrecorded(|| __register_atfork(0, 0, forked, 0));

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::{Header, MAGIC};
 use crate::slot::{self, Slot};
-use crate::{Active, Recorder, pages, sys, walk};
+use crate::{Active, Recorder, interpose, pages, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
@@ -57,7 +57,9 @@ pub fn lose(count: u64) {
 pub fn attach() -> Option<&'static Header> {
     if !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
         slot::unrecorded(|| {
-            walk::prepare();
+            // A sanitizer would check our own work, and report it as the program's.
+            let is_sanitized = interpose::first_definition(c"__sanitizer_get_ownership") != 0;
+            (interpose::has_glibc() && !is_sanitized).then(walk::prepare)?;
             let header = open(setting(environment())?)?;
             PROCESS.store(pages::map_for_this_process()?.as_ptr(), Release);
             slot::prepare()?;

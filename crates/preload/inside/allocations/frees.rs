@@ -7,8 +7,8 @@ use core::cell::{Cell, UnsafeCell};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
-use super::{Block, Counted};
 use super::blocks::Blocks;
+use super::{Block, Counted};
 use crate::layout::allocations::{Allocations, Heap};
 use crate::layout::{Entry, Row};
 use crate::slot::{self, Slot};

@@ -19,7 +19,9 @@ pub type Thread = [Cell<Option<&'static AtomicU64>>; SMALL];
 
 #[inline(always)]
 pub fn count_quickly(size: usize) -> bool {
-    let Some(count) = slot::local().and_then(|counts| counts.get(size)?.get()) else { return false };
+    let Some(count) = slot::local().and_then(|counts| counts.get(size)?.get()) else {
+        return false;
+    };
     // SAFETY: a count exists only in a process that is recorded.
     let header = unsafe { session::header().unwrap_unchecked() };
     add(count, header.recording.load(Relaxed));

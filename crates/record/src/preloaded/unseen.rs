@@ -136,7 +136,7 @@ fn blind_spot(file: &Elf<'_>, needs_malloc: bool) -> Option<String> {
         return None;
     }
     if defines(file, "malloc") {
-        return sanitizer(file).or(Some(OWN_MALLOC.into()));
+        return Some(OWN_MALLOC.into());
     }
     // Their messages give them away even in a stripped program.
     let constants = file.section_by_name(".rodata")?.data().ok()?;
