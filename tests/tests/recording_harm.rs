@@ -117,6 +117,7 @@ fn a_program_that_cannot_be_seen_is_refused_with_the_cause_and_unharmed_as_a_chi
         ("musl", "musl"),
         ("asan", "AddressSanitizer"),
         ("own-malloc", "built-in allocator"),
+        ("own-malloc-c++", "built-in allocator"),
     ];
     for (name, cause) in causes {
         let Some(program) = optional_fixture(&format!("recording/{name}")) else { continue };

@@ -6,7 +6,9 @@ use core::slice;
 
 use crate::sys;
 
+pub const READ: usize = 1;
 pub const READ_WRITE: usize = 3;
+pub const READ_EXECUTE: usize = 5;
 
 /// Maps zeros, which take no room until they are touched.
 pub fn map<T>(count: usize) -> Option<NonNull<T>> {

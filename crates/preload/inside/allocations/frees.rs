@@ -44,7 +44,7 @@ macro_rules! deletes {
 
             unsafe extern "C" fn $wrapper(block: Block, a: usize, b: usize) {
                 // Any other than the allocator's own ends in `free`, or keeps the block.
-                if super::origin::is_allocator($next.address() as u64) {
+                if super::origin::is_in_allocator($next.address()) {
                     freed(block);
                 }
                 // SAFETY: the arguments are the caller's. Without a next one, `new` was ours too.
@@ -54,7 +54,7 @@ macro_rules! deletes {
 
         pub fn withdraw_unused_deletes() {
             $(if $next.known().is_none() {
-                super::operators::withdraw($c_symbol);
+                crate::interpose::withdraw($c_symbol);
             })*
         }
     };

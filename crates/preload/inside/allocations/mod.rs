@@ -91,15 +91,15 @@ unsafe extern "C" fn resized(old: Block, size: usize, _: usize, caller: u64) -> 
     counted(block, size, !old.is_null(), caller)
 }
 
-/// glibc's would come back through `realloc`, so it only gets to refuse an overflow.
 unsafe extern "C" fn resized_array(old: Block, count: usize, size: usize, caller: u64) -> Block {
     // SAFETY: the arguments are the caller's.
-    unsafe {
-        match count.checked_mul(size) {
-            Some(size) => resized(old, size, 0, caller),
-            None => REALLOCARRAY.get()(old, count, size),
-        }
+    let run = || unsafe { REALLOCARRAY.get()(old, count, size) };
+    // glibc's calls `realloc`, which counts it.
+    if !origin::is_in_allocator(REALLOCARRAY.address()) {
+        return run();
     }
+    let size = count.saturating_mul(size);
+    counted(mode::resize(old, size, run), size, !old.is_null(), caller)
 }
 
 unsafe extern "C" fn aligned_posix(
@@ -149,7 +149,7 @@ fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
 
 #[inline(never)]
 extern "C" fn count(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
-    if origin::is_allocator(caller) {
+    if origin::is_allocators_own(caller) {
         return block;
     }
     let row = thread::count(|thread| {

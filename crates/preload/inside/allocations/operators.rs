@@ -1,14 +1,12 @@
 //! C++'s `operator new`, which an allocator library serves without calling `malloc`, and which the
 //! standard library passes on with another size than was asked for.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::origin::is_in_allocator;
 use super::{Block, MALLOC, POSIX_MEMALIGN, counted, origin};
 use crate::interpose::{self, Next};
-use crate::walk::Module;
-use crate::{pages, sys};
 
 /// The size, then the alignment and `std::nothrow` as far as the variant has them.
 type New = Next<unsafe extern "C" fn(usize, usize, usize) -> Block>;
@@ -92,29 +90,23 @@ unsafe fn from_c(size: usize, align: Option<usize>) -> Block {
     block
 }
 
-fn is_in_allocator(function: usize) -> bool {
-    origin::foreign_allocator().is_some_and(|library| library.contains(&(function as u64)))
-}
-
 #[cold]
 fn find_provider() -> u8 {
     let standard = origin::library_of(interpose::first_definition(c"_ZSt15get_new_handlerv"));
+    let standard = standard.unwrap_or(0..0);
     let is_standard = |next: &&New| {
-        let is_in_library =
-            |range: &core::ops::Range<u64>| range.contains(&(next.address() as u64));
-        let is_first =
-            interpose::own_code().contains(&(interpose::first_definition(next.name) as u64));
-        is_first && (next.address() == 0 || standard.as_ref().is_some_and(is_in_library))
+        let address = next.address() as u64;
+        interpose::is_ours(next.name) && (address == 0 || standard.contains(&address))
     };
+    // This looks up every operator, which `new` relies on.
     let are_standard = ALL.iter().filter(|next| is_standard(next)).count() == ALL.len();
     let provider = if is_in_allocator(ONE.address()) {
         ALLOCATOR
-    } else if are_standard {
+    } else if are_standard && interpose::is_ours(MALLOC.name) {
         STANDARD
     } else {
         PROGRAM
     };
-    ALL.iter().for_each(|next| _ = next.address());
     PROVIDER.store(provider, Relaxed);
     provider
 }
@@ -126,33 +118,6 @@ pub fn withdraw_if_unused() {
         find_provider();
     }
     for next in ALL.iter().filter(|next| next.known().is_none()) {
-        withdraw(next.name);
-    }
-}
-
-/// The dynamic linker passes over a symbol whose value is 0.
-pub fn withdraw(name: &CStr) -> Option<()> {
-    const RTLD_DL_SYMENT: c_int = 1;
-    const VALUE_OFFSET: usize = 8;
-    unsafe extern "C" {
-        fn dladdr1(address: usize, info: &mut [usize; 4], symbol: &mut usize, _: c_int) -> c_int;
-    }
-    let address = interpose::first_definition(name);
-    let mut symbol = 0;
-    // SAFETY: the symbol is ours, and its page keeps its rights while it is writable.
-    unsafe {
-        let is_ours = interpose::own_code().contains(&(address as u64));
-        (is_ours && dladdr1(address, &mut [0; 4], &mut symbol, RTLD_DL_SYMENT) != 0)
-            .then_some(())?;
-        let value = symbol + VALUE_OFFSET;
-        let module = Module::containing(address as u64)?;
-        let holds = |segment: &&crate::layout::Segment| {
-            segment.range(module.bias).contains(&(value as u64))
-        };
-        let is_code = module.segments.iter().find(holds)?.p_flags & 1 != 0;
-        let (page, rights) = (value & !(pages::size() - 1), if is_code { 5 } else { 1 });
-        sys::call(sys::MPROTECT, [page, 1, rights | pages::READ_WRITE]).ok()?;
-        (value as *mut u64).write_volatile(0);
-        sys::call(sys::MPROTECT, [page, 1, rights]).ok().map(drop)
+        interpose::withdraw(next.name);
     }
 }

@@ -16,12 +16,17 @@ static END: AtomicU64 = AtomicU64::new(UNKNOWN);
 const UNKNOWN: u64 = u64::MAX;
 
 #[inline(always)]
-pub fn is_allocator(caller: u64) -> bool {
+pub fn is_allocators_own(caller: u64) -> bool {
     // A tail call in the allocator returns to our wrapper.
     END.load(Relaxed) != 0
         && foreign_allocator().is_some_and(|library| {
             library.contains(&caller) || interpose::own_code().contains(&caller)
         })
+}
+
+#[inline(always)]
+pub fn is_in_allocator(function: usize) -> bool {
+    foreign_allocator().is_some_and(|library| library.contains(&(function as u64)))
 }
 
 /// The addresses of the library that has the next `malloc`, unless that is libc.

@@ -95,6 +95,11 @@ impl Segment {
         self.p_type == 1
     }
 
+    /// Whether it can be executed.
+    pub fn is_code(&self) -> bool {
+        self.p_flags & 1 != 0
+    }
+
     /// Its run-time addresses in a module with this bias.
     pub fn range(&self, bias: u64) -> core::ops::Range<u64> {
         let start = bias.wrapping_add(self.p_vaddr);
