@@ -45,7 +45,8 @@ fn the_cpp_example_gives_thrifts_report_and_profiles_that_pprof_opens() {
             "T_VIRTUAL_CALL: 1 calls on N3rpc6BinaryE:",
         ]
     );
-    let functions = ["rpc::read_field", "rpc::Processor::process", "main"];
+    let functions =
+        ["rpc::read_field(rpc::Protocol&)", "rpc::Processor::process(rpc::Protocol&)", "main"];
     assert_eq!(backtraces[1].functions()[..3], functions);
     assert!(backtraces[1].frames[0].starts_with("  #2  /"), "{report}");
 
