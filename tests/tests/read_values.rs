@@ -11,10 +11,12 @@ fn capture(path: &Path, events: &[u64], readings: &[(u64, u32, u64, u64, u64)]) 
     const HEADER_ATTR: u64 = 64;
     const READ: u64 = 8;
     const TIMES_AND_ID: u64 = 7;
+    const EXCLUDE_GUEST: u64 = 1 << 20;
     let header = |kind: u64, words: u64| kind | (8 + 8 * words) << 48;
     let mut words = vec![u64::from_le_bytes(*b"PERFILE2"), 16];
     for (id, &config) in (1..).zip(events) {
-        words.extend([header(HEADER_ATTR, 9), 64 << 32, config, 0, 0, TIMES_AND_ID, 0, 0, 0, id]);
+        let attr = [64 << 32, config, 0, 0, TIMES_AND_ID, EXCLUDE_GUEST, 0, 0];
+        words.extend([header(HEADER_ATTR, 9)].into_iter().chain(attr).chain([id]));
     }
     for &(event, tid, value, enabled, running) in readings {
         words.extend([

@@ -71,9 +71,7 @@ extern "C" fn on_tick(_: c_int, expiry: &Expiry, context: *const c_void) {
     thread::count(|thread| {
         // SAFETY: this is an `SA_SIGINFO` handler, so the interrupted frame has not returned.
         let stack = unsafe { thread.stack(&Registers::interrupted(context)) }?;
-        let ticks = &thread.row::<Ticks>(stack)?.values;
-        thread::add(&ticks.hits, 1);
-        thread::add(&ticks.periods, 1 + expiry.overruns as u64);
+        thread::add(&thread.row::<Ticks>(stack)?.values.periods, 1 + expiry.overruns as u64);
         Some(())
     });
 }

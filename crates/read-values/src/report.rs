@@ -120,13 +120,10 @@ impl Reporter<Values> for Presentation<'_> {
     }
 
     fn report(&self, values: &Values, _: &mut Session) -> anyhow::Result<Report> {
-        let mut sections: Vec<_> = (values.events.iter().enumerate())
+        let sections: Vec<_> = (values.events.iter().enumerate())
             .filter(|(_, event)| event.is_supported || !self.has_several_runs)
             .map(|(index, event)| self.section(values, index, event))
             .collect();
-        if sections.is_empty() {
-            sections.push(Section::new("", Table::new(self.columns()), "scaled", 0));
-        }
         let mut summary = Summary::default();
         summary.set("threads", values.threads);
         summary.set("threads_filtered_out", values.threads_filtered_out);

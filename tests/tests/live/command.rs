@@ -45,7 +45,8 @@ fn the_command_inherits_what_it_would_without_us() {
     if !has_perf_events() {
         return;
     }
-    let report = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
+    // The masks' low halves: glibc keeps two signals above them for itself.
+    let report = r"sed -En 's/^Sig(Blk|Ign):.{9}/\1 /p' /proc/self/status";
     for setup in ["", "trap '' HUP PIPE INT;"] {
         for probe in [report, "ls /proc/self/fd", "sh -c 'ulimit -n'"] {
             let run = |prefix: &str| {

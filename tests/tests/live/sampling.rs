@@ -84,12 +84,30 @@ fn a_fixed_period_weighs_each_sample() {
     if !has_perf_events() {
         return;
     }
-    let run = csv("hitprof").args("-e page-faults/period=1/ -e minor-faults/period=10/ --");
+    let run =
+        csv("hitprof").args("--no-stacks -e page-faults/period=1/ -e minor-faults/period=10/ --");
     let output = run.arg(fixture("tasks/tasks")).ok();
     for (event, weight) in output.sums("event", "weight") {
         assert!((9_800..10_300).contains(&weight), "{event}: {weight}");
     }
     assert_eq!(output.sums("event", "hits").len(), 2);
+}
+
+/// A stack dump at every page fault is more than the rings hold.
+#[test]
+fn what_is_lost_is_counted() {
+    if !has_perf_events() {
+        return;
+    }
+    let run = tool("hitprof").args("--format classic -o - --stacks -e page-faults/period=1/ --");
+    let report = run.arg(fixture("tasks/tasks")).ok().stdout;
+    let ticks = |label: &str| -> u64 {
+        report.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    assert!(
+        (10_000..10_300).contains(&(ticks("total ticks:") + ticks("dropped ticks:"))),
+        "{report}"
+    );
 }
 
 #[test]

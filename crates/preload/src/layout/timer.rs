@@ -11,9 +11,7 @@ pub const PERIOD: usize = 0;
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct Ticks {
-    /// How often the timer's signal found the thread there.
-    pub hits: AtomicU64,
-    /// The periods that had passed. The kernel looks at CPU timers only on its own tick.
+    /// One signal stands for several periods if the thread ran between the kernel's ticks.
     pub periods: AtomicU64,
 }
 

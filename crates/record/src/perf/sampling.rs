@@ -1,5 +1,6 @@
 //! Samples, with the stack dumps that unwinding without frame pointers needs.
 
+use std::ops::RangeInclusive;
 use std::{io, slice};
 
 use foldhash::HashMap;
@@ -18,12 +19,16 @@ use crate::event::{Event, Source};
 use crate::run::DEFAULT_FREQUENCY;
 use crate::{Error, Recording, Run};
 
-/// How much of a thread's stack is copied with each sample.
-const DUMP_BYTES: u32 = 32 << 10;
+/// How much of a thread's stack is copied with each sample: by default, and at the kernel's limit.
+const DUMP_BYTES: RangeInclusive<u32> = 32 << 10..=65528;
+/// What `--depth` takes a frame to need, when it asks for a larger dump.
+const FRAME_BYTES: u32 = 256;
 
 pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
     let access = Access::probe()?;
-    let plan = Plan { frequency: frequency(run)?, stacks: needs.stacks };
+    let dump_bytes = run.depth.unwrap_or(0).saturating_mul(FRAME_BYTES);
+    let dump_bytes = dump_bytes.clamp(*DUMP_BYTES.start(), *DUMP_BYTES.end());
+    let plan = Plan { frequency: frequency(run)?, stacks: needs.stacks, dump_bytes };
     let mut outcome = Outcome::default();
     (outcome.format, outcome.holds) = (FORMAT, vec![Kind::Samples]);
 
@@ -33,7 +38,7 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
         attr.set_mmap2(1);
         attr.set_build_id(1);
     })?;
-    if session.rings.iter().any(|ring| ring.size() <= DUMP_BYTES as usize) && plan.stacks {
+    if session.rings.iter().any(|ring| ring.size() <= 2 * dump_bytes as usize) && plan.stacks {
         return Err(Error::Unavailable(
             "too little locked memory for stacks: raise `ulimit -l`".into(),
         ));
@@ -97,6 +102,7 @@ fn open_samplers(
 struct Plan {
     frequency: u64,
     stacks: bool,
+    dump_bytes: u32,
 }
 
 impl Plan {
@@ -114,12 +120,13 @@ impl Plan {
         attr.set_freq(self.period(event).is_none().into());
         if self.stacks {
             attr.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
+            attr.set_exclude_callchain_kernel((!event.in_kernel).into());
         }
         // Where dumps cannot be unwound, the kernel follows frame pointers instead.
         if self.stacks && REGISTERS != 0 {
             attr.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
             attr.sample_regs_user = REGISTERS;
-            attr.sample_stack_user = DUMP_BYTES;
+            attr.sample_stack_user = self.dump_bytes;
             attr.set_exclude_callchain_user(1);
         }
         attr

@@ -8,6 +8,7 @@ use proftally_capture::{
 use proftally_preload::Library;
 use proftally_preload::layout::timer::{PERIOD, Ticks};
 use proftally_preload::layout::{self, Id, Row};
+use rustix::time::{ClockId, clock_getres};
 
 use super::{Process, Setup};
 use crate::advice::{Advisor, Clock};
@@ -31,7 +32,9 @@ pub(crate) fn sample(
     if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|event| event.is_clock())) {
         return Err(refuse("only for cpu-clock"));
     }
-    let period = (1_000_000_000 / run.frequency.unwrap_or(DEFAULT_FREQUENCY).max(1)).max(1);
+    // The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
+    let tick = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
+    let period = (1_000_000_000 / run.frequency.unwrap_or(DEFAULT_FREQUENCY).max(1)).max(tick);
     let mut setup =
         Setup { library: Library::TIMER, stacks: true, options: [0; 3], needs_malloc: false };
     setup.options[PERIOD] = period;
@@ -39,6 +42,7 @@ pub(crate) fn sample(
     let shallow = Run { depth: if needs.stacks { run.depth } else { Some(1) }, ..run.clone() };
 
     let mut series = Series::new("cpu-clock", Kind::Samples, Unit::Nanoseconds);
+    series.period = Some(period);
     series.has_stacks = needs.stacks;
     series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
     let mut advisor = Advisor::default();
@@ -48,8 +52,8 @@ pub(crate) fn sample(
         ended.replay(SERIES, sink, |process| {
             advisor.runs(process.pid, &process.name);
             for row in process.entries::<Row<Ticks>>() {
-                let hits = row.values.hits.load(Relaxed);
-                let weight = row.values.periods.load(Relaxed).saturating_mul(period);
+                let hits = row.values.periods.load(Relaxed);
+                let weight = hits.saturating_mul(period);
                 advisor.sampled(hits, weight);
                 send(process, row, Measure::new(SERIES, Owner::Unknown, hits, weight), needs);
             }
@@ -61,8 +65,9 @@ pub(crate) fn sample(
     })?;
     recording.outcome.holds.push(Kind::Samples);
     let notice = format!(
-        "{ban}; sampled by CPU timers instead, at most at the kernel's tick rate and with a \
-         signal that can interrupt system calls"
+        "{ban}; sampled by CPU timers instead, {} times a second, with a signal that can \
+         interrupt system calls",
+        1_000_000_000 / period
     );
     recording.outcome.warnings.insert(0, notice);
     advisor.advise(run, &mut recording);
