@@ -177,7 +177,7 @@ impl Counters {
         step: Reading,
         sink: &mut dyn Sink,
     ) {
-        if event.attr.is_dummy() {
+        if event.is_dummy() {
             return;
         }
         self.read.insert(event.series);

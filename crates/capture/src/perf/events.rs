@@ -11,6 +11,9 @@ use crate::{Kind, Series, SeriesId, TaskId, Unit};
 const MAX_EVENTS: usize = 1 << 16;
 const MAX_IDS: usize = 1 << 22;
 
+/// Events of perf's own making that count nanoseconds.
+const TIMES: [&str; 4] = ["offcpu-time", "duration_time", "user_time", "system_time"];
+
 pub(super) struct Event {
     pub(super) attr: Attr,
     pub(super) series: SeriesId,
@@ -142,7 +145,7 @@ impl Event {
     pub(super) fn describe(&self) -> Series {
         let attr = &self.attr;
         let name = self.name.clone().unwrap_or_else(|| event_name::from_attr(attr));
-        let is_time = attr.is_clock() || name == "offcpu-time";
+        let is_time = attr.is_clock() || TIMES.contains(&name.as_str());
         let unit = if is_time { Unit::Nanoseconds } else { Unit::Count };
         if !self.is_sampled() {
             return Series::new(name, Kind::Counters, unit);
@@ -155,6 +158,12 @@ impl Event {
             has_stacks: attr.has(field::CALLCHAIN | field::STACK_USER),
             ..Series::new(name, Kind::Samples, unit)
         }
+    }
+
+    /// `perf stat` disguises the times that it measures itself as dummies.
+    #[inline]
+    pub(super) fn is_dummy(&self) -> bool {
+        self.attr.is_dummy() && !self.name.as_deref().is_some_and(|name| TIMES.contains(&name))
     }
 
     /// The members of a `:S` group have no period, and are sampled through their leader.

@@ -111,18 +111,13 @@ impl Session<'_> {
         Some(())
     }
 
-    /// An event is known by its ids. One that has none was never opened, and is known by its place.
     fn event_names(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let (count, attr_size) = (fields.u32()?, fields.u32()?);
-        let lists_all = count as usize == self.events.all.len();
         for index in 0..count as usize {
             fields.bytes(attr_size.into())?;
             let (id_count, name) = (fields.u32()?, string(&mut fields)?);
-            let event = match self.endian.words(fields.array(id_count.into(), 8)?).next() {
-                Some(id) => self.events.with_id_mut(id),
-                None => self.events.all.get_mut(index).filter(|_| lists_all),
-            };
-            if let Some(event) = event.filter(|_| !name.is_empty()) {
+            fields.array(id_count.into(), 8)?;
+            if let Some(event) = self.events.all.get_mut(index).filter(|_| !name.is_empty()) {
                 event.name = Some(String::from_utf8_lossy(name).into_owned());
             }
         }

@@ -27,7 +27,7 @@ impl Losses {
         let mut body = record.body();
         let (counts, event) = if record.kind == record::LOST {
             let named = events.with_id(body.u64()?);
-            let is_real = |&index: &usize| !events.all[index].attr.is_dummy();
+            let is_real = |&index: &usize| !events.all[index].is_dummy();
             (&mut self.in_buffers, named.filter(is_real).or((0..events.all.len()).find(is_real)))
         } else if record.misc & MISC_LOST_SAMPLES_BPF != 0 {
             return Some(());

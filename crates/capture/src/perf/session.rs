@@ -178,7 +178,7 @@ impl<'s> Session<'s> {
     #[cold]
     fn announce_news(&mut self) {
         self.has_news = false;
-        for event in self.events.all.iter().filter(|event| !event.attr.is_dummy()) {
+        for event in self.events.all.iter().filter(|event| !event.is_dummy()) {
             self.sink.series(event.series, &event.describe());
         }
         if !matches!(self.futexes, Ok(Some(_))) {
@@ -280,7 +280,7 @@ impl<'s> Session<'s> {
                 continue;
             };
             let weight = self.counters.take(member, sample.task, time, reading, self.sink);
-            if weight > 0 && !member.attr.is_dummy() {
+            if weight > 0 && !member.is_dummy() {
                 self.hit(Measure { series: member.series, weight, ..hit }, &sample, index, record);
             }
         }

@@ -46,7 +46,7 @@ impl Session<'_> {
     fn holds(&self) -> Vec<Kind> {
         let mut events = self.events.all.iter();
         let kinds = [
-            (Kind::Samples, events.any(|event| event.is_sampled() && !event.attr.is_dummy())),
+            (Kind::Samples, events.any(|event| event.is_sampled() && !event.is_dummy())),
             (Kind::Waits, matches!(self.futexes, Ok(Some(_)))),
             (Kind::Counters, !self.counters.read.is_empty()),
         ];
@@ -55,8 +55,7 @@ impl Session<'_> {
 
     /// `perf stat` lists the events that it could not open, and never reads them. So do we.
     fn announce_unsupported(&mut self) {
-        for event in
-            self.events.all.iter().filter(|event| !event.is_sampled() && !event.attr.is_dummy())
+        for event in self.events.all.iter().filter(|event| !event.is_sampled() && !event.is_dummy())
         {
             let was_refused =
                 if self.is_ours { event.attr.is(Flag::Disabled) } else { !event.was_opened };
@@ -72,7 +71,7 @@ impl Session<'_> {
         let needs = |kind| self.needs.kinds.contains(&kind);
         let mut others = 0u64;
         for (index, count) in self.losses.by_event() {
-            let event = self.events.all.get(index).filter(|event| !event.attr.is_dummy());
+            let event = self.events.all.get(index).filter(|event| !event.is_dummy());
             if let Some(event) = event.filter(|event| event.is_sampled() && needs(Kind::Samples)) {
                 self.sink.lost(event.series, Owner::Unknown, count);
             }

@@ -1,0 +1,43 @@
+#!/bin/sh
+# Fills fuzz/corpus with small captures. It needs `cargo xtask prepare`, and skips absent producers.
+set -uf
+cd "$(dirname "$0")" || exit
+built=$(realpath "${CARGO_TARGET_DIR:-../target}")
+fixtures=$built/fixtures
+(set +f; for target in fuzz_targets/*.rs; do mkdir -p "corpus/$(basename "$target" .rs)"; done)
+cd corpus || exit
+
+seed=0
+for options in '-e cpu-clock -g' '-e cpu-clock -z' '-e cpu-clock --call-graph dwarf,256' \
+    '-s -e page-faults,cpu-clock' '-e {cpu-clock,page-faults}:S' '-g -e syscalls:sys_*_futex' \
+    '-e raw_syscalls:*'; do
+    seed=$((seed + 1))
+    # Each holds several words.
+    # shellcheck disable=SC2086
+    {
+        perf record -qN --no-bpf-event $options -o perf_file/$seed "$fixtures/futex/waits"
+        perf record -qN --no-bpf-event $options -o - "$fixtures/futex/waits" >perf_pipe/$seed
+    }
+done
+perf stat record -I 50 -e task-clock,cycles -o perf_file/stat "$fixtures/futex/waits"
+
+"$fixtures/syscap/reference" scene syscap/scene
+"$fixtures/syscap/reference" write syscap/allocations 20
+
+printf 'main;work;leaf 3\nmain;idle 1\n' >folded/stacks
+printf 'time_us,thread,event,kind,object\n1,a,wait,mutex,"q"\n2.5,a,wake,mutex,q\n' >wait_log/commas
+printf 'Title\r\nThread;Time (ns);Event\r\nb;9;WAKE\r\nb;3;wait\r\n' >wait_log/semicolons
+printf 'v 10400 3\nX ./a\ns 4 /a.x\ns 4 main\ni 10 1 2 1 5\nt 1 0\na 20 1\n+ 0\nc a\n- 0\n\n# strings: 2\n# ips: 1\n' >heaptrack/one
+maps='00400000-00500000 r-xp 00000000 08:01 7 /bin/a'
+printf 'heap profile: 1: 8 [2: 16] @ heap_v2/512\n1: 8 [2: 16] @ 0x400010 0x400020\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/gperftools
+printf 'heap_v2/512\n  t*: 1: 8 [0: 0]\n@ 0x400010\n  t*: 1: 8 [0: 0]\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/jemalloc
+printf -- '--- contention:\ncycles/second = 1000\nsampling period = 2\n10 1 @ 0x400010\n--- Memory map: ---\n%s\n' "$maps" >legacy_contention/one
+printf '0000000000001000 T _text\n0000000000002000 t work\n0000000000008000 t init\t[fuzz]\n' >kallsyms/symbols
+printf '1000 20 LazyCompile:*f a.js:1\n0x2000 0x8 _Z1fv\n' >jit_map/names
+
+"$built/debug/pprof-write" --format legacy -o legacy_cpu/scene syscap/scene
+for capture in syscap/scene syscap/allocations perf_file/6 heaptrack/one; do
+    "$built/debug/pprof-write" --format pprof -o - $capture | gunzip >"pprof/$(basename $capture)"
+done
+gzip <folded/stacks >compressed/gzip
+zstd <syscap/scene >compressed/zstd

@@ -1,0 +1,75 @@
+//! What the fuzz targets share. No input may panic, hang or exhaust memory.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use libfuzzer_sys::Corpus;
+use proftally_capture::{Kind, Needs, read_stream};
+use proftally_profile::{Settings, Tally};
+use proftally_symbols::{CodeAddress, Detail, Machine, Search, Space};
+use tempfile::TempDir;
+
+/// The root for every path that an input names, so that none leads to this machine's files.
+static SYSROOT: LazyLock<TempDir> = LazyLock::new(|| {
+    let root = TempDir::new().unwrap();
+    fs::create_dir(root.path().join("tmp")).unwrap();
+    root
+});
+
+/// Tallies a capture, once for each way that the tools ask.
+///
+/// The format is told from the content, so only an input that starts in one of the given ways, and
+/// is not taken for another format, is worth keeping.
+pub fn tally(bytes: &[u8], starts: &[&[u8]], format: &str) -> Corpus {
+    if !starts.iter().any(|start| bytes.starts_with(start)) {
+        return Corpus::Reject;
+    }
+    let mut least = Needs::default();
+    least.kinds = vec![Kind::Allocations, Kind::Counters];
+    let mut most = least.clone();
+    most.kinds.extend([Kind::Samples, Kind::Waits, Kind::Calls]);
+    (most.stacks, most.times, most.frees) = (true, false, true);
+    let mut timed = most.clone();
+    (timed.stacks, timed.times) = (false, true);
+
+    for needs in [least, most, timed] {
+        let mut settings = Settings::default();
+        settings.search = search();
+        let mut tally = Tally::new(settings).unwrap();
+        match read_stream(&mut &*bytes, &needs, &mut tally) {
+            Ok(outcome) if !outcome.format.contains(format) => return Corpus::Reject,
+            Ok(mut outcome) => drop(tally.finish(&mut outcome)),
+            Err(_) => {}
+        }
+    }
+    Corpus::Keep
+}
+
+/// Names kernel addresses with `text` for kallsyms.
+pub fn name_by_kallsyms(text: &[u8]) {
+    let mut machine = Machine::new(&search()).unwrap();
+    machine.set_kallsyms(text);
+    machine.map(Space::Kernel, 0x1000..0x8000, 0x1000, b"[kernel.kallsyms]_text", &[], 0);
+    machine.map(Space::Kernel, 0x8000..u64::MAX, 0, b"/lib/modules/fuzz.ko", &[], 0);
+    name(machine, Space::Kernel);
+}
+
+/// Names generated code with `text` for its JIT map.
+pub fn name_by_jit_map(text: &[u8]) {
+    fs::write(SYSROOT.path().join("tmp/perf-7.map"), text).unwrap();
+    let mut machine = Machine::new(&search()).unwrap();
+    machine.map(Space::Process(7), 0..u64::MAX, 0, b"//anon", &[], 0);
+    name(machine, Space::Process(7));
+}
+
+fn name(mut machine: Machine, space: Space) {
+    let addresses = [0, 0x1000, 0x1010, 0x2000, 0x8010, u64::MAX - 1];
+    let places = addresses.map(|address| machine.locate(space, CodeAddress::Instruction(address)));
+    assert_eq!(machine.name(&places, Detail::Functions).len(), places.len());
+}
+
+fn search() -> Search {
+    let mut search = Search::default();
+    search.sysroot = Some(SYSROOT.path().into());
+    search
+}
