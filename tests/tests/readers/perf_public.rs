@@ -32,8 +32,9 @@ fn every_file_gives_its_expected_table() {
         let path = entry.unwrap().path();
         let Some(capture) = path.to_str().unwrap().strip_suffix(".expected.csv") else { continue };
         let stdout = fs::read_to_string(&path).unwrap();
-        let expected =
-            table(&Output { status: None, stdout, stderr: String::new() }, str::to_owned);
+        let expected = Output { status: None, stdout, stderr: String::new() };
+        // perf has an image `[JIT] tid N` for each process.
+        let expected = table(&expected, |image| image.split(" tid ").next().unwrap().to_owned());
         let ours = tool("hitprof").args("--format csv --by thread,image").arg(capture).ok();
         let ours = table(&ours, as_perf_names_it);
         let differs = |key: &&[String; 3]| ours.get(*key) != expected.get(*key);

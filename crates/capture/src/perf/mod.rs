@@ -4,6 +4,7 @@
 //! Names follow `linux/perf_event.h` and the kernel's `perf.data-file-format.txt`.
 
 mod attr;
+mod clock;
 mod compressed;
 mod counters;
 mod directory;
@@ -12,6 +13,7 @@ mod events;
 mod features;
 mod file;
 mod futex;
+mod hits;
 mod losses;
 mod record;
 mod sample;

@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::attr::{Attr, Flag, field};
+use super::attr::{Attr, field};
+use super::clock::Clock;
 use super::counters::Counters;
 use super::events::Events;
 use super::futex::{self, Futexes};
 use super::losses::Losses;
-use super::record::{self, Mode, Record};
+use super::record::{self, Record};
 use super::sample::Sample;
-use super::stack::{self, Deferred, End, StackBuilder};
+use super::stack::{Deferred, StackBuilder};
 use super::system::{self, NO_TASK};
 use super::tracing::Tracepoint;
 use crate::fields::Endian;
 use crate::time_order::Receiver;
-use crate::{Kind, Measure, Metric, Needs, Owner, Sink, Stack, Symbols, Task};
+use crate::{Kind, Needs, Sink, Symbols, Task};
 
 const MALFORMED: &str = "a record does not hold what its type calls for";
 
@@ -40,9 +41,9 @@ pub(super) struct Session<'s> {
     pub(super) futexes: Result<Option<Futexes>, &'static str>,
     pub(super) losses: Losses,
     pub(super) skipped: Skipped,
-    needs_samples: bool,
-    needs_waits: bool,
-    has_kernel_map: bool,
+    pub(super) needs_samples: bool,
+    pub(super) needs_waits: bool,
+    pub(super) has_kernel_map: bool,
 }
 
 /// When a record is to be received.
@@ -50,18 +51,6 @@ pub(super) enum Turn {
     /// It has been dealt with.
     Done,
     At(u64),
-}
-
-#[derive(Default)]
-pub(super) struct Clock {
-    pub(super) start: Option<u64>,
-    pub(super) end: u64,
-    /// Once a time has been sent, the start stays where it is.
-    is_started: bool,
-    /// What turns a time into nanoseconds since 1970.
-    pub(super) wall_offset: Option<i128>,
-    /// `perf stat` tells the elapsed time, but times no record.
-    pub(super) stat_elapsed: Option<u64>,
 }
 
 /// What the reports leave out.
@@ -245,80 +234,6 @@ impl<'s> Session<'s> {
         }
         Some(())
     }
-
-    #[inline]
-    fn sample(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
-        let index = self.events.of_sample(record)?;
-        let event = &self.events.all[index];
-        let sample = Sample::parse(record.body(), &event.attr)?;
-        let (mode, endian) = (record.mode(), self.endian);
-        if self.needs_waits
-            && let Ok(Some(futexes)) = &mut self.futexes
-            && let (Some(probe), Some(moment)) = (futexes.probe(index), sample.task.zip(time))
-        {
-            let has_stack =
-                self.needs.stacks && event.attr.has(field::CALLCHAIN | field::STACK_USER);
-            let stacks = has_stack.then_some(&mut self.stacks);
-            let stack = || Some(stacks?.build(&sample, &event.attr, mode, endian).0);
-            let taken = futexes.sample(probe, endian.fields(sample.raw), moment, stack, self.sink);
-            self.skipped.samples_of_no_event += u64::from(taken.is_none());
-        }
-
-        let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
-        let period = sample.period.unwrap_or(event.period);
-        let hit = Measure { time, ..Measure::new(event.series, owner, 1, period) };
-        let Some(readings) = sample.readings else {
-            self.hit(hit, &sample, index, record);
-            return Some(());
-        };
-        for reading in readings.iter() {
-            let member = reading
-                .id
-                .map_or((!readings.is_group()).then_some(index), |id| self.events.with_id(id));
-            let Some(member) = member.map(|member| &self.events.all[member]) else {
-                self.skipped.samples_of_no_event += 1;
-                continue;
-            };
-            let weight = self.counters.take(member, sample.task, time, reading, self.sink);
-            if weight > 0 && !member.is_dummy() {
-                self.hit(Measure { series: member.series, weight, ..hit }, &sample, index, record);
-            }
-        }
-        Some(())
-    }
-
-    /// Sends `hit` with the stack of a sample that this event took.
-    #[inline(always)]
-    fn hit(
-        &mut self,
-        hit: Measure<'static>,
-        sample: &Sample<'_>,
-        event: usize,
-        record: &Record<'_>,
-    ) {
-        let attr = &self.events.all[event].attr;
-        if !self.needs_samples || attr.is_dummy() {
-            return;
-        }
-        let mode = match record.mode() {
-            // The interrupt came late. perf has no image for such an address, and nor have we.
-            Mode::Kernel if attr.is(Flag::ExcludeKernel) && !self.has_kernel_map => Mode::Foreign,
-            mode => mode,
-        };
-        if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
-            let stack = Stack::Chain(stack::innermost(ip, mode));
-            return self.sink.measure(&Measure { stack, ..hit });
-        }
-        let (chain, end) = self.stacks.build(sample, attr, mode, self.endian);
-        let metrics: &[_] = match (end, sample.task) {
-            (End::Deferred, Some(task)) => {
-                return self.deferred.hold(task.tid, hit, &self.stacks.callchain, self.sink);
-            }
-            (End::Whole, _) => &[],
-            _ => &[(Metric::CutStacks, 1)],
-        };
-        self.sink.measure(&Measure { stack: Stack::Chain(chain), metrics, ..hit });
-    }
 }
 
 /// The cookie and the words of a `CALLCHAIN_DEFERRED` record.
@@ -339,24 +254,5 @@ impl Receiver for Session<'_> {
         let record = Record::frame(bytes, self.endian).ok()?;
         self.dispatch(&record, Some(time))?;
         Some(record.bytes.len())
-    }
-}
-
-impl Clock {
-    /// perf gives its summaries of off-CPU time a time beyond any clock's, to sort them last.
-    #[inline]
-    fn note(&mut self, time: u64) {
-        if time < 1 << 63 {
-            self.end = self.end.max(time);
-            if !self.is_started {
-                self.start = Some(self.start.map_or(time, |start| start.min(time)));
-            }
-        }
-    }
-
-    #[inline]
-    fn since_start(&mut self, time: u64) -> u64 {
-        self.is_started |= self.start.is_some();
-        time.min(self.end).saturating_sub(self.start.unwrap_or(0))
     }
 }

@@ -1,0 +1,88 @@
+//! What a sample stands for: a hit, one for each member of its group, or a step of a futex call.
+
+use super::attr::{Flag, field};
+use super::record::{Mode, Record};
+use super::sample::Sample;
+use super::session::Session;
+use super::stack::{self, End};
+use crate::{Measure, Metric, Owner, Stack};
+
+impl Session<'_> {
+    #[inline]
+    pub(super) fn sample(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
+        let index = self.events.of_sample(record)?;
+        let sample = Sample::parse(record.body(), &self.events.all[index].attr)?;
+        if self.needs_waits {
+            self.futex_call(&sample, index, record.mode(), time);
+        }
+
+        let event = &self.events.all[index];
+        let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
+        let period = sample.period.unwrap_or(event.period);
+        let hit = Measure { time, ..Measure::new(event.series, owner, 1, period) };
+        let Some(readings) = sample.readings else {
+            self.hit(hit, &sample, index, record);
+            return Some(());
+        };
+        for reading in readings.iter() {
+            let member = reading
+                .id
+                .map_or((!readings.is_group()).then_some(index), |id| self.events.with_id(id));
+            let Some(member) = member.map(|member| &self.events.all[member]) else {
+                self.skipped.samples_of_no_event += 1;
+                continue;
+            };
+            let weight = self.counters.take(member, sample.task, time, reading, self.sink);
+            if weight > 0 && !member.is_dummy() {
+                self.hit(Measure { series: member.series, weight, ..hit }, &sample, index, record);
+            }
+        }
+        Some(())
+    }
+
+    fn futex_call(&mut self, sample: &Sample<'_>, event: usize, mode: Mode, time: Option<u64>) {
+        let Ok(Some(futexes)) = &mut self.futexes else { return };
+        let (Some(probe), Some(moment)) = (futexes.probe(event), sample.task.zip(time)) else {
+            return;
+        };
+        let (attr, endian) = (&self.events.all[event].attr, self.endian);
+        let has_stack = self.needs.stacks && attr.has(field::CALLCHAIN | field::STACK_USER);
+        let stacks = has_stack.then_some(&mut self.stacks);
+        let stack = || Some(stacks?.build(sample, attr, mode, endian).0);
+        let taken = futexes.sample(probe, endian.fields(sample.raw), moment, stack, self.sink);
+        self.skipped.samples_of_no_event += u64::from(taken.is_none());
+    }
+
+    /// Sends `hit` with the stack of a sample that this event took.
+    #[inline(always)]
+    fn hit(
+        &mut self,
+        hit: Measure<'static>,
+        sample: &Sample<'_>,
+        event: usize,
+        record: &Record<'_>,
+    ) {
+        let attr = &self.events.all[event].attr;
+        if !self.needs_samples || attr.is_dummy() {
+            return;
+        }
+        let mode = match record.mode() {
+            // The interrupt came late. perf has no image for such an address, and nor have we.
+            Mode::Kernel if attr.is(Flag::ExcludeKernel) && !self.has_kernel_map => Mode::Foreign,
+            mode => mode,
+        };
+        if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
+            let stack = Stack::Chain(stack::innermost(ip, mode));
+            return self.sink.measure(&Measure { stack, ..hit });
+        }
+        let (chain, end) = self.stacks.build(sample, attr, mode, self.endian);
+        let metrics: &[_] = match (end, sample.task) {
+            (End::Deferred, Some(task)) => {
+                return self.deferred.hold(task.tid, hit, &self.stacks.callchain, self.sink);
+            }
+            (End::Whole, _) => &[],
+            _ => &[(Metric::CutStacks, 1)],
+        };
+        self.sink.measure(&Measure { stack: Stack::Chain(chain), metrics, ..hit });
+    }
+}
