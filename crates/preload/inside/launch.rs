@@ -130,10 +130,8 @@ unsafe fn spawn(
 ) -> c_int {
     let header = session::header().filter(|header| header.only_child_of == 0);
     let last_process = header.map(|header| header.processes.load(Relaxed));
-    let pid = match child {
-        Some(child) => child,
-        None => &mut 0,
-    };
+    let mut unwanted = 0;
+    let pid = child.unwrap_or(&mut unwanted);
     let result = run(pid);
     if result == 0
         && let Some(last_process) = last_process

@@ -3,6 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::iter;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
@@ -76,24 +77,26 @@ impl Slot {
         let mut slot = self;
         while slot.is_busy.load(Relaxed) {
             if slot.nested.get().is_none() {
-                slot.nested.set(Some(Self::new(self.process)?));
+                // SAFETY: slots are never unmapped.
+                slot.nested.set(Some(unsafe { Self::new(self.process)?.as_ref() }));
             }
             slot = slot.nested.get()?;
         }
         if slot.record().map(Entry::id) != self.record().map(Entry::id) {
-            slot.enter(|thread| Some(thread.begin(self.record())));
+            slot.enter(|thread| {
+                thread.begin(self.record());
+                Some(())
+            });
             slot.record.set(self.record());
         }
         Some(slot)
     }
 
-    fn new(process: &'static Process) -> Option<&'static mut Self> {
-        let slot = pages::map_for_this_process::<Self>()?.as_ptr();
+    fn new(process: &'static Process) -> Option<NonNull<Self>> {
+        let slot = pages::map_for_this_process::<Self>()?;
         // SAFETY: zeros are a value of every other field.
-        unsafe {
-            (&raw mut (*slot).process).write(process);
-            Some(&mut *slot)
-        }
+        unsafe { (&raw mut (*slot.as_ptr()).process).write(process) };
+        Some(slot)
     }
 
     /// Takes a slot whose thread is gone. Until then it may still be running destructors.
@@ -109,7 +112,8 @@ impl Slot {
     }
 
     fn add(process: &'static Process) -> Option<&'static Self> {
-        let slot = Self::new(process)?;
+        // SAFETY: nobody else knows it yet, and slots are never unmapped.
+        let slot = unsafe { Self::new(process)?.as_mut() };
         process.slots.update(Release, Acquire, |first| {
             // SAFETY: the list holds only slots.
             slot.next = unsafe { first.as_ref() };

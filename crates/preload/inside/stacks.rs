@@ -140,8 +140,8 @@ impl Known {
     ) -> Option<Id> {
         let (mut count, mut range) = (0, 0..0);
         for &frame in frames {
-            // SAFETY: the caller's promise.
             if !range.contains(&frame)
+                // SAFETY: the caller's promise.
                 && let Some(module) = unsafe { Module::containing(frame) }
             {
                 range = module.range();

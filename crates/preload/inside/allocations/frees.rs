@@ -1,24 +1,10 @@
-//! Follows each block until it is freed, for the peak, the leaks and the short-lived blocks.
-//!
-//! A peak needs one order of all threads' changes, so they take turns under a lock. Each row
-//! remembers what it held at the latest peak only when it next changes, so a peak costs nothing.
+//! With frees, each block is followed until it is freed, for the peak, the leaks and the
+//! short-lived blocks.
 
-use core::cell::{Cell, UnsafeCell};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
-
-use super::blocks::Blocks;
+use super::ledger::{Change, submit};
+pub use super::ledger::{Ledger as Process, Thread};
 use super::{Block, Counted};
-use crate::layout::allocations::{Allocations, Heap};
-use crate::layout::{Entry, Row};
-use crate::slot::{self, Slot};
-use crate::thread::add;
-use crate::{session, sys};
-
-pub type Process = Ledger;
-
-/// How many changes a signal handler can make while its thread is in the middle of one.
-const WAITING_ROOM: usize = 128;
+use crate::{session, slot};
 
 next! {
     static FREE: fn(Block) = c"free";
@@ -84,14 +70,14 @@ pub fn count_quickly(_: usize) -> bool {
 
 pub fn allocated(block: Block, row: Counted) {
     if let Some(slot) = slot::existing() {
-        slot.local().block.set(block.addr());
+        slot.local().last_block.set(block.addr());
         submit(slot, Change::Hold { block: block.addr(), row });
     }
 }
 
 fn freed(block: Block) -> Option<(Counted, bool)> {
     let slot = (!block.is_null() && session::is_recording()).then(slot::current)??;
-    let is_temporary = slot.local().block.replace(0) == block.addr();
+    let is_temporary = slot.local().last_block.replace(0) == block.addr();
     Some((submit(slot, Change::Release { block: block.addr(), is_temporary })?, is_temporary))
 }
 
@@ -106,150 +92,4 @@ pub fn resize(old: Block, size: usize, run: impl FnOnce() -> Block) -> Block {
         submit(slot, Change::Restore { block: old.addr(), row, was_temporary });
     }
     block
-}
-
-#[derive(Clone, Copy)]
-#[repr(u8)]
-enum Change {
-    Release { block: usize, is_temporary: bool } = 0,
-    Hold { block: usize, row: Counted },
-    Restore { block: usize, row: Counted, was_temporary: bool },
-}
-
-/// A thread's part. All zeros is a new one.
-pub struct Thread {
-    /// The block that it allocated last, until it frees any.
-    block: Cell<usize>,
-    is_submitting: AtomicBool,
-    waiting: AtomicUsize,
-    room: [Cell<Change>; WAITING_ROOM],
-}
-
-/// Applies a change, and returns the row of a released block. A signal handler must not wait for
-/// a lock that its own thread holds, so it leaves its changes to the code that it interrupted.
-fn submit(slot: &'static Slot, change: Change) -> Option<Counted> {
-    let (local, ledger) = (slot.local(), slot.process());
-    if local.is_submitting.load(Relaxed) {
-        local.room.get(local.waiting.fetch_add(1, Relaxed))?.set(change);
-        return None;
-    }
-    let mut first = Some(change);
-    let mut released = None;
-    while first.is_some() || local.waiting.load(Relaxed) != 0 {
-        local.is_submitting.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        ledger.locked(|books| {
-            if let Some(change) = first.take() {
-                released = books.apply(slot, change);
-            }
-            books.catch_up(slot);
-        });
-        compiler_fence(SeqCst);
-        local.is_submitting.store(false, Relaxed);
-        compiler_fence(SeqCst);
-    }
-    released
-}
-
-/// A process's part. All zeros is a new one.
-pub struct Ledger {
-    /// 0: free; 1: held; 2: held, and a thread may be asleep on it.
-    lock: AtomicU32,
-    books: UnsafeCell<Books>,
-}
-
-// SAFETY: the books are reached only under the lock.
-unsafe impl Sync for Ledger {}
-
-impl Ledger {
-    fn locked(&self, work: impl FnOnce(&mut Books)) {
-        const WAIT: usize = 128;
-        const WAKE: usize = 129;
-        // SAFETY: the word outlives the call.
-        let futex = |action, value| unsafe {
-            sys::call(sys::FUTEX, [self.lock.as_ptr().addr(), action, value, 0])
-        };
-        if self.lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() {
-            while self.lock.swap(2, Acquire) != 0 {
-                let _ = futex(WAIT, 2);
-            }
-        }
-        // SAFETY: this thread holds the lock.
-        work(unsafe { &mut *self.books.get() });
-        if self.lock.swap(0, Release) == 2 {
-            let _ = futex(WAKE, 1);
-        }
-    }
-}
-
-struct Books {
-    blocks: Blocks,
-    live_bytes: u64,
-    heap: Option<&'static Entry<Heap>>,
-}
-
-impl Books {
-    fn apply(&mut self, slot: &'static Slot, change: Change) -> Option<Counted> {
-        match change {
-            Change::Hold { block, row } => self.hold(slot, block, row),
-            Change::Restore { block, row, was_temporary } => {
-                add(&row.values.temporary, u64::from(was_temporary).wrapping_neg());
-                self.hold(slot, block, row);
-            }
-            Change::Release { block, is_temporary } => {
-                let row = self.blocks.remove(block)?;
-                add(&row.values.temporary, is_temporary.into());
-                self.change(row, -1);
-                return Some(row);
-            }
-        }
-        None
-    }
-
-    /// Applies what signal handlers have left.
-    fn catch_up(&mut self, slot: &'static Slot) {
-        let Thread { waiting, room, .. } = slot.local();
-        let mut done = 0;
-        while waiting.load(Relaxed) != 0
-            && waiting.compare_exchange(done, 0, Relaxed, Relaxed).is_err()
-        {
-            compiler_fence(SeqCst);
-            match room.get(done) {
-                Some(change) => _ = self.apply(slot, change.get()),
-                None => self.miss(),
-            }
-            done += 1;
-        }
-    }
-
-    fn hold(&mut self, slot: &'static Slot, block: usize, row: Counted) {
-        if self.heap.is_none() {
-            self.heap = slot.enter(|thread| thread.append(Heap::default(), &[]));
-        }
-        let Ok(before) = self.blocks.insert(block, row) else { return self.miss() };
-        if let Some(freed_unseen) = before {
-            self.change(freed_unseen, -1);
-        }
-        self.change(row, 1);
-    }
-
-    fn change(&mut self, row: Counted, blocks: i64) {
-        let Some(heap) = self.heap else { return };
-        let (values, peak) = (&row.values, heap.peak.load(Relaxed));
-        if values.known_peak.load(Relaxed) != peak {
-            values.live_at_known_peak.store(values.live.load(Relaxed), Relaxed);
-            values.known_peak.store(peak, Release);
-        }
-        add(&values.live, blocks as u64);
-        self.live_bytes = self.live_bytes.wrapping_add(row.key.size.wrapping_mul(blocks as u64));
-        if self.live_bytes > peak {
-            heap.peak.store(self.live_bytes, Release);
-        }
-    }
-
-    fn miss(&self) {
-        if let Some(heap) = self.heap {
-            add(&heap.missed, 1);
-        }
-    }
 }

@@ -7,6 +7,8 @@
 mod blocks;
 #[cfg(recorder = "frees")]
 mod frees;
+#[cfg(recorder = "frees")]
+mod ledger;
 mod operators;
 mod origin;
 #[cfg(recorder = "allocations")]

@@ -2,7 +2,7 @@
 //! standard library passes on with another size than was asked for.
 
 use core::sync::atomic::AtomicU8;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::origin::is_in_allocator;
 use super::{Block, MALLOC, POSIX_MEMALIGN, counted, origin};
@@ -62,7 +62,7 @@ unsafe extern "C" fn new(
     next: &New,
     is_aligned: bool,
 ) -> Block {
-    let provider = Some(PROVIDER.load(Relaxed)).filter(|&known| known != UNKNOWN);
+    let provider = Some(PROVIDER.load(Acquire)).filter(|&known| known != UNKNOWN);
     // SAFETY: the caller's promise.
     unsafe {
         let block = match (provider.unwrap_or_else(find_provider), next.known()) {
@@ -107,7 +107,7 @@ fn find_provider() -> u8 {
     } else {
         PROGRAM
     };
-    PROVIDER.store(provider, Relaxed);
+    PROVIDER.store(provider, Release);
     provider
 }
 
