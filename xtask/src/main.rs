@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod fixtures;
 mod test;
 mod workspace;
@@ -23,6 +24,12 @@ enum Task {
     Prepare,
     /// Measure the tools beside their peers
     Bench(bench::Options),
+    /// Build the tools, and install them with their manual pages, completions and libraries
+    Install(dist::Install),
+    /// Make a .deb for each tool, and a tarball, in target/dist
+    Dist(dist::Tools),
+    /// Install the last commit in every way, and run the tools as an ordinary user
+    CheckInstall(dist::CheckOptions),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -32,5 +39,8 @@ fn main() -> anyhow::Result<()> {
         Task::Test { arguments } => test::run(&shell, &arguments),
         Task::Prepare => test::prepare(&shell),
         Task::Bench(options) => bench::run(&shell, &options),
+        Task::Install(options) => dist::install(&shell, &options),
+        Task::Dist(tools) => dist::run(&shell, &tools),
+        Task::CheckInstall(options) => dist::check(&shell, &options),
     }
 }
