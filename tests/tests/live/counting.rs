@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
-use proftally_tests::{Output, Run, fixture, scratch, tool, tool_path};
+use proftally_tests::{Output, Run, fixture, scratch, skip, tool, tool_path};
 
 use crate::{csv, expect_line, has_perf_events, kill, spawn, without_perf};
 
@@ -208,7 +208,7 @@ fn an_attached_process_is_counted_and_runs_on() {
     expect_line(&mut process.stdout, "ready");
     let mut command = Command::new(tool_path("read-values"));
     command.args(["--format", "csv", "--attach", &process.id().to_string()]);
-    let recorder = command.stdout(Stdio::piped()).spawn().unwrap();
+    let recorder = spawn(&mut command);
     // Its second thread enables the counters as soon as it starts.
     while fs::read_dir(format!("/proc/{}/task", recorder.id())).unwrap().count() < 2 {
         sleep(Duration::from_millis(10));
@@ -225,6 +225,23 @@ fn an_attached_process_is_counted_and_runs_on() {
     assert_touched(&faults(&output), &[1000, 2000, 3000, 4000, 5000]);
     assert!(process.try_wait().unwrap().is_none());
     assert!(process.wait().unwrap().success());
+}
+
+#[test]
+fn a_program_that_may_not_be_recorded_is_named() {
+    if !has_perf_events() {
+        return;
+    }
+    // Unreadable to an ordinary user; and for root, who may give it away, set-gid.
+    let directory = scratch();
+    let install = "cp \"$(command -v id)\" guarded; chgrp 4321 guarded; chmod 2111 guarded";
+    let script = format!("{install}; test ! -r guarded || test \"$(./guarded -g)\" = 4321");
+    if Run::new("sh").dir(&directory).arg("-c").arg(script).output().status != Some(0) {
+        return skip("set-gid has no effect in the temporary directory");
+    }
+    let said = |program| tool("read-values").dir(&directory).arg("--").arg(program).ok().stderr;
+    assert!(said("./guarded").contains("guarded and its children are not recorded"));
+    assert!(!said("id").contains("not recorded"));
 }
 
 #[test]

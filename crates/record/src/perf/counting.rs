@@ -51,13 +51,13 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     let Counters { trees, mut switches } = counters;
     let mut ledger = Ledger::new(&trees, &session, run);
     let events: Vec<_> = trees.iter().flat_map(Tree::counting).collect();
-    session.run(&events, |record| {
+    let escapes = session.run(&events, |record| {
         switches.consume(record, sink);
         ledger.consume(record, sink);
     })?;
     switches.finish(sink);
     let warning = ledger.settle(&session, sink).map_err(Error::during("read a counter"))?;
-    outcome.warnings.extend(warning);
+    outcome.warnings.extend(escapes.into_iter().chain(warning));
     Ok(session.close().finish(outcome))
 }
 

@@ -4,6 +4,7 @@ mod access;
 mod counting;
 #[allow(unsafe_code)]
 mod descriptor;
+mod escapes;
 mod ledger;
 mod record;
 #[allow(unsafe_code)]

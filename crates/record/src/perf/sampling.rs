@@ -33,22 +33,21 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     (outcome.format, outcome.holds) = (FORMAT, vec![Kind::Samples]);
 
     let mut session = Session::start(run)?;
-    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 }, |attr| {
-        attr.set_mmap(1);
-        attr.set_mmap2(1);
-        attr.set_build_id(1);
-    })?;
+    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 }, |attr| attr.set_build_id(1))?;
     if session.rings.iter().any(|ring| ring.size() <= 2 * dump_bytes as usize) && plan.stacks {
         return Err(Error::Unavailable(
             "too little locked memory for stacks: raise `ulimit -l`".into(),
         ));
     }
     let samplers = open_samplers(run, access, plan, &session)?;
+    if run.events.is_empty() && samplers[0].event.is_clock() {
+        outcome.warnings.push("this machine cannot sample cycles, so cpu-clock stands in".into());
+    }
 
     let mut stream = Stream { sink, ids: HashMap::default(), origin: 0, notes: Notes::default() };
     stream.introduce(&samplers, plan, &session).map_err(|cause| session.refusal(cause))?;
     let events: Vec<_> = samplers.iter().flat_map(|sampler| &sampler.descriptors).collect();
-    session.run(&events, |record| stream.consume(record))?;
+    outcome.warnings.extend(session.run(&events, |record| stream.consume(record))?);
     stream.account(&samplers, &session, &mut outcome.warnings);
 
     let mut recording = session.close().finish(outcome);

@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::descriptor::{Descriptor, attributes, dummy};
+use super::escapes::Escapes;
 use super::record::{Body, Record};
 use super::ring::Ring;
 use super::system;
@@ -22,6 +23,8 @@ use crate::{Error, Run};
 
 /// Rings are emptied this often, and sooner when one is half full.
 const TICK: Duration = Duration::from_millis(20);
+/// Makes rings smaller on a machine with many CPUs.
+const ALL_RINGS_BYTES: usize = 32 << 20;
 /// While the consumer is this far behind, samples lose their stack dumps but still count.
 const BACKLOG_BYTES: usize = 128 << 20;
 /// Further behind than this, the rings fill and the kernel counts what it drops.
@@ -72,7 +75,7 @@ impl Session {
         })
     }
 
-    /// Makes a ring for each CPU, with records of tasks and whatever else `ask` turns on.
+    /// Makes a ring for each CPU, with records of tasks, maps and whatever else `ask` turns on.
     pub(super) fn watch(
         &mut self,
         ring_size: usize,
@@ -84,11 +87,14 @@ impl Session {
         attr.set_task(1);
         attr.set_comm(1);
         attr.set_comm_exec(1);
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
         ask(&mut attr);
         let watchers = self.cpus.iter().map(|&cpu| self.open_on_threads(attr, cpu));
         let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
         let owners: Option<Vec<_>> = watchers.iter().map(|on_cpu| on_cpu.first()).collect();
         let owners = owners.ok_or(Error::Unavailable("the process has ended".into()))?;
+        let ring_size = ring_size.min(ALL_RINGS_BYTES / owners.len()).max(512 << 10);
         self.add_rings(&owners, ring_size).map_err(|cause| {
             Error::Unavailable(format!(
                 "cannot map the buffers for perf events: {cause}; \
@@ -151,12 +157,13 @@ impl Session {
     }
 
     /// Runs the target with `events` enabled within the time window, and hands `consume` the
-    /// records in time order.
+    /// records in time order. Returns warnings about programs that got away.
     pub(super) fn run(
         &mut self,
         events: &[&Descriptor],
         mut consume: impl FnMut(&Record),
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<String>, Error> {
+        let mut escapes = Escapes::default();
         let (sender, receiver) = sync_channel(BACKLOG_ROUNDS);
         let backlog = &AtomicUsize::new(0);
         thread::scope(|scope| {
@@ -165,12 +172,14 @@ impl Session {
             let pump = pump.map_err(Error::during("start a thread"))?;
             for records in receiver {
                 for record in records {
+                    escapes.consume(&record);
                     consume(&record);
                     backlog.fetch_sub(dump_size(&record), Ordering::Relaxed);
                 }
             }
             pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        })
+        })?;
+        Ok(escapes.warnings())
     }
 
     fn pump(

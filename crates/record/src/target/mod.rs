@@ -27,6 +27,8 @@ use signals::Signals;
 
 /// How long a command has between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(5);
+/// Bounds a wait, since an attached process ends without a signal and ours may be blocked.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A command or an attached process. Dropping it kills a command that still runs.
 pub(crate) struct Target {
@@ -131,7 +133,7 @@ impl Target {
         if step != Step::Running {
             return Ok(step);
         }
-        let timeout = self.time_left().map_or(timeout, |left| left.min(timeout));
+        let timeout = self.time_left().unwrap_or(timeout).min(timeout).min(LONGEST_SLEEP);
         let mut all = vec![PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN)];
         all.extend_from_slice(fds);
         match poll(&mut all, Timespec::try_from(timeout).ok().as_ref()) {
