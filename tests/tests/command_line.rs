@@ -25,7 +25,8 @@ fn shell(directory: &TempDir, script: &str) -> Run {
 
 fn files(directory: &TempDir) -> Vec<String> {
     let entries = fs::read_dir(directory.path()).unwrap();
-    let mut names: Vec<String> = entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<String> =
+        entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -36,7 +37,11 @@ fn no_arguments_give_three_examples() {
     fs::write(directory.path().join("perf.data"), "").unwrap();
     for name in TOOLS {
         let said = tool(name).dir(directory.path()).exits(2).stderr;
-        assert_eq!(said.lines().filter(|line| line.starts_with(&format!("  {name} "))).count(), 3, "{said}");
+        assert_eq!(
+            said.lines().filter(|line| line.starts_with(&format!("  {name} "))).count(),
+            3,
+            "{said}"
+        );
         assert!(said.contains("./perf.data"), "{said}");
     }
 }
@@ -58,14 +63,24 @@ fn a_bad_file_gets_its_name_and_the_cause() {
     fs::write(directory.path().join("empty"), "").unwrap();
     fs::write(directory.path().join("letter"), "Dear reader,\nthis is no capture.\n").unwrap();
     for name in TOOLS {
-        for (file, cause) in [("missing", "No such file"), ("empty", "is empty"), ("letter", "not a capture")] {
+        for (file, cause) in
+            [("missing", "No such file"), ("empty", "is empty"), ("letter", "not a capture")]
+        {
             let output = tool(name).dir(directory.path()).arg(file).exits(1);
-            assert!(output.stderr.contains(&format!("{name}: {file}: ")) && output.stderr.contains(cause), "{output:?}");
+            assert!(
+                output.stderr.contains(&format!("{name}: {file}: "))
+                    && output.stderr.contains(cause),
+                "{output:?}"
+            );
             assert_eq!(output.stdout, "");
         }
         let program = fixture("cpu/split");
         let said = tool(name).arg(&program).arg("5").exits(1).stderr;
-        assert!(said.contains("this is a program") && said.contains(&format!("-- {} 5", program.display())), "{said}");
+        assert!(
+            said.contains("this is a program")
+                && said.contains(&format!("-- {} 5", program.display())),
+            "{said}"
+        );
     }
 }
 
@@ -74,7 +89,10 @@ fn another_tools_capture_says_which_tool_reads_it() {
     let directory = with_stacks("main;f 1\n");
     for name in ["alloc-sizes", "contention"] {
         let said = tool(name).dir(directory.path()).arg("stacks").exits(1).stderr;
-        assert!(said.contains("`hitprof` reads") && said.contains(&format!("`{name} -- COMMAND`")), "{said}");
+        assert!(
+            said.contains("`hitprof` reads") && said.contains(&format!("`{name} -- COMMAND`")),
+            "{said}"
+        );
     }
 }
 
@@ -102,7 +120,12 @@ fn wrong_usage_is_refused_before_anything_runs() {
 #[test]
 fn the_extension_chooses_the_form() {
     let directory = with_stacks("main;f 1\n");
-    for (file, start) in [("r.csv", "event,"), ("r.JSON", "{\"schema\":1"), ("r.txt", "samples: 1"), ("r", "\nprofiling")] {
+    for (file, start) in [
+        ("r.csv", "event,"),
+        ("r.JSON", "{\"schema\":1"),
+        ("r.txt", "samples: 1"),
+        ("r", "\nprofiling"),
+    ] {
         hitprof(&directory, "stacks -o").arg(file).ok();
         let report = fs::read_to_string(directory.path().join(file)).unwrap();
         assert!(report.starts_with(start), "{file}: {report}");
@@ -161,7 +184,11 @@ fn names_stay_text_in_every_form() {
         let report = hitprof(&directory, "stacks --format").arg(format).ok().stdout;
         assert!(report.contains("=cmd()") && !report.contains(['\u{1b}', '\u{9b}']), "{report}");
     }
-    assert!(hitprof(&directory, "stacks --format csv").ok().rows()[0].text("function").starts_with("'="));
+    assert!(
+        hitprof(&directory, "stacks --format csv").ok().rows()[0]
+            .text("function")
+            .starts_with("'=")
+    );
 }
 
 #[test]
@@ -182,9 +209,14 @@ fn several_captures_are_merged_and_said_to_be() {
 #[test]
 fn a_command_keeps_its_streams_and_its_status() {
     let directory = scratch();
-    let run = |arguments: &str| hitprof(&directory, arguments).args("-- sh -c").arg("echo $$; exit 5").exits(5);
+    let run = |arguments: &str| {
+        hitprof(&directory, arguments).args("-- sh -c").arg("echo $$; exit 5").exits(5)
+    };
     let plain = run("");
-    assert!(plain.stdout.trim().parse::<u32>().is_ok() && plain.stderr.contains("total ticks"), "{plain:?}");
+    assert!(
+        plain.stdout.trim().parse::<u32>().is_ok() && plain.stderr.contains("total ticks"),
+        "{plain:?}"
+    );
     assert_eq!(run("-o - --format json").json()["summary"]["command_status"], 5);
     let pid = run("-o %e-%p.csv").stdout;
     assert_eq!(files(&directory), [format!("sh-{}.csv", pid.trim())]);

@@ -40,7 +40,10 @@ fn the_largest_change_comes_first_with_new_and_vanished_rows() {
 #[test]
 fn the_budget_is_judged_on_the_total() {
     let directory = scratch();
-    write(directory.path(), &[("old", "main;f 600\nmain;g 400\n"), ("new", "main;f 750\nmain;g 350\n")]);
+    write(
+        directory.path(),
+        &[("old", "main;f 600\nmain;g 400\n"), ("new", "main;f 750\nmain;g 350\n")],
+    );
     hitprof(directory.path(), "new --baseline old --fail-above 10").ok();
     let over = hitprof(directory.path(), "new --baseline old --fail-above 9.9%").exits(4);
     assert!(over.stderr.contains("+10.0%") && over.rows().len() == 2, "{over:?}");
@@ -52,13 +55,21 @@ fn the_budget_is_judged_on_the_total() {
 fn several_baselines_give_a_median_and_their_spread_is_noise() {
     let directory = scratch();
     let log = |first: u32, second: u32| {
-        format!("time_us,thread,event,kind,object\n0,a,wait,mutex,x\n{first},a,wake,mutex,x\n0,b,wait,mutex,y\n{second},b,wake,mutex,y\n")
+        format!(
+            "time_us,thread,event,kind,object\n0,a,wait,mutex,x\n{first},a,wake,mutex,x\n0,b,wait,mutex,y\n{second},b,wake,mutex,y\n"
+        )
     };
     let logs = [log(100, 50), log(110, 51), log(900, 52), log(400, 60)];
-    write(directory.path(), &[("1", &logs[0]), ("2", &logs[1]), ("3", &logs[2]), ("new", &logs[3])]);
+    write(
+        directory.path(),
+        &[("1", &logs[0]), ("2", &logs[1]), ("3", &logs[2]), ("new", &logs[3])],
+    );
     let arguments = "new --baseline 1 --baseline 2 --baseline 3 --format csv";
     let output = tool("contention").dir(directory.path()).args(arguments).ok();
-    assert_eq!(changes(&output, "object"), ["x 110000 400000 290000 263.6364 true", "y 51000 60000 9000 17.6471 false"]);
+    assert_eq!(
+        changes(&output, "object"),
+        ["x 110000 400000 290000 263.6364 true", "y 51000 60000 9000 17.6471 false"]
+    );
 }
 
 #[test]
@@ -82,9 +93,14 @@ fn a_renamed_program_keeps_its_functions() {
     let renamed = directory.path().join("split-v2");
     fs::copy(fixture("cpu/split"), &renamed).unwrap();
     hitprof(directory.path(), "--save old.pb.gz --").arg(fixture("cpu/split")).arg("200").ok();
-    let output = hitprof(directory.path(), "--baseline old.pb.gz -o - --").arg(renamed).arg("200").ok();
-    let rows: Vec<_> = output.rows().into_iter().filter(|row| row.text("function") == "sixty").collect();
-    assert!(matches!(&rows[..], [row] if row.number("before") > 0 && row.number("after") > 0), "{rows:?}");
+    let output =
+        hitprof(directory.path(), "--baseline old.pb.gz -o - --").arg(renamed).arg("200").ok();
+    let rows: Vec<_> =
+        output.rows().into_iter().filter(|row| row.text("function") == "sixty").collect();
+    assert!(
+        matches!(&rows[..], [row] if row.number("before") > 0 && row.number("after") > 0),
+        "{rows:?}"
+    );
 }
 
 #[test]
@@ -103,6 +119,7 @@ fn a_failed_command_is_not_judged() {
     let directory = scratch();
     let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
     alloc_sizes("--save old.pb.gz --").arg(fixture("recording/loop")).args("1 64").ok();
-    let run = alloc_sizes("--baseline old.pb.gz --fail-above 0 -- sh -c").arg("\"$0\" 1 6400; exit 7");
+    let run =
+        alloc_sizes("--baseline old.pb.gz --fail-above 0 -- sh -c").arg("\"$0\" 1 6400; exit 7");
     run.arg(fixture("recording/loop")).exits(7);
 }

@@ -103,7 +103,10 @@ profiling results for summary "all" (1):
 #[test]
 fn first_named_charges_the_nearest_caller_with_a_name() {
     let hits = hitprof("--first-named --format csv").sums("function", "hits");
-    assert_eq!(hits, counts(&[("sixty", 10), ("ten", 4), ("thirty", 3), ("main", 2), ("[unknown]", 1)]));
+    assert_eq!(
+        hits,
+        counts(&[("sixty", 10), ("ten", 4), ("thirty", 3), ("main", 2), ("[unknown]", 1)])
+    );
 }
 
 #[test]
@@ -126,7 +129,8 @@ fn much_that_is_unknown_is_explained() {
 
 #[test]
 fn top_and_sort_choose_the_rows_and_text_says_what_is_left() {
-    let top = hitprof("--format csv --sort inclusive_hits --top 2").sums("function", "inclusive_hits");
+    let top =
+        hitprof("--format csv --sort inclusive_hits --top 2").sums("function", "inclusive_hits");
     assert_eq!(top, counts(&[("main", 19), ("outer", 13)]));
     assert!(hitprof("--format text --top 1").stdout.contains("and 3 more"));
 }
@@ -144,10 +148,15 @@ fn a_filter_accounts_for_what_it_leaves_out() {
 fn trees_follow_the_stacks_and_count_recursion_once() {
     let tree = |arguments: &str| -> Vec<String> {
         let rows = hitprof(&format!("--format csv {arguments}")).rows();
-        rows.iter().map(|it| format!("{} {} {}", it.text("depth"), it.text("function"), it.text("hits"))).collect()
+        rows.iter()
+            .map(|it| format!("{} {} {}", it.text("depth"), it.text("function"), it.text("hits")))
+            .collect()
     };
     assert_eq!(tree("--callers recurse"), ["0 recurse 4", "1 recurse 4", "2 main 4"]);
-    assert_eq!(tree("--callees outer"), ["0 outer 13", "1 sixty 10", "1 thirty 3", "2 [unknown] 3"]);
+    assert_eq!(
+        tree("--callees outer"),
+        ["0 outer 13", "1 sixty 10", "1 thirty 3", "2 [unknown] 3"]
+    );
 }
 
 #[test]
@@ -161,7 +170,9 @@ fn source_shows_hits_beside_their_line() {
 fn what_the_capture_does_not_keep_is_refused() {
     let directory = scratch();
     let capture = capture(directory.path());
-    for arguments in ["--time 0..1", "--pid 1", "--thread x", "--per-thread", "--by program", "--timeline -"] {
+    for arguments in
+        ["--time 0..1", "--pid 1", "--thread x", "--per-thread", "--by program", "--timeline -"]
+    {
         let error = tool("hitprof").args(arguments).arg(&capture).exits(1).stderr;
         assert!(error.contains("ticks.prof") && error.contains("does not"), "{arguments}: {error}");
     }

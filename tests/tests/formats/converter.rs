@@ -17,7 +17,7 @@ fn folded_stacks_are_added_up_sorted_and_demangled() {
     let input =
         write(directory.path(), "in", "main;b 1\nmain;_Z1fv 2\nmain;b 3\nmain 5\nmain;\x1b[2J 1\n");
     let output = fs::read_to_string(convert(&[&input], "", "out.folded")).unwrap();
-    assert_eq!(output, "main 5\nmain;\\u{1b}[2J 1\nmain;b 4\nmain;f 2\n");
+    assert_eq!(output, "main 5\nmain;\\u{1b}[2J 1\nmain;b 4\nmain;f() 2\n");
 }
 
 #[test]

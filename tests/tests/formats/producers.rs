@@ -94,10 +94,16 @@ fn go_profiles_give_the_totals_of_pprof() {
     assert_eq!(live.values().sum::<u64>(), top.total);
 
     // A channel is not a lock, names in comments are names, and a program's labels survive.
-    let kinds = sums("contention", &file("block.pb.gz"), "--by object,site", "kind", "waits");
-    assert!(kinds["mutex"] > 0 && kinds["cond-var"] > 0, "{kinds:?}");
-    let text = tool("pprof-write").arg(file("heap.txt")).args("--format folded").ok().stdout;
-    assert!(text.contains("main.main;main.allocate "), "{text}");
+    for name in ["block.pb.gz", "block.txt"] {
+        let by_site = |column| sums("contention", &file(name), "--by site", "site", column);
+        assert!(by_site("wait_ns").contains_key("main.contend"), "{name}");
+        let blocked = by_site("blocked_ns");
+        assert!(
+            blocked.contains_key("main.contend.func1") && !blocked.contains_key("main.contend")
+        );
+    }
+    let bytes = |name| sums("alloc-sizes", &file(name), "--by site", "site", "total_alloc");
+    assert!(bytes("heap.txt")["main.allocate"].abs_diff(2000 * 16384) < 10 << 20);
     let labelled =
         |file: &Path| Top::of(&[file], "samples", "-tagfocus=stage=spinning").unwrap().flat;
     assert_eq!(

@@ -135,7 +135,8 @@ fn both_pprofs_open_the_legacy_file() {
         for options in ["", "--focus outer"] {
             let legacy = convert(&[&capture], options, "cpu.legacy");
             let hits = sums("hitprof", &capture, options, "function", "hits");
-            let inclusive = sums("hitprof", &capture, options, "function", "inclusive_hits");
+            let all = format!("--inclusive {options}");
+            let inclusive = sums("hitprof", &capture, &all, "function", "inclusive_hits");
             assert_eq!(sums("hitprof", &legacy, "", "function", "hits"), hits);
             let Some(go) = Top::of(&[&legacy], "samples", "") else { return };
             let Some(perl) = peer("google-pprof") else { return };

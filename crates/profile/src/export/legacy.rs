@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::Range;
 use std::path::Path;
 
-use object::{Object, ObjectSection, ReadCache};
+use object::{Object, ObjectSegment, ReadCache};
 use proftally_capture::{Kind, Unit};
 
-use super::canonical::{Layout, MAPPING_SIZE, Place, mapping_start};
+use super::canonical::{Layout, MAPPING_SIZE, mapping_start};
 use super::printable;
 use crate::Selection;
 
 /// Stands for an address that is not known. Perl's pprof stops reading at address 0.
 const NO_ADDRESS: u64 = 1;
-const PAGE: u64 = 4096;
 
 /// Writes the counts of one series as a legacy profile, which has addresses but no names.
 ///
@@ -31,15 +29,14 @@ pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> 
                      file offsets; use --format pprof";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
     }
-    let maps = maps(&layout);
-    let addresses: Vec<u64> = layout.places.iter().map(|place| address(place, &maps)).collect();
     let mut records = BTreeMap::<Vec<u64>, u64>::new();
     for entry in entries() {
         // Readers take 1 from each address but the first, to get from a return to its call.
-        let stack = layout.stack(entry.row.key.stack).enumerate();
-        let stack =
-            stack.map(|(depth, it)| addresses[it as usize].saturating_add((depth > 0).into()));
-        let mut stack: Vec<u64> = stack.collect();
+        let places = layout.stack(entry.row.key.stack).map(|it| &layout.places[it as usize]);
+        let addresses = places.enumerate().map(|(depth, place)| {
+            place.address.max(NO_ADDRESS).saturating_add(u64::from(depth > 0))
+        });
+        let mut stack: Vec<u64> = addresses.collect();
         stack.extend(stack.is_empty().then_some(NO_ADDRESS));
         *records.entry(stack).or_default() += entry.count();
     }
@@ -54,53 +51,32 @@ pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> 
         put(&[0, 1, records.keys().next().map_or(NO_ADDRESS, |stack| stack[0])])?;
     }
     put(&[0, 1, 0])?;
-    for (Map { base, used }, mapping) in maps.iter().zip(&layout.mappings) {
-        let (start, end) = (base + used.start, base + used.end);
-        let (offset, path) = (mapping.file_offset + used.start, printable(&mapping.image.path));
+    for (position, (mapping, from)) in layout.mappings.iter().zip(map_starts(&layout)).enumerate() {
+        let (start, end) = (mapping_start(position) + from, mapping_start(position) + MAPPING_SIZE);
+        let (offset, path) = (mapping.file_offset + from, printable(&mapping.image.path));
         writeln!(out, "{start:08x}-{end:08x} r-xp {offset:08x} 00:00 0 {path}")?;
     }
     Ok(())
 }
 
-/// Where a mapping lies in the file's one address space.
-struct Map {
-    base: u64,
-    /// The pages from the first address in use to the last, counted from `base`.
-    used: Range<u64>,
-}
-
-/// The main program goes where it was linked, since `go tool pprof` can name it only there.
-fn maps(layout: &Layout<'_>) -> Vec<Map> {
-    let whole = |position| Map { base: mapping_start(position), used: 0..MAPPING_SIZE };
-    let mut maps: Vec<Map> = (0..layout.mappings.len()).map(whole).collect();
-    let in_main = layout.places.iter().filter(|it| it.mapping == Some(0) && it.address != 0);
-    let mut pages = in_main.map(|place| place.address % MAPPING_SIZE / PAGE * PAGE);
-    if let Some(first) = pages.next()
-        && let used = (first..pages.next_back().unwrap_or(first) + PAGE)
-        && let Some(base) = link_base(&layout.mappings[0].image.path)
-        && base.saturating_add(used.end) <= MAPPING_SIZE
-    {
-        maps[0] = Map { base, used };
+/// Where in its mapping each image's map starts. `go tool pprof` names a file's addresses only if
+/// that is the start of its code segment.
+fn map_starts(layout: &Layout<'_>) -> Vec<u64> {
+    let mut starts: Vec<u64> =
+        layout.mappings.iter().map(|it| code_offset(&it.image.path).unwrap_or(0)).collect();
+    for place in &layout.places {
+        if let Some(position) = place.mapping {
+            starts[position] = starts[position].min(place.address % MAPPING_SIZE);
+        }
     }
-    maps
+    starts
 }
 
-/// What an ELF file adds to the offsets of its code to make addresses.
-fn link_base(path: &str) -> Option<u64> {
+fn code_offset(path: &str) -> Option<u64> {
     let file = ReadCache::new(Path::new(path).is_file().then(|| File::open(path).ok())??);
     let elf = object::File::parse(&file).ok()?;
-    let code = elf.section_by_name(".text")?;
-    code.address().checked_sub(code.file_range()?.0)
-}
-
-fn address(place: &Place<'_>, maps: &[Map]) -> u64 {
-    let is_taken = |map: &Map| map.used.contains(&place.address.wrapping_sub(map.base));
-    match place.mapping {
-        _ if place.address == 0 => NO_ADDRESS,
-        Some(position) => maps[position].base + place.address % MAPPING_SIZE,
-        None if maps.iter().any(is_taken) => NO_ADDRESS,
-        None => place.address,
-    }
+    let code = elf.segments().find(|segment| segment.permissions().executable())?;
+    code.file_range().0.checked_sub(code.address().checked_rem(code.align())?)
 }
 
 /// Microseconds for each count. Go's pprof rejects 0, so what is not time gets 1.

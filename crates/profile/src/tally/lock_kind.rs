@@ -5,7 +5,7 @@ use proftally_capture::LockKind::{self, Barrier, CondVar, Join, Mutex, RwLock, S
 use crate::Profile;
 use crate::stacks::Stack;
 
-/// Parts of function names, in glibc, Rust's std, parking_lot, GLib and libstdc++.
+/// Parts of function names, in glibc, Rust's std, parking_lot, GLib, libstdc++ and Go.
 const SIGNS: &[(&str, LockKind)] = &[
     ("__lll_lock_wait", Mutex),
     ("pthread_mutex_", Mutex),
@@ -30,6 +30,12 @@ const SIGNS: &[(&str, LockKind)] = &[
     ("std::counting_semaphore<", Semaphore),
     ("pthread_join", Join),
     ("pthread_clockjoin", Join),
+    ("sync.(*Mutex).", Mutex),
+    ("sync.(*RWMutex).", RwLock),
+    ("sync.(*Cond).", CondVar),
+    ("runtime.chan", CondVar),
+    ("runtime.select", CondVar),
+    ("sync.(*WaitGroup).", Join),
 ];
 
 /// Only the frames nearest to the system call say what it waits for.

@@ -1,6 +1,6 @@
 //! The text contention profile of Google's servers and of Go: `CYCLES COUNT @ ADDRESS...`.
 
-use super::{addresses, read_body, send};
+use super::{GoNames, addresses, read_body, send};
 use crate::input::Input;
 use crate::portable::outcome;
 use crate::portable::text::{self, split_once};
@@ -24,7 +24,9 @@ pub(in crate::portable) fn read(
     let is_block_profile = input.peek(64)?.trim_ascii_start().starts_with(b"--- contention:");
     let mut profile = Profile { period: 1, ..Profile::default() };
     let mut outcome = outcome("text contention profile", Kind::Waits);
-    outcome.damage = read_body(&mut input, sink, |line| profile.add_line(line))?.err();
+    let mut names = GoNames::default();
+    outcome.damage = read_body(&mut input, &mut names, sink, |line| profile.add_line(line))?.err();
+    profile.stacks.iter_mut().for_each(|(stack, ..)| names.drop_runtime(stack));
     outcome.elapsed = profile.elapsed;
 
     let mut series = Series::new("waits", Kind::Waits, Unit::Nanoseconds);

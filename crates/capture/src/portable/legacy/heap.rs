@@ -1,6 +1,6 @@
 //! The text heap profiles of gperftools, jemalloc and Go: totals for each stack.
 
-use super::{addresses, read_body, send};
+use super::{GoNames, addresses, read_body, send};
 use crate::input::Input;
 use crate::portable::outcome;
 use crate::portable::text::{self, quoted, split_once};
@@ -32,12 +32,14 @@ pub(in crate::portable) fn read(
     };
     let format = if profile.is_jemalloc { "jemalloc heap profile" } else { "text heap profile" };
     let mut outcome = outcome(format, Kind::Allocations);
-    outcome.damage = match read_body(&mut input, sink, |line| profile.add_line(line))? {
+    let mut names = GoNames::default();
+    outcome.damage = match read_body(&mut input, &mut names, sink, |line| profile.add_line(line))? {
         Ok(false) if !profile.adds_up() => {
             Some(Damage::new(input.offset(), "the profile ends before its last stack"))
         }
         end => end.err(),
     };
+    profile.stacks.iter_mut().for_each(|(stack, _)| names.drop_runtime(stack));
     profile.send(needs, sink);
     Ok(outcome)
 }

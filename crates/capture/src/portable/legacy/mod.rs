@@ -5,6 +5,8 @@ pub(super) mod cpu;
 pub(super) mod heap;
 mod maps;
 
+use foldhash::HashSet;
+
 use super::MAX_DEPTH;
 use super::text::{self, quoted};
 use crate::input::Input;
@@ -16,6 +18,7 @@ use crate::{Chain, Damage, Error, Kind, Measure, Needs, Sink, Stack, Symbols};
 /// one that makes no sense. The result tells whether there were maps, or where the damage is.
 fn read_body(
     input: &mut Input<'_>,
+    names: &mut GoNames,
     sink: &mut dyn Sink,
     mut on_line: impl FnMut(&[u8]) -> Option<()>,
 ) -> Result<Result<bool, Damage>, Error> {
@@ -28,7 +31,7 @@ fn read_body(
             _ if !line.ends_with(b"\n") => {
                 return Ok(Err(Damage::new(offset, "the last line is cut short")));
             }
-            [b'#', comment @ ..] => send_go_name(comment, sink).unwrap_or_default(),
+            [b'#', comment @ ..] => names.add(comment, sink).unwrap_or_default(),
             content if on_line(content).is_some() => {}
             _ => return Ok(Err(Damage::new(offset, format!("cannot read {}", quoted(line))))),
         }
@@ -36,18 +39,28 @@ fn read_body(
     Ok(maps::read(input, sink)?.map_or(Ok(true), Err))
 }
 
-/// Go's runtime names each frame in a comment, `0xCALL NAME+0xOFFSET FILE:LINE`, and gives no maps.
-fn send_go_name(comment: &[u8], sink: &mut dyn Sink) -> Option<()> {
-    let mut cells = comment.split(|&byte| byte == b'\t').filter(|cell| !cell.is_empty());
-    let returns_to = text::hex(cells.next()?)?.checked_add(1)?;
-    let name = cells.next()?;
-    let name = &name[..memchr::memrchr(b'+', name)?];
-    sink.symbols(&Symbols::Range {
-        pid: None,
-        range: returns_to..returns_to.checked_add(1)?,
-        name,
-    });
-    Some(())
+/// The addresses that Go's runtime names in comments, in place of giving maps.
+#[derive(Default)]
+struct GoNames(HashSet<u64>);
+
+impl GoNames {
+    /// `0xCALL NAME+0xOFFSET FILE:LINE`
+    fn add(&mut self, comment: &[u8], sink: &mut dyn Sink) -> Option<()> {
+        let mut cells = comment.split(|&byte| byte == b'\t').filter(|cell| !cell.is_empty());
+        let returns_to = text::hex(cells.next()?)?.checked_add(1)?;
+        let name = cells.next()?;
+        let name = &name[..memchr::memrchr(b'+', name)?];
+        let range = returns_to..returns_to.checked_add(1)?;
+        if self.0.insert(returns_to) {
+            sink.symbols(&Symbols::Range { pid: None, range, name });
+        }
+        Some(())
+    }
+
+    /// The frames that Go leaves unnamed are its allocator's and scheduler's, and never a site.
+    fn drop_runtime(&self, stack: &mut Vec<u64>) {
+        stack.retain(|address| self.0.is_empty() || self.0.contains(address));
+    }
 }
 
 /// The addresses after a line's `@`.
