@@ -34,7 +34,9 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         reports::CASES.iter().chain(recorders::CASES).filter(is_chosen).collect();
     ensure!(!cases.is_empty(), "no case has such a name");
     let cargo = workspace::cargo();
-    cmd!(shell, "{cargo} build --release --workspace --bins --examples").run()?;
+    let tools = workspace::TOOLS.map(|tool| format!("--package={tool}"));
+    cmd!(shell, "{cargo} build --release {tools...}").run()?;
+    cmd!(shell, "{cargo} build --release --package xtask --example count-rows").run()?;
     fixtures::build(shell)?;
 
     let target = workspace::target();
