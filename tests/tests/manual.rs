@@ -74,6 +74,9 @@ fn lasting_words(shown: &str) -> impl Iterator<Item = &str> {
     const PASSING: [&str; 5] = ["warning:", "libc", "__", "[kernel", "… and"];
     let lines = shown.lines().filter(|line| !PASSING.iter().any(|sign| line.contains(sign)));
     let words = lines.flat_map(|line| line.split([' ', '\t', ',', '(', ')', '|']));
-    words.filter(|word| word.len() > 3 && word.chars().all(|c| c.is_ascii_alphabetic() || "_:".contains(c)))
+    words
+        .filter(|word| {
+            word.len() > 3 && word.chars().all(|c| c.is_ascii_alphabetic() || "_:".contains(c))
+        })
         .filter(|word| !["time", "unknown"].contains(word))
 }

@@ -10,13 +10,17 @@ fn check(name: &str, variants: &[&str]) {
     let file = directory.join(format!("{name}.json"));
     let mut schemas = boon::Schemas::new();
     let schema = boon::Compiler::new().compile(file.to_str().unwrap(), &mut schemas).unwrap();
-    let text = fs::read_to_string(file).unwrap() + &fs::read_to_string(directory.join("common.json")).unwrap();
+    let text = fs::read_to_string(file).unwrap()
+        + &fs::read_to_string(directory.join("common.json")).unwrap();
     for arguments in variants {
         let run = tool(name).dir(root().join("docs/examples/captures"));
         let mut report = run.args("--format json -o -").args(arguments).ok().json();
         schemas.validate(&report, schema).unwrap_or_else(|error| panic!("{arguments}: {error:#}"));
         for property in properties(&report) {
-            assert!(text.contains(&format!("\"{property}\":")), "{arguments}: {property} is in no schema");
+            assert!(
+                text.contains(&format!("\"{property}\":")),
+                "{arguments}: {property} is in no schema"
+            );
         }
         report["rows"][0] = serde_json::json!({});
         assert!(schemas.validate(&report, schema).is_err(), "the schema accepts an empty row");
@@ -26,38 +30,52 @@ fn check(name: &str, variants: &[&str]) {
 fn properties(value: &Value) -> Vec<&str> {
     match value {
         Value::Array(items) => items.iter().flat_map(properties).collect(),
-        Value::Object(map) => map.iter().flat_map(|(key, it)| [vec![&**key], properties(it)].concat()).collect(),
+        Value::Object(map) => {
+            map.iter().flat_map(|(key, it)| [vec![&**key], properties(it)].concat()).collect()
+        }
         _ => Vec::new(),
     }
 }
 
 #[test]
 fn hitprof() {
-    check("hitprof", &[
-        "words.pb.gz --by thread,process,line",
-        "words.data --callers find",
-        "words.pb.gz --baseline words.data --fail-above 1000",
-    ]);
+    check(
+        "hitprof",
+        &[
+            "words.pb.gz --by thread,process,line",
+            "words.data --callers find",
+            "words.pb.gz --baseline words.data --fail-above 1000",
+        ],
+    );
 }
 
 #[test]
 fn alloc_sizes() {
-    check("alloc-sizes", &[
-        "orders.pb.gz --by size,bucket,site --frees",
-        "orders.pb.gz --callees main",
-        "--repeat 2 -- ls",
-    ]);
+    check(
+        "alloc-sizes",
+        &[
+            "orders.pb.gz --by size,bucket,site --frees",
+            "orders.pb.gz --callees main",
+            "--repeat 2 -- ls",
+        ],
+    );
 }
 
 #[test]
 fn contention() {
-    check("contention", &[
-        "cache.pb.gz --by object,object-site,site,holder --hold-times",
-        "cache.pb.gz --baseline cache.pb.gz",
-    ]);
+    check(
+        "contention",
+        &[
+            "cache.pb.gz --by object,object-site,site,holder --hold-times",
+            "cache.pb.gz --baseline cache.pb.gz",
+        ],
+    );
 }
 
 #[test]
 fn read_values() {
-    check("read-values", &["cache-counts.data", "cache-counts.data --by program --baseline cache-counts.data"]);
+    check(
+        "read-values",
+        &["cache-counts.data", "cache-counts.data --by program --baseline cache-counts.data"],
+    );
 }

@@ -79,6 +79,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, stacks, .. } = arguments;
+    arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let allocations = Allocations { arguments, keys: arguments.keys()? };
     let check = |profile: &mut Profile, session: &mut Session| arguments.check(profile, session);

@@ -96,6 +96,7 @@ fn main() -> ExitCode {
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, stacks, .. } = arguments;
     arguments.aliases.iter().for_each(|file| session.protect(file));
+    arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {

@@ -94,6 +94,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, .. } = arguments;
+    arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let hits = Hits { arguments, keys: arguments.keys()? };
     let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);

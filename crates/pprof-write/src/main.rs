@@ -31,6 +31,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut options = arguments.options.clone();
     options.captures.extend(arguments.input.clone());
     let format = arguments.format()?;
+    arguments.stacks.protect(session);
     let output = session.report_output(&options)?;
     check_destination(format, &options, &output)?;
 

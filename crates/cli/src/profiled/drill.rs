@@ -46,7 +46,7 @@ impl DrillOptions {
             Column::key("image", Content::Path),
             Column::key("function", Content::Function),
             Column::value(count, Content::Count),
-            Column::value(weight, totals.unit()),
+            totals.weight_column(weight),
             Column::value("percent", Content::Percent).with_bar(),
         ];
         let first = usize::from(!event);

@@ -6,6 +6,8 @@ use clap::{Args, value_parser};
 use proftally_profile::Search;
 use regex::Regex;
 
+use crate::Session;
+
 /// Which stacks are taken and kept, and how they are named.
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
@@ -26,7 +28,7 @@ pub struct StackOptions {
     debug_dirs: Vec<PathBuf>,
     /// A copy of the recorded system's /proc/kallsyms
     #[arg(long, value_name = "FILE", help_heading = "Symbols")]
-    pub(super) kallsyms: Option<PathBuf>,
+    kallsyms: Option<PathBuf>,
     /// Credit inlined functions, not the function that holds their code
     #[arg(long, help_heading = "Symbols")]
     pub inline: bool,
@@ -44,6 +46,11 @@ pub struct StackOptions {
 }
 
 impl StackOptions {
+    /// Keeps every output from replacing a file that these options name.
+    pub fn protect(&self, session: &mut Session) {
+        self.kallsyms.iter().for_each(|file| session.protect(file));
+    }
+
     /// The recorded system's root.
     pub fn sysroot(&self) -> Option<&Path> {
         self.sysroot.as_deref()

@@ -2,7 +2,7 @@
 
 use proftally_capture::{Metric, Series, Unit};
 use proftally_profile::{Profile, Selection};
-use proftally_table::{Content, Summary};
+use proftally_table::{Column, Content, Summary};
 
 /// Accounts for everything in a series: what is in the rows, what was dropped, and what filters
 /// left out.
@@ -45,6 +45,15 @@ impl<'a> Totals<'a> {
             Unit::Bytes => Content::Bytes,
             _ => Content::Count,
         }
+    }
+
+    /// A column of its weights, which text calls by their unit.
+    pub(super) fn weight_column(&self, name: &str) -> Column {
+        Column::value(name, self.unit()).headed(match self.series().unit {
+            Unit::Nanoseconds => "time",
+            Unit::Bytes => "bytes",
+            _ => name,
+        })
     }
 
     /// The end of a headline: what is in no row. `noun` is what the series counts.
