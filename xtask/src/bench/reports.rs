@@ -32,14 +32,14 @@ macro_rules! samply {
     };
 }
 
-/// The hits of C functions, whose names perf spells as we do.
+/// The hits of C functions, whose names perf spells as we do, but for their `.cold` parts.
 macro_rules! function_hits {
     ($ours:literal, $file:literal) => {
         Some([
             concat!($ours, r#" --format json | jq -r '.rows[] | "\(.hits) \(.function)"'"#),
             concat!(
                 perf_report!(concat!("-n --no-children -s sym -i ", $file)),
-                r"| awk '$1 ~ /%$/ && $4 ~ /^[A-Za-z_][A-Za-z0-9_]*$/ && NF == 4 { print $2, $4 }'"
+                r"| sed 's/\.cold//' | awk '$1 ~ /%$/ && $4 ~ /^[A-Za-z_][A-Za-z0-9_]*$/ && NF == 4 { print $2, $4 }'"
             ),
         ])
     };
