@@ -75,7 +75,7 @@ fn ordinary_mess_reads_the_same() {
           a,b\tCond_Var\t\tWAIT\tw 1\t1000000\r\n\t\t\t\t\t\r\na,b\tcondvar\tx\tWake\tw 1\t1750500",
         b"\"time_us\",\"thread\",\"event\",\"kind\",\"object\",\"note\"\n\
           1000,\"w 1\",wait,cond-var,\"a,b\",\"two\n\nlines\"\n\n# done\n1750.5, w 1 ,wake\n",
-        b"time_us,thread,event,kind,object\n1750.500,w 1,wake,cond-var,\"a,b\",\n\
+        b"time_us,thread,event,kind,object\n1.7505e+03,w 1,wake,cond-var,\"a,b\",\n\
           time_us,thread,event,kind,object\n1000,w 1,wait,cond-var,\"a,b\"\n",
     ];
     for log in logs {
@@ -92,6 +92,9 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("time_us;thread;event\n\n1.750;a;wait\n", "line 3: the time \"1.750\" could be thousands"),
         ("time_us,thread,event\n1,750,a,wait\n", "line 2: it has 4 cells where the header has 3"),
         ("time_us,thread,event\n1e3,a,wait\n", "line 2: the time \"1e3\" is not a plain number"),
+        ("time_us,thread,event\n1.2E+11,a,wait\n", "line 2: the time \"1.2E+11\" is rounded"),
+        ("time_us,thread,event\n#REF!,a,wait\n", "line 2: the time \"#REF!\" is not"),
+        ("time_us,event,kind,object\n", "line 1: a wait log needs a column thread"),
         ("time_us,thread,event\n1,a,sleep\n", "line 2: the event \"sleep\" is neither"),
         ("time_us,thread,event,kind\n1,a,wait,mutx\n", "line 2: the kind \"mutx\" is none of"),
         ("time_us,thread,event\n1,\"a,wait\n2,a,wake\n", "line 2: a quote is never closed"),

@@ -36,25 +36,30 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// `None` if the line does not name a thread and an event column; an error if it does, but
+    /// `None` if the line names too few of our columns to be a header; an error if it is one, but
     /// cannot be used.
     pub(super) fn parse(line: &[u8]) -> Option<Result<Self, String>> {
         let line = line.strip_prefix(b"#").unwrap_or(line);
-        memchr::memmem::find(&line.to_ascii_lowercase(), b"thread")?;
+        let lower_case = line.to_ascii_lowercase();
+        ["thread", "event"]
+            .iter()
+            .find_map(|name| memchr::memmem::find(&lower_case, name.as_bytes()))?;
         [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
             let mut record = Record::new(delimiter);
             record.add_line(line);
             let names: Vec<_> = record.cells().map(plain_name).collect();
             let has = |wanted: &str| names.iter().any(|name| name == wanted);
             let has_time = names.iter().any(|name| name.starts_with("time"));
+            let ours =
+                ["thread", "event", "kind", "object"].into_iter().filter(|it| has(it)).count();
             // The reports of read-values name a thread, an event and times too.
             let is_report = has("value") && has("timeenabled");
-            (has("thread") && has("event") && (has_time || has("kind")) && !is_report).then(|| {
-                match line.trim_ascii().contains(&b'\r') {
+            (ours + usize::from(has_time) >= 3 && (has_time || has("event")) && !is_report).then(
+                || match line.trim_ascii().contains(&b'\r') {
                     true => Err("lines end in CR alone; save the file with LF or CRLF".into()),
                     false => Self::from_names(&names, delimiter),
-                }
-            })
+                },
+            )
         })
     }
 
@@ -81,7 +86,13 @@ impl Header {
         if header.time_unit == 0 {
             return Err("a wait log needs a column time_us or time_ns, to tell the unit".into());
         }
-        Ok(header)
+        match [(Column::Thread, "thread"), (Column::Event, "event")]
+            .iter()
+            .find(|it| !header.columns.contains(&Some(it.0)))
+        {
+            Some((_, name)) => Err(format!("a wait log needs a column {name}")),
+            None => Ok(header),
+        }
     }
 
     pub(super) fn last_column(&self) -> Option<Column> {

@@ -123,7 +123,7 @@ impl Reader<'_> {
             self.parse_row(&cells)
         });
         match row {
-            Err(_) if record.text().starts_with(b"#") => Ok(None),
+            Err(_) if is_comment(record) => Ok(None),
             Err(cause) => match Header::parse(record.text()) {
                 Some(header) if header.as_ref() == Ok(&self.header) => Ok(None),
                 Some(_) => Err("this header differs from the first".into()),
@@ -160,5 +160,14 @@ impl Reader<'_> {
         }
         let object = self.names.object(cells.kind, cells.object, self.sink)?;
         Ok(Row { time, thread: self.names.thread(cells.thread, self.sink), object, is_wait })
+    }
+}
+
+/// A spreadsheet's `#REF!` in place of a time does not make a row a comment.
+fn is_comment(record: &Record) -> bool {
+    let is_event = |cell: &[u8]| [b"wait", b"wake"].iter().any(|it| cell.eq_ignore_ascii_case(*it));
+    match record.text() {
+        [b'#', b'A'..=b'Z' | b'#', ..] => !record.cells().any(is_event),
+        text => text.starts_with(b"#"),
     }
 }

@@ -101,6 +101,12 @@ function colourOf(frame) {
   return `d${Math.round(5 + (5 * (after - before)) / Math.max(after, before, 1))}`;
 }
 
+// The end of a qualified name tells most, once its parameters are gone.
+function label(name, room) {
+  if (name.length > room) name = name.replace(/(?<=.)\([^(]*\)$/, "");
+  return name.length > room ? `…${name.slice(1 - room)}` : name;
+}
+
 function draw() {
   const boxes = visibleBoxes();
   const rows = boxes.reduce((rows, box) => Math.max(rows, box.frame.depth + 1), 1);
@@ -114,10 +120,10 @@ function draw() {
       : height - settings.margin - (frame.depth + 1) * settings.row;
     const group = add(drawn, "g", isOuter ? { class: "outer" } : {});
     frameOf.set(group, frame);
-    add(group, "rect", { class: colourOf(frame), x, y, width, height: settings.row - 1 });
-    const name = nameOf(frame), room = Math.floor((width - 6) / settings.character);
-    const label = name.length > room ? `${name.slice(0, room - 1)}…` : name;
-    if (room >= 3) add(group, "text", { x: x + 3, y: y + 12 }, label);
+    const size = { width: width - Math.min(width / 4, 1), height: settings.row - 1 };
+    add(group, "rect", { class: colourOf(frame), x, y, ...size });
+    const room = Math.floor((width - 6) / settings.character);
+    if (room >= 3) add(group, "text", { x: x + 3, y: y + 12 }, label(nameOf(frame), room));
   }
   byId("boxes").replaceChildren(drawn);
   page.setAttribute("height", height);

@@ -105,6 +105,15 @@ fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// At most `room` characters of a name. Its end tells most, once its parameters are gone.
+fn label(name: &str, room: usize) -> String {
+    let fits = |name: &str| name.chars().count() <= room;
+    let bare = name.rsplit_once('(').filter(|it| !it.0.is_empty() && it.1.ends_with(')'));
+    let name = bare.filter(|_| !fits(name)).map_or(name, |it| it.0);
+    let end = name.chars().skip((name.chars().count() + 1).saturating_sub(room));
+    if fits(name) { name.into() } else { ['…'].into_iter().chain(end).collect() }
+}
+
 /// One of eight colours, the same for a name in every graph.
 fn shade(name: &str) -> u8 {
     (name.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())) % 8)
@@ -182,17 +191,14 @@ impl<'a> Graph<'a> {
             (format!("c{}", shade(name)), String::new())
         };
         write!(out, "<g><title>{} ({value} {unit}, {percent:.2}%{change})</title>", escape(name))?;
-        let height = ROW - 1;
+        let (drawn_width, height) = (width - f64::min(width / 4.0, 1.0), ROW - 1);
         write!(
             out,
-            r#"<rect class="{class}" x="{x:.1}" y="{y}" width="{width:.1}" height="{height}"/>"#
+            r#"<rect class="{class}" x="{x:.1}" y="{y}" width="{drawn_width:.1}" height="{height}"/>"#
         )?;
         let room = ((width - 6.0) / CHARACTER) as usize;
         if room >= 3 {
-            let label: String = match name.chars().count() > room {
-                true => name.chars().take(room - 1).chain(['…']).collect(),
-                false => name.into(),
-            };
+            let label = label(name, room);
             write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + 3.0, y + 12, escape(&label))?;
         }
         writeln!(out, "</g>")
