@@ -35,7 +35,7 @@ struct Collected {
 
 fn read(mut bytes: &[u8]) -> Result<(Collected, Outcome), Error> {
     let kinds = vec![Kind::Samples, Kind::Allocations, Kind::Waits];
-    let needs = Needs { kinds, stacks: true, frees: true, times: false };
+    let needs = Needs { kinds, stacks: true, frees: true, ..Needs::default() };
     let mut collected = Collected::default();
     read_stream(&mut bytes, &needs, &mut collected).map(|outcome| (collected, outcome))
 }
