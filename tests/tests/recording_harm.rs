@@ -60,7 +60,7 @@ fn exceptions_while_libraries_come_and_go() {
 fn real_programs_print_and_exit_as_they_do_alone() {
     let scripts = [
         ("sh", "seq 1000 | sort -r | head -n 3 | tr 9 x; exit 3"),
-        ("ldd", "ldd /bin/sh | grep -c libc.so"),
+        ("ldd", "ldd /bin/sh | cut -d '(' -f 1"),
         ("cc", "echo 'int f(int x) { return x * 9; }' | cc -O2 -xc -S -o - -"),
         ("git", "git init -q --bare --template= . && echo a | git hash-object -w --stdin"),
         ("python3", "python3 -c 'import os, decimal; print(os.system(\"echo a\")); exit(4)'"),
@@ -154,6 +154,15 @@ fn a_child_with_a_cleared_environment_is_named() {
         "{}",
         output.stderr
     );
+}
+
+#[test]
+fn a_child_that_cannot_read_the_library_is_named_and_starts_in_silence() {
+    let directory = scratch();
+    let run = record("", "sh").arg("-c").arg("rm \"$LD_PRELOAD\"; /bin/echo a; exit");
+    let output = run.env("XDG_CACHE_HOME", directory.path()).ok();
+    assert!(output.stderr.starts_with("a\n"), "{}", output.stderr);
+    assert!(output.stderr.contains("/bin/echo was not recorded"), "{}", output.stderr);
 }
 
 #[test]

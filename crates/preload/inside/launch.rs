@@ -3,37 +3,57 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::environment::{self, Strings};
 use crate::layout::{Entry, Launch};
-use crate::session::{self, Strings};
-use crate::{slot, sys};
+use crate::{session, slot, sys};
 
 type Path = *const c_char;
+type Exec = unsafe extern "C" fn(Path, Strings, Strings) -> c_int;
 
 next! {
-    static EXECV: fn(Path, Strings) -> c_int = c"execv";
-    static EXECVP: fn(Path, Strings) -> c_int = c"execvp";
     static EXECVE: fn(Path, Strings, Strings) -> c_int = c"execve";
     static EXECVPE: fn(Path, Strings, Strings) -> c_int = c"execvpe";
     static SPAWN: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawn";
     static SPAWNP: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawnp";
 }
 
+/// This may run in a `vfork` child, which borrows its parent's slot but has its own pid.
+///
+/// # Safety
+/// The arguments must be those that `next` takes.
+unsafe fn exec(next: Exec, path: Path, arguments: Strings, environment: Strings) -> c_int {
+    let header = session::header().filter(|header| !session::is_left_out(header));
+    let last_process = header.map(|header| header.processes.load(Relaxed));
+    // SAFETY: the caller's promise.
+    unsafe {
+        let launch = last_process.and_then(|last| note(sys::pid(), last, path, environment));
+        let result = environment::for_child(environment, |it| next(path, arguments, it));
+        if let Some(launch) = launch {
+            launch.pid.store(0, Relaxed);
+        }
+        result
+    }
+}
+
 macro_rules! exec_wrappers {
-    ($($name:ident($($environment:ident)?) => $next:ident;)*) => {$(
+    ($($plain:ident, $with_environment:ident => $next:ident;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name(path: Path, arguments: Strings $(, $environment: Strings)?) -> c_int {
-            let environment = [$($environment,)? session::environment()][0];
+        unsafe extern "C" fn $with_environment(path: Path, list: Strings, given: Strings) -> c_int {
             // SAFETY: the arguments are the caller's.
-            unsafe { exec(path, environment, || $next.get()(path, arguments $(, $environment)?)) }
+            unsafe { exec($next.get(), path, list, given) }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $plain(path: Path, list: Strings) -> c_int {
+            // SAFETY: the arguments are the caller's.
+            unsafe { exec($next.get(), path, list, environment::current()) }
         }
     )*};
 }
 
 exec_wrappers! {
-    execv() => EXECV;
-    execvp() => EXECVP;
-    execve(environment) => EXECVE;
-    execvpe(environment) => EXECVPE;
+    execv, execve => EXECVE;
+    execvp, execvpe => EXECVPE;
 }
 
 /// Stable Rust cannot define a variadic function. These put the arguments that came in registers
@@ -90,7 +110,7 @@ macro_rules! spawn_wrappers {
         ) -> c_int {
             // SAFETY: the arguments are the caller's.
             unsafe {
-                spawn(child, path, environment, |pid| {
+                spawn(child, path, environment, |pid, environment| {
                     $next.get()(pid, path, actions, attributes, arguments, environment)
                 })
             }
@@ -103,39 +123,20 @@ spawn_wrappers! {
     "posix_spawnp" as spawn_by_name => SPAWNP;
 }
 
-/// This may run in a `vfork` child, which borrows its parent's slot but has its own pid.
-///
-/// # Safety
-/// `path` must be null or a string.
-unsafe fn exec(path: Path, environment: Strings, run: impl FnOnce() -> c_int) -> c_int {
-    let header = session::header().filter(|header| !session::is_left_out(header));
-    // SAFETY: the caller's promise.
-    let launch = header.and_then(|header| unsafe {
-        note(sys::pid(), header.processes.load(Relaxed), path, environment)
-    });
-    let result = run();
-    if let Some(launch) = launch {
-        launch.pid.store(0, Relaxed);
-    }
-    result
-}
-
 /// # Safety
 /// `path` must be null or a string.
 unsafe fn spawn(
     child: Option<&mut c_int>,
     path: Path,
     environment: Strings,
-    run: impl FnOnce(&mut c_int) -> c_int,
+    run: impl FnOnce(&mut c_int, Strings) -> c_int,
 ) -> c_int {
     let header = session::header().filter(|header| header.only_child_of == 0);
     let last_process = header.map(|header| header.processes.load(Relaxed));
     let mut unwanted = 0;
     let pid = child.unwrap_or(&mut unwanted);
-    let result = run(pid);
-    if result == 0
-        && let Some(last_process) = last_process
-    {
+    let result = environment::for_child(environment, |environment| run(pid, environment));
+    if let (0, Some(last_process)) = (result, last_process) {
         // SAFETY: the caller's promise.
         unsafe { note(*pid as usize, last_process, path, environment) };
     }
@@ -150,10 +151,12 @@ unsafe fn note(
     path: Path,
     environment: Strings,
 ) -> Option<&'static Entry<Launch>> {
+    if environment::only_lists_libraries(environment) {
+        return None;
+    }
     // SAFETY: the caller's promise.
     let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
-    let preloads = session::variable(environment, "LD_PRELOAD").is_some();
-    let keeps_environment = (preloads && session::setting(environment).is_some()).into();
+    let keeps_environment = environment::leads_to_recorder(environment).into();
     let launch = Launch { pid: (pid as u64).into(), after_process, keeps_environment };
     slot::current()?.enter(|thread| thread.append(launch, &[path]))
 }

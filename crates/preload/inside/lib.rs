@@ -17,6 +17,7 @@ mod walk;
 #[macro_use]
 mod interpose;
 
+mod environment;
 mod index;
 mod launch;
 mod names;

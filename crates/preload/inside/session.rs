@@ -1,13 +1,13 @@
 //! The link to the tool, and what is kept for each process.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::CStr;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::{Header, MAGIC};
 use crate::slot::{self, Slot};
-use crate::{Active, Recorder, interpose, pages, sys, walk};
+use crate::{Active, Recorder, environment, interpose, pages, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
@@ -60,7 +60,7 @@ pub fn attach() -> Option<&'static Header> {
             // A sanitizer would check our own work, and report it as the program's.
             let is_sanitized = interpose::first_definition(c"__sanitizer_get_ownership") != 0;
             (interpose::has_glibc() && !is_sanitized).then(walk::prepare)?;
-            let header = open(setting(environment())?)?;
+            let header = open(environment::setting()?)?;
             PROCESS.store(pages::map_for_this_process()?.as_ptr(), Release);
             slot::prepare()?;
             HEADER.store(header, Release);
@@ -101,39 +101,6 @@ pub fn forget_parent() {
     }
 }
 
-pub type Strings = *const *const c_char;
-
-pub fn environment() -> Strings {
-    unsafe extern "C" {
-        static environ: Strings;
-    }
-    let count = walk::first_stack_top() as *const usize;
-    // SAFETY: until libc's constructor sets `environ`, it follows `argc` and `argv` on the stack.
-    unsafe {
-        if environ.is_null() && header().is_none() && !count.is_null() {
-            count.add(*count + 2).cast()
-        } else {
-            environ
-        }
-    }
-}
-
-/// The value of this recorder's variable.
-pub fn setting(environment: Strings) -> Option<&'static [u8]> {
-    variable(environment, env!("PROFTALLY_VARIABLE"))
-}
-
-pub fn variable(mut environment: Strings, name: &str) -> Option<&'static [u8]> {
-    loop {
-        // SAFETY: an environment is null, or strings up to a null pointer.
-        let entry = unsafe { CStr::from_ptr(environment.as_ref()?.as_ref()?) }.to_bytes();
-        if let Some([b'=', value @ ..]) = entry.strip_prefix(name.as_bytes()) {
-            return Some(value);
-        }
-        environment = environment.wrapping_add(1);
-    }
-}
-
 /// The setting is `NAME:PATH`, with the path of the tool's descriptor. The name guards against a
 /// tool that has ended and left its pid to another process.
 fn open(setting: &[u8]) -> Option<*mut Header> {
@@ -156,7 +123,7 @@ fn open(setting: &[u8]) -> Option<*mut Header> {
     }
 }
 
-const AT_FDCWD: usize = -100isize as usize;
+pub const AT_FDCWD: usize = -100isize as usize;
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let arguments = [AT_FDCWD, path.as_ptr().addr(), buffer.as_mut_ptr().addr(), buffer.len()];

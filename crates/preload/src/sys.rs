@@ -13,6 +13,7 @@ macro_rules! numbers {
 
 numbers! {
     CLOSE = 3, 57;
+    FACCESSAT = 269, 48;
     FUTEX = 202, 98;
     GETPID = 39, 172;
     GETPPID = 110, 173;

@@ -20,7 +20,7 @@ use core::ptr;
 use crate::layout::allocations::{Allocations, Key, PythonPools};
 use crate::layout::{Entry, Row};
 use crate::thread::{self, add};
-use crate::{Recorder, interpose, session, slot};
+use crate::{Recorder, environment, interpose, slot};
 #[cfg(recorder = "frees")]
 use frees as mode;
 #[cfg(recorder = "allocations")]
@@ -42,7 +42,7 @@ unsafe impl Recorder for Allocator {
 }
 
 fn note_python_pools() -> Option<()> {
-    let setting = session::variable(session::environment(), "PYTHONMALLOC");
+    let setting = environment::variable(environment::current(), "PYTHONMALLOC");
     let has_pools = !setting.is_some_and(|setting| setting.starts_with(b"malloc"))
         && interpose::first_definition(c"Py_Initialize") != 0;
     has_pools.then(slot::current)??.enter(|thread| thread.append(PythonPools, &[]).map(drop))

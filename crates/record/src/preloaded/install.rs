@@ -9,6 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::{env, process};
 
+use object::Object;
 use proftally_preload::Library;
 use rustix::fs::{MemfdFlags, StatVfsMountFlags, memfd_create, statvfs};
 use rustix::process::geteuid;
@@ -62,7 +63,13 @@ fn chosen(directory: &Path, library: &Library) -> Result<PathBuf, Error> {
 fn packaged(library: &Library) -> Option<PathBuf> {
     let tool = env::current_exe().ok()?;
     let path = tool.parent()?.parent()?.join("lib/proftally").join(library.file_name);
-    holds(&path, library).then_some(path)
+    // Distributions strip it, which leaves the build id.
+    let ours = build_id(library.bytes)?;
+    (can_preload(&path) && build_id(&fs::read(&path).ok()?) == Some(ours)).then_some(path)
+}
+
+fn build_id(library: &[u8]) -> Option<&[u8]> {
+    object::File::parse(library).ok()?.build_id().ok()?
 }
 
 /// A real file also serves children that outlive the tool.
@@ -79,7 +86,7 @@ fn cached(library: &Library) -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     hasher.write(library.bytes);
     let path = directory.join(format!("{:016x}-{}", hasher.finish(), library.file_name));
-    if !holds(&path, library) {
+    if !fs::read(&path).is_ok_and(|bytes| bytes == library.bytes) {
         let mut file = tempfile::NamedTempFile::new_in(&directory).ok()?;
         file.write_all(library.bytes).ok()?;
         file.as_file().set_permissions(Permissions::from_mode(0o644)).ok()?;
@@ -93,10 +100,6 @@ fn in_memory(library: &Library) -> io::Result<Installed> {
     file.write_all(library.bytes)?;
     let path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()).into();
     Ok(Installed { path, _in_memory: Some(file) })
-}
-
-fn holds(path: &Path, library: &Library) -> bool {
-    can_preload(path) && fs::read(path).is_ok_and(|bytes| bytes == library.bytes)
 }
 
 /// The dynamic linker splits its list at spaces and colons, and expands `$`.
