@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const RECORDERS: &[&str] = &["allocations", "frees", "timer"];
+const RECORDERS: &[&str] = &["allocations", "frees", "locks", "timer"];
 
 fn main() {
     for input in ["inside", "src/layout", "src/sys.rs", "src/walk"] {

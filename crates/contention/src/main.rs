@@ -103,7 +103,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
         arguments.check(profile, session)
     };
-    let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::samples);
+    let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::waits);
     plan.keys = arguments.keys()?;
     // Stacks name the objects and tell what a futex is for.
     plan.stacks = if arguments.drill.wants_tree() { Stacks::Required } else { Stacks::Welcome };

@@ -33,6 +33,10 @@ mod writer;
 mod allocations;
 #[cfg(any(recorder = "allocations", recorder = "frees"))]
 use allocations::Allocator as Active;
+#[cfg(recorder = "locks")]
+mod locks;
+#[cfg(recorder = "locks")]
+use locks::Locks as Active;
 #[cfg(recorder = "timer")]
 mod timer;
 #[cfg(recorder = "timer")]

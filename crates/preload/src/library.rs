@@ -27,9 +27,11 @@ impl Library {
     pub const ALLOCATIONS: Self = library!("allocations", "PROFTALLY_ALLOCATIONS");
     /// Counts allocations and follows each block until it is freed.
     pub const FREES: Self = library!("frees", "PROFTALLY_FREES");
+    /// Times waits for locks and the like.
+    pub const LOCKS: Self = library!("locks", "PROFTALLY_LOCKS");
     /// Samples by CPU timers, where perf events are forbidden.
     pub const TIMER: Self = library!("timer", "PROFTALLY_TIMER");
 
     /// Every library.
-    pub const ALL: &[Self] = &[Self::ALLOCATIONS, Self::FREES, Self::TIMER];
+    pub const ALL: &[Self] = &[Self::ALLOCATIONS, Self::FREES, Self::LOCKS, Self::TIMER];
 }

@@ -4,7 +4,17 @@
 //! [`Entry`]s to it. An entry never moves, and is published only when it is whole, so the file can
 //! be read after its writers were killed at any instruction.
 
+macro_rules! records {
+    ($($name:ident = $tag:literal),*) => {$(
+        // SAFETY: it is `repr(C)` and holds only numbers, the changing ones atomic.
+        unsafe impl Record for $name {
+            const TAG: u32 = $tag;
+        }
+    )*};
+}
+
 pub mod allocations;
+pub mod locks;
 mod log;
 mod program;
 pub mod timer;
@@ -42,6 +52,10 @@ pub struct Header {
     pub options: [u64; 3],
     /// 1 while the recording window is open, else 0.
     pub recording: AtomicU64,
+    /// When the window opened after a delay, in nanoseconds on `CLOCK_MONOTONIC`; else 0.
+    pub opened: AtomicU64,
+    /// 1 once the window has closed for good, else 0.
+    pub has_closed: AtomicU64,
     /// The bytes after the first [`GRAIN`] that were handed out as blocks.
     pub taken: AtomicU64,
     /// The offset of the newest block, or 0.

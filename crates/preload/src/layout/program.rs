@@ -136,13 +136,4 @@ pub struct Launch {
     pub keeps_environment: u64,
 }
 
-macro_rules! records {
-    ($($name:ident = $tag:literal),*) => {$(
-        // SAFETY: it is `repr(C)` and holds only numbers, the changing ones atomic.
-        unsafe impl Record for $name {
-            const TAG: u32 = $tag;
-        }
-    )*};
-}
-
 records!(Process = 1, Thread = 2, Module = 3, Stack = 4, Launch = 5);

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use proftally_capture::{Label, LabelsId, LockKind};
 
 use super::locator::Locator;
-use super::lock_kind;
+use super::lock_kind::{self, Identity, Purpose};
 use super::text::Texts;
 use crate::model::LabelSet;
 use crate::site::Sites;
@@ -19,22 +19,22 @@ use crate::{Frame, LabelValue, Profile, UNKNOWN};
 #[derive(Default)]
 pub(super) struct Labels {
     sets: HashMap<u32, Pending>,
-    objects: IndexMap<Identity, Object, RandomState>,
+    objects: IndexMap<ObjectKey, Object, RandomState>,
     texts: Texts,
 }
 
 #[derive(Default)]
 struct Pending {
     plain: BTreeMap<Arc<str>, LabelValue>,
+    kind: Option<LockKind>,
     object: Option<usize>,
     holder: Option<Stack>,
 }
 
 /// Process, address and generation; and for folded objects, which have no address, their birth.
-type Identity = (i32, u64, u32, Option<Stack>);
+type ObjectKey = (i32, u64, u32, Option<Stack>);
 
 struct Object {
-    address: u64,
     variable: Option<String>,
     born: Option<Stack>,
 }
@@ -51,9 +51,7 @@ impl Labels {
                 Label::Number(key, number, unit) => {
                     set.plain.insert(text(key), LabelValue::Number(number, text(unit)));
                 }
-                Label::Kind(kind) => {
-                    set.plain.insert(text(b"kind"), LabelValue::Text(text(kind.name().as_bytes())));
-                }
+                Label::Kind(kind) => set.kind = Some(kind),
                 Label::Holder(stack) => set.holder = Some(locator.defined_stack(stack)),
                 Label::Object { pid, address, generation, born } => {
                     let born = born.map(|stack| locator.defined_stack(stack));
@@ -67,7 +65,7 @@ impl Labels {
                         born.filter(|_| address == 0),
                     ));
                     set.object = Some(entry.index());
-                    entry.or_insert(Object { address, variable, born });
+                    entry.or_insert(Object { variable, born });
                 }
                 _ => {}
             }
@@ -78,71 +76,135 @@ impl Labels {
     /// Fills the profile's label sets and points its rows at them. Its locations have their names.
     pub(super) fn name(self, profile: &mut Profile) {
         let mut rows = std::mem::take(&mut profile.rows);
-        let mut sites = Sites::new(profile, None);
-        let mut site = |stack: Stack| sites.find(profile.stacks.locations(stack))?.1;
-        let objects = name_objects(self.objects.into_values(), &mut site);
-        let futex = LabelValue::Text(LockKind::Futex.name().into());
-        let mut kinds: HashMap<Stack, Option<LockKind>> = HashMap::default();
-        let mut named: IndexSet<LabelSet, RandomState> = IndexSet::default();
-        let mut positions: HashMap<(u32, Option<LockKind>), u32> = HashMap::default();
+        let mut purposes: HashMap<(Stack, LockKind), Option<Purpose>> = HashMap::default();
+        let mut variants: IndexSet<Variant, RandomState> = IndexSet::default();
         for key in rows.iter_mut().map(|row| &mut row.key) {
-            let set = self.sets.get(&key.labels);
-            let is_futex = set.is_some_and(|set| set.plain.get("kind") == Some(&futex));
-            let tell = || lock_kind::from_stack(profile, key.stack);
-            let kind = is_futex.then(|| *kinds.entry(key.stack).or_insert_with(tell)).flatten();
-            key.labels = *positions.entry((key.labels, kind)).or_insert_with(|| {
-                let mut labels = set.map(|set| set.plain.clone()).unwrap_or_default();
-                let object = set.and_then(|set| set.object).map(|object| objects[object].clone());
-                let mut texts = object.unwrap_or_default();
-                texts.extend(kind.map(|kind| ("kind", kind.name().into())));
-                texts.extend(set.and_then(|set| set.holder).map(|stack| {
-                    ("holder", site(stack).map_or(UNKNOWN.into(), |it| Arc::clone(&it.function)))
-                }));
-                labels
-                    .extend(texts.into_iter().map(|(key, it)| (key.into(), LabelValue::Text(it))));
-                named.insert_full(labels.into_iter().collect()).0 as u32
+            let kind = self.sets.get(&key.labels).and_then(|set| set.kind);
+            let purpose = kind.and_then(|kind| {
+                let tell = || lock_kind::from_stack(profile, key.stack, kind);
+                *purposes.entry((key.stack, kind)).or_insert_with(tell)
             });
+            let is_by_site = purpose.is_some_and(|it| it.object == Identity::Bed);
+            let variant =
+                Variant { set: key.labels, purpose, site: is_by_site.then_some(key.stack) };
+            key.labels = variants.insert_full(variant).0 as u32;
         }
+        let mut places = Places { profile, sites: Sites::new(profile, None) };
+        let objects = self.name_objects(&variants, &mut places);
+        let mut named: IndexSet<LabelSet, RandomState> = IndexSet::default();
+        let positions: Vec<u32> = (variants.iter())
+            .map(|it| named.insert_full(self.labels(it, &objects, &mut places)).0 as u32)
+            .collect();
+        rows.iter_mut().for_each(|row| row.key.labels = positions[row.key.labels as usize]);
         profile.label_sets = named.into_iter().collect();
         profile.rows = rows;
     }
-}
 
-/// The labels of each object. Its name is its variable, else its birthplace, else its address;
-/// objects that would share a name are numbered.
-fn name_objects<'a>(
-    objects: impl Iterator<Item = Object>,
-    site: &mut impl FnMut(Stack) -> Option<&'a Frame>,
-) -> Vec<Vec<(&'static str, Arc<str>)>> {
-    let describe = |Object { address, variable, born }| {
-        let place = variable.or_else(|| born.and_then(&mut *site).map(birthplace));
-        let name = match (&place, address) {
-            (_, 0) => format!("{} (many)", place.as_deref().unwrap_or(UNKNOWN)),
-            (Some(place), _) => place.clone(),
-            (None, _) => format!("{address:#x}"),
-        };
-        (name, place, address)
-    };
-    let described: Vec<(String, Option<String>, u64)> = objects.map(describe).collect();
-    let mut namesakes: HashMap<&str, (u32, u32)> = HashMap::default();
-    described.iter().for_each(|(name, ..)| namesakes.entry(name).or_default().0 += 1);
-    let mut all = Vec::new();
-    for (name, place, address) in &described {
-        let (total, seen) = namesakes.entry(name).or_default();
-        *seen += 1;
-        let name =
-            if *total > 1 && *address != 0 { format!("{name} #{seen}") } else { name.clone() };
-        let mut labels = vec![("object", name.into())];
-        labels.extend(place.as_deref().map(|place| ("object_site", place.into())));
-        labels.extend((*address != 0).then(|| ("address", format!("{address:#x}").into())));
-        all.push(labels);
+    fn labels(&self, variant: &Variant, objects: &Names, places: &mut Places<'_>) -> LabelSet {
+        let Some(set) = self.sets.get(&variant.set) else { return LabelSet::new() };
+        let kind = variant.purpose.map(|it| it.kind).or(set.kind);
+        let mut texts = Vec::from_iter(kind.map(|kind| ("kind", kind.name().to_owned())));
+        let twice = |name: String| [("object", name.clone()), ("object_site", name)];
+        match (variant.purpose.map(|it| it.object), set.object) {
+            (_, None) => {}
+            (Some(Identity::Known(name)), _) => texts.extend(twice(name.to_owned())),
+            (Some(Identity::Bed), _) => {
+                texts.extend(
+                    variant.site.and_then(|it| places.describe(it)).into_iter().flat_map(twice),
+                );
+            }
+            (_, Some(object)) => texts.extend(objects[&object].iter().cloned()),
+        }
+        // Whoever woke a futex that is no lock did not hold it.
+        let is_lock =
+            |kind| matches!(kind, LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock);
+        if let Some(holder) = set.holder.filter(|_| kind.is_none_or(is_lock)) {
+            texts.push(("holder", places.function(holder).to_owned()));
+            texts.extend(places.describe(holder).map(|place| ("holder_site", place)));
+        }
+        let mut labels = set.plain.clone();
+        labels.extend(texts.into_iter().map(|(key, it)| (key.into(), LabelValue::Text(it.into()))));
+        labels.into_iter().collect()
     }
-    all
+
+    /// An object's name is its variable, else its birthplace, else its address. Objects that
+    /// would share a name are numbered, process by process in the order of their first wait.
+    fn name_objects(
+        &self,
+        variants: &IndexSet<Variant, RandomState>,
+        places: &mut Places<'_>,
+    ) -> Names {
+        let by_address =
+            variants.iter().filter(|it| it.purpose.is_none_or(|it| it.object == Identity::Address));
+        let sets = by_address.filter_map(|variant| self.sets.get(&variant.set));
+        let used: BTreeMap<usize, Option<LockKind>> =
+            sets.filter_map(|set| Some((set.object?, set.kind))).collect();
+        let mut namesakes: HashMap<String, Vec<_>> = HashMap::default();
+        let mut names = Names::default();
+        for (index, kind) in used {
+            let (&(pid, address, generation, _), object) =
+                self.objects.get_index(index).expect("it was defined");
+            let place = object.variable.clone().or_else(|| places.describe(object.born?));
+            let mut labels = Vec::from_iter(place.clone().map(|place| ("object_site", place)));
+            if address == 0 {
+                // A join has no object, so it goes by its place alone.
+                let mark = if kind == Some(LockKind::Join) { "" } else { " (many)" };
+                labels.push(("object", format!("{}{mark}", place.as_deref().unwrap_or(UNKNOWN))));
+            } else {
+                labels.push(("address", format!("{address:#x}")));
+                let name = place.unwrap_or_else(|| format!("{address:#x}"));
+                namesakes.entry(name).or_default().push((pid, generation, address, index));
+            }
+            names.insert(index, labels);
+        }
+        for (name, mut all) in namesakes {
+            all.sort_unstable();
+            for (&(.., index), number) in all.iter().zip(1..) {
+                let name = if all.len() > 1 { format!("{name} #{number}") } else { name.clone() };
+                names.entry(index).or_default().push(("object", name));
+            }
+        }
+        names
+    }
 }
 
-fn birthplace(frame: &Frame) -> String {
-    match (frame.file.as_deref().and_then(|file| file.rsplit('/').next()), frame.line) {
-        (Some(file), Some(line)) => format!("{} ({file}:{line})", frame.function),
-        _ => frame.function.to_string(),
+/// A set of labels, as the stack of a wait refines it.
+#[derive(PartialEq, Eq, Hash)]
+struct Variant {
+    set: u32,
+    purpose: Option<Purpose>,
+    /// The stack, if the object is named after it.
+    site: Option<Stack>,
+}
+
+/// The labels of each object, by its position.
+type Names = HashMap<usize, Vec<(&'static str, String)>>;
+
+/// Names stacks by their sites.
+struct Places<'a> {
+    profile: &'a Profile,
+    sites: Sites<'a>,
+}
+
+impl<'a> Places<'a> {
+    fn function(&mut self, stack: Stack) -> &'a str {
+        let site = self.sites.find(self.profile.stacks.locations(stack));
+        site.and_then(|site| site.1).map_or(UNKNOWN, |frame| &frame.function)
+    }
+
+    /// Such as `push (queue.c:12)`, or `libqueue.so+0x1234` for code without names.
+    fn describe(&mut self, stack: Stack) -> Option<String> {
+        let file_name = |path: &'a str| path.rsplit('/').next().unwrap_or(path);
+        let (location, frame) = self.sites.find(self.profile.stacks.locations(stack))?;
+        Some(match frame {
+            Some(Frame { function, file: Some(file), line: Some(line), .. }) => {
+                format!("{function} ({}:{line})", file_name(file))
+            }
+            Some(frame) => frame.function.to_string(),
+            None => {
+                let image = self.profile.image(location).filter(|_| location.has_offset)?;
+                format!("{}+{:#x}", file_name(&image.path), location.offset)
+            }
+        })
     }
 }

@@ -1,56 +1,130 @@
-//! Tells what a bare futex wait is for, from the functions that made it.
+//! Tells what a wait is for, from the functions that made it.
+//!
+//! A bare futex can be anything, and runtimes build their own locks from condition variables.
 
-use proftally_capture::LockKind::{self, Barrier, CondVar, Join, Mutex, RwLock, Semaphore};
+use proftally_capture::LockKind::{self, Barrier, CondVar, Futex, Join, Mutex, RwLock, Semaphore};
 
-use crate::Profile;
 use crate::stacks::Stack;
+use crate::{Location, Profile};
 
-/// Parts of function names, in glibc, Rust's std, parking_lot, GLib, libstdc++ and Go.
+/// What the frames say of a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Purpose {
+    pub(super) kind: LockKind,
+    pub(super) object: Identity,
+}
+
+/// What the address of a wait stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Identity {
+    /// The object itself.
+    Address,
+    /// Only the place where the thread sleeps, whatever it waits for.
+    Bed,
+    /// An object that people know by this name.
+    Known(&'static str),
+}
+
+/// Parts of the names of functions or their files, in glibc, Rust's std, parking_lot, GLib and
+/// the C++ libraries. An inlined function may have only a short name.
 const SIGNS: &[(&str, LockKind)] = &[
     ("__lll_lock_wait", Mutex),
     ("pthread_mutex_", Mutex),
     ("sync::mutex::", Mutex),
+    ("/sync/mutex/", Mutex),
+    ("sync::once::", Mutex),
     ("::raw_mutex::", Mutex),
+    ("::word_lock::", Mutex),
     ("g_mutex_lock", Mutex),
+    ("g_bit_lock", Mutex),
+    ("__cxa_guard_acquire", Mutex),
     ("pthread_rwlock_", RwLock),
     ("sync::rwlock::", RwLock),
+    ("/sync/rwlock/", RwLock),
     ("::raw_rwlock::", RwLock),
     ("pthread_cond_", CondVar),
     ("::condvar::", CondVar),
+    ("/sync/condvar/", CondVar),
     ("sync::mpmc::", CondVar),
-    ("sync::thread_parking::", CondVar),
+    ("crossbeam_channel::", CondVar),
     ("g_cond_wait", CondVar),
+    ("__atomic_futex_unsigned", CondVar),
     ("pthread_barrier_", Barrier),
-    ("sync::barrier::", Barrier),
-    ("std::barrier<", Barrier),
-    ("std::latch::", Barrier),
     ("sem_wait", Semaphore),
     ("sem_timedwait", Semaphore),
     ("sem_clockwait", Semaphore),
+    ("std::__atomic_semaphore", Semaphore),
     ("std::counting_semaphore<", Semaphore),
     ("pthread_join", Join),
     ("pthread_clockjoin", Join),
-    ("sync.(*Mutex).", Mutex),
-    ("sync.(*RWMutex).", RwLock),
-    ("sync.(*Cond).", CondVar),
-    ("runtime.chan", CondVar),
-    ("runtime.select", CondVar),
-    ("sync.(*WaitGroup).", Join),
+];
+
+/// These are built on a condition variable, or on parking.
+const OUTER_SIGNS: &[(&str, LockKind)] = &[
+    ("sync::barrier::", Barrier),
+    ("std::barrier<", Barrier),
+    ("std::__tree_barrier<", Barrier),
+    ("std::latch::", Barrier),
+    ("/latch", Barrier),
+];
+
+/// Code that sleeps on an address of the thread's own, or on one that many objects share.
+const BEDS: &[&str] =
+    &["thread_parking", "thread::park", "Thread::park", "Thread>::park", "parking_lot"];
+
+/// Locks of CPython and the JVM that sleep on a condition variable.
+const RUNTIME_LOCKS: &[(&str, Identity)] = &[
+    ("take_gil", Identity::Known("GIL")),
+    ("ObjectMonitor::EnterI", Identity::Known("Java monitors")),
+    ("ObjectMonitor::enter", Identity::Known("Java monitors")),
 ];
 
 /// Only the frames nearest to the system call say what it waits for.
 const DEEPEST_SIGN: usize = 12;
 
-/// The innermost sign decides, except that a barrier may be built on a condition variable.
-pub(super) fn from_stack(profile: &Profile, stack: Stack) -> Option<LockKind> {
+/// The purpose of a wait that was recorded as `kind`, if the frames say more than that.
+pub(super) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Option<Purpose> {
     let locations = profile.stacks.locations(stack).map(|it| &profile.locations[it as usize]);
-    let in_user_space = locations.filter(|location| location.offset >> 63 == 0);
-    let frames = in_user_space.take(DEEPEST_SIGN).flat_map(|location| &location.frames);
-    let mut kinds = frames.filter_map(|frame| {
-        SIGNS.iter().find(|(sign, _)| frame.function.contains(sign)).map(|&(_, kind)| kind)
-    });
-    match kinds.next()? {
-        CondVar if kinds.any(|kind| kind == Barrier) => Some(Barrier),
-        kind => Some(kind),
+    let nearest = locations.filter(|location| location.offset >> 63 == 0).take(DEEPEST_SIGN);
+    let frames = nearest.clone().flat_map(|location| &location.frames);
+    let names: Vec<&str> =
+        frames.flat_map(|it| [&*it.function, it.file.as_deref().unwrap_or_default()]).collect();
+    let own = match kind {
+        Futex => of_futex(&names).or_else(|| in_stripped_glib(profile, nearest)),
+        _ => None,
+    };
+    if own.map_or(kind, |own| own.kind) == CondVar
+        && let Some(object) = first_sign(&names, RUNTIME_LOCKS)
+    {
+        return Some(Purpose { kind: Mutex, object });
     }
+    own
+}
+
+/// The innermost sign decides, unless it is of something that others are built on.
+fn of_futex(names: &[&str]) -> Option<Purpose> {
+    let has_sign = |name: &&str| SIGNS.iter().any(|(sign, _)| name.contains(sign));
+    let inner = names.iter().position(has_sign).map_or(names, |at| &names[..=at]);
+    let is_bed = inner.iter().any(|name| BEDS.iter().any(|sign| name.contains(sign)));
+    let kind = match first_sign(inner, SIGNS) {
+        None | Some(CondVar) => first_sign(names, OUTER_SIGNS),
+        kind => kind,
+    };
+    let kind = kind.or(first_sign(inner, SIGNS)).or(is_bed.then_some(CondVar))?;
+    Some(Purpose { kind, object: if is_bed { Identity::Bed } else { Identity::Address } })
+}
+
+/// All of GLib's functions that sleep on a futex are exported, except the one for `GMutex`.
+fn in_stripped_glib<'a>(
+    profile: &Profile,
+    mut locations: impl Iterator<Item = &'a Location>,
+) -> Option<Purpose> {
+    let caller =
+        locations.find(|it| it.frames.iter().all(|frame| &*frame.function != "syscall"))?;
+    (caller.frames.is_empty() && profile.image(caller)?.path.contains("/libglib-2.0."))
+        .then_some(Purpose { kind: Mutex, object: Identity::Address })
+}
+
+fn first_sign<T: Copy>(names: &[&str], signs: &[(&str, T)]) -> Option<T> {
+    names.iter().find_map(|name| Some(signs.iter().find(|(sign, _)| name.contains(sign))?.1))
 }

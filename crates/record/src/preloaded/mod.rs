@@ -9,10 +9,11 @@ mod memory;
 mod replay;
 pub(crate) mod timer;
 mod unseen;
+mod waits;
 
 use std::env;
 use std::ffi::OsString;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
 use proftally_capture::{Outcome, Owner, SeriesId, Sink};
@@ -24,6 +25,7 @@ use install::Installed;
 use memory::Memory;
 pub(crate) use replay::Process;
 use replay::{Defined, Image};
+pub use waits::waits;
 
 use crate::target::{Step, Target};
 use crate::{Error, Recording, Run};
@@ -68,13 +70,20 @@ pub(crate) fn run(run: &Run, setup: &Setup) -> Result<Ended, Error> {
 
     let mut target = Target::start(run, &environment)?;
     target.release()?;
-    let window = &memory.header().recording;
+    let header = memory.header();
+    let close = || {
+        header.has_closed.store(1, Relaxed);
+        header.recording.store(0, Relaxed);
+    };
     loop {
         match target.wait(&[], Duration::from_secs(3600))? {
             Step::Running => {}
-            Step::WindowOpens => window.store(1, Relaxed),
-            Step::WindowCloses => window.store(0, Relaxed),
-            Step::Ended => break window.store(0, Relaxed),
+            Step::WindowOpens => {
+                header.opened.store(target.window_start().unwrap_or(0), Relaxed);
+                header.recording.store(1, Release);
+            }
+            Step::WindowCloses => close(),
+            Step::Ended => break close(),
         }
     }
     let mut outcome = Outcome::default();

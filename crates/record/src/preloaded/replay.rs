@@ -137,11 +137,20 @@ impl<'a> Process<'a> {
     }
 
     pub(crate) fn owner(&mut self, id: Id) -> Owner {
+        self.define_thread(id, true)
+    }
+
+    /// All the threads that have this one's name, as one.
+    pub(crate) fn namesakes(&mut self, id: Id) -> Owner {
+        self.define_thread(id, false)
+    }
+
+    fn define_thread(&mut self, id: Id, is_apart: bool) -> Owner {
         let Some(record) = self.get::<layout::Thread>(id) else { return Owner::Unknown };
         Owner::Defined(*self.threads.entry(id).or_insert_with(|| {
             let name = text(&record.name);
             let mut thread = Thread::default();
-            (thread.pid, thread.tid) = (Some(self.pid), Some(record.tid as i32));
+            (thread.pid, thread.tid) = (Some(self.pid), is_apart.then_some(record.tid as i32));
             (thread.name, thread.process) = (&name, &self.name);
             let id = ThreadId(self.defined.threads);
             self.defined.threads += 1;
@@ -155,17 +164,42 @@ impl<'a> Process<'a> {
             return Some(known);
         }
         let stack = self.get::<layout::Stack>(id)?;
+        let frames = self.show_frames(stack);
+        let known = KnownStack { id: self.define_stack(frames), is_cut: stack.is_cut != 0 };
+        self.stacks.insert(id, known);
+        Some(known)
+    }
+
+    /// A stack with one more return address before it. Either may be missing.
+    pub(crate) fn stack_from(&mut self, first: u64, rest: Id) -> Option<StackId> {
+        if first == 0 {
+            return Some(self.stack(rest)?.id);
+        }
+        let holds_first = |module: &&Entry<Module>| {
+            let mut segments = Segment::all(module.bytes(Module::SEGMENTS)).iter();
+            segments.any(|it| it.is_loaded() && it.range(module.bias).contains(&first))
+        };
+        if let Some(module) = self.entries::<Module>().find(holds_first) {
+            self.show_module(module.id());
+        }
+        let rest = self.get(rest).map_or(&[][..], |stack| self.show_frames(stack));
+        Some(self.define_stack(&[&[first], rest].concat()))
+    }
+
+    fn show_frames(&mut self, stack: &'a Entry<layout::Stack>) -> &'a [u64] {
         for &module in stack.words(layout::Stack::MODULES) {
             self.show_module(Id(module));
         }
+        stack.words(layout::Stack::FRAMES)
+    }
+
+    fn define_stack(&mut self, frames: &[u64]) -> StackId {
         let mut chain = Chain::default();
-        chain.user = stack.words(layout::Stack::FRAMES);
-        chain.starts_at_return = self.starts_at_return;
-        let known = KnownStack { id: StackId(self.defined.stacks), is_cut: stack.is_cut != 0 };
+        (chain.user, chain.starts_at_return) = (frames, self.starts_at_return);
+        let id = StackId(self.defined.stacks);
         self.defined.stacks += 1;
-        self.sink.define_stack(known.id, &Frames::Chain(self.pid, chain));
-        self.stacks.insert(id, known);
-        Some(known)
+        self.sink.define_stack(id, &Frames::Chain(self.pid, chain));
+        id
     }
 
     /// Puts a module into the sink's address space, in place of whatever was at its addresses.

@@ -1,0 +1,99 @@
+//! Follows which locks a thread holds, and where it took them.
+//!
+//! A stack costs many times what a free lock does. So a hold always has its return address, and
+//! a stack only from the thread's allowance, or from its release if another thread waits.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::now;
+use super::watched::Watched;
+use crate::layout::Id;
+use crate::layout::locks::{Held, Holder, Key, Kind};
+
+/// The stacks that a thread may take for free locks before it has to earn more.
+const ALLOWANCE: u64 = 1000;
+/// A thread earns one by waiting this many nanoseconds, so they cost it about a hundredth.
+const PRICE: u64 = 50_000;
+
+impl Watched {
+    /// Describes a call that is about to take a lock, so that the work does not lengthen the hold.
+    #[inline(always)]
+    pub fn holder(self, caller: u64) -> Holder {
+        let spent = &self.local().spent_stacks;
+        if spent.get() >= ALLOWANCE {
+            return Holder { caller, stack: Id::NONE };
+        }
+        spent.set(spent.get() + u64::from(!self.measures_holds()));
+        Holder { caller, stack: self.stack() }
+    }
+
+    pub fn earn_stacks(self, waited: u64) {
+        let spent = &self.local().spent_stacks;
+        spent.set(spent.get().saturating_sub(waited / PRICE));
+    }
+
+    #[inline(always)]
+    pub fn took(self, address: u64, holder: Holder) {
+        let Some(held) = self.activity.hold_on(0) else { return self.took_unlisted() };
+        held.address.store(address, Relaxed);
+        held.caller.store(holder.caller, Relaxed);
+        held.stack.store(holder.stack.0, Relaxed);
+        if self.measures_holds() {
+            held.since.store(now(), Relaxed);
+        }
+    }
+
+    #[cold]
+    fn took_unlisted(self) {
+        self.local().unlisted.update(|count| count + 1);
+        if self.measures_holds() && self.header.recording.load(Relaxed) != 0 {
+            crate::session::lose(1);
+        }
+    }
+
+    /// Call it while the lock is still held. It returns where the lock was taken.
+    #[inline(always)]
+    pub fn releases(self, kind: Kind, address: u64, may_have_waiters: bool) -> Option<Holder> {
+        let held = self.activity.hold_on(address)?;
+        let holder = held.holder();
+        if self.measures_holds() {
+            self.count_hold(kind, address, held);
+        }
+        if may_have_waiters {
+            self.end_turn(address, holder);
+        }
+        held.address.store(0, Relaxed);
+        Some(holder)
+    }
+
+    /// The thread releases a lock that is not on its list: the list was full, or another took it.
+    #[cold]
+    pub fn releases_unlisted(self, address: u64, is_anybodys_to_release: bool) {
+        let unlisted = &self.local().unlisted;
+        if unlisted.get() > 0 {
+            unlisted.set(unlisted.get() - 1);
+        } else if is_anybodys_to_release {
+            for held in self.holds_on(address) {
+                self.end_turn(address, held.holder());
+            }
+            self.forget_holders(address);
+        }
+    }
+
+    /// Whoever seemed to hold the lock no longer does.
+    #[cold]
+    pub fn forget_holders(self, address: u64) {
+        for held in self.holds_on(address) {
+            let _ = held.address.compare_exchange(address, 0, Relaxed, Relaxed);
+        }
+    }
+
+    #[inline(never)]
+    fn count_hold(self, kind: Kind, address: u64, held: &Held) {
+        let (end, holder) = (now(), held.holder());
+        let object = self.object(kind, address, || holder.stack);
+        let key =
+            Key { kind: kind as u64, object, stack: holder.stack, holder, bucket: Key::HOLDS };
+        self.count(key, held.since.load(Relaxed), end);
+    }
+}

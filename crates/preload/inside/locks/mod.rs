@@ -1,0 +1,72 @@
+//! The lock recorder: wrappers around everything in libc that makes a thread wait.
+//!
+//! A lock is tried first, and only if it is taken does a wait begin. Nothing is ever written to
+//! the program's locks. Wrappers hold nothing that needs dropping, so cancellation passes through.
+
+mod c11;
+mod futex;
+mod holds;
+mod life;
+mod lifetimes;
+mod objects;
+mod pthread;
+mod shadow;
+mod turns;
+mod wait;
+mod watched;
+
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicPtr, AtomicU64};
+
+use crate::Recorder;
+use crate::layout::Entry;
+use crate::layout::locks::Life;
+
+pub struct Locks;
+
+pub struct Shared {
+    life: AtomicPtr<Entry<Life>>,
+    newest_activity: AtomicU64,
+    boards: turns::Boards,
+}
+
+// SAFETY: both hold only numbers, and pointers that may be null.
+unsafe impl Recorder for Locks {
+    type Process = Shared;
+    type Thread = watched::Local;
+
+    fn loaded() {
+        lifetimes::prepare();
+    }
+
+    fn process_begins() {
+        life::begin();
+    }
+}
+
+const EINTR: c_int = 4;
+const EBUSY: c_int = 16;
+const ETIMEDOUT: c_int = 110;
+const EOWNERDEAD: c_int = 130;
+
+const CLOCK_REALTIME: c_int = 0;
+const CLOCK_MONOTONIC: c_int = 1;
+
+#[derive(Default)]
+#[repr(C)]
+pub struct Timespec {
+    seconds: i64,
+    nanoseconds: i64,
+}
+
+unsafe extern "C" {
+    safe fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
+    safe fn __errno_location() -> &'static core::cell::Cell<c_int>;
+}
+
+#[inline(always)]
+fn now() -> u64 {
+    let mut time = Timespec::default();
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    time.seconds as u64 * 1_000_000_000 + time.nanoseconds as u64
+}

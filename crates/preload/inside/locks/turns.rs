@@ -1,0 +1,115 @@
+//! Tells a waiter who held its lock.
+//!
+//! Several holders can take their turn during one wait. Each posts its turn on the lock's board
+//! as it releases, and the waiter blames the one whose turn covers the most of its wait.
+
+use core::cell::UnsafeCell;
+use core::hint;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::now;
+use super::watched::Watched;
+use crate::index;
+use crate::layout::Id;
+use crate::layout::locks::Holder;
+
+/// Two locks that share a board and are waited for at once can lose holders, but not swap them.
+pub type Boards = [Board; 4096];
+
+/// Nobody waits for a board: its user may be the code that a signal interrupted.
+const ATTEMPTS: usize = 200;
+
+#[repr(align(64))]
+pub struct Board {
+    waiters: AtomicU64,
+    /// Since when there have been waiters.
+    since: AtomicU64,
+    is_in_use: AtomicBool,
+    turns: UnsafeCell<Turns>,
+}
+
+// SAFETY: the flag guards the turns.
+unsafe impl Sync for Board {}
+
+/// Each is shorter than the one before: no waiter will blame a turn that a longer one followed.
+struct Turns {
+    address: u64,
+    count: usize,
+    list: [Turn; 14],
+}
+
+#[derive(Clone, Copy)]
+struct Turn {
+    start: u64,
+    end: u64,
+    holder: Holder,
+}
+
+impl Watched {
+    #[inline(always)]
+    pub fn board(self, address: u64) -> &'static Board {
+        let boards = &self.slot.process().boards;
+        &boards[index::hash(address) as usize % boards.len()]
+    }
+
+    /// Posts the turn that is ending, if anybody waits.
+    #[inline(always)]
+    pub fn end_turn(self, address: u64, holder: Holder) {
+        if self.board(address).waiters.load(Relaxed) != 0 {
+            self.post(address, holder);
+        }
+    }
+
+    #[inline(never)]
+    fn post(self, address: u64, mut holder: Holder) {
+        if holder.stack == Id::NONE {
+            holder.stack = self.stack();
+        }
+        let (board, end) = (self.board(address), now());
+        board.with(|turns| turns.push(address, board.since.load(Relaxed), end, holder));
+    }
+}
+
+impl Board {
+    pub fn join(&self, time: u64) {
+        if self.waiters.fetch_add(1, Relaxed) == 0 {
+            self.since.store(time, Relaxed);
+        }
+    }
+
+    /// Returns who is to blame for the wait that began at `start`.
+    pub fn leave(&self, address: u64, start: u64) -> Option<Holder> {
+        self.waiters.fetch_sub(1, Relaxed);
+        self.with(|turns| turns.longest_since(address, start))?
+    }
+
+    fn with<R>(&self, work: impl FnOnce(&mut Turns) -> R) -> Option<R> {
+        (0..ATTEMPTS).find(|_| {
+            let is_taken = self.is_in_use.swap(true, Acquire);
+            is_taken.then(hint::spin_loop).is_none()
+        })?;
+        // SAFETY: this thread has set the flag.
+        let result = work(unsafe { &mut *self.turns.get() });
+        self.is_in_use.store(false, Release);
+        Some(result)
+    }
+}
+
+impl Turns {
+    fn push(&mut self, address: u64, waited_since: u64, end: u64, holder: Holder) {
+        let earlier = &self.list[..self.count];
+        let last = earlier.last().filter(|last| self.address == address && last.end > waited_since);
+        let start = last.map_or(waited_since, |last| last.end).min(end);
+        let is_longer = |turn: &&Turn| last.is_some() && turn.end - turn.start > end - start;
+        let kept = earlier.iter().take_while(is_longer).count().min(self.list.len() - 1);
+        self.list[kept] = Turn { start, end, holder };
+        (self.address, self.count) = (address, kept + 1);
+    }
+
+    fn longest_since(&self, address: u64, start: u64) -> Option<Holder> {
+        let turns = self.list[..self.count].iter();
+        let during = turns.filter(|turn| self.address == address && turn.end >= start);
+        during.max_by_key(|turn| turn.end - turn.start.max(start)).map(|turn| turn.holder)
+    }
+}
