@@ -25,8 +25,8 @@ pub(super) enum Identity {
     Known(&'static str),
 }
 
-/// Parts of the names of functions or their files, in glibc, Rust's std, parking_lot, GLib and
-/// the C++ libraries. An inlined function may have only a short name.
+/// Parts of the names of functions or their files, in glibc, Rust's std, parking_lot, GLib, the
+/// C++ libraries and Go. An inlined function may have only a short name.
 const SIGNS: &[(&str, LockKind)] = &[
     ("__lll_lock_wait", Mutex),
     ("pthread_mutex_", Mutex),
@@ -57,6 +57,12 @@ const SIGNS: &[(&str, LockKind)] = &[
     ("std::counting_semaphore<", Semaphore),
     ("pthread_join", Join),
     ("pthread_clockjoin", Join),
+    ("sync.(*Mutex).", Mutex),
+    ("sync.(*RWMutex).", RwLock),
+    ("sync.(*Cond).", CondVar),
+    ("runtime.chan", CondVar),
+    ("runtime.select", CondVar),
+    ("sync.(*WaitGroup).", Join),
 ];
 
 /// These are built on a condition variable, or on parking.
