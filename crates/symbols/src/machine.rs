@@ -22,7 +22,6 @@ pub struct Machine {
     spaces: Spaces,
     sources: Sources,
     given_names: GivenNames,
-    kernel_is_mapped: bool,
     unwinder: Unwinder,
     variables: HashMap<ImageId, Option<Variables>>,
     findings: HashMap<ImageId, Finding>,
@@ -48,7 +47,6 @@ impl Machine {
             spaces: Spaces::default(),
             sources: Sources { images: Images::default(), finder, kernel },
             given_names: GivenNames::default(),
-            kernel_is_mapped: false,
             unwinder: Unwinder::default(),
             variables: HashMap::default(),
             findings: HashMap::default(),
@@ -77,7 +75,6 @@ impl Machine {
             }
             (Space::Kernel, Some(symbol)) => {
                 self.sources.kernel.set_map(&range, symbol, offset);
-                self.kernel_is_mapped |= !range.is_empty();
                 self.spaces.renew_layout(space);
                 self.set_build_id(KERNEL, build_id);
                 Image::kernel()
@@ -113,12 +110,14 @@ impl Machine {
     /// Gives the `/proc/kallsyms` that the capture holds.
     pub fn set_kallsyms(&mut self, text: &[u8]) {
         self.sources.kernel.embed(text);
+        self.spaces.renew_layout(Space::Kernel);
     }
 
     /// Says that the capture is being made here and now, so that the running kernel's symbols
     /// and vDSO are the right ones even without a build id.
     pub fn assume_this_machine(&mut self) {
         self.sources.kernel.assume_running();
+        self.spaces.renew_layout(Space::Kernel);
     }
 
     /// Names addresses exactly as stacks hold them, in one process or else everywhere.
@@ -143,7 +142,7 @@ impl Machine {
         let address = address.within_instruction();
         let (image, offset) = match self.spaces.find(space, address) {
             Some((image, offset)) => (Some(image), offset),
-            None if space == Space::Kernel && !self.kernel_is_mapped => {
+            None if space == Space::Kernel && self.sources.kernel.has_symbols_but_no_map() => {
                 (Some(self.sources.images.intern(Image::kernel())), address)
             }
             None => (None, address),

@@ -21,7 +21,8 @@ impl Sources {
         let naming = match image.kind {
             Kind::File { .. } | Kind::Vdso { .. } => match self.open(id) {
                 Ok(binary) => {
-                    let naming = elf::name(&self.finder, &binary, offsets, detail);
+                    let mut naming = elf::name(&self.finder, &binary, offsets, detail);
+                    naming.warnings.extend(self.doubt(id));
                     return (naming, binary.main.build_id);
                 }
                 Err(naming) => naming,
@@ -51,6 +52,17 @@ impl Sources {
             }
             _ => Err(Naming::unknown("there is no copy of a 32-bit process's vDSO")),
         }
+    }
+
+    /// An old capture may have nothing to check a file by, and come from another machine.
+    fn doubt(&self, id: ImageId) -> Option<String> {
+        let is_unchecked = self.images.get(id).kind == Kind::File { inode: 0 }
+            && self.images.build_id(id).is_empty()
+            && !self.finder.has_sysroot();
+        let warning = "the capture may be from another system, and has files with neither build id \
+            nor inode; their names come from this system's files, and are wrong if those differ";
+        (is_unchecked && self.kernel.seems_foreign(&self.finder, self.kernel_build_id()))
+            .then(|| warning.to_owned())
     }
 
     fn kernel_build_id(&self) -> &[u8] {

@@ -4,11 +4,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use proftally_symbols::Detail;
-use proftally_tests::{optional_fixture, scratch};
+use proftally_symbols::{CodeAddress, Detail, Space};
+use proftally_tests::{optional_fixture, scratch, shared, tool};
 
 use crate::probes::Probes;
-use crate::{PROCESS, UNKNOWN, function, function_at, machine, name_every_byte, why_unknown};
+use crate::{
+    PROCESS, UNKNOWN, function, function_at, machine, machine_with, name_every_byte, why_unknown,
+};
 
 #[test]
 fn another_build_gives_no_names_and_one_warning() {
@@ -91,6 +93,7 @@ fn a_deleted_files_successor_is_used_only_if_it_is_the_same() {
         (probes.build_id(), inode + 1, "exported"),
         (vec![], inode, "exported"),
         (vec![], inode + 1, UNKNOWN),
+        (vec![], 0, UNKNOWN),
     ] {
         let mut machine = machine();
         probes.map_as(&mut machine, &deleted, &build_id, inode);
@@ -99,12 +102,41 @@ fn a_deleted_files_successor_is_used_only_if_it_is_the_same() {
 }
 
 #[test]
-fn a_new_inode_without_a_build_id_is_worth_a_warning() {
+fn without_a_build_id_another_inode_gives_no_names_until_the_user_vouches_for_it() {
+    let Some(probes) = Probes::of("pie") else { return };
+    let inode = probes.program.metadata().unwrap().ino() + 1;
+    let mut machine = machine();
+    probes.map_as(&mut machine, &probes.program, &[], inode);
+    assert!(why_unknown(&mut machine, PROCESS, probes.an_address()).contains("--sysroot /"));
+    let mut machine = machine_with(|search| search.sysroot = Some("/".into()));
+    probes.map_as(&mut machine, &probes.program, &[], inode);
+    probes.assert_lines(&mut machine);
+}
+
+#[test]
+fn files_that_cannot_be_checked_are_doubted_under_another_kernel() {
     let Some(probes) = Probes::of("pie") else { return };
     let mut machine = machine();
-    probes.map_as(&mut machine, &probes.program, &[], probes.program.metadata().unwrap().ino() + 1);
+    machine.map(Space::Kernel, 0x1000..0x2000, 0x1000, b"[kernel.kallsyms]_text", &[0x5a; 20], 0);
+    probes.map(&mut machine);
     probes.assert_functions(&mut machine);
-    assert!(machine.take_warnings().concat().contains("replaced or copied"));
+    assert!(machine.take_warnings().concat().contains("may be from another system"));
+}
+
+#[test]
+fn public_captures_take_no_names_from_this_machine() {
+    let Some(directory) = shared("perf") else { return };
+    for entry in fs::read_dir(directory).unwrap() {
+        let path = entry.unwrap().path();
+        if path.with_added_extension("expected.csv").exists() {
+            let report = tool("hitprof").args("--format csv").arg(&path).output();
+            assert_eq!(
+                Vec::from_iter(report.sums("function", "hits").keys()),
+                [UNKNOWN],
+                "{path:?}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -116,7 +148,7 @@ fn a_missing_part_of_the_dwarf_is_named() {
         fs::copy(&probes.program, &alone).unwrap();
         let mut machine = machine();
         probes.map_as(&mut machine, &alone, &[], 0);
-        let address = proftally_symbols::CodeAddress::Return(probes.an_address());
+        let address = CodeAddress::Return(probes.an_address());
         assert_eq!(
             function(&crate::name(&mut machine, PROCESS, address, Detail::Lines)),
             "exported"

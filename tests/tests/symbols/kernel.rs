@@ -15,6 +15,7 @@ ffffffff81000000 T _text
 ffffffff81000000 T _stext
 ffffffff81000000 T startup_64
 ffffffff81000100 t do_work
+ffffffff810001f0 W __pfx_arch_idle
 ffffffff81000200 W arch_idle
 ffffffff81000300 t do_work.cold
 ffffffff81000400 T _etext
@@ -24,7 +25,7 @@ ffffffffc0001080 t snd_close\t[snd_hda]
 ";
 const TEXT: u64 = 0xffff_ffff_8100_0000;
 const MODULE: u64 = 0xffff_ffff_c000_1000;
-const OFFSETS: [u64; 6] = [0, 0x1ff, 0x200, 0x310, 0x400, 0x100_0000];
+const OFFSETS: [u64; 6] = [0, 0x1ef, 0x1ff, 0x310, 0x400, 0x100_0000];
 const TRUTH: [&str; 6] = ["startup_64", "do_work", "arch_idle", "do_work", UNKNOWN, UNKNOWN];
 
 fn functions_from(machine: &mut Machine, text: u64) -> [String; 6] {
@@ -90,8 +91,8 @@ fn zeroed_symbols_are_refused() {
 #[test]
 fn a_damaged_line_is_reported_and_its_code_goes_to_no_neighbour() {
     let mut machine = machine();
-    machine.set_kallsyms(KALLSYMS.replace("81000200 W", "8100?200 W").as_bytes());
-    assert_eq!(function_at(&mut machine, Space::Kernel, TEXT + 0x210), UNKNOWN);
+    machine.set_kallsyms(KALLSYMS.replace("810001f0 W", "8100?1f0 W").as_bytes());
+    assert_eq!(function_at(&mut machine, Space::Kernel, TEXT + 0x1f8), UNKNOWN);
     assert_eq!(function_at(&mut machine, Space::Kernel, TEXT), "startup_64");
     assert!(machine.take_warnings().concat().contains("line 6 is not understood"));
 }

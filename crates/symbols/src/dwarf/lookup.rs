@@ -20,8 +20,7 @@ use crate::{SourceFrame, demangle};
 pub(super) struct Inputs<'a> {
     pub(super) finder: &'a Finder,
     pub(super) binary: &'a Binary,
-    pub(super) sections: Sections,
-    pub(super) supplement: Option<Sections>,
+    pub(super) dwarf: Arc<Dwarf<Reader<'a>>>,
     pub(super) package: Option<Sections>,
 }
 
@@ -34,14 +33,7 @@ pub(super) struct Answers {
 
 pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::Result<Answers> {
     let sections = Arena::new();
-    let mut dwarf = inputs.sections.dwarf()?;
-    if let Some(supplement) = &inputs.supplement {
-        dwarf.set_sup(supplement.dwarf()?);
-    }
-    // After dwz, or from one compiler run, thousands of units may share their abbreviations.
-    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-    let dwarf = Arc::new(dwarf);
-    let context = Context::from_arc_dwarf(dwarf.clone())?;
+    let context = Context::from_arc_dwarf(inputs.dwarf.clone())?;
     let mut lookup = Lookup {
         context: &context,
         split: SplitUnits {
@@ -60,19 +52,7 @@ pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::
         |address| lookup.source(address).map_err(|error| damage = damage.or(Some(error))).ok();
     let sources: Vec<_> =
         addresses.iter().map(|at| at.and_then(&mut source).unwrap_or_default()).collect();
-    if damage.is_none() && sources.iter().any(|source| source.file.is_none()) {
-        damage = check_units(&dwarf).err();
-    }
     Ok(Answers { sources, missing_files: lookup.split.missing, damage })
-}
-
-/// addr2line passes in silence over a unit that it cannot read.
-fn check_units(dwarf: &Dwarf<Reader<'_>>) -> gimli::Result<()> {
-    let mut headers = dwarf.units();
-    while let Some(header) = headers.next()? {
-        dwarf.unit(header)?;
-    }
-    Ok(())
 }
 
 struct Lookup<'context, 'data> {

@@ -8,9 +8,10 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use gimli::{AbbreviationsCacheStrategy, Dwarf};
 use rayon::prelude::*;
 
-use self::files::Sections;
+use self::files::{Reader, Sections};
 use self::lookup::{Inputs, look_up};
 use crate::elf::{Binary, ElfFile, has_dwarf};
 use crate::search::Finder;
@@ -65,11 +66,14 @@ fn read_file(
     let mut missing = Vec::new();
     let supplement = files::supplement(finder, file).map_err(|path| missing.push(path));
     let (supplement, package) = (supplement.ok().flatten(), files::package(finder, binary));
+    let sections = Sections::load(file)?;
+    let supplement = supplement.as_ref().map(Sections::load).transpose()?;
     let inputs = Inputs {
         finder,
         binary,
-        sections: Sections::load(file)?,
-        supplement: supplement.as_ref().map(Sections::load).transpose()?,
+        dwarf: Arc::new(
+            combine(&sections, supplement.as_ref()).map_err(|error| error.to_string())?,
+        ),
         package: package.as_ref().map(Sections::load).transpose()?,
     };
     let threads = rayon::current_num_threads().min(MAX_THREADS);
@@ -83,10 +87,35 @@ fn read_file(
         missing.extend(part.missing_files);
         damage = damage.or(part.damage);
     }
+    if damage.is_none() && sources.iter().any(|source| source.file.is_none()) {
+        damage = check_units(&inputs.dwarf).err();
+    }
     // Sound DWARF looks damaged without its other parts.
     let warning = missing.first().map(|part| incomplete(binary, part));
     let warning = warning.or_else(|| Some(damaged(file, damage?)));
     Ok(Lines { sources, warnings: warning.into_iter().collect() })
+}
+
+fn combine<'a>(
+    main: &'a Sections,
+    supplement: Option<&'a Sections>,
+) -> gimli::Result<Dwarf<Reader<'a>>> {
+    let mut dwarf = main.dwarf()?;
+    if let Some(supplement) = supplement {
+        dwarf.set_sup(supplement.dwarf()?);
+    }
+    // Every thread reads every unit's header, and would parse its abbreviations again.
+    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::All);
+    Ok(dwarf)
+}
+
+/// addr2line passes in silence over a unit that it cannot read.
+fn check_units(dwarf: &Dwarf<Reader<'_>>) -> gimli::Result<()> {
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next()? {
+        dwarf.unit(header)?;
+    }
+    Ok(())
 }
 
 fn damaged(file: &ElfFile, cause: impl Display) -> String {

@@ -49,13 +49,17 @@ impl Binary {
             // With an id to check, this system's file will do for the sysroot's.
             candidates.extend(finder.has_sysroot().then(|| path.to_owned()));
             candidates.extend(by_build_id(finder, build_id));
+        } else if !finder.has_sysroot() && is_replaced(path, inode, undeleted.is_some()) {
+            candidates.remove(0);
+            let why = format!(
+                "the capture has no build id for it, and the file now at that path is another one; \
+                 {WHERE_TO_POINT}, or `--sysroot /` if this one is an exact copy"
+            );
+            let main = first_match(&candidates, build_id).map_err(|_| Naming::unknown(why))?;
+            return Ok(Self::new(finder, path, main));
         }
         let main = first_match(&candidates, build_id).map_err(|fault| fault.naming(build_id))?;
-        let mut binary = Self::new(finder, path, main);
-        if build_id.is_empty() && !finder.has_sysroot() && binary.main.path == path {
-            binary.check_inode(inode, undeleted.is_some())?;
-        }
-        Ok(binary)
+        Ok(Self::new(finder, path, main))
     }
 
     /// The vDSO, which is in perf's cache or in our own memory.
@@ -102,25 +106,6 @@ impl Binary {
         let mut reader = lzma_rust2::XzReader::new(section.bytes(), true).take(MAX_MINI_DEBUG_INFO);
         reader.read_to_end(&mut bytes).map_err(|_| damaged())?;
         ElfFile::new(&self.main.path, Arc::new(bytes)).map(Some).map_err(|_| damaged())
-    }
-
-    /// Without a build id, the inode is the only sign that a file was replaced. It also changes
-    /// when the same file is copied, so by itself it is only worth a warning.
-    fn check_inode(&mut self, recorded: u64, was_deleted: bool) -> Result<(), Naming> {
-        // Overlay file systems put a layer's number in the upper bits.
-        let differs = |file: fs::Metadata| recorded != 0 && file.ino() as u32 != recorded as u32;
-        let is_replaced = self.main.path.metadata().is_ok_and(differs);
-        if is_replaced && was_deleted {
-            return Err(Naming::unknown(format!("the file was replaced; {WHERE_TO_POINT}")));
-        }
-        if is_replaced || was_deleted && recorded == 0 {
-            self.warnings.push(format!(
-                "{} has been replaced or copied since the recording, which has no build id for \
-                 it; its names are wrong if it was rebuilt",
-                self.main.path.display()
-            ));
-        }
-        Ok(())
     }
 
     fn find_debug_file(&mut self, finder: &Finder) -> Option<ElfFile> {
@@ -180,6 +165,13 @@ impl Binary {
 pub(crate) fn has_dwarf(file: &object::File<'_>) -> bool {
     let names = [".debug_info", ".zdebug_info"];
     names.iter().filter_map(|name| file.section_by_name(name)).any(|s| s.file_range().is_some())
+}
+
+/// Whether the file at `path` is not the recorded one, as far as inode numbers tell.
+fn is_replaced(path: &Path, inode: u64, was_deleted: bool) -> bool {
+    // Overlay file systems put a layer's number in the upper bits.
+    path.metadata()
+        .is_ok_and(|file| if inode == 0 { was_deleted } else { file.ino() as u32 != inode as u32 })
 }
 
 fn by_build_id(finder: &Finder, build_id: &[u8]) -> Vec<PathBuf> {

@@ -26,6 +26,7 @@ const ADVICE: &str = "pass --kallsyms with a copy of the recorded system's /proc
 pub(crate) struct Kernel {
     from_user: Option<Arc<Kallsyms>>,
     embedded: Option<Vec<u8>>,
+    is_mapped: bool,
     anchor: Option<Anchor>,
     is_running: bool,
     chosen: OnceLock<Result<KernelSymbols, Refusal>>,
@@ -74,6 +75,7 @@ impl Kernel {
     pub(crate) fn set_map(&mut self, range: &Range<u64>, symbol: &[u8], address: u64) {
         let symbol = String::from_utf8_lossy(symbol).into_owned();
         let is_known = address != 0 && !symbol.is_empty();
+        self.is_mapped |= !range.is_empty();
         self.anchor = is_known.then_some(Anchor { symbol, address, end_of_map: range.end });
         self.chosen.take();
     }
@@ -81,6 +83,16 @@ impl Kernel {
     pub(crate) fn assume_running(&mut self) {
         self.is_running = true;
         self.chosen.take();
+    }
+
+    /// Then the symbols alone tell what belongs to the kernel.
+    pub(crate) fn has_symbols_but_no_map(&self) -> bool {
+        !self.is_mapped && (self.from_user.is_some() || self.embedded.is_some() || self.is_running)
+    }
+
+    /// Whether the capture places its kernel, and that is not known to be the one we run on.
+    pub(crate) fn seems_foreign(&self, finder: &Finder, build_id: &[u8]) -> bool {
+        self.anchor.is_some() && !self.is_running(finder, build_id)
     }
 
     /// Whether the recorded kernel is known to be the build that we run on.
@@ -181,7 +193,10 @@ impl KernelSymbols {
     fn name(&self, addresses: &[u64], shift: u64, accept: impl Fn(&str) -> bool) -> Naming {
         let name = |address: &u64| {
             let found = self.table.find(address.wrapping_add(shift))?;
-            let frame = SourceFrame::new(&function_of(found.name), found.name);
+            // An interrupt at a function's first byte looks like a call from its padding.
+            let padded = ["__pfx_", "__cfi_"].iter().find_map(|pad| found.name.strip_prefix(pad));
+            let name = padded.unwrap_or(found.name);
+            let frame = SourceFrame::new(&function_of(name), name);
             accept(found.module).then(|| Named::function(frame, false))
         };
         Naming {
