@@ -54,15 +54,23 @@ fn parse(text: &str) -> anyhow::Result<BTreeMap<String, (Arc<str>, usize)>> {
             _ if line.is_empty() || line.starts_with('#') => continue,
             Some((key, name)) => (unquote(key), unquote(name)),
             // A title, unless it looks like an address.
-            None if names.is_empty() && !line.starts_with(|c: char| c.is_ascii_digit()) => continue,
+            None if names.is_empty() && !is_address(line) => continue,
             None => bail!("line {number}: {line} has no name after it"),
         };
+        // A header.
+        if ["name", "alias"].contains(&&*name.to_lowercase()) && !is_address(&key) {
+            continue;
+        }
         let (known, first) = names.entry(normalize(&key)).or_insert((name.as_str().into(), number));
         if **known != name {
             bail!("line {number}: {key} is named {name} here, but {known} on line {first}");
         }
     }
     Ok(names)
+}
+
+fn is_address(key: &str) -> bool {
+    key.starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// `0x00AB` and `ab` are one address.

@@ -14,7 +14,7 @@ use anyhow::bail;
 use clap::Parser;
 use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
-use proftally_cli::{Options, Session, TableOptions};
+use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::Profile;
 
 use aliases::Aliases;
@@ -42,7 +42,7 @@ struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = "Report")]
     aliases: Option<PathBuf>,
     /// Also measure how often and how long locks were held
-    #[arg(long, help_heading = "Report")]
+    #[arg(long, conflicts_with = "time", help_heading = "Report")]
     hold_times: bool,
     #[command(flatten)]
     options: Options,
@@ -63,7 +63,7 @@ impl Arguments {
     }
 
     /// Refuses what the capture cannot tell, and warns of what the table does not show.
-    fn check(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<()> {
+    fn check(&self, profile: &Profile, is_text: bool, session: &mut Session) -> anyhow::Result<()> {
         if profile.series().len() > 1 {
             bail!("these captures hold different sorts of waits; choose one with --event");
         }
@@ -84,7 +84,12 @@ impl Arguments {
                 "this capture has no hold times; `contention --hold-times -- COMMAND` records them",
             );
         }
-        open_waits::warnings(profile).into_iter().for_each(|warning| session.warn(warning));
+        // The text form has a list of its own.
+        let still_open = open_waits::summary(profile).filter(|_| !is_text);
+        still_open
+            .into_iter()
+            .chain(open_waits::deadlocks(profile))
+            .for_each(|it| session.warn(it));
         Ok(())
     }
 }
@@ -98,10 +103,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.aliases.iter().for_each(|file| session.protect(file));
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
+    let is_text = shape.format(&output) == Format::Text && !options.has_several_runs();
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {
         aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
-        arguments.check(profile, session)
+        arguments.check(profile, is_text, session)
     };
     let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::waits);
     plan.keys = arguments.keys()?;

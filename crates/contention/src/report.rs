@@ -8,7 +8,7 @@ use proftally_cli::{Report, Reporter, Section, Session, View};
 use proftally_profile::{Field, Grouping, Profile};
 use proftally_table::{Cell, Column, Content, Summary, Table};
 
-use crate::waits::{blocked, has_label, has_threads, is_wait, ranked};
+use crate::waits::{blocked, counted, has_label, has_threads, is_wait, ranked};
 use crate::{Arguments, classic, open_waits, verdict};
 
 const COUNT: &str = "waits";
@@ -128,8 +128,7 @@ impl Reporter<Profile> for Waits<'_> {
         let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, has_kinds));
 
         let time = |nanoseconds: u64| Content::Nanoseconds.show(nanoseconds);
-        let mut headline =
-            format!("{} waits, {}", Content::Count.show(totals.count), time(totals.weight));
+        let mut headline = format!("{}, {}", counted(totals.count, "wait"), time(totals.weight));
         headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
         headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
         section.headline = format!("{headline}{}\n{}", totals.remarks("waits"), section.headline);

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use proftally_capture::{LockKind, Metric};
 use proftally_profile::{Entry, Group, Grouper, Grouping, Profile, Selection, Thread, UNKNOWN};
+use proftally_table::Content;
 
 /// A thread that waits on one of these has work to do. On anything else it may just be idle.
 const BLOCKING: [LockKind; 3] = [LockKind::Mutex, LockKind::RwLock, LockKind::Spinlock];
@@ -30,15 +31,23 @@ pub(crate) fn has_threads(profile: &Profile) -> bool {
     profile.entries().any(|entry| entry.thread().name.is_some() || entry.thread().tid.is_some())
 }
 
-/// The groups by blocked time, and then by all waiting.
+/// The groups by blocked time, then by all waiting, then by hold time.
 pub(crate) fn ranked<'a>(
     profile: &'a Profile,
     selection: &Selection<'a>,
     grouping: Grouping<'a>,
 ) -> Vec<Group<'a>> {
     let mut groups = Grouper::new(profile, grouping).group(selection);
-    groups.sort_by_cached_key(|group| Reverse(blocked(&group.own)));
+    groups.sort_by_cached_key(|group| {
+        let own = &group.own;
+        Reverse((blocked(own), own.weight(), own.metric(Metric::HoldTime)))
+    });
     groups
+}
+
+/// Such as `1 wait` or `1,200 waits`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Content::Count.show(count), if count == 1 { "" } else { "s" })
 }
 
 /// Such as `worker (4711)`.

@@ -21,8 +21,12 @@ pub(super) fn write(profile: &Profile, output: &mut dyn Write) -> io::Result<()>
             Some(json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}}))
         })
     });
-    let events = profile.timeline().filter_map(|(entry, time, weight)| {
-        let mut event = describe(profile, entry, weight)?;
+    let last: BTreeMap<&Thread, usize> =
+        profile.timeline().map(|(entry, ..)| entry.thread()).zip(0..).collect();
+    let events = profile.timeline().enumerate().filter_map(|(index, (entry, time, weight))| {
+        // An open wait shares its entry with any of no length, but is its thread's last.
+        let is_open = entry.metric(Metric::OpenWaits) > 0 && last[entry.thread()] == index;
+        let mut event = describe(profile, entry, weight, is_open)?;
         let (pid, tid) = tracks[entry.thread()];
         event["pid"] = pid.into();
         event["tid"] = tid.into();
@@ -37,7 +41,7 @@ pub(super) fn write(profile: &Profile, output: &mut dyn Write) -> io::Result<()>
 }
 
 /// A sample is an instant and a wait is a span. A hold is neither.
-fn describe(profile: &Profile, entry: Entry<'_>, weight: u64) -> Option<Value> {
+fn describe(profile: &Profile, entry: Entry<'_>, weight: u64, is_open: bool) -> Option<Value> {
     let series = &profile.series()[entry.series()];
     let functions = entry.locations().map(|it| it.frames.last().map_or(UNKNOWN, |it| &it.function));
     let stack: Vec<&str> = functions.collect();
@@ -50,7 +54,6 @@ fn describe(profile: &Profile, entry: Entry<'_>, weight: u64) -> Option<Value> {
     let text = |key: &str| entry.text(key).map(|text| &**text);
     let kind = text("kind").unwrap_or("wait");
     let name = text("object").map_or(kind.to_owned(), |object| format!("{kind} {object}"));
-    let is_open = weight == 0 && entry.metric(Metric::OpenWaits) > 0;
     let duration = if is_open { entry.metric(Metric::OpenTime) } else { weight };
     (is_open || entry.count() > 0).then(|| {
         let arguments = json!({"holder": text("holder"), "open": is_open, "stack": stack});

@@ -8,12 +8,27 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::now;
 use super::watched::Watched;
 use crate::layout::Id;
-use crate::layout::locks::{Held, Holder, Key, Kind};
+use crate::layout::locks::{Activity, Held, Holder, Key, Kind};
+use crate::{session, slot};
 
 /// The stacks that a thread may take for free locks before it has to earn more.
 const ALLOWANCE: u64 = 1000;
 /// A thread earns one by waiting this many nanoseconds, so they cost it about a hundredth.
 const PRICE: u64 = 50_000;
+
+/// The calling thread's activity, if a hold needs no more than a place in it. This keeps the
+/// commonest case, a busy thread with a free mutex, to a few instructions.
+#[inline(always)]
+pub fn plain_activity() -> Option<&'static Activity> {
+    let local = slot::existing()?.local();
+    let is_open = session::header()?.has_closed.load(Relaxed) == 0;
+    // While holds are measured, no stack counts as spent.
+    local
+        .activity
+        .get()
+        .filter(|_| is_open && local.spent_stacks.get() >= ALLOWANCE)
+        .map(|it| &**it)
+}
 
 impl Watched {
     /// Describes a call that is about to take a lock, so that the work does not lengthen the hold.
@@ -35,9 +50,7 @@ impl Watched {
     #[inline(always)]
     pub fn took(self, address: u64, holder: Holder) {
         let Some(held) = self.activity.hold_on(0) else { return self.took_unlisted() };
-        held.address.store(address, Relaxed);
-        held.caller.store(holder.caller, Relaxed);
-        held.stack.store(holder.stack.0, Relaxed);
+        held.set(address, holder);
         if self.measures_holds() {
             held.since.store(now(), Relaxed);
         }
@@ -47,7 +60,7 @@ impl Watched {
     fn took_unlisted(self) {
         self.local().unlisted.update(|count| count + 1);
         if self.measures_holds() && self.header.recording.load(Relaxed) != 0 {
-            crate::session::lose(1);
+            session::lose(1);
         }
     }
 

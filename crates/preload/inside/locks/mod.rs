@@ -37,6 +37,7 @@ unsafe impl Recorder for Locks {
 
     fn loaded() {
         lifetimes::prepare();
+        pthread::mutex::prepare();
     }
 
     fn process_begins() {

@@ -14,7 +14,7 @@ unsafe extern "C" {
 }
 
 pub struct Local {
-    activity: Cell<Option<&'static Entry<Activity>>>,
+    pub activity: Cell<Option<&'static Entry<Activity>>>,
     /// Stacks that were taken for locks that were free, less those that waiting has paid for.
     pub spent_stacks: Cell<u64>,
     /// Locks that it holds beyond those in its activity.

@@ -172,6 +172,14 @@ pub struct Held {
 }
 
 impl Held {
+    /// Fills a free place.
+    #[inline(always)]
+    pub fn set(&self, address: u64, holder: Holder) {
+        self.address.store(address, Relaxed);
+        self.caller.store(holder.caller, Relaxed);
+        self.stack.store(holder.stack.0, Relaxed);
+    }
+
     /// Where it was taken.
     #[inline(always)]
     pub fn holder(&self) -> Holder {

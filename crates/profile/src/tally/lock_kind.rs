@@ -71,7 +71,6 @@ const OUTER_SIGNS: &[(&str, LockKind)] = &[
     ("std::barrier<", Barrier),
     ("std::__tree_barrier<", Barrier),
     ("std::latch::", Barrier),
-    ("/latch", Barrier),
 ];
 
 /// Code that sleeps on an address of the thread's own, or on one that many objects share.
@@ -116,7 +115,9 @@ fn of_futex(names: &[&str]) -> Option<Purpose> {
         None | Some(CondVar) => first_sign(names, OUTER_SIGNS),
         kind => kind,
     };
-    let kind = kind.or(first_sign(inner, SIGNS)).or(is_bed.then_some(CondVar))?;
+    let is_scope = || names.iter().any(|name| name.contains("thread::scoped::scope"));
+    let parked = || is_bed.then(|| if is_scope() { Join } else { CondVar });
+    let kind = kind.or(first_sign(inner, SIGNS)).or_else(parked)?;
     Some(Purpose { kind, object: if is_bed { Identity::Bed } else { Identity::Address } })
 }
 

@@ -1,11 +1,15 @@
 //! Mutexes.
 
 use core::ffi::c_int;
-use core::sync::atomic::AtomicU32;
+use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 use super::{Deadline, acquire, is_valid};
+use crate::interpose;
+use crate::layout::Id;
 use crate::layout::locks::{Holder, Kind};
+use crate::locks::holds::plain_activity;
 use crate::locks::watched::Watched;
 use crate::locks::{EBUSY, ETIMEDOUT, Timespec};
 
@@ -55,6 +59,29 @@ export!("pthread_mutex_timedlock" => timed_lock, with_caller);
 export!("pthread_mutex_clocklock" => clock_lock, with_caller);
 
 pub unsafe extern "C" fn lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
+    if let Some(place) = plain_activity().and_then(|activity| activity.hold_on(0))
+        && let Some((lock, try_lock)) = LOCK.known().zip(TRYLOCK.known())
+        && mutex.flags.load(Relaxed) == 0
+    {
+        let note = || place.set(mutex.address(), Holder { caller, stack: Id::NONE });
+        // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
+        if is_single_threaded() && mutex.word.load(Relaxed) == 0 {
+            note();
+            // SAFETY: the argument is the caller's.
+            return unsafe { lock(mutex) };
+        }
+        // SAFETY: the argument is the caller's.
+        if unsafe { try_lock(mutex) } == 0 {
+            note();
+            return 0;
+        }
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { lock_in_full(mutex, caller) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn lock_in_full(mutex: &Mutex, caller: u64) -> c_int {
     // SAFETY: the argument is the caller's.
     take(mutex, caller, move || unsafe { LOCK.get()(mutex) })
 }
@@ -89,6 +116,21 @@ pub unsafe extern "C" fn try_lock(mutex: &Mutex, _: usize, _: usize, caller: u64
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pthread_mutex_unlock(mutex: &Mutex) -> c_int {
+    if let Some(held) = plain_activity().and_then(|activity| activity.hold_on(mutex.address()))
+        && let Some(unlock) = UNLOCK.known()
+        && mutex.word.load(Relaxed) == 1
+        && mutex.is_held_once()
+    {
+        held.address.store(0, Relaxed);
+        // SAFETY: the argument is the caller's.
+        return unsafe { unlock(mutex) };
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { unlock_in_full(mutex) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn unlock_in_full(mutex: &Mutex) -> c_int {
     if let Some(watched) = Watched::get() {
         releases(watched, mutex);
     }
@@ -125,4 +167,17 @@ fn try_robust(mutex: &Mutex) -> c_int {
         ETIMEDOUT => EBUSY,
         result => result,
     }
+}
+
+/// The address of `__libc_single_threaded`, which came with glibc 2.32.
+static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new(ptr::null_mut());
+
+pub fn prepare() {
+    SINGLE_THREADED.store(interpose::first_definition(c"__libc_single_threaded") as _, Relaxed);
+}
+
+#[inline(always)]
+fn is_single_threaded() -> bool {
+    // SAFETY: it is null or libc's variable.
+    unsafe { SINGLE_THREADED.load(Relaxed).as_ref() }.is_some_and(|flag| flag.load(Relaxed) != 0)
 }
