@@ -132,6 +132,7 @@ fn aliases_name_objects_and_threads_however_they_are_saved() {
         "0xab queue lock\n4711 worker\n",
         "\u{feff}# locks\r\n\r\n0X00AB\tqueue lock\r\n4711\tworker",
         "address;name\n\"ab\";\"queue lock\";\n;;\n4711;worker;\n",
+        "Name,Note,Address\r\"queue lock\",\"hot, at noon\",0xab\rworker,,4711\r",
         "Names\n  0xab, queue lock  \n0xab queue lock\n4711,worker\n",
     ] {
         let output = run(BY_ADDRESS, "--pairs --format csv --aliases names", names);

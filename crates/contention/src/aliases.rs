@@ -47,26 +47,66 @@ impl Aliases {
 }
 
 fn parse(text: &str) -> anyhow::Result<BTreeMap<String, (Arc<str>, usize)>> {
-    let unquote = |text: &'_ str| text.trim_matches(SEPARATORS).trim_matches('"').to_owned();
+    let text = text.replace("\r\n", "\n");
     let mut names: BTreeMap<String, (Arc<str>, usize)> = BTreeMap::new();
-    for (line, number) in text.lines().map(|line| line.trim().trim_matches(SEPARATORS)).zip(1..) {
-        let (key, name) = match line.split_once(SEPARATORS) {
-            _ if line.is_empty() || line.starts_with('#') => continue,
-            Some((key, name)) => (unquote(key), unquote(name)),
-            // A title, unless it looks like an address.
-            None if names.is_empty() && !is_address(line) => continue,
-            None => bail!("line {number}: {line} has no name after it"),
-        };
-        // A header.
-        if ["name", "alias"].contains(&&*name.to_lowercase()) && !is_address(&key) {
+    let mut header: Option<Header> = None;
+    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+        let content = line.trim().trim_matches(SEPARATORS);
+        if content.is_empty() || content.starts_with('#') {
             continue;
         }
+        if let Some(found) = Header::parse(line) {
+            header = Some(found);
+            continue;
+        }
+        let (key, name) = match header.as_ref().map_or_else(|| split(content), |it| it.select(line))
+        {
+            Some(pair) => pair,
+            // A title.
+            None if names.is_empty() && header.is_none() && !is_address(content) => continue,
+            None => bail!("line {number}: {content} has no name after it"),
+        };
         let (known, first) = names.entry(normalize(&key)).or_insert((name.as_str().into(), number));
         if **known != name {
             bail!("line {number}: {key} is named {name} here, but {known} on line {first}");
         }
     }
     Ok(names)
+}
+
+/// The first word, and all the rest.
+fn split(line: &str) -> Option<(String, String)> {
+    let unquote = |text: &'_ str| text.trim_matches(SEPARATORS).trim_matches('"').to_owned();
+    line.split_once(SEPARATORS).map(|(key, name)| (unquote(key), unquote(name)))
+}
+
+/// The first row of a table that a spreadsheet saved.
+struct Header {
+    delimiter: u8,
+    address: usize,
+    name: usize,
+}
+
+impl Header {
+    fn parse(line: &str) -> Option<Self> {
+        b",;\t".iter().find_map(|&delimiter| {
+            let cells = cells(&line.to_lowercase(), delimiter);
+            let column = |title: &str| cells.iter().position(|cell| cell == title);
+            Some(Self { delimiter, address: column("address")?, name: column("name")? })
+        })
+    }
+
+    fn select(&self, line: &str) -> Option<(String, String)> {
+        let cells = cells(line, self.delimiter);
+        let cell = |column: usize| cells.get(column).filter(|it| !it.is_empty()).cloned();
+        cell(self.address).zip(cell(self.name))
+    }
+}
+
+fn cells(line: &str, delimiter: u8) -> Vec<String> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.has_headers(false).delimiter(delimiter).trim(csv::Trim::All);
+    builder.from_reader(line.as_bytes()).deserialize().flatten().next().unwrap_or_default()
 }
 
 fn is_address(key: &str) -> bool {

@@ -109,6 +109,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
         arguments.check(profile, is_text, session)
     };
+    let skip = |function: &str| arguments.drill.skips(function);
     let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::waits);
     plan.keys = arguments.keys()?;
     // Stacks name the objects and tell what a futex is for.
@@ -116,6 +117,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.lines = true;
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
+    plan.skip = Some(&skip);
     plan.timeline =
         arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
     session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)

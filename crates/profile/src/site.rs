@@ -60,6 +60,22 @@ const LIBRARY_PREFIXES: &[&str] = &[
     "g_rec_mutex_",
     "g_rw_lock_",
     "g_cond_",
+    // The locks of libuv, CPython and the JVM
+    "uv_mutex_",
+    "uv_rwlock_",
+    "uv_cond_",
+    "uv_sem_",
+    "uv__sem_",
+    "uv_thread_join",
+    "PyThread_",
+    "PyCOND_",
+    "PyMUTEX_",
+    "os::Platform",
+    "PosixSemaphore::",
+    "Mutex::Mutex",
+    "Mutex::lock",
+    "Monitor::Monitor",
+    "Monitor::wait",
     // Go
     "runtime.",
     "sync.",
@@ -112,7 +128,10 @@ impl<'a> Sites<'a> {
     pub(crate) fn own_code(&mut self, index: u32) -> Option<Site<'a>> {
         *self.judged[index as usize].get_or_insert_with(|| {
             let location = &self.profile.locations[index as usize];
-            if self.profile.image(location).is_some_and(|image| is_library_image(&image.path)) {
+            let path = self.profile.image(location).map_or("", |image| &image.path);
+            // `g_mutex_lock` jumps to a function that has no name in a stripped GLib.
+            let is_within_glib = location.frames.is_empty() && path.contains("/libglib-2.0.");
+            if is_library_image(path) || is_within_glib {
                 return None;
             }
             let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));

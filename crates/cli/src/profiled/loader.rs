@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use proftally_capture::{Kind, Needs, Outcome, Sink, TaskId};
-use proftally_profile::{Field, Merger, Profile, Settings, Tally, export};
+use proftally_profile::{Field, Merger, NameTest, Profile, Settings, Tally, export};
 use proftally_record::{PerfFile, Recording, Run};
 
 use super::serve::{self, task};
@@ -52,6 +52,8 @@ pub struct Plan<'a> {
     pub frequency: Option<u64>,
     /// Where each event goes, as a Chrome trace.
     pub timeline: Option<Output>,
+    /// Functions that are never a lock's holder or birthplace.
+    pub skip: Option<NameTest<'a>>,
 }
 
 impl<'a> Plan<'a> {
@@ -75,6 +77,7 @@ impl<'a> Plan<'a> {
             prepare: &|_, _| Ok(()),
             frequency: None,
             timeline: None,
+            skip: None,
         }
     }
 
@@ -104,6 +107,7 @@ impl<'a> Plan<'a> {
             || self.keys.has(Field::Site);
         settings.window = self.options.filter.window();
         settings.timeline = self.timeline.is_some();
+        settings.skip = self.skip;
         settings
     }
 

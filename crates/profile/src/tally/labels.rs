@@ -14,7 +14,7 @@ use super::text::Texts;
 use crate::model::LabelSet;
 use crate::site::Sites;
 use crate::stacks::Stack;
-use crate::{Frame, LabelValue, Profile, UNKNOWN};
+use crate::{Frame, LabelValue, NameTest, Profile, UNKNOWN};
 
 #[derive(Default)]
 pub(super) struct Labels {
@@ -74,7 +74,7 @@ impl Labels {
     }
 
     /// Fills the profile's label sets and points its rows at them. Its locations have their names.
-    pub(super) fn name(self, profile: &mut Profile) {
+    pub(super) fn name(self, profile: &mut Profile, skip: Option<NameTest<'_>>) {
         let mut rows = std::mem::take(&mut profile.rows);
         let mut purposes: HashMap<(Stack, LockKind), Option<Purpose>> = HashMap::default();
         let mut variants: IndexSet<Variant, RandomState> = IndexSet::default();
@@ -89,7 +89,7 @@ impl Labels {
                 Variant { set: key.labels, purpose, site: is_by_site.then_some(key.stack) };
             key.labels = variants.insert_full(variant).0 as u32;
         }
-        let mut places = Places { profile, sites: Sites::new(profile, None) };
+        let mut places = Places { profile, sites: Sites::new(profile, skip) };
         let objects = self.name_objects(&variants, &mut places);
         let mut named: IndexSet<LabelSet, RandomState> = IndexSet::default();
         let positions: Vec<u32> = (variants.iter())

@@ -21,7 +21,7 @@ use proftally_capture::{
 use crate::model::{Key, Moment, Row};
 use crate::stacks::Stack;
 use crate::values::{Values, wait_bucket};
-use crate::{Error, Profile, Search};
+use crate::{Error, NameTest, Profile, Search};
 use labels::Labels;
 use locator::Locator;
 use threads::Threads;
@@ -44,6 +44,8 @@ pub struct Settings<'a> {
     pub wanted: Option<&'a dyn Fn(TaskId) -> bool>,
     /// Keep each measure's time, for [`Profile::timeline`].
     pub timeline: bool,
+    /// Functions that are never a lock's holder or birthplace.
+    pub skip: Option<NameTest<'a>>,
 }
 
 /// A sink that turns one capture into a [`Profile`]. Its memory follows distinct stacks.
@@ -94,7 +96,7 @@ impl<'a> Tally<'a> {
         });
         profile.threads = threads.finish(&profile, outcome);
         locator.name(&mut profile, settings.lines, &mut outcome.warnings);
-        labels.name(&mut profile);
+        labels.name(&mut profile, settings.skip);
         profile.checked()
     }
 
