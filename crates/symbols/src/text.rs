@@ -16,7 +16,7 @@ pub(crate) fn for_each_row<'text, Row>(
     let mut past_title = false;
     let mut first_bad_line = None;
     let mut bad_lines = 0;
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate() {
         let line = line.trim_ascii();
         if line.bytes().all(is_separator) || line.starts_with('#') {
             continue;

@@ -27,6 +27,7 @@ pub(crate) fn resaved(text: &str) -> Vec<Vec<u8>> {
         text.to_owned(),
         text.trim_end().to_owned(),
         text.replace('\n', "\r\n"),
+        text.replace('\n', "\r"),
         text.replace('\n', " \n\n"),
         text.replace(' ', "\t"),
         text.replace([' ', '\t'], ";"),

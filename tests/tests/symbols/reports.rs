@@ -82,12 +82,13 @@ fn perf(home: &Path, arguments: &str) -> Option<Run> {
 }
 
 /// Records into `perf.data`, where the machine allows it.
-fn record(home: &Path, arguments: &str) -> Option<()> {
-    if perf(home, "record -o perf.data -N -B -e cpu-clock:u true")?.output().status != Some(0) {
+fn record(home: &Path, options: &str, command: &str) -> Option<()> {
+    let record = format!("record -o perf.data -e cpu-clock:u -F 1000 {options}");
+    if perf(home, &record)?.args("-N -B true").output().status != Some(0) {
         skip("perf may not record here");
         return None;
     }
-    perf(home, "record -o perf.data -e cpu-clock:u -F 1000")?.args(arguments).ok();
+    perf(home, &record)?.args(command).ok();
     Some(())
 }
 
@@ -114,7 +115,7 @@ fn a_recording_agrees_with_perf_and_outlives_its_files() {
     for file in FILES {
         fs::copy(fixture(&format!("symbols/{file}")), home.join(file)).unwrap();
     }
-    let Some(()) = record(home, "--call-graph dwarf,32768 ./lives") else { return };
+    let Some(()) = record(home, "--call-graph dwarf,32768", "./lives") else { return };
     let theirs = perf_hits(home);
     // From here on they are only in perf's cache.
     FILES.iter().for_each(|file| fs::remove_file(home.join(file)).unwrap());
@@ -136,7 +137,7 @@ fn nodes_generated_code_agrees_with_perf() {
     let home = home.path();
     let Some(_) = peer("node") else { return };
     fs::write(home.join("fib.js"), SCRIPT).unwrap();
-    let Some(()) = record(home, "-N node --perf-basic-prof fib.js") else { return };
+    let Some(()) = record(home, "-N", "node --perf-basic-prof fib.js") else { return };
     let (ours, theirs) =
         (hitprof(home, "perf.data").ok().sums("function", "hits"), perf_hits(home));
     let pid = fs::read_to_string(home.join("pid")).unwrap();
