@@ -26,6 +26,12 @@ fn check_waits(options: &str, directory: &Path) -> Option<()> {
     assert!((timed_out..=own_times["woken"]).contains(&woken), "{report:?}");
     assert_eq!(by_length(0, 1), Some(0), "one wait is open at the end: {report:?}");
     assert_eq!(by_length(5, 0), None, "a call that does not sleep is no wait");
+
+    let profile = directory.join("waits.pb.gz");
+    tool("pprof-write").arg("-o").arg(&profile).arg(&capture).ok();
+    let waits =
+        |input| tool("contention").args("--format csv").arg(input).ok().sums("object", "wait_ns");
+    assert_eq!(waits(&profile), waits(&capture));
     Some(())
 }
 

@@ -38,6 +38,13 @@ fn a_real_recording_gives_the_programs_sizes_peak_and_leaks() {
         .ok();
     assert_sizes_equal(&reference, &capture);
 
+    let profile = directory.path().join("recorded.pb.gz");
+    tool("pprof-write").arg("-o").arg(&profile).arg(&capture).ok();
+    assert_eq!(
+        tool("alloc-sizes").arg(profile).ok().stdout,
+        tool("alloc-sizes").arg(&capture).ok().stdout
+    );
+
     let rows = tool("alloc-sizes").args("--format csv --frees").arg(&capture).ok().rows();
     let values = |size| {
         let row = rows.iter().find(|row| row.number("alloc_size") == size).expect("the size");

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread;
 
@@ -78,6 +80,20 @@ fn every_transport_gives_the_same_samples() {
             writer.join().unwrap().unwrap();
         }
     }
+}
+
+#[test]
+fn standard_input_can_be_a_socket_or_the_rest_of_a_file() {
+    let [capture, ..] = captures();
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&[b"title\n", &capture[..]].concat()).unwrap();
+    file.seek(SeekFrom::Start(6)).unwrap();
+    assert_eq!(total(hitprof("-").stdin(file), 0), SAMPLES);
+
+    let (mut ours, theirs) = UnixStream::pair().unwrap();
+    let writer = thread::spawn(move || ours.write_all(&capture));
+    assert_eq!(total(hitprof("-").stdin(OwnedFd::from(theirs)), 0), SAMPLES);
+    writer.join().unwrap().unwrap();
 }
 
 #[test]

@@ -5,7 +5,8 @@ mod mapped;
 mod shrink_guard;
 
 use std::fs::File;
-use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::io::{self, BufRead, ErrorKind, Read, Seek, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use inflate::Compression;
@@ -44,10 +45,14 @@ pub(crate) struct Input<'a> {
 impl<'a> Input<'a> {
     /// Opens a file or a FIFO.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
+        // Standard input cannot be opened by name if it is a socket, or another user's pipe.
+        let mut file = match path == Path::new("/dev/stdin") {
+            true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+            false => File::open(path)?,
+        };
         let metadata = file.metadata()?;
-        let regular =
-            if metadata.is_file() { Some((file.try_clone()?, metadata.len())) } else { None };
+        let is_whole_file = metadata.is_file() && file.stream_position()? == 0;
+        let regular = if is_whole_file { Some((file.try_clone()?, metadata.len())) } else { None };
         let (compression, magic) = Compression::sniff(&mut file)?;
         let whole = magic.chain(file);
         let source = match compression {
@@ -121,7 +126,9 @@ impl<'a> Input<'a> {
             (None, Some((file, _))) if !self.is_compressed => Mapped::new(file)?,
             (None, _) => Mapped::new(&self.spool()?)?,
         };
+        // A directory has an input for each processor, so keep nothing that is of no more use.
         (self.buffer, self.start, self.end, self.is_drained) = (Vec::new(), 0, 0, true);
+        self.source = Box::new(io::empty());
         Ok(self.mapped.insert(mapped))
     }
 

@@ -1,6 +1,6 @@
 //! What a sample stands for: a hit, one for each member of its group, or a step of a futex call.
 
-use super::attr::{Flag, field};
+use super::attr::field;
 use super::record::{Mode, Record};
 use super::sample::Sample;
 use super::session::Session;
@@ -66,11 +66,7 @@ impl Session<'_> {
         if !self.needs_samples || attr.is_dummy() {
             return;
         }
-        let mode = match record.mode() {
-            // The interrupt came late. perf has no image for such an address, and nor have we.
-            Mode::Kernel if attr.is(Flag::ExcludeKernel) && !self.has_kernel_map => Mode::Foreign,
-            mode => mode,
-        };
+        let mode = record.mode();
         if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
             let stack = Stack::Chain(stack::innermost(ip, mode));
             return self.sink.measure(&Measure { stack, ..hit });

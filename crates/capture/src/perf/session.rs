@@ -43,7 +43,6 @@ pub(super) struct Session<'s> {
     pub(super) skipped: Skipped,
     pub(super) needs_samples: bool,
     pub(super) needs_waits: bool,
-    pub(super) has_kernel_map: bool,
 }
 
 /// When a record is to be received.
@@ -86,7 +85,6 @@ impl<'s> Session<'s> {
             skipped: Skipped::default(),
             needs_samples: needs.kinds.contains(&Kind::Samples),
             needs_waits: needs.kinds.contains(&Kind::Waits),
-            has_kernel_map: false,
         }
     }
 
@@ -196,7 +194,6 @@ impl<'s> Session<'s> {
             record::READ => self.counters.read_record(record, &self.events, self.sink)?,
             record::MMAP | record::MMAP2 => {
                 let map = system::map(record)?;
-                self.has_kernel_map |= map.pid.is_none();
                 if let (Some(futexes), Some(pid)) = (futexes, map.pid) {
                     futexes.stacks.forget(pid);
                 }

@@ -11,7 +11,7 @@ use crate::fields::Endian;
 use crate::input::{Mapped, read_ahead};
 use crate::stack_ids::StackIds;
 use crate::time_order::{Queue, Receiver};
-use crate::{Chain, Measure, Needs, Owner, SeriesId, Sink, Stack, TaskId};
+use crate::{Chain, Map, Measure, Needs, Owner, SeriesId, Sink, Stack, TaskId};
 
 pub(super) struct Replay<'a, 's> {
     endian: Endian,
@@ -50,6 +50,10 @@ impl<'a, 's> Replay<'a, 's> {
             stack_ids,
             heaps,
         };
+        if samples.is_some() {
+            // The file has no map of the kernel, but marks which addresses are the kernel's.
+            replay.sink.map(&Map::new(None, 0..u64::MAX, 0, b"[kernel.kallsyms]"));
+        }
         let sums =
             survey.sizes.map(|sizes| sizes.into_threads()).filter(|sums| replay.can_use(sums));
         match (sums, allocations) {
