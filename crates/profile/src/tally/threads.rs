@@ -15,6 +15,8 @@ pub(super) struct Threads {
     all: Vec<(Thread, Option<u32>)>,
     /// An ended task stays here, since the kernel still samples it while it exits.
     current: HashMap<Owner, u32>,
+    /// The latest answer. Measures come in bursts from one thread.
+    latest: Option<(Owner, (u32, i32))>,
     texts: Texts,
 }
 
@@ -22,6 +24,13 @@ impl Threads {
     /// The owner's position among the threads, and the pid of its address space.
     #[inline]
     pub(super) fn resolve(&mut self, owner: Owner) -> (u32, i32) {
+        match self.latest {
+            Some((latest, answer)) if latest == owner => answer,
+            _ => self.look_up(owner),
+        }
+    }
+
+    fn look_up(&mut self, owner: Owner) -> (u32, i32) {
         let index = match (self.current.get(&owner), owner) {
             (Some(&index), _) => index,
             (None, Owner::Task(task)) => {
@@ -29,7 +38,7 @@ impl Threads {
             }
             (None, _) => self.add(owner, Thread::default(), None),
         };
-        (index, self.all[index as usize].0.pid.unwrap_or(-1))
+        self.latest.insert((owner, (index, self.all[index as usize].0.pid.unwrap_or(-1)))).1
     }
 
     pub(super) fn follow(&mut self, event: &Task<'_>) {
@@ -91,6 +100,7 @@ impl Threads {
         let index = self.all.len() as u32;
         self.all.push((thread, first));
         self.current.insert(owner, index);
+        self.latest = None;
         index
     }
 }
