@@ -16,6 +16,8 @@ use xshell::{Shell, cmd};
 use crate::{fixtures, workspace};
 use case::Case;
 
+const CALLS: &str = "counted calls beside backtrace()";
+
 /// Options of `cargo xtask bench`.
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -27,12 +29,11 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
-    let is_chosen = |case: &&Case| {
-        options.names.is_empty() || options.names.iter().any(|it| case.name.contains(it))
-    };
+    let is_chosen =
+        |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
     let cases: Vec<&Case> =
-        reports::CASES.iter().chain(recorders::CASES).filter(is_chosen).collect();
-    ensure!(!cases.is_empty(), "no case has such a name");
+        reports::CASES.iter().chain(recorders::CASES).filter(|it| is_chosen(it.name)).collect();
+    ensure!(!cases.is_empty() || is_chosen(CALLS), "no case has such a name");
     let cargo = workspace::cargo();
     let tools = workspace::TOOLS.map(|tool| format!("--package={tool}"));
     cmd!(shell, "{cargo} build --release {tools...}").run()?;
@@ -54,6 +55,12 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     let mut agree = true;
     for case in cases {
         agree &= case.run(shell, options.runs.into())?;
+    }
+    if is_chosen(CALLS) {
+        // These take nanoseconds, so the program times itself.
+        println!("\n{CALLS}:");
+        let example = ["--package=proftally-calls", "--example=call_cost"];
+        cmd!(shell, "{cargo} run --quiet --release {example...}").quiet().run()?;
     }
     ensure!(agree, "some answers differ from the peer's");
     Ok(())

@@ -92,6 +92,25 @@ pub(super) const CASES: &[Case] = &[
         answers: None,
     },
     case!("record samples: `true`", "hitprof", "/bin/true", AddedMs(50.0)),
+    // 8 ns for each of the rounds.
+    case!(
+        "record waits: 100 million uncontended locks",
+        "contention",
+        "$FIXTURES/locks/loop 1 100000000",
+        AddedMs(800.0)
+    ),
+    case!(
+        "record waits: two threads, one lock",
+        "contention",
+        "$FIXTURES/locks/loop 2 10000000",
+        AtMost(1.3)
+    ),
+    case!(
+        "record waits: `xz -T2`",
+        "contention",
+        "xz -T2 -1 -c /usr/bin/perf /usr/bin/python3",
+        AtMost(1.05)
+    ),
     case!("record counts", "read-values", "$FIXTURES/cpu/split 4000", AtMost(1.02)),
     case!("record counts: `true`", "read-values", "/bin/true", AddedMs(50.0)),
 ];
