@@ -9,6 +9,7 @@ use super::*;
 
 const WAIT_LOG: &str = "time_us,thread,event,kind,object\n\
     0,a,wait,mutex,queue\n750,a,wake,mutex,queue\n800,b,wait,mutex,queue\n900,b,wake,mutex,queue\n\
+    100,c,wait,rwlock,table\n200,c,wake,rwlock,table\n200,c,wait,rwlock,table\n301,c,wake,rwlock,table\n\
     1000,b,wait,cond-var,idle\n5000,b,wake,cond-var,idle\n5000,a,wait,join,\n";
 
 /// The values of one key in `pprof -tags`.
@@ -105,8 +106,14 @@ fn pprof_agrees_with_contention() {
     let profile = convert(&[&log], "", "waits.pb.gz");
     let report = |capture: &Path| tool("contention").arg(capture).args("--format csv").ok().stdout;
     assert_eq!(report(&profile), report(&log));
+    // With a window the waits arrive one by one, and without it added up.
+    let one_by_one = tool("contention").arg(&log).args("--format csv --time 0s..1s").ok();
+    assert_eq!(one_by_one.stdout, report(&log));
     let Some(objects) = tags(&profile, "delay", "object") else { return };
-    assert_eq!(objects, Sums::from([("idle".into(), 4_000_000), ("queue".into(), 850_000)]));
+    assert_eq!(
+        (objects["idle"], objects["queue"], objects["table"]),
+        (4_000_000, 850_000, 201_000)
+    );
     assert_eq!(objects, sums("contention", &log, "", "object", "wait_ns"));
     assert_eq!(Top::of(&[&profile], "delay", "").unwrap().flat["mutex queue"], 850_000);
     let threads = sums("contention", &log, "--by thread", "thread", "waits");

@@ -35,7 +35,7 @@ pub fn main_series(profile: &Profile) -> Option<usize> {
         let count = profile.select(index).count();
         (
             count == 0,
-            series.name.starts_with("syscalls:"),
+            series.name.contains("syscalls:"),
             Reverse(count),
             series.kind,
             &series.name,

@@ -29,6 +29,7 @@ impl Blocks {
     }
 
     /// Books the short, well-formed lines at the start of `window` and returns their length.
+    #[inline(never)]
     pub(super) fn book_lines(&mut self, window: &[u8]) -> usize {
         let mut rest = window;
         while let Some(&bytes) = rest.first_chunk()
@@ -41,7 +42,7 @@ impl Blocks {
     }
 
     /// Books one `+` or `-`. Returns `None` for an unknown pair, or a free with no block to free.
-    #[inline]
+    #[inline(always)]
     pub(super) fn book(&mut self, sign: u8, pair: usize) -> Option<()> {
         let allocates = sign == b'+';
         let count = self.counts.get_mut(pair)?;

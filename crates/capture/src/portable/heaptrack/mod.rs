@@ -51,6 +51,7 @@ pub(super) fn read(
         owner: Owner::Unknown,
         time: 0,
         unknown_lines: 0,
+        expects_closing: false,
         has_ended: false,
     };
     outcome.damage = reader.read_lines(input)?;
@@ -89,6 +90,8 @@ struct Reader<'a> {
     /// The latest tick of the clock, in nanoseconds.
     time: u64,
     unknown_lines: u64,
+    /// The file describes its machine, so heaptrack wrote it and not some script.
+    expects_closing: bool,
     /// The latest line is one of the comments that end a whole file.
     has_ended: bool,
 }
@@ -102,7 +105,9 @@ impl Reader<'_> {
             let offset = input.offset();
             let Some(line) = input.line()? else {
                 let cause = "the recording ends without heaptrack's closing lines";
-                return Ok((!self.has_ended).then(|| Damage::new(offset, cause)));
+                return Ok(
+                    (self.expects_closing && !self.has_ended).then(|| Damage::new(offset, cause))
+                );
             };
             if matches!(line, [b'x' | b'm', b' ', ..]) {
                 let advice =
@@ -148,7 +153,8 @@ impl Reader<'_> {
             }
             // Another file follows, whose indexes start again.
             b'v' | b'X' => return None,
-            b'#' | b'R' | b'I' | b'A' | b'S' => {}
+            b'I' => self.expects_closing = true,
+            b'#' | b'R' | b'A' | b'S' => {}
             _ => self.unknown_lines += 1,
         }
         Some(())

@@ -17,8 +17,8 @@ use super::MAX_DEPTH;
 use crate::input::Input;
 use crate::{Damage, Error, Kind, Measure, Metric, Needs, Outcome, SeriesId, Sink};
 
-/// Protocol buffers allow no larger message.
-const MAX_BYTES: usize = 2 << 30;
+/// Room for some ten million stacks.
+const MAX_BYTES: usize = 1 << 30;
 
 pub(super) fn recognizes(head: &[u8]) -> bool {
     tables::recognizes(head)
@@ -32,9 +32,9 @@ pub(super) fn read(
     // Any table may come last, so nothing can be sent before all is read.
     let bytes = input.peek(MAX_BYTES)?;
     if bytes.len() >= MAX_BYTES {
-        return Err(Error::Invalid("a profile.proto cannot be 2 GiB or larger".into()));
+        return Err(Error::Invalid("a profile.proto must be under 1 GiB when inflated".into()));
     }
-    let tables = Tables::decode(bytes);
+    let tables = Tables::decode(bytes)?;
     let is_ours = columns::is_ours(&tables)?;
     let mut reader = Reader {
         series: columns::find(&tables)?,
@@ -91,7 +91,7 @@ impl Reader<'_> {
 
     fn read_samples(&mut self, tables: &Tables<'_>) -> Result<Option<Damage>, Error> {
         let mut sample = Sample::default();
-        for &(offset, bytes) in &tables.samples {
+        for (offset, bytes) in tables.samples() {
             sample.clear();
             if sample.merge(bytes).is_err()
                 || sample.value.len() != tables.sample_types.len()

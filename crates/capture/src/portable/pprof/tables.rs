@@ -1,5 +1,7 @@
 //! Decodes the top-level message, leaving the samples and strings where they lie.
 
+use std::iter;
+
 use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
@@ -7,11 +9,15 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use super::schema::{Function, Location, Mapping, Sample, ValueType, field};
 use crate::{Damage, Error};
 
+/// The most strings, locations, functions, mappings, sample types and comments together.
+const MAX_ENTRIES: usize = 1 << 24;
+
 #[derive(Default)]
 pub(super) struct Tables<'a> {
     pub sample_types: Vec<ValueType>,
-    /// Each with its offset, still encoded.
-    pub samples: Vec<(usize, &'a [u8])>,
+    /// The whole fields. The samples among them are walked again, since they need the other tables.
+    fields: &'a [u8],
+    has_samples: bool,
     pub mappings: HashMap<u64, Mapping>,
     pub locations: HashMap<u64, Location>,
     pub functions: HashMap<u64, Function>,
@@ -37,27 +43,41 @@ pub(super) fn recognizes(mut head: &[u8]) -> bool {
             let is_valid = number != field::SAMPLE || Sample::decode(bytes).is_ok();
             is_binary |= is_valid && number != field::STRING && bytes.iter().any(|&byte| byte < 9);
         }
-        if number > field::DOC_URL || tables.add(0, number, content).is_none() {
+        if number > field::DOC_URL || tables.add(number, content).is_none() {
             return is_binary && tables.strings.len() > 1;
         }
     }
-    let entries = tables.sample_types.len() + tables.samples.len() + tables.locations.len();
-    is_binary && entries + tables.mappings.len() + tables.functions.len() > 0
+    is_binary && (tables.has_samples || tables.entries() > tables.strings.len())
 }
 
 impl<'a> Tables<'a> {
-    pub(super) fn decode(bytes: &'a [u8]) -> Self {
+    pub(super) fn decode(bytes: &'a [u8]) -> Result<Self, Error> {
         let mut tables = Self::default();
         let mut rest = bytes;
-        while !rest.is_empty() && tables.damage.is_none() {
-            let offset = bytes.len() - rest.len();
-            let added = next_field(&mut rest)
-                .and_then(|(number, content)| tables.add(offset, number, content));
-            if added.is_none() {
-                tables.damage = Some(Damage::new(offset as u64, "a field is cut or malformed"));
+        while let Some((number, content)) = next_field(&mut rest)
+            && tables.add(number, content).is_some()
+        {
+            tables.fields = &bytes[..bytes.len() - rest.len()];
+            if tables.entries() > MAX_ENTRIES {
+                return Err(Error::Invalid(format!("its tables have over {MAX_ENTRIES} entries")));
             }
         }
-        tables
+        if tables.fields.len() < bytes.len() {
+            let offset = tables.fields.len() as u64;
+            tables.damage = Some(Damage::new(offset, "a field is cut or malformed"));
+        }
+        Ok(tables)
+    }
+
+    /// Each sample's offset and bytes.
+    pub(super) fn samples(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
+        let mut rest = self.fields;
+        let fields =
+            iter::from_fn(move || Some((self.fields.len() - rest.len(), next_field(&mut rest)?)));
+        fields.filter_map(|field| match field {
+            (offset, (field::SAMPLE, Content::Bytes(bytes))) => Some((offset, bytes)),
+            _ => None,
+        })
     }
 
     pub(super) fn number(&self, field: u32) -> Option<u64> {
@@ -79,10 +99,15 @@ impl<'a> Tables<'a> {
         })
     }
 
-    fn add(&mut self, offset: usize, number: u32, content: Content<'a>) -> Option<()> {
+    fn entries(&self) -> usize {
+        let lists = self.strings.len() + self.sample_types.len() + self.comments.len();
+        lists + self.mappings.len() + self.locations.len() + self.functions.len()
+    }
+
+    fn add(&mut self, number: u32, content: Content<'a>) -> Option<()> {
         use Content::{Bytes, Number};
         match (number, content) {
-            (field::SAMPLE, Bytes(bytes)) => self.samples.push((offset, bytes)),
+            (field::SAMPLE, Bytes(_)) => self.has_samples = true,
             (field::SAMPLE_TYPE, Bytes(bytes)) => self.sample_types.push(decode(bytes)?),
             (field::PERIOD_TYPE, Bytes(bytes)) => self.period_type = decode(bytes)?,
             (field::MAPPING, Bytes(bytes)) => add_new(&mut self.mappings, bytes, |it| it.id)?,
@@ -93,7 +118,7 @@ impl<'a> Tables<'a> {
             }
             (field::COMMENT, Number(index)) => self.comments.push(index),
             (field::COMMENT, Bytes(mut packed)) => {
-                while !packed.is_empty() {
+                while !packed.is_empty() && self.comments.len() <= MAX_ENTRIES {
                     self.comments.push(decode_varint(&mut packed).ok()?);
                 }
             }

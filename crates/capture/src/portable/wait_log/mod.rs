@@ -8,12 +8,14 @@ mod names;
 mod record;
 mod replay;
 mod rows;
+mod sums;
 mod time;
 
 use header::{Cells, Header};
 use names::Names;
 use record::Record;
 use rows::{Row, Rows};
+use sums::Sums;
 
 use super::outcome;
 use super::text::{self, invalid, quoted};
@@ -52,7 +54,13 @@ pub(super) fn read(
         outcome.clock_start = Some(first);
         outcome.elapsed = Some(last - first);
     }
-    outcome.warnings = replay::send(rows, &names, sink)?;
+    if needs.times {
+        outcome.warnings = replay::send(rows, &names, sink)?;
+    } else {
+        let mut sums = Sums::new(sink);
+        outcome.warnings = replay::send(rows, &names, &mut sums)?;
+        sums.send();
+    }
     Ok(outcome)
 }
 
@@ -146,7 +154,7 @@ impl Reader<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_row(&mut self, cells: &Cells<'_>) -> Result<Row, String> {
         let time = time::parse(cells.time, &self.header)?;
         let event = <[u8; 4]>::try_from(cells.event).map(|word| word.map(|byte| byte | 0x20));

@@ -23,6 +23,11 @@ const LEVEL: Compression = Compression::new(3);
 
 /// Writes every series as a gzipped profile.proto that needs no other file.
 pub fn pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let mut all = (0..profile.series.len()).map(|series| profile.select(series));
+    if all.any(|series| i64::try_from(series.count().max(series.weight())).is_err()) {
+        let cause = "the values add up to more than a profile.proto holds";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
+    }
     let types = SampleTypes::new(profile);
     let rows = samples::rows(profile, &types);
     let layout = Layout::new(profile, rows.iter().map(|&(_, row)| row));
