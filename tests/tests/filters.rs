@@ -14,8 +14,10 @@ fn record(directory: &Path) -> Option<()> {
         fixture("cpu/split-fp").display(),
         fixture("cpu/split-fixed").display()
     );
-    let perf =
-        peer("perf")?.dir(directory).args("record -o perf.data -N -e cpu-clock:u -g -- sh -c").arg(script);
+    let perf = peer("perf")?
+        .dir(directory)
+        .args("record -o perf.data -N -e cpu-clock:u -g -- sh -c")
+        .arg(script);
     (perf.output().status == Some(0)).then_some(()).or_else(|| {
         skip("perf events are not allowed");
         None

@@ -81,11 +81,11 @@ impl Session {
         let is_stdin = path.as_os_str() == "-";
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
         let read = || {
-            let outcome = match is_stdin {
-                true if io::stdin().is_terminal() => bail!("it is a terminal, not a capture"),
-                true => capture::read_stream(&mut io::stdin().lock(), needs, &mut sink),
-                false => capture::read_file(path, needs, &mut sink),
-            };
+            if is_stdin && io::stdin().is_terminal() {
+                bail!("it is a terminal, not a capture");
+            }
+            let file = if is_stdin { Path::new("/dev/stdin") } else { path };
+            let outcome = capture::read_file(file, needs, &mut sink);
             let mut outcome = outcome.map_err(|error| explain(error, path))?;
             check_kinds(&outcome, needs)?;
             Ok((finish(sink, &mut outcome)?, outcome))
