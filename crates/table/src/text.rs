@@ -77,6 +77,9 @@ impl Table {
         for (index, column) in order {
             let Some(heading) = &column.heading else { continue };
             let content = column.content();
+            if content == Content::Mark && self.rows().iter().all(|it| it[index] != true.into()) {
+                continue;
+            }
             let depth = depth.filter(|_| content == Content::Function);
             let cells = self.rows().iter().map(|row| {
                 let depth = depth.and_then(|depth| row[depth].number()).unwrap_or(0.0);
