@@ -19,6 +19,8 @@ pub struct Process {
     /// Its number in the shared memory; 0 until it has one.
     pub number: AtomicU64,
     pub pid: AtomicUsize,
+    /// It has its record in the shared memory, without which no other can be read.
+    pub is_described: AtomicBool,
     pub slots: AtomicPtr<Slot>,
     /// The calls of `dlclose` that have begun, and those that have ended.
     pub unloads: [AtomicU64; 2],
@@ -60,7 +62,9 @@ pub fn attach() -> Option<&'static Header> {
             // A sanitizer would check our own work, and report it as the program's.
             let is_sanitized = interpose::first_definition(c"__sanitizer_get_ownership") != 0;
             (interpose::has_glibc() && !is_sanitized).then(walk::prepare)?;
-            let header = open(environment::setting()?)?;
+            let header = map_by_path(0, size_of::<Header>())? as *mut Header;
+            // SAFETY: the file is the tool's, and starts with a header.
+            (unsafe { (*header).magic } == MAGIC).then_some(())?;
             PROCESS.store(pages::map_for_this_process()?.as_ptr(), Release);
             slot::prepare()?;
             HEADER.store(header, Release);
@@ -70,20 +74,19 @@ pub fn attach() -> Option<&'static Header> {
     header()
 }
 
-/// Gives this process a number if it has none, and says whether it did. A process that is left
-/// out gets no answer, now or later.
-pub fn number_process() -> Option<(&'static Process, bool)> {
+/// This process, with a number. One that is left out gets no answer, now or later.
+pub fn numbered_process() -> Option<&'static Process> {
     let (header, process) = (attach()?, process()?);
-    if process.number.load(Relaxed) != 0 {
-        return Some((process, false));
+    if process.number.load(Relaxed) == 0 {
+        if is_left_out(header) {
+            HEADER.store(ptr::null_mut(), Relaxed);
+            return None;
+        }
+        process.pid.store(sys::pid(), Relaxed);
+        let number = header.processes.fetch_add(1, Relaxed) + 1;
+        let _ = process.number.compare_exchange(0, number, Relaxed, Relaxed);
     }
-    if is_left_out(header) {
-        HEADER.store(ptr::null_mut(), Relaxed);
-        return None;
-    }
-    process.pid.store(sys::pid(), Relaxed);
-    let number = header.processes.fetch_add(1, Relaxed) + 1;
-    Some((process, process.number.compare_exchange(0, number, Relaxed, Relaxed).is_ok()))
+    Some(process)
 }
 
 pub fn is_left_out(header: &Header) -> bool {
@@ -101,25 +104,27 @@ pub fn forget_parent() {
     }
 }
 
+/// Maps a part of the shared memory, through a descriptor that is closed again at once.
+///
 /// The setting is `NAME:PATH`, with the path of the tool's descriptor. The name guards against a
 /// tool that has ended and left its pid to another process.
-fn open(setting: &[u8]) -> Option<*mut Header> {
+pub fn map_by_path(offset: usize, size: usize) -> Option<usize> {
     const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
     const SHARED: usize = 1;
+    let setting = environment::setting()?;
     let (name, path) = setting.split_at(setting.iter().position(|&byte| byte == b':')?);
     // SAFETY: the path ends where the variable does.
     let path = unsafe { CStr::from_ptr(path[1..].as_ptr().cast()) };
     if !read_link(path, &mut [0; 96])?.strip_prefix(b"/memfd:")?.starts_with(name) {
         return None;
     }
-    // SAFETY: the file is the tool's and holds a header; the descriptor is ours to close.
+    // SAFETY: the kernel picks a free address, and the descriptor is ours to close.
     unsafe {
         let arguments = [AT_FDCWD, path.as_ptr().addr(), READ_WRITE_CLOSE_ON_EXEC];
         let file = sys::call(sys::OPENAT, arguments).ok()?;
-        let arguments = [0, size_of::<Header>(), pages::READ_WRITE, SHARED, file, 0];
-        let header = sys::call(sys::MMAP, arguments);
+        let start = sys::call(sys::MMAP, [0, size, pages::READ_WRITE, SHARED, file, offset]);
         let _ = sys::call(sys::CLOSE, [file]);
-        Some(header.ok()? as *mut Header).filter(|&header| (*header).magic == MAGIC)
+        start.ok()
     }
 }
 

@@ -187,7 +187,7 @@ fn acquire() -> Option<&'static Slot> {
     if is_unrecorded() {
         return None;
     }
-    let (process, is_new) = session::number_process()?;
+    let process = session::numbered_process()?;
     let slot = Slot::reclaim(process).or_else(|| Slot::add(process))?;
     // SAFETY: no other thread uses the slot, no signal handler can find it yet, and `Recorder`
     // allows zeros.
@@ -195,11 +195,7 @@ fn acquire() -> Option<&'static Slot> {
         slot.local.get().write_bytes(0, 1);
         &mut *slot.thread.get()
     };
-    if is_new {
-        thread.describe_process();
-    }
-    let (tid, name) = (sys::tid() as u64, names::current());
-    slot.record.set(thread.append(layout::Thread { tid, name, has_ended: 0.into() }, &[]));
+    slot.record.set(thread.describe(process));
     thread.begin(slot.record());
     slot.is_busy.store(false, Relaxed);
     slot.owner.store(pthread_self(), Release);

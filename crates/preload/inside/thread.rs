@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::index::{self, Index};
 use crate::layout::{self, Entry, Id, Record, Row, Tally};
+use crate::session::Process;
 use crate::stacks::Stacks;
 use crate::walk::Registers;
 use crate::writer::Writer;
@@ -118,13 +119,19 @@ impl Thread {
         self.stacks.change_thread();
     }
 
-    pub fn describe_process(&mut self) {
+    /// Publishes the calling thread's record, and its process's if that is still missing.
+    pub fn describe(&mut self, process: &Process) -> Option<&'static Entry<layout::Thread>> {
         // Unlike the process's state, a static outlives a fork.
         static IS_NEW_PROGRAM: AtomicBool = AtomicBool::new(true);
-        let is_new_program = IS_NEW_PROGRAM.swap(false, Relaxed).into();
-        let process =
-            layout::Process { pid: sys::pid() as u64, is_new_program, name: names::current() };
-        let path = session::read_link(c"/proc/self/exe", self.stacks.path_buffer());
-        self.writer.append(process, &[path.unwrap_or_default()]);
+        if !process.is_described.load(Relaxed) {
+            let (pid, is_new_program) = (sys::pid() as u64, IS_NEW_PROGRAM.load(Relaxed).into());
+            let record = layout::Process { pid, is_new_program, name: names::current() };
+            let path = session::read_link(c"/proc/self/exe", self.stacks.path_buffer());
+            self.writer.append(record, &[path.unwrap_or_default()])?;
+            process.is_described.store(true, Relaxed);
+            IS_NEW_PROGRAM.store(false, Relaxed);
+        }
+        let (tid, name) = (sys::tid() as u64, names::current());
+        self.append(layout::Thread { tid, name, has_ended: 0.into() }, &[])
     }
 }

@@ -79,7 +79,10 @@ fn map(header: &Header, offset: usize, size: usize) -> Option<*mut Block> {
     let header = (&raw const *header).addr();
     // SAFETY: the old mapping stays, and only the front of the new one is unmapped.
     unsafe {
-        let start = sys::call(sys::MREMAP, [header, 0, offset + size, MAY_MOVE]).ok()?;
+        let Ok(start) = sys::call(sys::MREMAP, [header, 0, offset + size, MAY_MOVE]) else {
+            // Emulators refuse that, and so can a limit on address space.
+            return session::map_by_path(offset, size).map(|start| start as *mut Block);
+        };
         let _ = sys::call(sys::MUNMAP, [start, offset]);
         Some((start + offset) as *mut Block)
     }
