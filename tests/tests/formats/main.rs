@@ -9,7 +9,7 @@ mod viewers;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use proftally_tests::{Run, peer, tool};
+use proftally_tests::{Run, peer, skip, tool};
 
 type Sums = BTreeMap<String, u64>;
 
@@ -84,8 +84,12 @@ fn named(mut sums: Sums) -> Sums {
 /// Samples a program with perf, into `name` in `directory`.
 fn perf_record(directory: &Path, name: &str, options: &str, program: &Path) -> Option<PathBuf> {
     let capture = directory.join(name);
-    let record = peer("perf")?.args("record -q -N --no-bpf-event -c 500000").args(options);
-    record.arg("-o").arg(&capture).arg(program).arg("100").ok();
+    let record = peer("perf")?.args("record -q -N --no-bpf-event --user-callchains -c 500000");
+    let output = record.args(options).arg("-o").arg(&capture).arg(program).arg("100").output();
+    if output.status != Some(0) {
+        skip(&format!("perf cannot record {options} here"));
+        return None;
+    }
     Some(capture)
 }
 
