@@ -75,11 +75,12 @@ fn cpp_waits_are_named_with_and_without_optimization() {
         let queue = "queue|wait_queue(void*)|hold_queue(std::mutex&)";
         let expected = [
             format!("mutex|app::queue_lock|{queue}"),
-            format!("mutex|wait_queue(void*) (standard.cpp:21) #1|{queue}"),
-            format!("mutex|wait_queue(void*) (standard.cpp:21) #2|{queue}"),
+            format!("mutex|wait_queue(void*) (standard.cpp:22) #1|{queue}"),
+            format!("mutex|wait_queue(void*) (standard.cpp:22) #2|{queue}"),
             "rwlock|app::index_lock|index|wait_index(void*)|hold_index()".into(),
             "cond-var|app::ready|ready|wait_ready(void*)|".into(),
             "barrier|app::gate|gate|wait_gate(void*)|".into(),
+            "barrier|wait_meeting(void*) (standard.cpp:74)|meeting|wait_meeting(void*)|".into(),
             "futex|app::flag|flag|wait_flag(void*)|".into(),
         ];
         assert_staged(&record(EVERY_KEY, &program).ok(), expected);

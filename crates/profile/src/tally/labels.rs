@@ -79,10 +79,16 @@ impl Labels {
         let mut purposes: HashMap<(Stack, LockKind), Option<Purpose>> = HashMap::default();
         let mut variants: IndexSet<Variant, RandomState> = IndexSet::default();
         for key in rows.iter_mut().map(|row| &mut row.key) {
-            let kind = self.sets.get(&key.labels).and_then(|set| set.kind);
-            let purpose = kind.and_then(|kind| {
+            let purpose = self.sets.get(&key.labels).and_then(|set| {
+                let kind = set.kind?;
                 let tell = || lock_kind::from_stack(profile, key.stack, kind);
-                *purposes.entry((key.stack, kind)).or_insert_with(tell)
+                let purpose = *purposes.entry((key.stack, kind)).or_insert_with(tell);
+                let variable = set.object.and_then(|it| self.objects[it].variable.as_deref());
+                if variable.is_some_and(lock_kind::is_shared_bed) {
+                    let kind = purpose.map_or(kind, |it| it.kind);
+                    return Some(Purpose { kind, object: Identity::Bed });
+                }
+                purpose
             });
             let is_by_site = purpose.is_some_and(|it| it.object == Identity::Bed);
             let variant =

@@ -106,6 +106,11 @@ pub(super) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Opt
     own
 }
 
+/// Whether it is the table in which libstdc++ sleeps for objects that are no futex themselves.
+pub(super) fn is_shared_bed(variable: &str) -> bool {
+    variable.contains("__waiter_pool")
+}
+
 /// The innermost sign decides, unless it is of something that others are built on.
 fn of_futex(names: &[&str]) -> Option<Purpose> {
     let has_sign = |name: &&str| SIGNS.iter().any(|(sign, _)| name.contains(sign));

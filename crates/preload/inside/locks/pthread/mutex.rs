@@ -153,9 +153,11 @@ pub fn releases(watched: Watched, mutex: &Mutex) -> Option<Holder> {
 
 #[inline(always)]
 fn take(mutex: &Mutex, caller: u64, block: impl FnOnce() -> c_int) -> c_int {
-    // SAFETY: it is the caller's mutex.
-    let attempt =
-        || if mutex.is_robust() { try_robust(mutex) } else { unsafe { TRYLOCK.get()(mutex) } };
+    let attempt = || match mutex.is_robust() {
+        true => try_robust(mutex),
+        // SAFETY: it is the caller's mutex.
+        false => unsafe { TRYLOCK.get()(mutex) },
+    };
     acquire((Kind::Mutex, mutex.address(), caller), attempt, block, || mutex.is_held_once())
 }
 
