@@ -14,7 +14,8 @@ pub(crate) fn record(
     directory: &Path,
 ) -> Option<(PathBuf, Output)> {
     let capture = directory.join("perf.data");
-    let perf = peer("perf")?.args("record --no-buildid-cache -o").arg(&capture).args(options);
+    // Some kernels refuse an ordinary user any call chain that could hold kernel frames.
+    let perf = peer("perf")?.args("record -N --user-callchains -o").arg(&capture).args(options);
     let output = perf.arg("--").arg(program).args(arguments).output();
     if output.status != Some(0) {
         skip(&format!("perf cannot record {options} here"));
@@ -77,8 +78,7 @@ fn pipe_mode_equals_perf_report() {
     let directory = scratch();
     let capture = directory.path().join("perf.data");
     let Some(_) = record_split("-e cpu-clock", directory.path()) else { return };
-    let script =
-        r#"perf record -q -e cpu-clock -g -o - -- "$0" 60 | tee "$1" | "$2" --format csv -"#;
+    let script = r#"perf record -qN -e cpu-clock -o - -- "$0" 60 | tee "$1" | "$2" --format csv -"#;
     let shell = Run::new("sh").arg("-c").arg(script).arg(fixture("cpu/split-fp")).arg(&capture);
     let report = shell.arg(proftally_tests::tool_path("hitprof")).ok();
     assert_eq!(fold_others(report.sums("function", "hits")), perf_hits(&capture));
