@@ -33,6 +33,8 @@ pub(super) fn build_all(
     for package in packages {
         let stage = shell.create_temp_dir()?;
         let root = stage.path().join("root");
+        // This is how dpkg-shlibdeps knows the package's root.
+        cmd!(shell, "install -d {root}/DEBIAN").quiet().run()?;
         let binaries = package.write(shell, &root.join("usr"), Layout::Debian)?;
         write_documents(shell, &package.name, maintainer, &root)?;
         let depends = shared_libraries(shell, &binaries, stage.path())?;
@@ -67,7 +69,7 @@ fn shared_libraries(shell: &Shell, binaries: &[PathBuf], stage: &Path) -> anyhow
     let _directory = shell.push_dir(stage);
     // It refuses to run without this file.
     shell.write_file("debian/control", "")?;
-    let variable = cmd!(shell, "dpkg-shlibdeps --warnings=0 -O {binaries...}").read()?;
+    let variable = cmd!(shell, "dpkg-shlibdeps -O {binaries...}").read()?;
     Ok(variable.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps found nothing")?.into())
 }
 
