@@ -19,44 +19,17 @@
 //!
 //! C and C++ programs use `include/proftally_calls.h` and the static or the shared library.
 
-cfg_select! {
-    all(
+#[cfg_attr(
+    not(all(
         feature = "enabled",
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64"),
-    ) => {
-        #[allow(unsafe_code)]
-        mod c_api;
-        #[allow(unsafe_code)]
-        mod counter;
-        mod entry;
-        #[allow(unsafe_code)]
-        mod images;
-        #[allow(unsafe_code)]
-        mod list;
-        mod snapshot;
-        #[allow(unsafe_code)]
-        mod threads;
+    )),
+    path = "switched_off.rs"
+)]
+mod counting;
 
-        pub use snapshot::Snapshot;
-
-        #[doc(hidden)]
-        pub const __IS_ENABLED: bool = true;
-
-        #[doc(hidden)]
-        #[inline(never)]
-        pub fn __count(category: &str, name: &str, second_name: &str) {
-            threads::count_caller([category, name, second_name].map(str::as_bytes));
-        }
-    }
-    _ => {
-        #[doc(hidden)]
-        pub const __IS_ENABLED: bool = false;
-
-        #[doc(hidden)]
-        pub fn __count(_category: &str, _name: &str, _second_name: &str) {}
-    }
-}
+pub use counting::*;
 
 /// Counts the current stack under a category and up to two names, each a `&str`.
 ///

@@ -6,8 +6,8 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use proftally_preload::walk::{Registers, Walker};
 
-use crate::entry::{Entry, Key, Names};
-use crate::images::{Images, Replaced, Sighting};
+use super::entry::{Entry, Key, Names};
+use super::images::{Images, Replaced, Sighting};
 
 const MAX_DEPTH: usize = 128;
 

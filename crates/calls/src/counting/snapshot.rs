@@ -11,9 +11,9 @@ use proftally_capture::{
 use proftally_profile::{Profile, Settings, Tally, export};
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
-use crate::entry::{self, Entry};
-use crate::images::Sighting;
-use crate::threads;
+use super::entry::{self, Entry};
+use super::images::Sighting;
+use super::threads;
 
 /// The address space of measures that have no owner.
 const NO_PID: i32 = -1;
@@ -116,7 +116,8 @@ fn send(counts: &[(&Entry, u64)], sink: &mut dyn Sink) {
         (chain.user, chain.starts_at_return) = (entry.key.frames, true);
         let cut = [(Metric::CutStacks, if entry.key.is_cut { count } else { 0 })];
         let mut measure = Measure::new(id, Owner::Unknown, count, count);
-        (measure.labels, measure.stack, measure.metrics) = (Some(labels), Stack::Chain(chain), &cut);
+        (measure.labels, measure.stack, measure.metrics) =
+            (Some(labels), Stack::Chain(chain), &cut);
         sink.measure(&measure);
     }
 }

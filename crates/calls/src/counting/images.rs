@@ -52,7 +52,9 @@ impl Images {
     /// Notes that `range` holds `image`, and none of the others.
     fn make_room(&self, range: Range<u64>, image: Option<&Image>) -> Result<(), Replaced> {
         let mut result = Ok(());
-        for other in self.0.iter().filter(|it| it.range.start < range.end && range.start < it.range.end) {
+        for other in
+            self.0.iter().filter(|it| it.range.start < range.end && range.start < it.range.end)
+        {
             let is_loaded = image.is_some_and(|image| ptr::eq(image, *other));
             if other.is_loaded.swap(is_loaded, Relaxed) && !is_loaded {
                 result = Err(Replaced);
@@ -77,7 +79,8 @@ impl Sighting {
         let image = self.image;
         // SAFETY: a module stays loaded while it has a frame on the stack.
         let module = || unsafe { Module::containing(self.address) };
-        image.is_permanent || image.is_loaded.load(Relaxed) && module().is_some_and(|it| image.is(&it))
+        image.is_permanent
+            || image.is_loaded.load(Relaxed) && module().is_some_and(|it| image.is(&it))
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
-use crate::images::Sighting;
-use crate::list::List;
+use super::images::Sighting;
+use super::list::List;
 
 static ENTRIES: List<Entry> = List::new();
 static EPOCH: AtomicU64 = AtomicU64::new(0);

@@ -8,9 +8,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use proftally_preload::walk::{self, Registers};
 
-use crate::counter::Counter;
-use crate::entry::{self, Names};
-use crate::list::List;
+use super::counter::Counter;
+use super::entry::{self, Names};
+use super::list::List;
 
 /// A thread keeps one locked for life. Others only try the lock, to find a counter that is free.
 static COUNTERS: List<Mutex<Counter>> = List::new();

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::io::{self, Write};
 use std::ptr;
 
-use crate::{Snapshot, threads};
+use super::{Snapshot, threads};
 
 /// `proftally_snapshot`.
 struct Handle {
