@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use proftally_tests::{Output, Run, root, scratch, skip};
+use proftally_tests::{Output, Run, peer, root, scratch, skip};
 
 use crate::{Backtrace, built, line_of, titles, with_header};
 
@@ -83,6 +83,9 @@ fn nothing_counted_is_an_empty_profile_and_failures_set_errno() {
     assert_eq!(play("failures", directory.path()).stdout, "");
     let header_and_trailer = [0_u64, 3, 0, 1, 0, 0, 1, 0].map(u64::to_le_bytes).concat();
     assert_eq!(fs::read(directory.path().join("never.prof")).unwrap(), header_and_trailer);
+    let Some(go) = peer("go") else { return };
+    let top = go.args("tool pprof -top empty.pb.gz").dir(&directory).ok().stdout;
+    assert!(top.contains("Type: calls") && top.contains("of 0 total"), "{top}");
 }
 
 #[test]

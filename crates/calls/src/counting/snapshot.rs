@@ -58,6 +58,10 @@ impl Snapshot {
     /// Writes a gzipped profile.proto, with a sample type for each category and the names as the
     /// labels `name` and `second_name`.
     pub fn write_pprof(&self, out: impl Write) -> io::Result<()> {
+        // pprof refuses a profile that has no sample type.
+        if self.profile.series().is_empty() {
+            return Self::empty("calls")?.write_pprof(out);
+        }
         buffered(out, |out| export::pprof(&self.profile, out))
     }
 
@@ -65,11 +69,12 @@ impl Snapshot {
     pub fn write_legacy(&self, category: &str, out: impl Write) -> io::Result<()> {
         match self.categories().position(|counted| counted == category) {
             Some(series) => buffered(out, |out| export::legacy(&self.profile.select(series), out)),
-            None => {
-                let empty = Self::of(|sink| sink.series(SeriesId(0), &series(category)))?;
-                empty.write_legacy(category, out)
-            }
+            None => Self::empty(category)?.write_legacy(category, out),
         }
+    }
+
+    fn empty(category: &str) -> io::Result<Self> {
+        Self::of(|sink| sink.series(SeriesId(0), &series(category)))
     }
 
     /// Naming uses rayon, whose global pool is the program's own, and is dead in a forked child.
