@@ -28,6 +28,8 @@ pub struct Outcome {
     pub holds: Vec<Kind>,
     /// Where reading stopped early. Every whole record before it was sent.
     pub damage: Option<Damage>,
+    /// A part of the run was not recorded, so totals may be too low. A warning says which.
+    pub is_partial: bool,
     /// Nanoseconds from the capture's start to its end.
     pub elapsed: Option<u64>,
     /// The capture's start on its own clock, in nanoseconds.
