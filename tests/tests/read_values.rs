@@ -103,6 +103,27 @@ fn merged_captures_keep_their_threads_apart_and_match_events_by_name() {
 }
 
 #[test]
+fn a_reused_id_is_one_line_for_perf_and_two_threads_by_name() {
+    const COMM: u64 = 3 | 24 << 48;
+    const FORK: u64 = 7 | 32 << 48;
+    let directory = scratch();
+    let path = directory.path().join("capture");
+    capture(&path, &[0], &[(0, 7, 10, 1, 1), (0, 7, 20, 1, 1)]);
+    let life = |name: u8| {
+        let words = [FORK, 100 | 100 << 32, 7 | 100 << 32, 0, COMM, 100 | 7 << 32, name.into()];
+        words.map(u64::to_le_bytes).concat()
+    };
+    let bytes = fs::read(&path).unwrap();
+    let (head, reads) = bytes.split_at(bytes.len() - 96);
+    fs::write(&path, [head, &life(b'a'), &reads[..48], &life(b'b'), &reads[48..]].concat())
+        .unwrap();
+    let run = || tool("read-values").arg(&path);
+    assert_eq!(run().ok().stdout, "# PID  TID  cycles\n  100    7      30\n");
+    let sums = run().args("--format csv").ok().sums("thread", "value");
+    assert_eq!((sums["a"], sums["b"]), (10, 20));
+}
+
+#[test]
 fn a_cut_capture_reports_its_whole_records() {
     let directory = scratch();
     let path = directory.path().join("capture");

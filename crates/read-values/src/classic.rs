@@ -123,17 +123,17 @@ impl<'a> Field<'a> {
 fn by_ids<'a>(values: &Values, rows: &[&'a Row]) -> (Vec<Line<'a>>, Vec<u64>) {
     let width = values.read_order.len();
     let (mut lines, mut counts) = (Vec::new(), Vec::new());
-    let mut known = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
-    for Row { key, .. } in rows {
-        known.entry((key.capture, key.pid, key.tid)).or_insert_with(|| {
+    let mut known = HashMap::default();
+    for row @ Row { key, .. } in rows {
+        let line = match values.has_reused_ids {
+            true => *known.entry((key.capture, key.pid, key.tid)).or_insert(lines.len()),
+            false => lines.len(),
+        };
+        if line == lines.len() {
             let ids = [key.pid, key.tid].map(|id| Field::Id(id.unwrap_or(-1)));
             lines.push(Line { ids, name: printable(key.thread.as_deref().unwrap_or("[unknown]")) });
-            lines.len() - 1
-        });
-    }
-    counts.resize(lines.len() * width, 0_u64);
-    for row in rows {
-        let line = known[&(row.key.capture, row.key.pid, row.key.tid)];
+            counts.resize(lines.len() * width, 0_u64);
+        }
         for (sum, &event) in counts[line * width..].iter_mut().zip(&values.read_order) {
             *sum = sum.saturating_add(row.count(event).map_or(0, |count| count.value));
         }

@@ -61,6 +61,8 @@ pub(crate) struct Tally {
     /// Some count covers a thread's whole life, so that no time window can be cut from it.
     pub(crate) has_untimed_readings: bool,
     pub(crate) has_untimed_samples: bool,
+    /// Two threads may have the same ids.
+    pub(crate) has_reused_ids: bool,
     pub(crate) lost_samples: u64,
     window: Option<Range<u64>>,
     current: HashMap<TaskId, usize>,
@@ -100,7 +102,7 @@ impl Tally {
             _ => pid.map(|_| self.threads.len()),
         };
         self.threads.push(Thread { pid, tid, name, leader });
-        self.current.insert(task, self.threads.len() - 1);
+        self.has_reused_ids |= self.current.insert(task, self.threads.len() - 1).is_some();
         self.threads.len() - 1
     }
 }
@@ -132,6 +134,7 @@ impl Sink for Tally {
         let thread = Thread { pid: it.pid, tid: it.tid, name: text(it.name), leader: None };
         // The process's name may come without its first thread, so it gets a stand-in.
         self.threads.push(Thread { name: text(it.process), ..thread.clone() });
+        self.has_reused_ids = true;
         self.defined.push(self.threads.len());
         self.threads.push(Thread { leader: Some(self.threads.len() - 1), ..thread });
     }

@@ -22,6 +22,8 @@ pub(crate) struct Values {
     pub(crate) rows: Vec<Row>,
     pub(crate) threads: u64,
     pub(crate) threads_filtered_out: u64,
+    /// Two rows may have the same ids, under different names.
+    pub(crate) has_reused_ids: bool,
     index: HashMap<Key, usize>,
     captures: usize,
 }
@@ -73,7 +75,8 @@ impl Values {
         selection.filter.check(!is_untimed, tasks.clone().map(|(_, task)| task))?;
         let columns = self.add_events(tally, &grid.series_order, &selection.events)?;
         self.captures += 1;
-        self.index.reserve(grid.thread_order.len());
+        self.has_reused_ids |= tally.has_reused_ids;
+        let is_row_per_thread = selection.keys == Keys::THREAD && !tally.has_reused_ids;
         for (thread, task) in tasks {
             if columns.iter().all(|&(series, _)| grid.get(series, thread).is_none()) {
                 continue;
@@ -83,7 +86,8 @@ impl Values {
                 continue;
             }
             self.threads += u64::from(task.1.is_some());
-            let row = self.row(selection.keys.of(self.captures, &tally.threads, thread));
+            let key = selection.keys.of(self.captures, &tally.threads, thread);
+            let row = if is_row_per_thread { self.add_row(key) } else { self.row(key) };
             for &(series, event) in &columns {
                 let Some(count) = grid.get(series, thread).map(Count::scale) else { continue };
                 slot(&mut self.rows[row].counts, event).get_or_insert_default().add(count);
@@ -106,10 +110,15 @@ impl Values {
     }
 
     fn row(&mut self, key: Key) -> usize {
-        *self.index.entry(key).or_insert_with_key(|key| {
-            self.rows.push(Row { key: key.clone(), counts: Vec::with_capacity(self.events.len()) });
-            self.rows.len() - 1
+        self.index.get(&key).copied().unwrap_or_else(|| {
+            self.index.insert(key.clone(), self.rows.len());
+            self.add_row(key)
         })
+    }
+
+    fn add_row(&mut self, key: Key) -> usize {
+        self.rows.push(Row { key, counts: Vec::with_capacity(self.events.len()) });
+        self.rows.len() - 1
     }
 
     /// Pairs each of the capture's wanted series with its event. Captures share events by name.
