@@ -95,19 +95,24 @@ fn a_fixed_period_weighs_each_sample() {
 
 /// A stack dump at every page fault is more than the rings hold.
 #[test]
-fn what_is_lost_is_counted() {
+fn what_is_lost_is_counted_and_saved() {
     if !has_perf_events() {
         return;
     }
-    let run = tool("hitprof").args("--format classic -o - --stacks -e page-faults/period=1/ --");
-    let report = run.arg(fixture("tasks/tasks")).ok().stdout;
-    let ticks = |label: &str| -> u64 {
+    let directory = scratch();
+    let hitprof = || tool("hitprof").dir(&directory).args("--format classic -o -");
+    let run = hitprof().args("--save perf.data -e page-faults/period=1/ --");
+    let live = run.arg(fixture("tasks/tasks")).ok().stdout;
+    let number = |report: &str, label: &str| -> u64 {
         report.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     };
-    assert!(
-        (10_000..10_300).contains(&(ticks("total ticks:") + ticks("dropped ticks:"))),
-        "{report}"
-    );
+    let dropped = number(&live, "dropped ticks:");
+    assert!((10_000..10_300).contains(&(number(&live, "total ticks:") + dropped)), "{live}");
+    assert_eq!(number(&hitprof().arg("perf.data").ok().stdout, "dropped ticks:"), dropped);
+
+    let Some(perf) = peer("perf") else { return };
+    let report = perf.dir(&directory).args("report --stdio -g none -s pid").ok().stdout;
+    assert_eq!(number(&report, "Total Lost Samples:"), dropped);
 }
 
 #[test]

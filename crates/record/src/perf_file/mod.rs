@@ -18,13 +18,13 @@ use bytes::{Bytes, MISC_KERNEL, MISC_USER};
 use header::{BuildIds, event_id};
 
 const MMAP: u32 = 1;
-const LOST: u32 = 2;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
 const FORK: u32 = 7;
 const READ: u32 = 8;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
+const LOST_SAMPLES: u32 = 13;
 const FINISHED_ROUND: u32 = 68;
 
 const MISC_GUEST_USER: u16 = 5;
@@ -239,8 +239,7 @@ impl Sink for PerfFile {
     }
 
     fn lost(&mut self, series: SeriesId, owner: Owner, count: u64) {
-        let from = (task_of(owner), series.0);
-        self.add(LOST, 0, from, |record| _ = record.u64(event_id(series.0)).u64(count));
+        self.add(LOST_SAMPLES, 0, (task_of(owner), series.0), |record| _ = record.u64(count));
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use proftally_capture::{
-    Chain, Kind, Measure, Metric, Needs, Owner, Series, SeriesId, Sink, Stack, Task, TaskId, Unit,
+    Chain, Kind, Map, Measure, Metric, Needs, Owner, Series, SeriesId, Sink, Stack, Task, TaskId,
+    Unit,
 };
 use proftally_preload::Library;
 use proftally_preload::layout::timer::{PERIOD, Ticks};
@@ -51,6 +52,8 @@ pub(crate) fn sample(
         sink.series(SERIES, &series);
         ended.replay(SERIES, sink, |process| {
             advisor.runs(process.pid, &process.name);
+            // Code outside every module was generated at run time, and a JIT's map may name it.
+            process.sink.map(&Map::new(Some(process.pid), 0..1 << 56, 0, b"//anon"));
             for row in process.entries::<Row<Ticks>>() {
                 let hits = row.values.periods.load(Relaxed);
                 let weight = hits.saturating_mul(period);
