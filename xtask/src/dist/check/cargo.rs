@@ -31,7 +31,8 @@ pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
         .run()?;
     let unpacked = shell.create_dir(check.scratch.join("crates"))?;
     for file in shell.read_dir("target/package")?.iter().filter(|file| file.is_file()) {
-        cmd!(shell, "tar -C {unpacked} -xzf {file}").quiet().run()?;
+        // With the archives' fixed dates, Cargo would take an earlier check's build for this one.
+        cmd!(shell, "tar -C {unpacked} --touch -xzf {file}").quiet().run()?;
     }
 
     // The libraries come from their archives, as they would from a registry.
