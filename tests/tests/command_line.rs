@@ -143,6 +143,16 @@ fn an_input_is_never_replaced() {
 }
 
 #[test]
+fn a_program_and_a_commands_input_are_never_replaced() {
+    let directory = with_stacks("main;f 1\n");
+    fs::copy(fixture("cpu/split"), directory.path().join("app")).unwrap();
+    assert!(hitprof(&directory, "stacks -o app").exits(1).stderr.contains("not replaced"));
+    assert!(
+        hitprof(&directory, "-o stacks -- cat stacks").exits(125).stderr.contains("not replaced")
+    );
+}
+
+#[test]
 fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     let stacks: String = (0..2000).map(|index| format!("main;function_{index} 1\n")).collect();
     let directory = with_stacks(&stacks);

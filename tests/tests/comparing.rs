@@ -38,6 +38,51 @@ fn the_largest_change_comes_first_with_new_and_vanished_rows() {
 }
 
 #[test]
+fn deep_stacks_add_no_noise_to_the_total() {
+    let directory = scratch();
+    let stack: String = (0..30).map(|depth| format!(";f{depth}")).collect();
+    write(
+        directory.path(),
+        &[("old", &format!("main{stack} 1000\n")), ("new", &format!("main{stack} 1500\n"))],
+    );
+    let run =
+        tool("hitprof").dir(directory.path()).args("new --baseline old --inclusive --format json");
+    assert_eq!(run.ok().json()["summary"]["totals"][0]["within_noise"], false);
+}
+
+#[test]
+fn the_noise_in_an_estimate_is_unknown() {
+    let directory = scratch();
+    let heap = |blocks: u32| {
+        let counts = format!("1: 64 [{blocks}: {}]", blocks * 64);
+        format!("heap profile: {counts} @ heap_v2/524288\n{counts} @ 0x1000 0x2000\n")
+    };
+    write(directory.path(), &[("old", &heap(3)), ("new", &heap(2))]);
+    let run = tool("alloc-sizes").dir(directory.path()).args("new --baseline old --format csv");
+    assert_eq!(run.ok().rows()[0].text("within_noise"), "");
+}
+
+#[test]
+fn a_comparison_that_means_nothing_is_refused() {
+    let directory = scratch();
+    let heap =
+        |all: &str| format!("heap profile: 1: 64 [{all}] @ heapprofile\n1: 64 [{all}] @ 0x1000\n");
+    write(directory.path(), &[("in-use", &heap("0: 0")), ("all", &heap("9: 576"))]);
+    let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
+    assert!(alloc_sizes("all --baseline in-use").exits(1).stderr.contains("only one side has"));
+    alloc_sizes("all --baseline all --pid 1").exits(2);
+}
+
+#[test]
+fn a_run_that_fails_is_in_no_median() {
+    let directory = scratch();
+    let script = "[ -e ran ] && exit 7; touch ran; exec \"$0\" 1 640";
+    let arguments = "--repeat 3 --by site --focus ^allocate$ --format csv -o - -- sh -c";
+    let run = tool("alloc-sizes").dir(directory.path()).args(arguments).arg(script);
+    assert_eq!(run.arg(fixture("recording/loop")).exits(7).rows()[0].number("n_allocs"), 640);
+}
+
+#[test]
 fn the_budget_is_judged_on_the_total() {
     let directory = scratch();
     write(

@@ -122,6 +122,16 @@ cpu,[unknown],[unknown],3,3000000,15,3,15
 }
 
 #[test]
+fn a_named_tick_is_not_unknown_for_want_of_an_image() {
+    let directory = scratch();
+    fs::write(directory.path().join("stacks"), "main;f 10\nmain;g 5\n").unwrap();
+    for arguments in ["stacks", "stacks --inclusive"] {
+        let report = tool("hitprof").dir(directory.path()).args(arguments).ok().stdout;
+        assert!(report.contains("unknown ticks:  0 ("), "{report}");
+    }
+}
+
+#[test]
 fn much_that_is_unknown_is_explained() {
     let warnings = hitprof("").stderr;
     assert!(warnings.contains("15.0% is unknown in /gone/libz.so"), "{warnings}");

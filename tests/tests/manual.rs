@@ -32,6 +32,11 @@ fn alloc_sizes() {
 }
 
 #[test]
+fn contention() {
+    run_page("docs/contention.md");
+}
+
+#[test]
 fn scripting() {
     if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
         run_page("docs/scripting.md");

@@ -82,11 +82,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let allocations = Allocations { arguments, keys: arguments.keys()? };
-    let check = |profile: &mut Profile, session: &mut Session| arguments.check(profile, session);
+    let check = |profile: &Profile, session: &mut Session| arguments.check(profile, session);
     let mut plan = Plan::new(options, stacks, Kind::Allocations, &proftally_record::allocations);
     plan.keys = allocations.keys.clone();
     plan.frees = arguments.frees;
-    plan.prepare = &check;
+    plan.check = &check;
     if arguments.drill.wants_tree() {
         plan.stacks = Stacks::Required;
     }

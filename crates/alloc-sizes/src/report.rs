@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use proftally_capture::Metric;
 use proftally_cli::profiled::{Keys, Totals};
-use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouper, Grouping, Profile};
-use proftally_table::{Column, Content, Summary, Table};
+use proftally_table::{Column, Content, Summary, Table, counted};
 
 use crate::{Arguments, classic};
 
@@ -37,9 +37,8 @@ impl Reporter<Profile> for Allocations<'_> {
         let tree = drill.tree(&totals, [COUNT, BYTES], false, stacks.inline, session);
         let mut section = tree.unwrap_or_else(|| self.section(profile, &totals));
         let mut summary = totals.summary(COUNT, BYTES);
-        let (count, bytes) =
-            (Content::Count.show(totals.count), Content::Bytes.show(totals.weight));
-        let mut headline = format!("{count} allocations, {bytes}");
+        let bytes = Content::Bytes.show(totals.weight);
+        let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
         for (column, metric) in self.metrics() {
             let total = totals.selection.metric(metric);
             summary.set(column.name(), total);
@@ -103,7 +102,9 @@ impl Allocations<'_> {
             row.extend(metrics.iter().map(|&(_, metric)| group.own.metric(metric).into()));
             table.push(row);
         }
-        let mut section = Section::new("allocations", table, BYTES, totals.weight);
+        let name = if totals.series().live_only { "blocks in use" } else { "allocations" };
+        let mut section = Section::new(name, table, BYTES, totals.weight);
+        section.sampling = Sampling::estimated_if(totals.series().estimated);
         section.reading_order = match self.keys.fields() {
             [Field::Size] => Some("alloc_size"),
             [Field::MinSize(_), _] => Some("min_size"),

@@ -76,6 +76,10 @@ impl Filter {
         }
     }
 
+    pub(crate) fn has_ids(&self) -> bool {
+        !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
     pub(crate) fn keeps_ids(&self, pid: Option<i32>, tid: Option<i32>) -> bool {
         let has =
             |ids: &[i32], id: Option<i32>| ids.is_empty() || id.is_some_and(|id| ids.contains(&id));

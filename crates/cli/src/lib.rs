@@ -23,5 +23,5 @@ pub use load::{Loader, Runs};
 pub use options::{Format, Options, TableOptions};
 pub use output::{Draft, Output};
 pub use publish::Reporter;
-pub use report::{Report, Section, View};
+pub use report::{Report, Sampling, Section, View};
 pub use session::Session;

@@ -57,9 +57,16 @@ impl Session {
             runs.current.push(loader.read(&options.captures, self)?);
         }
         while runs.current.len() < options.runs() {
-            runs.current.push(loader.record(options.run(), save.as_ref(), self)?);
+            let run = loader.record(options.run(), save.as_ref(), self)?;
             let is_interrupted = self.recording.as_ref().is_some_and(|it| it.interrupted);
-            if is_interrupted || self.command_failure().is_some() {
+            let is_whole = !is_interrupted && self.command_failure().is_none();
+            match runs.current.len() {
+                done @ 1.. if !is_whole => {
+                    self.warn(format!("run {} did not end well, and is left out", done + 1));
+                }
+                _ => runs.current.push(run),
+            }
+            if !is_whole {
                 break;
             }
         }
@@ -117,6 +124,7 @@ impl Session {
 
     fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
         self.clock_start = outcome.clock_start;
+        self.is_partial |= outcome.is_partial;
         outcome.warnings.into_iter().for_each(|warning| self.warn_about(file, warning));
         if let Some(damage) = outcome.damage {
             self.is_damaged = true;

@@ -94,6 +94,11 @@ impl Options {
         self.command.first().map(Path::new)
     }
 
+    /// The command's words, any of which may name a file that it reads.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &Path> {
+        self.command.iter().map(Path::new)
+    }
+
     pub(crate) fn run(&self) -> Run {
         let mut run = Run::default();
         run.command = self.command.clone();
@@ -118,8 +123,14 @@ impl Options {
             ("--repeat", self.repeat.is_some()),
         ])?;
         let is_per_run = |path: &PathBuf| path.to_string_lossy().contains("%p");
-        if self.runs() > 1 && (self.attach.is_some() || !self.save.iter().all(is_per_run)) {
-            return Err(usage("--repeat needs a command, and a %p in --save to keep each run"));
+        if self.runs() > 1 && self.attach.is_some() {
+            return Err(usage("--repeat needs a command, not --attach"));
+        }
+        if self.runs() > 1 && !self.save.iter().all(is_per_run) {
+            return Err(usage("with --repeat, --save needs a %p in its path to keep each run"));
+        }
+        if self.has_several_runs() && self.filter.has_ids() {
+            return Err(usage("ids differ from run to run; filter by --process or --thread"));
         }
         if self.captures.iter().chain(&self.baselines).filter(|it| it.as_os_str() == "-").count()
             > 1

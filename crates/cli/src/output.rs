@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -15,6 +15,8 @@ use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
 use crate::{Options, Session};
+
+const STDOUT: &str = "/dev/stdout";
 
 /// A place to write to, checked before any work is done.
 #[derive(Debug)]
@@ -41,21 +43,33 @@ impl Session {
     /// Checks that `path` can be written, and is neither an input nor another output.
     pub fn output(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
         self.is_live = options.is_live();
-        if path.as_os_str() == "-" {
+        if path.as_os_str() == "-" || path == Path::new(STDOUT) {
+            if self.outputs.iter().any(|it| it == Path::new(STDOUT)) {
+                bail!("only one output can go to standard output");
+            }
+            self.outputs.push(STDOUT.into());
             return Ok(Output(Place::Stdout));
         }
         let name = options.program().and_then(Path::file_name);
         let path = name.map_or(path.to_owned(), |name| substitute(path, "%e", name.as_bytes()));
-        let inputs = options.captures.iter().chain(&options.baselines).chain(&self.protected);
-        let mut inputs = inputs.map(PathBuf::as_path).chain(options.program());
         if !is_stream(&path) {
-            if inputs.any(|input| is_same_file(input, &path)) {
-                bail!("{}: this run also uses that file, so it is not replaced", path.display());
+            let lists = [&options.captures, &options.baselines, &self.protected, &self.outputs];
+            let words = options.words().filter(|word| word.exists());
+            check_unused(&path, lists.into_iter().flatten().map(PathBuf::as_path).chain(words))?;
+            // Which binaries a capture names is known only once it is read.
+            if is_program(&path) {
+                bail!("{}: that is a program or a library, so it is not replaced", path.display());
             }
             draft_beside(&path).with_context(|| cannot_write(&path))?;
-            self.protect(&path);
+            self.outputs.push(path.clone());
         }
         Ok(Output(Place::File(path)))
+    }
+
+    /// Refuses an output that has turned out to be an input.
+    pub(crate) fn check_outputs(&self) -> anyhow::Result<()> {
+        let inputs = || self.protected.iter().map(PathBuf::as_path);
+        self.outputs.iter().try_for_each(|output| check_unused(output, inputs()))
     }
 }
 
@@ -169,8 +183,21 @@ fn resolved(path: &Path) -> PathBuf {
 
 /// A device, a FIFO or an open descriptor, which is written in place.
 fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it))
+    ["/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it))
         || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
+fn check_unused<'a>(output: &Path, mut used: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
+    if used.any(|input| is_same_file(input, output)) {
+        bail!("{}: this run also uses that file, so it is not replaced", output.display());
+    }
+    Ok(())
+}
+
+fn is_program(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && &magic == b"\x7fELF"
 }
 
 fn is_same_file(input: &Path, output: &Path) -> bool {

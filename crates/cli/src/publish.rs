@@ -99,6 +99,7 @@ impl Session {
             Some(data) => output.write(self.pid(), |it| reporter.write_classic(data, view, it))?,
             None => {
                 let mut report = self.report_runs(&runs, only, shape, reporter)?;
+                self.check_outputs()?;
                 if report.sections.is_empty() {
                     report.sections.push(Section::new("", Table::new(reporter.columns()), "", 0));
                 }

@@ -28,14 +28,33 @@ pub struct Section {
     pub measure: &'static str,
     /// What `--fail-above` judges, in the unit of that column.
     pub total: u64,
-    /// For sampled data, the column with the number of samples behind each row's measure.
-    pub samples: Option<&'static str>,
+    /// How far chance moves the measure.
+    pub sampling: Sampling,
     /// The column that text orders the chosen rows by, unless `--sort` is given.
     pub reading_order: Option<&'static str>,
     /// Text shows every row unless `--top` is given.
     pub is_whole: bool,
     /// How many rows `--top` left out.
     pub(crate) rows_left_out: usize,
+}
+
+/// How a section's measure came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sampling {
+    /// Everything was counted.
+    Exact,
+    /// It was sampled. This column has each row's number of samples, out of this many in all.
+    Samples(&'static str, u64),
+    /// It was scaled up from a number of samples that is not known.
+    Estimated,
+}
+
+impl Sampling {
+    /// For data that a capture either counts or estimates.
+    pub fn estimated_if(is_estimate: bool) -> Self {
+        if is_estimate { Self::Estimated } else { Self::Exact }
+    }
 }
 
 /// How much a report shows, and where.
@@ -57,7 +76,7 @@ impl Section {
             table,
             measure,
             total,
-            samples: None,
+            sampling: Sampling::Exact,
             reading_order: None,
             is_whole: false,
             rows_left_out: 0,

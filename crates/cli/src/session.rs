@@ -22,6 +22,7 @@ pub struct Session {
     said: HashSet<String>,
     /// Files that no output may replace.
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) outputs: Vec<PathBuf>,
     pub(crate) captures: usize,
     /// The start of the latest capture or recording, on its own clock.
     pub(crate) clock_start: Option<u64>,
@@ -29,7 +30,11 @@ pub struct Session {
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
     pub(crate) is_damaged: bool,
+    /// A recorder missed a part of a run.
+    pub(crate) is_partial: bool,
     pub(crate) is_over_budget: bool,
+    /// A budget was set, and too little is known to say that it was kept.
+    pub(crate) is_unjudged: bool,
 }
 
 impl Session {
@@ -69,7 +74,8 @@ impl Session {
     pub(crate) fn status(&self) -> u8 {
         let ours =
             self.is_damaged.then_some(DAMAGED).or(self.is_over_budget.then_some(OVER_BUDGET));
-        self.command_failure().or(ours).unwrap_or(0)
+        let unjudged = self.is_unjudged.then(|| self.failure_status());
+        self.command_failure().or(ours).or(unjudged).unwrap_or(0)
     }
 
     /// The exit status after an error.

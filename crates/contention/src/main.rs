@@ -107,8 +107,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {
         aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
-        arguments.check(profile, is_text, session)
     };
+    let check =
+        |profile: &Profile, session: &mut Session| arguments.check(profile, is_text, session);
     let skip = |function: &str| arguments.drill.skips(function);
     let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::waits);
     plan.keys = arguments.keys()?;
@@ -117,6 +118,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.lines = true;
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
+    plan.check = &check;
     plan.skip = Some(&skip);
     plan.timeline =
         arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use proftally_capture::Metric;
 use proftally_cli::profiled::{Keys, Totals};
-use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouping, Profile};
-use proftally_table::{Cell, Column, Content, Summary, Table};
+use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
-use crate::waits::{blocked, counted, has_label, has_threads, is_wait, ranked};
+use crate::waits::{blocked, has_label, has_threads, is_wait, ranked};
 use crate::{Arguments, classic, open_waits, verdict};
 
 const COUNT: &str = "waits";
@@ -132,6 +132,7 @@ impl Reporter<Profile> for Waits<'_> {
         headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
         headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
         section.headline = format!("{headline}{}\n{}", totals.remarks("waits"), section.headline);
+        section.sampling = Sampling::estimated_if(totals.series().estimated);
         let mut summary = totals.summary(COUNT, TIME);
         summary.set(BLOCKED, blocked);
         summary.set("open_waits", totals.selection.metric(Metric::OpenWaits));

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 
 use proftally_cli::profiled::Totals;
 use proftally_profile::{Field, Group, Grouping, NameTest, Profile, Selection, Value};
-use proftally_table::{Cell, Content, file_name, printable};
+use proftally_table::{Cell, Content, counted, file_name, printable};
 
-use crate::waits::{counted, is_blocking, object_name, ranked};
+use crate::waits::{is_blocking, object_name, ranked};
 
 const LOCKS: usize = 3;
 const SITES: usize = 3;

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use proftally_capture::{LockKind, Metric};
 use proftally_profile::{Entry, Group, Grouper, Grouping, Profile, Selection, Thread, UNKNOWN};
-use proftally_table::Content;
 
 /// A thread that waits on one of these has work to do. On anything else it may just be idle.
 const BLOCKING: [LockKind; 3] = [LockKind::Mutex, LockKind::RwLock, LockKind::Spinlock];
@@ -43,11 +42,6 @@ pub(crate) fn ranked<'a>(
         Reverse((blocked(own), own.weight(), own.metric(Metric::HoldTime)))
     });
     groups
-}
-
-/// Such as `1 wait` or `1,200 waits`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", Content::Count.show(count), if count == 1 { "" } else { "s" })
 }
 
 /// Such as `worker (4711)`.

@@ -6,7 +6,9 @@ use std::io::{self, Write};
 
 use proftally_capture::Unit;
 use proftally_cli::profiled::Totals;
-use proftally_profile::{Field, Group, Grouper, Profile, Selection, Thread, UNKNOWN, Value};
+use proftally_profile::{
+    Field, Group, Grouper, Location, Profile, Selection, Thread, UNKNOWN, Value,
+};
 use proftally_table::printable;
 
 use crate::Arguments;
@@ -78,13 +80,14 @@ impl<'a> Writer<'a, '_> {
         let mut functions = lines(self.functions.group(selection), self.inclusive);
         let unknown = match self.inclusive {
             true => {
-                let nowhere = selection
-                    .filter(|it| it.locations().all(|it| self.profile.image(it).is_none()));
+                let is_unknown =
+                    |it: &Location| it.frames.is_empty() && self.profile.image(it).is_none();
+                let nowhere = selection.filter(|entry| entry.locations().all(is_unknown));
                 (nowhere.count(), nowhere.weight())
             }
-            false => images
+            false => functions
                 .iter()
-                .find(|it| it.image == UNKNOWN)
+                .find(|it| it.image == UNKNOWN && it.function == UNKNOWN)
                 .map_or((0, 0), |it| (it.ticks, it.weight)),
         };
         writeln!(self.output, "\nprofiling results for {title}:")?;

@@ -53,6 +53,7 @@ struct Arguments {
     /// List the source of matching functions, with the hits beside each line
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
+    #[arg(conflicts_with_all = ["baselines", "repeat"])]
     source: Option<Regex>,
     /// Also write each sample there as a Chrome trace event, for Perfetto
     #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]

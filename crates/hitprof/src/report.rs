@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
+use std::path::Path;
 
 use proftally_capture::Unit;
 use proftally_cli::profiled::{Keys, Totals};
-use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile};
-use proftally_table::{Cell, Column, Content, Summary, Table};
+use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
 use crate::{Arguments, classic, source};
 
@@ -41,10 +42,14 @@ impl Reporter<Profile> for Hits<'_> {
         } else {
             let groups: Vec<Vec<Group<'_>>> =
                 events.iter().map(|it| self.rows(it, &mut grouper)).collect();
-            if let Some(pattern) =
-                self.arguments.source.as_ref().filter(|_| groups.iter().all(Vec::is_empty))
-            {
-                session.warn(format!("no sample is in a function that matches {pattern}"));
+            if let Some(pattern) = &self.arguments.source {
+                let files = groups.iter().flatten().filter_map(|group| group.key[2].text());
+                files.for_each(|file| session.protect(Path::new(file)));
+                if groups.iter().all(Vec::is_empty) {
+                    let hint = if self.arguments.stacks.inline { "" } else { "; try --inline" };
+                    session
+                        .warn(format!("no sample is in a function that matches {pattern}{hint}"));
+                }
             }
             let aliases = self.keys.has(Field::Function)
                 && !self.arguments.options.has_several_runs()
@@ -195,7 +200,7 @@ impl Hits<'_> {
             false => ("weight", "hits"),
         };
         let mut section = Section::new(&series.name, table, measure, totals.weight);
-        section.samples = Some(samples);
+        section.sampling = Sampling::Samples(samples, totals.count);
         section.is_whole = self.arguments.source.is_some();
         section
     }
@@ -209,8 +214,7 @@ impl Hits<'_> {
 }
 
 fn headline(totals: &Totals<'_>, unknown: u64) -> String {
-    let mut headline =
-        format!("{}: {} samples", totals.series().name, Content::Count.show(totals.count));
+    let mut headline = format!("{}: {}", totals.series().name, counted(totals.count, "sample"));
     if totals.weight != totals.count {
         let noun = if totals.unit() == Content::Count { " events" } else { "" };
         headline += &format!(", {}{noun}", totals.unit().show(totals.weight));

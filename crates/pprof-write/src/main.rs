@@ -117,8 +117,24 @@ fn select<'a>(
     if !series.has_stacks && series.kind == Kind::Samples {
         session.warn("the samples have no callers; `perf record -g` takes them");
     }
+    let writes_counts =
+        format == Format::Legacy || format == Format::Folded && view.quantity.is_none();
+    if writes_counts && series.kind == Kind::Samples && has_uneven_periods(&selection) {
+        let remedy = if format == Format::Folded { "--value weight" } else { "--format pprof" };
+        session.warn(format!(
+            "the samples' periods differ, so their counts are out of proportion; {remedy} keeps the periods"
+        ));
+    }
     check_quantity(&selection, view)?;
     Ok(selection)
+}
+
+/// Whether over 2% of the weight lies on other stacks than the counts would say.
+fn has_uneven_periods(selection: &Selection<'_>) -> bool {
+    let (count, weight) = (selection.count() as f64, selection.weight() as f64);
+    let gaps =
+        selection.entries().map(|it| it.weight() as f64 / weight - it.count() as f64 / count);
+    gaps.filter(|&gap| gap > 0.0).sum::<f64>() > 0.02
 }
 
 /// The baseline's series of the same event.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use proftally_cli::{Report, Reporter, Section, Session, View};
+use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_table::{Cell, Column, Content, Summary, Table};
 
 use crate::classic::Layout;
@@ -109,6 +109,7 @@ impl Presentation<'_> {
         }
         let total = event.total.and_then(Count::scaled).unwrap_or(0);
         let mut section = Section::new(&event.name, table, "scaled", total);
+        section.sampling = Sampling::estimated_if(event.total.is_some_and(Count::is_estimate));
         section.headline = format!("{}: {}", event.name, event.content.show(total));
         section
     }

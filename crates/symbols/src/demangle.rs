@@ -50,7 +50,11 @@ fn rust(symbol: &str) -> Option<String> {
 fn cpp(symbol: &str) -> Option<String> {
     let unclone = symbol.split_once('.').map_or(symbol, |(function, _clone)| function);
     let options = DemangleOptions::new().no_return_type();
-    Symbol::new(unclone).ok()?.demangle_with_options(&options).ok()
+    // The crate cannot parse some signatures, such as that of `std::string`'s `==`. The name
+    // before the signature is still right, provided that it ends its template arguments.
+    let (symbol, rest) = Symbol::with_tail(unclone.as_bytes()).ok()?;
+    let is_whole_name = rest.is_empty() || unclone[..unclone.len() - rest.len()].ends_with('E');
+    symbol.demangle_with_options(&options).ok().filter(|_| is_whole_name)
 }
 
 #[cfg(test)]
@@ -74,6 +78,11 @@ mod tests {
             ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.77", "core::fmt::write"),
             ("_RNvCs1234_7mycrate4main", "mycrate::main"),
+            (
+                "_ZSteqIcEN9__gnu_cxx11__enable_ifIXsrSt9__is_charIT_E7__valueEbE6__typeE\
+                RKNSt7__cxx1112basic_stringIS3_St11char_traitsIS3_ESaIS3_EEESE_",
+                "std::operator==<char>",
+            ),
             ("_Zbroken", "_Zbroken"),
         ] {
             assert_eq!(function_of(symbol), expected);

@@ -141,6 +141,11 @@ impl Content {
     }
 }
 
+/// Such as `1 wait` or `1,024 waits`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Content::Count.show(count), if count == 1 { "" } else { "s" })
+}
+
 fn with_separators(number: i128) -> String {
     match number.abs() {
         ..1000 => number.to_string(),

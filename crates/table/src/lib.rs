@@ -10,7 +10,7 @@ mod names;
 mod table;
 mod text;
 
-pub use cell::{Cell, Content};
+pub use cell::{Cell, Content, counted};
 pub use json::Summary;
 pub use names::{file_name, printable};
 pub use table::{Column, Table};

@@ -9,8 +9,11 @@ use crate::{Column, Content, Table};
 
 const GAP: &str = "  ";
 const BAR_WIDTH: usize = 10;
+/// Bars and long file names give way to leave functions this much room.
+const WANTED_NAME: usize = 32;
 /// Below this a shortened name says too little, and the line wraps instead.
-const NARROWEST_NAME: usize = 28;
+const NARROWEST_NAME: usize = 18;
+const NARROWEST_PATH: usize = 12;
 
 /// Where text is shown. The default is a file: no bars, no colour and whole names.
 #[derive(Clone, Copy, Debug, Default)]
@@ -106,15 +109,37 @@ impl Table {
     }
 }
 
-/// Shares out the room that the other columns leave among those that name functions.
-fn fit(lanes: &mut [Lane], width: usize) {
-    let gaps = GAP.len() * lanes.len();
-    let (names, others): (Vec<&mut Lane>, Vec<&mut Lane>) =
-        lanes.iter_mut().partition(|lane| lane.content == Content::Function);
-    let taken = gaps + others.iter().map(|lane| lane.width()).sum::<usize>();
-    let room = (width.saturating_sub(taken) / names.len().max(1)).max(NARROWEST_NAME);
-    for cell in names.into_iter().flat_map(|lane| &mut lane.cells) {
+/// Makes room for the columns that name functions, and shares it out among them.
+fn fit(lanes: &mut Vec<Lane>, width: usize) {
+    let names = |lane: &Lane| lane.content == Content::Function;
+    let count = lanes.iter().filter(|lane| names(lane)).count().max(1);
+    let room = |lanes: &[Lane]| {
+        let taken = lanes.iter().map(|it| GAP.len() + if names(it) { 0 } else { it.width() });
+        width.saturating_sub(taken.sum()) / count
+    };
+    let longest = lanes.iter().filter(|lane| names(lane)).map(Lane::width).max();
+    let wanted = longest.unwrap_or(1).min(WANTED_NAME);
+    if room(lanes) < wanted {
+        lanes.retain(|lane| !lane.is_bar);
+    }
+    for path in 0..lanes.len() {
+        if lanes[path].content == Content::Path {
+            let lacking = wanted.saturating_sub(room(lanes)) * count;
+            let narrower = lanes[path].width().saturating_sub(lacking).max(NARROWEST_PATH);
+            lanes[path].cells.iter_mut().for_each(|cell| *cell = cut_end(cell, narrower));
+        }
+    }
+    let room = room(lanes).max(NARROWEST_NAME);
+    for cell in lanes.iter_mut().filter(|lane| names(lane)).flat_map(|lane| &mut lane.cells) {
         *cell = shorten(cell, room).into_owned();
+    }
+}
+
+fn cut_end(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        text.to_owned()
+    } else {
+        text.chars().take(width - 1).chain(['…']).collect()
     }
 }
 
@@ -139,6 +164,20 @@ mod tests {
     fn a_file_gets_aligned_columns_and_no_bars() {
         let expected = "   hits  image   function\n  2,000  日本    f\n    500  //anon  g\\u{7}\n";
         assert_eq!(text(Screen::default()), expected);
+    }
+
+    #[test]
+    fn bars_and_paths_give_way_on_a_narrow_terminal() {
+        let mut table = Table::new(vec![
+            Column::key("image", Content::Path),
+            Column::key("function", Content::Function),
+            Column::value("hits", Content::Count).with_bar(),
+        ]);
+        table.push(vec!["/lib/ld-linux-x86-64.so.2".into(), "f".repeat(90).into(), 1.into()]);
+        let mut text = Vec::new();
+        table.write_text(Screen { width: Some(50), colour: false }, &mut text).unwrap();
+        let expected = format!("     1  ld-linux-x8…  …{}", "f".repeat(27));
+        assert_eq!(String::from_utf8(text).unwrap().lines().nth(1), Some(&*expected));
     }
 
     #[test]

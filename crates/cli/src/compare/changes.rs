@@ -8,7 +8,7 @@ use proftally_table::{Cell, Column, Content, Summary, Table};
 use super::align::{Rows, align, key_cell, sum};
 use super::runs::Runs;
 use super::sections_named;
-use crate::{Report, Section, Session};
+use crate::{Report, Sampling, Section, Session};
 
 /// Chance alone moves about 1 row in 370 by more than this many standard deviations.
 const DEVIATIONS: f64 = 3.0;
@@ -20,16 +20,19 @@ pub(crate) fn changes(
     session: &mut Session,
 ) -> anyhow::Result<Report> {
     let (mut sections, mut totals) = (Vec::new(), Vec::new());
-    for Section { name, .. } in &after[0].sections {
-        let old = sections_named(before, name);
-        if old.len() < before.len() {
-            if budget.is_some() {
-                bail!(
-                    "--fail-above cannot judge {name}, which a baseline lacks; choose events with -e"
-                );
-            }
-            session.warn(format!("{name} is not compared, since a baseline lacks it"));
+    let mut unmatched: Vec<&str> = Vec::new();
+    let mut matched: Vec<&str> = Vec::new();
+    for section @ Section { name, .. } in &after[0].sections {
+        let old = before.iter().map(|report| counterpart(report, section, &after[0]));
+        let Some(old) = old.collect::<Option<Vec<&Section>>>() else {
+            unmatched.push(name);
             continue;
+        };
+        for Section { name: old_name, .. } in &old {
+            matched.push(old_name);
+            if old_name != name {
+                session.warn(format!("{name} is compared with a baseline's {old_name}"));
+            }
         }
         let sides = Sides { before: old, after: sections_named(after, name) };
         let total = sides.total();
@@ -40,16 +43,44 @@ pub(crate) fn changes(
         totals.push(total.summary(name));
         sections.push(sides.section(&total));
     }
-    if sections.is_empty() {
-        let names = before[0].sections.iter().map(|section| section.name.as_str());
-        bail!("nothing to compare: the baseline has only {}", names.collect::<Vec<_>>().join(", "));
+    let old_names = before[0].sections.iter().map(|section| section.name.as_str());
+    unmatched.extend(old_names.filter(|name| !matched.contains(name)));
+    let one_sided = format!("only one side has {}", unmatched.join(", or "));
+    match (sections.is_empty(), unmatched.is_empty()) {
+        (true, true) => bail!("nothing to compare: both sides are empty"),
+        (true, false) => bail!("nothing to compare: {one_sided}"),
+        (false, false) if budget.is_some() => {
+            bail!("--fail-above cannot judge it all: {one_sided}; choose events with -e");
+        }
+        (false, false) => session.warn(format!("{one_sided}, which is not compared")),
+        (false, true) => {}
+    }
+    if budget.is_some() && session.is_partial && !session.is_over_budget {
+        session.is_unjudged = true;
+        session.say("the budget cannot be judged, since a part of the run was not recorded");
     }
     let mut summary = Summary::default();
     summary.set("baseline_runs", before.len() as u64);
     summary.set("runs", after.len() as u64);
-    summary.set("over_budget", budget.map(|_| session.is_over_budget));
+    summary.set(
+        "over_budget",
+        budget.filter(|_| !session.is_unjudged).map(|_| session.is_over_budget),
+    );
     summary.set_list("totals", totals);
     Ok(Report::new(sections, summary))
+}
+
+/// The baseline's section of the same event. Recorders call the CPU's clock by several names, and
+/// an ordinary user's events end in `:u`, so an only section also matches by what it measures.
+fn counterpart<'a>(baseline: &'a Report, section: &Section, all: &Report) -> Option<&'a Section> {
+    let event = |section: &Section| match (section.unit(), section.sampling) {
+        (Content::Nanoseconds, Sampling::Samples(..)) => None,
+        _ => Some(section.name.trim_end_matches(":u").to_owned()),
+    };
+    match (&baseline.sections[..], &all.sections[..]) {
+        ([only], [_]) if event(only) == event(section) => Some(only),
+        (sections, _) => sections.iter().find(|it| it.name == section.name),
+    }
 }
 
 pub(super) fn columns(table: &Table, unit: Content) -> Vec<Column> {
@@ -75,6 +106,8 @@ struct Change {
     before: i128,
     after: i128,
     noise: f64,
+    /// Sampling adds noise of a size that nothing here tells.
+    has_unknown_noise: bool,
 }
 
 impl Sides<'_> {
@@ -105,8 +138,8 @@ impl Sides<'_> {
     fn total(&self) -> Change {
         let sections = self.before.iter().chain(&self.after);
         let total = |section: &&Section| {
-            let rows = section.table.rows().iter().map(Vec::as_slice).collect();
-            (section.total.into(), reading(section, &rows).1)
+            let samples = if let Sampling::Samples(_, all) = section.sampling { all } else { 0 };
+            with_variance(section.total.into(), samples.into())
         };
         self.change(sections.map(total).collect())
     }
@@ -120,7 +153,10 @@ impl Sides<'_> {
         };
         let sampling = DEVIATIONS * (variance_of_mean(before) + variance_of_mean(after)).sqrt();
         let noise = sampling + old.spread().max(new.spread()) as f64;
-        Change { before: old.median(), after: new.median(), noise }
+        let is_lone_estimate =
+            |side: &[&Section]| matches!(side, [only] if only.sampling == Sampling::Estimated);
+        let has_unknown_noise = is_lone_estimate(&self.before) || is_lone_estimate(&self.after);
+        Change { before: old.median(), after: new.median(), noise, has_unknown_noise }
     }
 
     fn headline(&self, total: &Change) -> String {
@@ -128,7 +164,8 @@ impl Sides<'_> {
         let [before, after] = [total.before, total.after].map(|it| model.unit().show(it));
         let mut notes: Vec<String> =
             total.percent().map(|it| format!("{it:+.1}%")).into_iter().collect();
-        notes.extend((total.size() != 0 && total.is_noise()).then(|| "within noise".to_owned()));
+        let is_noise = total.size() != 0 && total.is_noise() == Some(true);
+        notes.extend(is_noise.then(|| "within noise".to_owned()));
         if self.before.len() + self.after.len() > 2 {
             notes.push(format!("medians of {} and {} runs", self.before.len(), self.after.len()));
         }
@@ -138,11 +175,15 @@ impl Sides<'_> {
     }
 }
 
-/// The measure of some rows, and its variance where it was sampled: a count of n samples varies
-/// by n, and each stands for the measure divided by n.
+/// The measure of some rows, and its variance.
 fn reading(section: &Section, rows: &Rows<'_>) -> (i128, f64) {
     let total = |name: &str| section.table.position(name).map_or(0, |column| sum(rows, column));
-    let (measure, samples) = (total(section.measure), section.samples.map_or(0, total));
+    let samples = if let Sampling::Samples(name, _) = section.sampling { total(name) } else { 0 };
+    with_variance(total(section.measure), samples)
+}
+
+/// A count of n samples varies by n, and each stands for the measure divided by n.
+fn with_variance(measure: i128, samples: i128) -> (i128, f64) {
     (measure, if samples > 0 { (measure as f64).powi(2) / samples as f64 } else { 0.0 })
 }
 
@@ -155,8 +196,8 @@ impl Change {
         (self.before != 0).then(|| 100.0 * self.size() as f64 / self.before as f64)
     }
 
-    fn is_noise(&self) -> bool {
-        self.size().abs() as f64 <= self.noise
+    fn is_noise(&self) -> Option<bool> {
+        Some(self.size().abs() as f64 <= self.noise).filter(|&it| it || !self.has_unknown_noise)
     }
 
     /// Growth from nothing exceeds every budget.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use proftally_table::{Cell, Column, Content, Summary, Table};
+use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
 use super::align::{Rows, align, key_cell, sum};
 use super::runs::{Runs, middle};
@@ -38,8 +38,8 @@ fn section(runs: &[&Section]) -> (Section, Summary) {
 
     let totals: Runs = runs.iter().map(|run| run.total.into()).collect();
     let [median, spread] = [totals.median(), totals.spread()].map(|it| model.unit().show(it));
-    let (name, count) = (&model.name, runs.len());
-    let headline = format!("{name}: medians of {count} runs; total {median}, spread {spread}");
+    let (name, count) = (&model.name, counted(runs.len() as u64, "run"));
+    let headline = format!("{name}: medians of {count}; total {median}, spread {spread}");
     let mut summary = Summary::default();
     summary.set("name", name.as_str());
     summary.set("median", totals.median());

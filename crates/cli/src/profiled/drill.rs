@@ -36,8 +36,9 @@ impl DrillOptions {
         let is_root = |function: &str| pattern.is_match(function);
         let branches = totals.selection.tree(direction, &is_root, inline, LEAST_PERCENT);
         if branches.is_empty() && totals.count > 0 {
+            let hint = if inline { "" } else { "; --inline shows inlined functions" };
             session.warn(format!(
-                "no stack of {name} passes through a function that matches {pattern}"
+                "no stack of {name} passes through a function that matches {pattern}{hint}"
             ));
         }
         let columns = [

@@ -46,8 +46,10 @@ pub struct Plan<'a> {
     pub frees: bool,
     /// Hold times are wanted.
     pub holds: bool,
-    /// Sees each whole profile before it is filtered.
-    pub prepare: &'a dyn Fn(&mut Profile, &mut Session) -> anyhow::Result<()>,
+    /// Sees each profile once it is filtered, to refuse it or to warn.
+    pub check: &'a dyn Fn(&Profile, &mut Session) -> anyhow::Result<()>,
+    /// Changes each whole profile before it is filtered.
+    pub prepare: &'a dyn Fn(&mut Profile, &mut Session),
     /// Samples a second.
     pub frequency: Option<u64>,
     /// Where each event goes, as a Chrome trace.
@@ -74,7 +76,8 @@ impl<'a> Plan<'a> {
             lines: false,
             frees: false,
             holds: false,
-            prepare: &|_, _| Ok(()),
+            check: &|_, _| Ok(()),
+            prepare: &|_, _| {},
             frequency: None,
             timeline: None,
             skip: None,
@@ -150,7 +153,7 @@ impl<'a> Plan<'a> {
 
     /// Filters a whole profile, and says what its reader should know.
     fn finish(&self, mut profile: Profile, session: &mut Session) -> anyhow::Result<Profile> {
-        (self.prepare)(&mut profile, session)?;
+        (self.prepare)(&mut profile, session);
         let filter = &self.options.filter;
         let was_empty = profile.entries().next().is_none();
         profile.keep_window();
@@ -162,8 +165,10 @@ impl<'a> Plan<'a> {
             profile.ignore(&|name| pattern.is_match(name));
         }
         if !was_empty && profile.entries().next().is_none() {
-            session.warn("the filters leave nothing to report");
+            let whose = if self.options.has_several_runs() { " of one run" } else { "" };
+            session.warn(format!("the filters leave nothing{whose} to report"));
         }
+        (self.check)(&profile, session)?;
         let by_site = self.kinds[0] != Kind::Samples;
         if self.keys.has(Field::Function) || self.requires_stacks() || self.lines {
             profile.unknown_advice(by_site).into_iter().for_each(|advice| session.warn(advice));

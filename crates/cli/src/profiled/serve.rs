@@ -1,7 +1,7 @@
 //! Refuses what a capture cannot answer, and labels what it can only estimate.
 
 use anyhow::bail;
-use proftally_capture::{Kind, Metric};
+use proftally_capture::Kind;
 use proftally_profile::{Entry, Field, Profile, Thread};
 
 use super::Keys;
@@ -58,9 +58,6 @@ pub(super) fn caveats(profile: &Profile, keys: &Keys) -> impl Iterator<Item = St
     profile.series().iter().enumerate().flat_map(move |(index, series)| {
         let name = &series.name;
         let lost = profile.lost(index, |_| true);
-        let is_sampled = series.kind == Kind::Samples;
-        let cut = profile.entries().filter(|it| !is_sampled && it.series() == index);
-        let cut: u64 = cut.map(|entry| entry.metric(Metric::CutStacks)).sum();
         let caveats = [
             series
                 .estimated
@@ -72,9 +69,6 @@ pub(super) fn caveats(profile: &Profile, keys: &Keys) -> impl Iterator<Item = St
                 .then(|| "the capture holds only the blocks that were still in use".into()),
             (lost > 0).then(|| {
                 format!("the recorder dropped {lost} of the {name} events, which are in no row")
-            }),
-            (cut > 0).then(|| {
-                format!("{cut} stacks end before their outermost frame; --depth sets the limit")
             }),
         ];
         caveats.into_iter().flatten()

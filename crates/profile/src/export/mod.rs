@@ -33,13 +33,7 @@ pub fn main_series(profile: &Profile) -> Option<usize> {
     let all = profile.series.iter().enumerate().filter(|(_, it)| it.kind != Kind::Counters);
     let first = all.min_by_key(|&(index, series)| {
         let count = profile.select(index).count();
-        (
-            count == 0,
-            series.name.contains("syscalls:"),
-            Reverse(count),
-            series.kind,
-            &series.name,
-        )
+        (count == 0, series.name.contains("syscalls:"), Reverse(count), series.kind, &series.name)
     });
     first.map(|(index, _)| index)
 }

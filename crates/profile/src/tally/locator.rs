@@ -35,6 +35,7 @@ struct DumpCounts {
     too_short: u64,
     no_unwind_info: u64,
     other_arch: u64,
+    too_deep: u64,
 }
 
 impl Locator {
@@ -148,6 +149,12 @@ impl Locator {
         sink.measure(&measure);
     }
 
+    /// How many stacks were cut in unwinding, which [`Self::name`] warns of.
+    pub(super) fn cut_here(&self) -> u64 {
+        let DumpCounts { too_short, no_unwind_info, other_arch, too_deep, .. } = self.dumps;
+        too_short + no_unwind_info + other_arch + too_deep
+    }
+
     pub(super) fn name(mut self, profile: &mut Profile, lines: bool, warnings: &mut Vec<String>) {
         drop(self.cache);
         self.locations.name(&mut self.machine, lines, profile);
@@ -209,7 +216,10 @@ impl Locator {
         };
         let Dump { mask, registers, stack, .. } = *dump;
         match self.machine.unwind(pid, arch, mask, registers, stack, &mut self.unwound) {
-            _ if self.unwound.len() > self.depth => self.unwound.truncate(self.depth),
+            _ if self.unwound.len() > self.depth => {
+                self.unwound.truncate(self.depth);
+                self.dumps.too_deep += 1;
+            }
             StackEnd::Complete => return false,
             StackEnd::DumpTooShort => self.dumps.too_short += 1,
             _ => self.dumps.no_unwind_info += 1,
@@ -231,8 +241,13 @@ impl DumpCounts {
             supply its files, or build with frame pointers and use `perf record -g`";
         let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
             build with frame pointers and use `perf record -g`";
-        let counts = [self.too_short, self.no_unwind_info, self.other_arch].into_iter();
-        let causes = counts.zip([too_short, no_unwind_info, other_arch]).filter(|it| it.0 > 0);
+        let causes = [
+            (self.too_short, too_short),
+            (self.no_unwind_info, no_unwind_info),
+            (self.other_arch, other_arch),
+            (self.too_deep, "they are deeper than --depth"),
+        ];
+        let causes = causes.into_iter().filter(|&(count, _)| count > 0);
         causes.map(|(count, why)| format!("{count} of {} stacks are cut short: {why}", self.all))
     }
 }

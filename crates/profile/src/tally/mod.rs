@@ -95,6 +95,13 @@ impl<'a> Tally<'a> {
             None => elapsed,
         });
         profile.threads = threads.finish(&profile, outcome);
+        let cut = profile.entries().map(|entry| entry.metric(Metric::CutStacks));
+        if let cut @ 1.. = cut.fold(0, u64::saturating_add).saturating_sub(locator.cut_here()) {
+            outcome.warnings.push(format!(
+                "stacks that were cut short when they were recorded: {cut}; \
+                a stack ends at --depth, in generated code and at a coroutine's start"
+            ));
+        }
         locator.name(&mut profile, settings.lines, &mut outcome.warnings);
         labels.name(&mut profile, settings.skip);
         profile.checked()
