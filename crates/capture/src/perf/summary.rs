@@ -33,6 +33,7 @@ impl Session<'_> {
             });
         }
         Outcome {
+            is_partial: false,
             format: "perf.data",
             holds,
             damage,
