@@ -56,6 +56,7 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
         ledger.consume(record, sink);
     })?;
     switches.finish(sink);
+    outcome.is_partial = !escapes.is_empty() || by_switches && ledger.lost(&session) > 0;
     let warning = ledger.settle(&session, sink).map_err(Error::during("read a counter"))?;
     outcome.warnings.extend(escapes.into_iter().chain(warning));
     Ok(session.close().finish(outcome))

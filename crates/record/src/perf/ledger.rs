@@ -146,13 +146,18 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// How many records found no room.
+    pub(super) fn lost(&self, session: &Session) -> u64 {
+        self.lost.max(session.lost_by_watchers().unwrap_or(0))
+    }
+
     /// Sends what has no record, and returns a warning if some of it has no known thread.
     pub(super) fn settle(
         self,
         session: &Session,
         sink: &mut dyn Sink,
     ) -> io::Result<Option<String>> {
-        let lost = self.lost.max(session.lost_by_watchers().unwrap_or(0));
+        let lost = self.lost(session);
         let mut most_unread = 0;
         for (tree, &reported) in self.trees.iter().zip(&self.reported) {
             let readings = self.readings.get(&tree.series).copied().unwrap_or(0);

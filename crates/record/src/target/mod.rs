@@ -152,6 +152,7 @@ impl Target {
             outcome.wall_start = since_1970.map(|time| time.as_nanos() as u64);
             outcome.elapsed = self.closed.map(|end| end - start);
         } else {
+            outcome.is_partial = true;
             outcome.warnings.push("the run ended within --delay, so nothing was recorded".into());
         }
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
