@@ -1,9 +1,9 @@
-//! Installs each tool with Cargo. The workspace's own release build lends its dependencies.
+//! Installs each tool with Cargo.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use super::Check;
 use crate::dist::VERSION;
@@ -11,6 +11,7 @@ use crate::workspace;
 
 pub(super) fn from_git(check: &Check<'_>) -> anyhow::Result<()> {
     let shell = check.shell.clone();
+    shell.set_var("CARGO_TARGET_DIR", build_directory(check)?);
     shell.set_var("ZSTD_SYS_USE_PKG_CONFIG", "1");
     let prefix = check.scratch.join("from-git");
     let url = format!("file://{}", workspace::root().display());
@@ -31,8 +32,7 @@ pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
         .run()?;
     let unpacked = shell.create_dir(check.scratch.join("crates"))?;
     for file in shell.read_dir("target/package")?.iter().filter(|file| file.is_file()) {
-        // With the archives' fixed dates, Cargo would take an earlier check's build for this one.
-        cmd!(shell, "tar -C {unpacked} --touch -xzf {file}").quiet().run()?;
+        cmd!(shell, "tar -C {unpacked} -xzf {file}").quiet().run()?;
     }
 
     // The libraries come from their archives, as they would from a registry.
@@ -49,33 +49,35 @@ pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
         patches += &format!("{name} = {{ path = {directory:?} }}\n");
     }
     shell.change_dir(&unpacked);
+    shell.set_var("CARGO_TARGET_DIR", build_directory(check)?);
     shell.write_file(".cargo/config.toml", patches)?;
 
     let prefix = check.scratch.join("from-crates");
     for tool in check.tools {
         install(&shell, tool, &prefix, &["--offline", "--path", &format!("{tool}-{VERSION}")])?;
     }
-    let (calls, target) = (format!("proftally-calls-{VERSION}/Cargo.toml"), workspace::target());
-    cmd!(
-        shell,
-        "{cargo} build --quiet --offline --release --manifest-path={calls} --target-dir={target}"
-    )
-    .run()?;
+    let calls = format!("proftally-calls-{VERSION}/Cargo.toml");
+    cmd!(shell, "{cargo} build --quiet --offline --release --manifest-path={calls}").run()?;
     check.user.tries(&prefix, check.tools)
 }
 
-fn install(
-    shell: &xshell::Shell,
-    tool: &str,
-    prefix: &Path,
-    source: &[&str],
-) -> anyhow::Result<()> {
-    let (cargo, target) = (workspace::cargo(), workspace::target());
+/// It starts with the dependencies of the workspace's release build, if there is one. Our own
+/// crates must go, since Cargo would take them for those of the commit, however old they are.
+fn build_directory(check: &Check<'_>) -> anyhow::Result<PathBuf> {
+    let (shell, cargo) = (check.shell, workspace::cargo());
+    let (release, directory) = (workspace::target().join("release"), check.scratch.join("build"));
+    if release.exists() && !directory.exists() {
+        shell.create_dir(&directory)?;
+        cmd!(shell, "cp -a {release} {directory}").run()?;
+        cmd!(shell, "{cargo} clean --release --workspace --target-dir={directory}").run()?;
+    }
+    Ok(directory)
+}
+
+fn install(shell: &Shell, tool: &str, prefix: &Path, source: &[&str]) -> anyhow::Result<()> {
+    let cargo = workspace::cargo();
     let report = "--message-format=json-render-diagnostics";
-    let install = cmd!(
-        shell,
-        "{cargo} install --quiet {report} --root={prefix} --target-dir={target} {source...}"
-    );
+    let install = cmd!(shell, "{cargo} install --quiet {report} --root={prefix} {source...}");
     eprintln!("$ {install}");
     let built = install.read()?;
     let is_built = |library: &str| built.contains(&format!("\"name\":\"proftally_{library}\""));
