@@ -43,7 +43,7 @@ fn hitprof() {
         "hitprof",
         &[
             "words.pb.gz --by thread,process,line",
-            "words.data --callers find",
+            "words.pb.gz --callers find",
             "words.pb.gz --baseline words.data --fail-above 1000",
         ],
     );
