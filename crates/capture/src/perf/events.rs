@@ -11,6 +11,9 @@ use crate::{Kind, Series, SeriesId, TaskId, Unit};
 const MAX_EVENTS: usize = 1 << 16;
 const MAX_IDS: usize = 1 << 22;
 
+/// What follows the time at the end of a record other than a sample.
+const AFTER_TIME: u64 = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
+
 /// Events of perf's own making that count nanoseconds.
 const TIMES: [&str; 4] = ["offcpu-time", "duration_time", "user_time", "system_time"];
 
@@ -36,6 +39,8 @@ pub(super) struct Events {
     ids_listed: usize,
     /// Where a sample's body has its id. All events must agree on that.
     id_offset: Option<usize>,
+    /// How far before their end the other records have their time, if all events agree on that.
+    time_from_end: Option<usize>,
     series_used: u32,
 }
 
@@ -66,6 +71,10 @@ impl Events {
             let identifier = attr.has(field::IDENTIFIER).then_some(0);
             self.id_offset = identifier.or(attr.has(field::ID).then_some(before_id));
         }
+        let has_time = attr.has(field::TIME) && attr.is(Flag::SampleIdAll);
+        let time_from_end = has_time.then(|| attr.width(field::TIME | AFTER_TIME));
+        self.time_from_end =
+            time_from_end.filter(|_| index == 0 || self.time_from_end == time_from_end);
         let event = Event {
             series: self.new_series(),
             name: None,
@@ -108,6 +117,10 @@ impl Events {
     pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
         match record.kind {
             record::SAMPLE => record.body().at(self.all[self.of_sample(record)?].time_offset).u64(),
+            _ if let Some(length) = self.time_from_end => {
+                let body = record.body();
+                body.at(body.rest().len().checked_sub(length)?).u64()
+            }
             _ => self.sample_id(record).time,
         }
     }
@@ -133,8 +146,7 @@ impl Events {
         };
         let event = id.and_then(|id| self.with_id(id));
         let attr = &self.all[event.unwrap_or(0)].attr;
-        let after_time = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
-        let mut fields = from_end(attr.width(field::TID | field::TIME | after_time));
+        let mut fields = from_end(attr.width(field::TID | field::TIME | AFTER_TIME));
         let mut task = || Some(TaskId { pid: fields.i32()?, tid: fields.i32()? });
         let task = attr.has(field::TID).then(&mut task).flatten();
         SampleId { event, task, time: attr.has(field::TIME).then(|| fields.u64()).flatten() }

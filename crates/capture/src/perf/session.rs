@@ -151,7 +151,7 @@ impl<'s> Session<'s> {
                 false
             }
         };
-        Some((self.events.sample_id(record).time, is_needed))
+        Some((self.events.time_of(record), is_needed))
     }
 
     /// Tells the sink of the series, again if more is known.

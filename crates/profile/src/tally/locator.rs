@@ -231,7 +231,7 @@ impl Locator {
 impl DumpCounts {
     fn warnings(&self) -> impl Iterator<Item = String> {
         let too_short = match self.are_ours {
-            true => "they are deeper than the stack dump; a larger --depth takes a larger one",
+            true => "they are deeper than the stack dump; --depth 256 takes the largest",
             false => {
                 "they are deeper than the stack dump; \
                 `perf record --call-graph dwarf,65528` takes the largest"
