@@ -13,6 +13,7 @@ use tempfile::TempDir;
 static SYSROOT: LazyLock<TempDir> = LazyLock::new(|| {
     let root = TempDir::new().unwrap();
     fs::create_dir(root.path().join("tmp")).unwrap();
+    fs::write(root.path().join("kallsyms"), "ffffffff81000000 T _text\n").unwrap();
     root
 });
 
@@ -47,8 +48,8 @@ pub fn tally(bytes: &[u8], starts: &[&[u8]], format: &str) -> Corpus {
 
 /// Names kernel addresses with `text` for kallsyms.
 pub fn name_by_kallsyms(text: &[u8]) {
-    let mut machine = Machine::new(&search()).unwrap();
-    machine.set_kallsyms(text);
+    fs::write(SYSROOT.path().join("kallsyms"), text).unwrap();
+    let Ok(mut machine) = Machine::new(&search()) else { return };
     machine.map(Space::Kernel, 0x1000..0x8000, 0x1000, b"[kernel.kallsyms]_text", &[], 0);
     machine.map(Space::Kernel, 0x8000..u64::MAX, 0, b"/lib/modules/fuzz.ko", &[], 0);
     name(machine, Space::Kernel);
@@ -71,5 +72,7 @@ fn name(mut machine: Machine, space: Space) {
 fn search() -> Search {
     let mut search = Search::default();
     search.sysroot = Some(SYSROOT.path().into());
+    // Reading this machine's kernel symbols would take a thousand times as long as an input.
+    search.kallsyms = Some(SYSROOT.path().join("kallsyms"));
     search
 }
