@@ -7,6 +7,7 @@ mod entry;
 pub mod export;
 mod filter;
 mod group;
+mod index;
 mod merge;
 mod model;
 mod rename;

@@ -1,6 +1,7 @@
 //! The result of tallying: interned threads, locations, stacks and labels, with their values.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use proftally_capture::Series;
@@ -39,7 +40,7 @@ pub(crate) struct Row {
 }
 
 /// What measures must share to be added up. The numbers index the profile's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key {
     pub(crate) series: u32,
     pub(crate) thread: u32,
@@ -49,6 +50,17 @@ pub(crate) struct Key {
     /// See [`crate::values::wait_bucket`].
     pub(crate) wait_bucket: u16,
     pub(crate) outside_window: bool,
+}
+
+/// A key is hashed for every record, so it goes in as two wide words rather than field by field.
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let wide = |high: u64, low: u64| u128::from(high) << 64 | u128::from(low);
+        hasher.write_u128(wide(pair(self.thread, self.labels), self.stack.bits()));
+        hasher.write_u128(wide(pair(self.series, self.wait_bucket.into()), self.size.unwrap_or(0)));
+    }
 }
 
 /// One measure, kept for a timeline.

@@ -1,9 +1,6 @@
 //! Interned call stacks.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use crate::index::Index;
 
 /// The innermost location, kept apart from its callers because they repeat far more often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +12,11 @@ pub(crate) struct Stack {
 impl Stack {
     pub(crate) const EMPTY: Self = Self { leaf: u32::MAX, callers: 0 };
 
+    #[inline]
+    pub(crate) fn bits(self) -> u64 {
+        u64::from(self.leaf) << 32 | u64::from(self.callers)
+    }
+
     pub(crate) fn leaf(self) -> Option<u32> {
         (self != Self::EMPTY).then_some(self.leaf)
     }
@@ -25,15 +27,12 @@ impl Stack {
 pub(crate) struct Stacks {
     locations: Vec<u32>,
     bounds: Vec<usize>,
-    /// Each list with half of its hash, so that growing does not read the lists again.
-    index: HashTable<(u32, u32)>,
-    hasher: RandomState,
+    index: Index,
 }
 
 impl Default for Stacks {
     fn default() -> Self {
-        let (index, hasher) = Default::default();
-        Self { locations: Vec::new(), bounds: vec![0, 0], index, hasher }
+        Self { locations: Vec::new(), bounds: vec![0, 0], index: Index::default() }
     }
 }
 
@@ -61,16 +60,14 @@ impl Stacks {
     }
 
     fn intern_callers(&mut self, callers: &[u32]) -> u32 {
-        let hash = self.hasher.hash_one(callers) as u32;
-        let widen = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_same = |&(list, known): &(u32, u32)| known == hash && self.callers(list) == callers;
-        if let Some(&(list, _)) = self.index.find(widen(hash), is_same) {
+        let hash = self.index.hash(callers);
+        if let Some(list) = self.index.find(hash, |list| self.callers(list) == callers) {
             return list;
         }
         let list = (self.bounds.len() - 1) as u32;
         self.locations.extend_from_slice(callers);
         self.bounds.push(self.locations.len());
-        self.index.insert_unique(widen(hash), (list, hash), |&(_, hash)| widen(hash));
+        self.index.insert(hash, list);
         list
     }
 }

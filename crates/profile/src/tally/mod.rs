@@ -8,16 +8,14 @@ mod text;
 mod threads;
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use proftally_capture::{
     self as capture, Counter, FrameId, Frames, Label, LabelsId, Map, Measure, Metric, Outcome,
     Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
 
+use crate::index::Index;
 use crate::model::{Key, Moment, Row};
 use crate::stacks::Stack;
 use crate::values::{Values, wait_bucket};
@@ -58,8 +56,7 @@ pub struct Tally<'a> {
     labels: Labels,
     /// Until the end, a key's series and labels are their ids in the capture.
     profile: Profile,
-    row_index: HashTable<u32>,
-    hasher: RandomState,
+    row_index: Index,
 }
 
 impl<'a> Tally<'a> {
@@ -73,8 +70,7 @@ impl<'a> Tally<'a> {
             threads: Threads::default(),
             labels: Labels::default(),
             profile: Profile::default(),
-            row_index: HashTable::new(),
-            hasher: RandomState::default(),
+            row_index: Index::default(),
         })
     }
 
@@ -120,14 +116,13 @@ impl<'a> Tally<'a> {
 
     #[inline]
     fn row(&mut self, key: Key) -> u32 {
-        let (rows, hasher) = (&mut self.profile.rows, &self.hasher);
-        let hash = hasher.hash_one(key);
-        if let Some(&row) = self.row_index.find(hash, |&row| rows[row as usize].key == key) {
+        let (rows, hash) = (&mut self.profile.rows, self.row_index.hash(key));
+        if let Some(row) = self.row_index.find(hash, |row| rows[row as usize].key == key) {
             return row;
         }
         let row = rows.len() as u32;
         rows.push(Row { key, values: Values::default() });
-        self.row_index.insert_unique(hash, row, |&row| hasher.hash_one(rows[row as usize].key));
+        self.row_index.insert(hash, row);
         row
     }
 }

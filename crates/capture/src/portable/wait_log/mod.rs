@@ -57,7 +57,7 @@ pub(super) fn read(
     if needs.times {
         outcome.warnings = replay::send(rows, &names, sink)?;
     } else {
-        let mut sums = Sums::new(sink);
+        let mut sums = Sums::new(sink)?;
         outcome.warnings = replay::send(rows, &names, &mut sums)?;
         sums.send();
     }
