@@ -15,6 +15,8 @@ next! {
     static EXECVPE: fn(Path, Strings, Strings) -> c_int = c"execvpe";
     static SPAWN: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawn";
     static SPAWNP: fn(*mut c_int, Path, usize, usize, Strings, Strings) -> c_int = c"posix_spawnp";
+    static SYSTEM: fn(Path) -> c_int = c"system";
+    static POPEN: fn(Path, Path) -> usize = c"popen";
 }
 
 /// This may run in a `vfork` child, which borrows its parent's slot but has its own pid.
@@ -141,6 +143,40 @@ unsafe fn spawn(
         unsafe { note(*pid as usize, last_process, path, environment) };
     }
     result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn system(command: Path) -> c_int {
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        note_shell(command);
+        SYSTEM.get()(command)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn popen(command: Path, mode: Path) -> usize {
+    // SAFETY: the arguments are the caller's.
+    unsafe {
+        note_shell(command);
+        POPEN.get()(command, mode)
+    }
+}
+
+/// libc starts the shell past our wrappers and keeps its pid to itself, so a command is noted
+/// only if it is sure to be missed.
+///
+/// # Safety
+/// `command` must be null or a string.
+unsafe fn note_shell(command: Path) {
+    const NOBODYS_PID: usize = usize::MAX;
+    let environment = environment::current();
+    if session::header().is_some_and(|header| header.only_child_of == 0)
+        && !environment::leads_to_recorder(environment)
+    {
+        // SAFETY: the caller's promise.
+        unsafe { note(NOBODYS_PID, 0, command, environment) };
+    }
 }
 
 /// # Safety

@@ -18,12 +18,12 @@ pub fn map<T>(count: usize) -> Option<NonNull<T>> {
     NonNull::new(unsafe { sys::call(sys::MMAP, arguments) }.ok()? as *mut T)
 }
 
-/// Maps zeros that the kernel turns to zeros again in a forked child.
-pub fn map_for_this_process<T>() -> Option<NonNull<T>> {
+/// Maps zeros, whose first `wiped` bytes the kernel turns to zeros again in a forked child.
+pub fn map_for_this_process<T>(wiped: usize) -> Option<NonNull<T>> {
     const WIPE_ON_FORK: usize = 18;
     let value = map::<T>(1)?;
     // SAFETY: the pages are new.
-    let _ = unsafe { sys::call(sys::MADVISE, [value.addr().get(), size_of::<T>(), WIPE_ON_FORK]) };
+    let _ = unsafe { sys::call(sys::MADVISE, [value.addr().get(), wiped, WIPE_ON_FORK]) };
     Some(value)
 }
 

@@ -65,7 +65,7 @@ pub fn attach() -> Option<&'static Header> {
             let header = map_by_path(0, size_of::<Header>())? as *mut Header;
             // SAFETY: the file is the tool's, and starts with a header.
             (unsafe { (*header).magic } == MAGIC).then_some(())?;
-            PROCESS.store(pages::map_for_this_process()?.as_ptr(), Release);
+            PROCESS.store(pages::map_for_this_process(size_of::<Process>())?.as_ptr(), Release);
             slot::prepare()?;
             HEADER.store(header, Release);
             Some(())

@@ -3,6 +3,7 @@
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_int;
 use core::iter;
+use core::mem::offset_of;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
@@ -23,10 +24,11 @@ unsafe extern "C" {
     safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
 }
 
-/// A thread's state. Slots are never unmapped, but turn to zeros in a forked child.
+/// A thread's state. Slots are never unmapped, but turn to zeros in a forked child, so all zeros
+/// must be a slot. Only the tables stay, for the work that a forking signal handler interrupted.
 #[repr(C)]
 pub struct Slot {
-    process: &'static Process,
+    is_of_this_process: AtomicBool,
     is_busy: AtomicBool,
     local: UnsafeCell<<Active as Recorder>::Thread>,
     /// For a signal handler that interrupts this slot's work.
@@ -51,7 +53,14 @@ impl Slot {
     /// The recorder's own state for this process.
     #[inline(always)]
     pub fn process(&self) -> &'static <Active as Recorder>::Process {
-        &self.process.recorder
+        // SAFETY: a slot is made only once there is a process, which then stays.
+        &unsafe { session::process().unwrap_unchecked() }.recorder
+    }
+
+    /// Whether it was the parent's, and a fork has turned it to zeros.
+    #[inline(always)]
+    pub fn is_wiped(&self) -> bool {
+        !self.is_of_this_process.load(Relaxed)
     }
 
     /// The thread's entry in the shared memory, unless there was no room for it.
@@ -78,7 +87,7 @@ impl Slot {
         while slot.is_busy.load(Relaxed) {
             if slot.nested.get().is_none() {
                 // SAFETY: slots are never unmapped.
-                slot.nested.set(Some(unsafe { Self::new(self.process)?.as_ref() }));
+                slot.nested.set(Some(unsafe { Self::new()?.as_ref() }));
             }
             slot = slot.nested.get()?;
         }
@@ -92,10 +101,10 @@ impl Slot {
         Some(slot)
     }
 
-    fn new(process: &'static Process) -> Option<NonNull<Self>> {
-        let slot = pages::map_for_this_process::<Self>()?;
-        // SAFETY: zeros are a value of every other field.
-        unsafe { (&raw mut (*slot.as_ptr()).process).write(process) };
+    fn new() -> Option<NonNull<Self>> {
+        let slot = pages::map_for_this_process::<Self>(offset_of!(Self, thread))?;
+        // SAFETY: all zeros is a slot.
+        unsafe { slot.as_ref() }.is_of_this_process.store(true, Relaxed);
         Some(slot)
     }
 
@@ -113,7 +122,7 @@ impl Slot {
 
     fn add(process: &'static Process) -> Option<&'static Self> {
         // SAFETY: nobody else knows it yet, and slots are never unmapped.
-        let slot = unsafe { Self::new(process)?.as_mut() };
+        let slot = unsafe { Self::new()?.as_mut() };
         process.slots.update(Release, Acquire, |first| {
             // SAFETY: the list holds only slots.
             slot.next = unsafe { first.as_ref() };
@@ -132,9 +141,8 @@ pub fn current() -> Option<&'static Slot> {
 /// The calling thread's slot, if it has one already.
 #[inline(always)]
 pub fn existing() -> Option<&'static Slot> {
-    let slot = address()?;
-    // SAFETY: it is whole if its first field, a reference, has not been wiped.
-    unsafe { (*slot.cast::<usize>() != 0).then(|| &*slot) }
+    // SAFETY: slots are never unmapped.
+    Some(unsafe { &*address()? }).filter(|slot| !slot.is_wiped())
 }
 
 /// The recorder's state for the calling thread, if it has a slot or had one before a fork.

@@ -8,7 +8,7 @@ use crate::index::{self, Index};
 use crate::layout::{self, Entry, Id, MAX_DEPTH, Stack};
 use crate::walk::{Module, Registers, Walker};
 use crate::writer::{Writer, as_bytes};
-use crate::{interpose, session};
+use crate::{interpose, session, sys};
 
 next! {
     static DLCLOSE: fn(*mut c_void) -> c_int = c"dlclose";
@@ -187,18 +187,19 @@ impl Modules {
         }
         self.index.reserve()?;
         let path = mapped_path(module, &mut self.path).unwrap_or_default();
+        let inode = if build_id.is_empty() { inode(module, path) } else { 0 };
         let table = module.segments;
         // SAFETY: program headers have no padding.
         let segments = unsafe { slice::from_raw_parts(table.as_ptr().cast(), size_of_val(table)) };
-        let record = layout::Module { bias: module.bias };
-        let entry = writer.append(record, &[name, build_id, path, segments])?;
+        let record = layout::Module { bias: module.bias, inode };
+        let entry = writer.append(record, &[name, build_id, path.to_bytes(), segments])?;
         self.index.insert(hash, entry);
         Some(entry.id())
     }
 }
 
 /// The linker's name for a module can be relative to a directory that the process has left.
-fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a CStr> {
     let page = crate::pages::size() as u64;
     let mut loaded = module.segments.iter().filter(|segment| segment.is_loaded());
     let range = loaded.next()?.range(module.bias);
@@ -207,7 +208,24 @@ fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut link = [0; 64];
     let text = prefix.chain(hexadecimal(start)).chain(iter::once(b'-')).chain(hexadecimal(end));
     link.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
-    session::read_link(CStr::from_bytes_until_nul(&link).ok()?, buffer)
+    let length = session::read_link(CStr::from_bytes_until_nul(&link).ok()?, buffer)?.len();
+    *buffer.get_mut(length)? = 0;
+    CStr::from_bytes_until_nul(buffer).ok()
+}
+
+/// The inode number of a module's file, or 0. A file that is gone already gets one that none has.
+fn inode(module: &Module, path: &CStr) -> u64 {
+    if path.to_bytes().ends_with(b" (deleted)") {
+        return u64::MAX;
+    }
+    let path = [path, module.name].into_iter().find(|path| !path.is_empty());
+    let path = path.unwrap_or(c"/proc/self/exe").as_ptr().addr();
+    // A `struct stat`, whose second word is `st_ino`.
+    let mut facts = [0; 18];
+    // SAFETY: the path is a string, and the structure fits on both architectures.
+    let _ =
+        unsafe { sys::call(sys::NEWFSTATAT, [session::AT_FDCWD, path, &raw mut facts as usize]) };
+    facts[1]
 }
 
 fn hexadecimal(number: u64) -> impl Iterator<Item = u8> {

@@ -6,6 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use crate::index::{self, Index};
 use crate::layout::{self, Entry, Id, Record, Row, Tally};
 use crate::session::Process;
+use crate::slot::Slot;
 use crate::stacks::Stacks;
 use crate::walk::Registers;
 use crate::writer::Writer;
@@ -18,8 +19,10 @@ pub fn count<R>(work: impl FnOnce(&mut Thread) -> Option<R>) -> Option<R> {
     if !session::is_recording() {
         return None;
     }
-    let result = slot::current().and_then(|slot| slot.enter(work));
-    if result.is_none() && !slot::is_unrecorded() {
+    let slot = slot::current();
+    let result = slot.and_then(|slot| slot.enter(work));
+    // If a signal handler has forked meanwhile, the event is the parent's, which counts it.
+    if result.is_none() && !slot::is_unrecorded() && !slot.is_some_and(Slot::is_wiped) {
         session::lose(1);
     }
     result
@@ -38,7 +41,8 @@ pub fn add(value: &AtomicU64, amount: u64) {
 }
 
 /// All zeros is one that no thread has used. Every `None` from it means that there is no room.
-#[repr(C)]
+/// It has pages of its own, which a fork does not wipe with the rest of its slot.
+#[repr(C, align(4096))]
 pub struct Thread {
     id: Id,
     rows: Index,

@@ -20,6 +20,12 @@ pub struct Writer {
 impl Writer {
     /// Publishes `record` with its parts, unless there is no room.
     pub fn append<T: Record>(&mut self, record: T, parts: &[&[u8]]) -> Option<&'static Entry<T>> {
+        // A signal handler has forked, and this is the child: the block is the parent's.
+        let number = session::process()?.number.load(Relaxed);
+        // SAFETY: it is null or mapped for good.
+        if unsafe { self.block.as_ref() }.is_some_and(|block| block.process != number) {
+            return None;
+        }
         let room = |part: &&[u8]| 8 + part.len().next_multiple_of(8);
         let length = size_of::<Entry<T>>() + parts.iter().map(room).sum::<usize>();
         if self.used + length as u64 > self.size {

@@ -23,6 +23,7 @@ numbers! {
     MPROTECT = 10, 226;
     MREMAP = 25, 216;
     MUNMAP = 11, 215;
+    NEWFSTATAT = 262, 79;
     OPENAT = 257, 56;
     PRCTL = 157, 167;
     READLINKAT = 267, 78;

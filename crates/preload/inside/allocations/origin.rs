@@ -43,8 +43,9 @@ fn find_allocator() {
     unsafe extern "C" {
         fn __libc_current_sigrtmin();
     }
-    // Modules are found without a lock only once the session has been set up.
-    if session::attach().is_none() && crate::slot::is_unrecorded() {
+    // Without a session, finding a module takes `dl_iterate_phdr`. A sanitizer wraps that, and
+    // allocates before its wrapper can be called.
+    if session::attach().is_none() {
         return;
     }
     let libc = __libc_current_sigrtmin as *const () as usize;

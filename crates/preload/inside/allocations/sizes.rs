@@ -33,7 +33,7 @@ pub fn count_quickly(size: usize) -> bool {
 pub fn allocated(_: Block, row: Counted) {
     if row.key.stack == Id::NONE
         && origin::foreign_allocator().is_none()
-        && let Some(count) = slot::local().and_then(|counts| counts.get(row.key.size as usize))
+        && let Some(count) = slot::existing().and_then(|it| it.local().get(row.key.size as usize))
     {
         count.set(Some(&row.values.fresh));
     }

@@ -67,7 +67,7 @@ unsafe extern "C" fn watch(
     }
     if WAKES.contains(&command) {
         // Taking such a lock is never seen, but whoever wakes its waiters has just released it.
-        watched.end_turn(address, Holder::default());
+        watched.end_turn(address, Holder::default(), None);
     }
     call()
 }

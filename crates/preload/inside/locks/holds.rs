@@ -48,11 +48,13 @@ impl Watched {
     }
 
     #[inline(always)]
-    pub fn took(self, address: u64, holder: Holder) {
+    pub fn took(self, kind: Kind, address: u64, holder: Holder) {
         let Some(held) = self.activity.hold_on(0) else { return self.took_unlisted() };
         held.set(address, holder);
         if self.measures_holds() {
             held.since.store(now(), Relaxed);
+        } else if kind == Kind::RwLock {
+            held.since.store(if self.has_waiters(address) { now() } else { 0 }, Relaxed);
         }
     }
 
@@ -73,7 +75,11 @@ impl Watched {
             self.count_hold(kind, address, held);
         }
         if may_have_waiters {
-            self.end_turn(address, holder);
+            self.end_turn(
+                address,
+                holder,
+                (kind == Kind::RwLock).then(|| held.since.load(Relaxed)),
+            );
         }
         held.address.store(0, Relaxed);
         Some(holder)
@@ -87,7 +93,7 @@ impl Watched {
             unlisted.set(unlisted.get() - 1);
         } else if is_anybodys_to_release {
             for held in self.holds_on(address) {
-                self.end_turn(address, held.holder());
+                self.end_turn(address, held.holder(), None);
             }
             self.forget_holders(address);
         }

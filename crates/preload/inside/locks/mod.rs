@@ -18,9 +18,9 @@ mod watched;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
-use crate::Recorder;
 use crate::layout::Entry;
-use crate::layout::locks::Life;
+use crate::layout::locks::{Life, OpenMp};
+use crate::{Recorder, interpose, slot};
 
 pub struct Locks;
 
@@ -38,11 +38,18 @@ unsafe impl Recorder for Locks {
     fn loaded() {
         lifetimes::prepare();
         pthread::mutex::prepare();
+        note_openmp();
     }
 
     fn process_begins() {
         life::begin();
     }
+}
+
+/// LLVM's and Intel's runtimes have GCC's entry points too.
+fn note_openmp() -> Option<()> {
+    let is_loaded = interpose::first_definition(c"GOMP_barrier") != 0;
+    is_loaded.then(slot::current)??.enter(|thread| thread.append(OpenMp, &[]).map(drop))
 }
 
 const EINTR: c_int = 4;

@@ -53,21 +53,27 @@ impl Watched {
         &boards[index::hash(address) as usize % boards.len()]
     }
 
-    /// Posts the turn that is ending, if anybody waits.
     #[inline(always)]
-    pub fn end_turn(self, address: u64, holder: Holder) {
-        if self.board(address).waiters.load(Relaxed) != 0 {
-            self.post(address, holder);
+    pub fn has_waiters(self, address: u64) -> bool {
+        self.board(address).waiters.load(Relaxed) != 0
+    }
+
+    /// Posts the turn that is ending, if anybody waits. Without a `start`, it began when the last
+    /// one ended, which is not so for readers.
+    #[inline(always)]
+    pub fn end_turn(self, address: u64, holder: Holder, start: Option<u64>) {
+        if self.has_waiters(address) {
+            self.post(address, holder, start);
         }
     }
 
     #[inline(never)]
-    fn post(self, address: u64, mut holder: Holder) {
+    fn post(self, address: u64, mut holder: Holder, start: Option<u64>) {
         if holder.stack == Id::NONE {
             holder.stack = self.stack();
         }
         let (board, end) = (self.board(address), now());
-        board.with(|turns| turns.push(address, board.since.load(Relaxed), end, holder));
+        board.with(|turns| turns.push(address, board.since.load(Relaxed), start, end, holder));
     }
 }
 
@@ -97,10 +103,17 @@ impl Board {
 }
 
 impl Turns {
-    fn push(&mut self, address: u64, waited_since: u64, end: u64, holder: Holder) {
+    fn push(
+        &mut self,
+        address: u64,
+        waited_since: u64,
+        start: Option<u64>,
+        end: u64,
+        holder: Holder,
+    ) {
         let earlier = &self.list[..self.count];
         let last = earlier.last().filter(|last| self.address == address && last.end > waited_since);
-        let start = last.map_or(waited_since, |last| last.end).min(end);
+        let start = start.or(last.map(|last| last.end)).unwrap_or(0).max(waited_since).min(end);
         let is_longer = |turn: &&Turn| last.is_some() && turn.end - turn.start > end - start;
         let kept = earlier.iter().take_while(is_longer).count().min(self.list.len() - 1);
         self.list[kept] = Turn { start, end, holder };

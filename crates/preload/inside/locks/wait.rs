@@ -109,8 +109,12 @@ fn end(ending: Ending) -> Option<()> {
         let is_still_held = ending == Ending::GaveUp && key.kind != Kind::Futex as u64;
         let present =
             || is_still_held.then(|| watched.holds_on(address).next().map(Held::holder))?;
+        // Other readers may have come and gone while one stayed throughout.
+        let stayed = (is_still_held && key.kind == Kind::RwLock as u64)
+            .then(|| watched.holds_on(address).find(|held| held.since.load(Relaxed) <= start));
+        let longest = watched.board(address).leave(address, start);
         key.holder =
-            watched.board(address).leave(address, start).or_else(present).unwrap_or_default();
+            stayed.flatten().map(Held::holder).or(longest).or_else(present).unwrap_or_default();
     }
     if ending != Ending::NeverWaited {
         watched.count(key, start, end);

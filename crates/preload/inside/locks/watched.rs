@@ -80,7 +80,7 @@ fn begin(slot: &'static Slot) -> Option<&'static Entry<Activity>> {
 
 fn add(slot: &'static Slot) -> Option<&'static Entry<Activity>> {
     let Some(activity) = slot.enter(|thread| thread.append(Activity::default(), &[])) else {
-        session::lose(1);
+        session::lose((!slot.is_wiped()).into());
         return None;
     };
     slot.process().newest_activity.update(Release, Acquire, |newest| {

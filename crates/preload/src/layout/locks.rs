@@ -167,7 +167,8 @@ pub struct Held {
     pub caller: AtomicU64,
     /// As in [`Holder`].
     pub stack: AtomicU64,
-    /// When it was taken, if holds are measured.
+    /// When it was taken, if holds are measured. A read-write lock has it in any case, or 0 if
+    /// nobody waited then.
     pub since: AtomicU64,
 }
 
@@ -197,10 +198,15 @@ pub struct Life {
     pub ended: AtomicU64,
 }
 
+/// Says that the program has an OpenMP runtime.
+#[derive(Debug)]
+#[repr(C)]
+pub struct OpenMp;
+
 // SAFETY: it and its key are `repr(C)` and hold only numbers, the changing ones atomic.
 unsafe impl Tally for Durations {
     const TAG: u32 = 32;
     type Key = Key;
 }
 
-records!(Object = 33, Span = 34, Activity = 35, Life = 36);
+records!(Object = 33, Span = 34, Activity = 35, Life = 36, OpenMp = 37);

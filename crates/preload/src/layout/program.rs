@@ -55,6 +55,8 @@ impl Name {
 pub struct Module {
     /// What is added to the file's addresses.
     pub bias: u64,
+    /// Tells a file without a build id from a later one at its path; 0 if unknown.
+    pub inode: u64,
 }
 
 impl Module {

@@ -63,7 +63,7 @@ fn on_condition(cond: u64, mutex: &Mutex, block: impl FnOnce() -> c_int) -> c_in
     let holder = mutex::releases(watched, mutex);
     let result = watched.wait(Kind::CondVar, cond, Id::NONE, block, ending);
     if let Some((watched, holder)) = Watched::get().zip(holder) {
-        watched.took(mutex.address(), holder);
+        watched.took(Kind::Mutex, mutex.address(), holder);
     }
     result
 }

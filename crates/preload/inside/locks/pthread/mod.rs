@@ -28,26 +28,25 @@ fn acquire(
         EBUSY => watched.wait(kind, address, holder.stack, block, ending),
         result => result,
     };
-    note(watched, address, holder, result, is_new_hold)
+    note(watched, (kind, address), holder, result, is_new_hold)
 }
 
 /// Takes a lock if it is free. That is never a wait, but it can be a hold that others wait for.
 #[inline(always)]
 fn try_acquire(
-    address: u64,
-    caller: u64,
+    (kind, address, caller): (Kind, u64, u64),
     attempt: impl FnOnce() -> c_int,
     is_new_hold: impl FnOnce() -> bool,
 ) -> c_int {
     let Some(watched) = Watched::get() else { return attempt() };
     let holder = watched.holder(caller);
-    note(watched, address, holder, attempt(), is_new_hold)
+    note(watched, (kind, address), holder, attempt(), is_new_hold)
 }
 
 #[inline(always)]
 fn note(
     watched: Watched,
-    address: u64,
+    (kind, address): (Kind, u64),
     holder: Holder,
     result: c_int,
     is_new_hold: impl FnOnce() -> bool,
@@ -56,7 +55,7 @@ fn note(
         watched.forget_holders(address);
     }
     if matches!(result, 0 | EOWNERDEAD) && is_new_hold() {
-        watched.took(address, holder);
+        watched.took(kind, address, holder);
     }
     result
 }

@@ -111,7 +111,7 @@ unsafe extern "C" fn clock_lock(
 pub unsafe extern "C" fn try_lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
     // SAFETY: the argument is the caller's.
     let attempt = move || unsafe { TRYLOCK.get()(mutex) };
-    super::try_acquire(mutex.address(), caller, attempt, || mutex.is_held_once())
+    super::try_acquire((Kind::Mutex, mutex.address(), caller), attempt, || mutex.is_held_once())
 }
 
 #[unsafe(no_mangle)]

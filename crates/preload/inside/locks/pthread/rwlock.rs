@@ -30,7 +30,7 @@ macro_rules! wrap {
             }
 
             unsafe extern "C" fn tried(lock: u64, _: usize, _: usize, caller: u64) -> c_int {
-                try_acquire(lock, caller, || attempt(lock), || true)
+                try_acquire((Kind::RwLock, lock, caller), || attempt(lock), || true)
             }
 
             unsafe extern "C" fn timed(lock: u64, until: Deadline, _: usize, caller: u64) -> c_int {

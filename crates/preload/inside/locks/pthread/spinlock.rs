@@ -23,7 +23,7 @@ unsafe extern "C" fn take(lock: u64, _: usize, _: usize, caller: u64) -> c_int {
 
 unsafe extern "C" fn try_take(lock: u64, _: usize, _: usize, caller: u64) -> c_int {
     // SAFETY: the argument is the caller's.
-    try_acquire(lock, caller, || unsafe { TRYLOCK.get()(lock) }, || true)
+    try_acquire((Kind::Spinlock, lock, caller), || unsafe { TRYLOCK.get()(lock) }, || true)
 }
 
 #[unsafe(no_mangle)]
