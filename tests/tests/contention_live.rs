@@ -144,6 +144,12 @@ fn a_wait_is_blamed_on_its_longest_holder() {
 }
 
 #[test]
+fn a_writer_blames_the_reader_that_stayed() {
+    let waits = scene("--format csv --by holder", "readers").ok().sums("holder", "waits");
+    assert_eq!(waits, [("read_long".into(), 2)].into());
+}
+
+#[test]
 fn skip_passes_over_a_wrapper_that_takes_the_lock() {
     let output = scene("--format csv --by holder --skip ^take_for", "giving_up").ok();
     assert_eq!(output.rows()[0].text("holder"), "giving_up");
@@ -220,6 +226,40 @@ fn a_child_is_followed_and_its_open_wait_ends_with_it() {
     assert!(end + 500 * MS <= summary["elapsed_ns"].as_u64().unwrap());
 
     assert_eq!(scene("--format csv --no-inherit", "family").ok().rows(), []);
+}
+
+#[test]
+fn a_killed_childs_wait_does_not_outlast_it() {
+    let directory = scratch();
+    let output = scene("--format json --timeline trace.json", "killed_child").dir(&directory).ok();
+    let trace = fs::read_to_string(directory.path().join("trace.json")).unwrap();
+    let trace: serde_json::Value = serde_json::from_str(&trace).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let wait = events.iter().find(|it| it["name"] == "mutex first").unwrap();
+    let end = (wait["ts"].as_f64().unwrap() + wait["dur"].as_f64().unwrap()) * 1e3;
+    assert!(end as u64 + 500 * MS <= output.json()["summary"]["elapsed_ns"].as_u64().unwrap());
+    assert_says(&output.stderr, &["a child was killed while it waited"]);
+}
+
+#[test]
+fn a_signal_handler_can_fork() {
+    let output = scene("--hold-times", "forks_in_handler").ok();
+    assert!(!output.stderr.contains("lost"), "{}", output.stderr);
+}
+
+#[test]
+fn openmp_gets_a_hint() {
+    let Some(program) = optional_fixture("locks/openmp") else { return };
+    assert_says(&record("", &program).args("1 1").ok().stderr, &["OpenMP's waits"]);
+}
+
+#[test]
+fn no_waits_beside_an_unseen_program_is_a_result() {
+    let Some(program) = optional_fixture("locks/static") else { return };
+    let directory = scratch();
+    let run = record("--save waits.pb.gz", "sh".as_ref()).arg("-c").arg("\"$0\" 1 1; exit 3");
+    assert_says(&run.arg(program).dir(&directory).exits(3).stderr, &["static was not recorded"]);
+    assert!(directory.path().join("waits.pb.gz").exists());
 }
 
 #[test]

@@ -116,6 +116,7 @@ fn a_program_that_cannot_be_seen_is_refused_with_the_cause_and_unharmed_as_a_chi
         ("32-bit", "32-bit"),
         ("musl", "musl"),
         ("asan", "AddressSanitizer"),
+        ("tsan", "ThreadSanitizer"),
         ("own-malloc", "built-in allocator"),
         ("own-malloc-c++", "built-in allocator"),
     ];
@@ -154,6 +155,36 @@ fn a_child_with_a_cleared_environment_is_named() {
         "{}",
         output.stderr
     );
+}
+
+#[test]
+fn so_is_a_shell_command_after_clearenv() {
+    let said = record("", fixture("recording/awkward")).arg("after_clearenv").ok().stderr;
+    for command in ["exit 0", "exit 1"] {
+        assert!(said.contains(&format!("{command} was not recorded: its environment")), "{said}");
+    }
+}
+
+#[test]
+fn a_command_that_fails_before_the_recorder_begins_has_its_own_status() {
+    let said = record("", fixture("recording/lacks-library")).exits(127).stderr;
+    assert!(said.contains("libabsent.so") && said.contains("failed before"), "{said}");
+}
+
+#[test]
+fn times_are_refused_before_the_command_runs() {
+    let output = record("--time 0s..1s", "echo").arg("marker").exits(125);
+    assert!(output.stderr.contains("--delay") && !output.stderr.contains("marker"), "{output:?}");
+}
+
+#[test]
+fn a_replaced_program_without_a_build_id_does_not_get_the_new_names() {
+    for (script, is_named) in [("./app; exit", true), ("./app; cp app new; mv new app", false)] {
+        let directory = scratch();
+        fs::copy(fixture("recording/no-build-id"), directory.path().join("app")).unwrap();
+        let output = record("--by site", "sh").arg("-c").arg(script).dir(&directory).ok();
+        assert_eq!(output.stdout.contains("main"), is_named, "{output:?}");
+    }
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub(crate) struct Advisor {
     samples: u64,
     /// The CPU time that the samples stand for, if a clock took them.
     pub(crate) clock: Option<Clock>,
+    /// CPU timers took the samples, and already as often as they can.
+    pub(crate) by_timers: bool,
     /// The last process that ran each of [`RUNTIMES`], by its hint.
     runtimes: BTreeMap<&'static str, i32>,
 }
@@ -55,7 +57,10 @@ impl Advisor {
         let warnings = &mut recording.outcome.warnings;
         let busy = recording.user + recording.system;
         let whole_run = run.delay.is_none();
-        if whole_run && recording.wall > Duration::from_millis(200) && busy < recording.wall / 10 {
+        // `busy` lacks the children that nobody waited for, which the samples have.
+        let sampled = Duration::from_nanos(self.clock.map_or(0, |clock| clock.nanoseconds));
+        let has_slept = busy.max(sampled) < recording.wall / 10 && !recording.outcome.is_partial;
+        if whole_run && recording.wall > Duration::from_millis(200) && has_slept {
             warnings.push(format!(
                 "the program mostly slept: it ran for {busy:.0?} of {:.1?}, and samples show only \
                  running time; contention shows waiting",
@@ -64,18 +69,22 @@ impl Advisor {
         }
         if let Some(clock) = self.clock.filter(|_| whole_run && !run.no_inherit) {
             let spent = if clock.includes_kernel { busy } else { recording.user };
-            let sampled = Duration::from_nanos(clock.nanoseconds);
             if spent > Duration::from_millis(200) && sampled < spent * 2 / 3 {
+                let rest = match self.by_timers {
+                    true => ", and so is a program that sets its own action for SIGURG",
+                    false => "; raise --frequency",
+                };
                 warnings.push(format!(
                     "the samples cover {sampled:.0?} of {spent:.0?} of CPU time: threads and \
-                     processes that live for less than a tick are missed; raise --frequency"
+                     processes that live for less than a tick are missed{rest}"
                 ));
             }
         }
         if self.samples < FEW_SAMPLES {
             let plural = if self.samples == 1 { "" } else { "s" };
+            let or_else = if self.by_timers { "" } else { " or raise --frequency" };
             warnings.push(format!(
-                "only {} sample{plural}, too few to trust: run longer or raise --frequency",
+                "only {} sample{plural}, too few to trust: run longer{or_else}",
                 self.samples
             ));
         }

@@ -47,7 +47,7 @@ fn the_command_inherits_what_it_would_without_us() {
     }
     // The masks' low halves: glibc keeps two signals above them for itself.
     let report = r"sed -En 's/^Sig(Blk|Ign):.{9}/\1 /p' /proc/self/status";
-    for setup in ["", "trap '' HUP PIPE INT;"] {
+    for setup in ["", "trap '' HUP PIPE INT;", "exec <&-;"] {
         for probe in [report, "ls /proc/self/fd", "sh -c 'ulimit -n'"] {
             let run = |prefix: &str| {
                 let script = format!("{setup} {prefix} {probe}");
@@ -64,7 +64,8 @@ fn a_signal_reaches_the_command_once_and_the_report_is_written() {
     if !has_perf_events() {
         return;
     }
-    for (signal, group) in [("INT", ""), ("INT", "-"), ("TERM", ""), ("TERM", "-"), ("HUP", "")] {
+    let alone = ["INT", "TERM", "HUP", "USR1"].map(|signal| (signal, ""));
+    for (signal, group) in alone.into_iter().chain([("INT", "-"), ("TERM", "-"), ("USR2", "-")]) {
         let mut command = Command::new(tool_path("read-values"));
         command.args(["--format", "csv", "--"]).arg(fixture("tasks/signals")).process_group(0);
         let mut child = spawn(&mut command);
@@ -83,6 +84,37 @@ fn the_end_of_the_duration_is_a_success() {
     }
     let rows = csv("read-values").args("-e task-clock --duration 200ms -- sleep 100").ok().rows();
     assert_eq!(rows[0].text("thread"), "sleep");
+}
+
+#[test]
+fn a_message_does_not_end_the_repeats() {
+    let script = "trap 'echo got; exit 0' USR1; kill -s USR1 $PPID; while :; do sleep 0.01; done";
+    assert_eq!(
+        tool("alloc-sizes").args("--repeat 2 -- sh -c").arg(script).ok().stdout,
+        "got\ngot\n"
+    );
+}
+
+/// The child says when it runs, and then lives until the tool has ended.
+#[test]
+fn a_child_that_outlives_the_command_is_pointed_out() {
+    let child = "echo; exec >&- 2>&-; while kill -0 $0; do sleep 0.1 & wait; done";
+    let script = "{ sh -c \"$0\" $PPID & } | read line";
+    for name in ["alloc-sizes", "contention", "hitprof"] {
+        for (options, is_told) in [("", true), ("--no-inherit", false)] {
+            let said = tool(name).args(options).args("-- sh -c").arg(script).arg(child).ok().stderr;
+            assert_eq!(said.contains("the command left"), is_told, "{name} {options}: {said}");
+        }
+    }
+}
+
+/// The output ends only when the shell's child does.
+#[test]
+fn the_end_of_the_duration_reaches_a_wrappers_children() {
+    let run = tool("hitprof").args("--duration 1s -- sh -c").arg("\"$0\" 30000; echo late");
+    let said = run.arg(fixture("cpu/split")).ok().stderr;
+    assert!(said.contains("left 1 process") && said.contains("sent SIGTERM"), "{said}");
+    assert!(!said.contains(" 0 ns user"), "{said}");
 }
 
 #[test]

@@ -51,14 +51,14 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     let Counters { trees, mut switches } = counters;
     let mut ledger = Ledger::new(&trees, &session, run);
     let events: Vec<_> = trees.iter().flat_map(Tree::counting).collect();
-    let escapes = session.run(&events, |record| {
+    session.run(&events, &mut outcome, |record| {
         switches.consume(record, sink);
         ledger.consume(record, sink);
     })?;
     switches.finish(sink);
-    outcome.is_partial = !escapes.is_empty() || by_switches && ledger.lost(&session) > 0;
+    outcome.is_partial |= by_switches && ledger.lost(&session) > 0;
     let warning = ledger.settle(&session, sink).map_err(Error::during("read a counter"))?;
-    outcome.warnings.extend(escapes.into_iter().chain(warning));
+    outcome.warnings.extend(warning);
     Ok(session.close().finish(outcome))
 }
 

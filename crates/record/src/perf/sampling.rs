@@ -47,9 +47,7 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     let mut stream = Stream { sink, ids: HashMap::default(), origin: 0, notes: Notes::default() };
     stream.introduce(&samplers, plan, &session).map_err(|cause| session.refusal(cause))?;
     let events: Vec<_> = samplers.iter().flat_map(|sampler| &sampler.descriptors).collect();
-    let escapes = session.run(&events, |record| stream.consume(record))?;
-    outcome.is_partial = !escapes.is_empty();
-    outcome.warnings.extend(escapes);
+    session.run(&events, &mut outcome, |record| stream.consume(record))?;
     stream.account(&samplers, &session, &mut outcome.warnings);
 
     let mut recording = session.close().finish(outcome);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use perf_event_open_sys::bindings::perf_event_attr;
-use proftally_capture::TaskId;
+use proftally_capture::{Outcome, TaskId};
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -157,18 +157,20 @@ impl Session {
     }
 
     /// Runs the target with `events` enabled within the time window, and hands `consume` the
-    /// records in time order. Returns warnings about programs that got away.
+    /// records in time order. `outcome` is told of programs that got away.
     pub(super) fn run(
         &mut self,
         events: &[&Descriptor],
+        outcome: &mut Outcome,
         mut consume: impl FnMut(&Record),
-    ) -> Result<Vec<String>, Error> {
+    ) -> Result<(), Error> {
         let mut escapes = Escapes::default();
         let (sender, receiver) = sync_channel(BACKLOG_ROUNDS);
         let backlog = &AtomicUsize::new(0);
         thread::scope(|scope| {
             let pump = thread::Builder::new().name("perf-rings".into());
-            let pump = pump.spawn_scoped(scope, move || self.pump(events, &sender, backlog));
+            let session = &mut *self;
+            let pump = pump.spawn_scoped(scope, move || session.pump(events, &sender, backlog));
             let pump = pump.map_err(Error::during("start a thread"))?;
             for records in receiver {
                 for record in records {
@@ -179,7 +181,11 @@ impl Session {
             }
             pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })?;
-        Ok(escapes.warnings())
+        if !self.threads_only {
+            self.target.is_outlived_by(escapes.still_running());
+        }
+        escapes.report(outcome);
+        Ok(())
     }
 
     fn pump(

@@ -16,6 +16,12 @@ const OF_FREES: [Metric; 4] =
 
 /// Counts every allocation by size and thread, with stacks and frees as `needs` asks.
 pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    if needs.times {
+        return Err(Error::Unavailable(
+            "allocations are recorded without times; choose a window with --delay and --duration"
+                .into(),
+        ));
+    }
     let library = if needs.frees { Library::FREES } else { Library::ALLOCATIONS };
     let setup = Setup { library, stacks: needs.stacks, options: [0; 3], needs_malloc: true };
     let mut ended = super::run(run, &setup)?;
@@ -72,5 +78,5 @@ fn send_row(process: &mut Process<'_>, row: &Row<Allocations>, peak: u64) {
     measure.size = Some(size);
     measure.metrics = &metrics;
     measure.stack = stack.map_or(Stack::None, |stack| Stack::Defined(stack.id));
-    process.measure(&measure);
+    process.sink.measure(&measure);
 }

@@ -1,11 +1,12 @@
 //! The memory that is shared with the recorded processes. It has no name in any file system, so
 //! nothing is left behind however the run ends.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{process, slice};
 
+use memchr::memmem;
 use memmap2::{MmapOptions, MmapRaw};
 use proftally_preload::layout::{GRAIN, Header, Log, MAGIC};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
@@ -53,6 +54,12 @@ impl Memory {
     /// What the library needs to open it.
     pub(super) fn address(&self) -> String {
         format!("{}:/proc/{}/fd/{}", self.name, process::id(), self.file.as_raw_fd())
+    }
+
+    /// Whether process `pid` has it mapped, as each recorded process does until it ends.
+    pub(super) fn is_mapped_by(&self, pid: i32) -> bool {
+        let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+        memmem::find(&maps, self.name.as_bytes()).is_some()
     }
 
     pub(super) fn header(&self) -> &Header {

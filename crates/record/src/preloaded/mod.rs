@@ -3,6 +3,7 @@
 //! A recorder calls [`run`], announces its series, and then [`Ended::replay`]s each process.
 
 mod allocations;
+mod census;
 mod install;
 #[allow(unsafe_code)]
 mod memory;
@@ -21,6 +22,7 @@ use proftally_preload::Library;
 use proftally_preload::layout::{Header, MAX_DEPTH};
 
 pub use allocations::allocations;
+use census::Census;
 use install::Installed;
 use memory::Memory;
 pub(crate) use replay::Process;
@@ -31,6 +33,7 @@ use crate::target::{Step, Target};
 use crate::{Error, Recording, Run};
 
 const DEFAULT_DEPTH: u32 = 128;
+const CENSUS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Which recorder to load, and its settings.
 pub(crate) struct Setup {
@@ -46,6 +49,7 @@ pub(crate) struct Setup {
 pub(crate) struct Ended {
     pub(crate) recording: Recording,
     memory: Memory,
+    census: Census,
     program: OsString,
     needs_malloc: bool,
 }
@@ -68,6 +72,7 @@ pub(crate) fn run(run: &Run, setup: &Setup) -> Result<Ended, Error> {
     let environment =
         [("LD_PRELOAD".into(), preload), (setup.library.variable.into(), memory.address().into())];
 
+    let mut census = Census::before_the_command();
     let mut target = Target::start(run, &environment)?;
     target.release()?;
     let header = memory.header();
@@ -76,20 +81,27 @@ pub(crate) fn run(run: &Run, setup: &Setup) -> Result<Ended, Error> {
         header.recording.store(0, Relaxed);
     };
     loop {
-        match target.wait(&[], Duration::from_secs(3600))? {
+        match target.wait(&[], CENSUS_INTERVAL)? {
+            Step::Running if header.processes.load(Relaxed) > 1 => _ = census.take(),
             Step::Running => {}
             Step::WindowOpens => {
                 header.opened.store(target.window_start().unwrap_or(0), Relaxed);
                 header.recording.store(1, Release);
             }
-            Step::WindowCloses => close(),
+            Step::WindowCloses => {
+                close();
+                census.take();
+            }
             Step::Ended => break close(),
         }
+    }
+    if !run.no_inherit {
+        target.is_outlived_by(census.take().into_iter().filter(|&pid| memory.is_mapped_by(pid)));
     }
     let mut outcome = Outcome::default();
     outcome.format = "recording";
     let recording = target.finish(outcome);
-    Ok(Ended { recording, memory, program, needs_malloc: setup.needs_malloc })
+    Ok(Ended { recording, memory, census, program, needs_malloc: setup.needs_malloc })
 }
 
 /// Refuses what is sure to record nothing, before the user has waited for it.
@@ -120,28 +132,30 @@ impl Ended {
         sink: &mut dyn Sink,
         mut read: impl FnMut(&mut Process<'_>),
     ) -> Result<Recording, Error> {
-        let Self { mut recording, memory, program, needs_malloc } = self;
+        let Self { mut recording, memory, program, needs_malloc, .. } = self;
         let (header, warnings) = (memory.header(), &mut recording.outcome.warnings);
         let view = memory.view()?;
         let images = Image::all(view.log(), header.newest_block.load(Relaxed))?;
         let lost = header.lost.load(Relaxed);
-        if images.is_empty() {
+        // A command that fails before the library is loaded has its own status to give.
+        let has_failed = recording.status.is_some_and(|status| status != 0);
+        if images.is_empty() && (lost != 0 || !has_failed) {
             let cause = if lost == 0 { unseen::NOT_LOADED } else { NO_ROOM };
             return Err(Error::Unavailable(format!(
                 "cannot record {}: {cause}",
                 program.display()
             )));
         }
-        let (mut defined, mut measures) = (Defined::default(), 0);
+        let mut defined = Defined::default();
         for image in &images {
-            let mut process = Process::begin(image, &mut defined, warnings, sink);
-            read(&mut process);
-            measures += process.measures();
+            read(&mut Process::begin(image, &mut defined, warnings, sink));
         }
-        let unseen = unseen::survey(&images, needs_malloc);
-        if measures == 0 && !unseen.is_empty() {
-            return Err(Error::Unavailable(format!("nothing was recorded: {}", unseen.join("; "))));
+        let mut unseen = unseen::survey(&images, needs_malloc);
+        if images.is_empty() {
+            let program = program.display();
+            unseen.push(format!("{program} was not recorded: it failed before the recorder began"));
         }
+        recording.outcome.is_partial |= !unseen.is_empty() || lost != 0;
         warnings.extend(unseen);
         if lost != 0 {
             sink.lost(series, Owner::Unknown, lost);

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use proftally_capture::{
-    Chain, Frames, Map, Measure, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId,
-};
+use proftally_capture::{Chain, Frames, Map, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId};
 use proftally_preload::layout::{self, Damaged, Entry, Id, Log, Module, Name, Record, Segment};
 
 use crate::Error;
@@ -79,7 +77,6 @@ pub(crate) struct Process<'a> {
     stacks: HashMap<Id, KnownStack>,
     /// The modules that the sink takes to be loaded, by their first address, with their end.
     shown: BTreeMap<u64, (u64, Id)>,
-    measures: u64,
 }
 
 impl<'a> Process<'a> {
@@ -95,19 +92,7 @@ impl<'a> Process<'a> {
         sink.task(&Task::Exec(TaskId { pid, tid: pid }, &name));
         let (threads, stacks, shown) = Default::default();
         let starts_at_return = true;
-        Self {
-            sink,
-            pid,
-            name,
-            starts_at_return,
-            image,
-            defined,
-            warnings,
-            threads,
-            stacks,
-            shown,
-            measures: 0,
-        }
+        Self { sink, pid, name, starts_at_return, image, defined, warnings, threads, stacks, shown }
     }
 
     /// Its entries of one type. Those of one thread are in the order they were written.
@@ -118,15 +103,6 @@ impl<'a> Process<'a> {
     /// The entry with this id, if it holds a `T`.
     pub(crate) fn get<T: Record>(&self, id: Id) -> Option<&'a Entry<T>> {
         self.image.log.get(id)
-    }
-
-    pub(crate) fn measure(&mut self, measure: &Measure<'_>) {
-        self.measures += 1;
-        self.sink.measure(measure);
-    }
-
-    pub(super) fn measures(&self) -> u64 {
-        self.measures
     }
 
     /// Adds a line to the warnings, unless it is there already.
@@ -220,6 +196,7 @@ impl<'a> Process<'a> {
             let mut map =
                 Map::new(Some(self.pid), segment.range(module.bias), segment.p_offset, path);
             map.build_id = module.bytes(Module::BUILD_ID);
+            map.inode = module.inode;
             self.sink.map(&map);
             Some(())
         })
@@ -228,9 +205,10 @@ impl<'a> Process<'a> {
     /// Each thread has its own entries for the modules that it meets.
     fn is_same_module(&self, id: Id, module: &Entry<Module>) -> bool {
         let is_same = |other: &Entry<Module>| {
-            [Module::BUILD_ID, Module::PATH, Module::NAME]
-                .iter()
-                .all(|&part| other.bytes(part) == module.bytes(part))
+            other.inode == module.inode
+                && [Module::BUILD_ID, Module::PATH, Module::NAME]
+                    .iter()
+                    .all(|&part| other.bytes(part) == module.bytes(part))
         };
         id == module.id() || self.get(id).is_some_and(is_same)
     }

@@ -48,6 +48,7 @@ pub(crate) fn sample(
     series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
     let mut advisor = Advisor::default();
     advisor.clock = Some(Clock { nanoseconds: 0, includes_kernel: true });
+    advisor.by_timers = true;
     let recorded = super::run(&shallow, &setup).and_then(|ended| {
         sink.series(SERIES, &series);
         ended.replay(SERIES, sink, |process| {
@@ -99,6 +100,6 @@ fn send(
     measure.owner = Owner::Task(task);
     measure.stack = Stack::Chain(chain);
     measure.metrics = if needs.stacks && stack.is_cut != 0 { &cut } else { &[] };
-    process.measure(&measure);
+    process.sink.measure(&measure);
     Some(())
 }

@@ -10,7 +10,7 @@ use proftally_capture::{
 use proftally_preload::Library;
 use proftally_preload::layout::locks::{
     self, Activity, Durations, Holder, KEEPS_TIMES, Key, Life, MAX_OBJECTS, MEASURES_HOLDS, Object,
-    Span,
+    OpenMp, Span,
 };
 use proftally_preload::layout::{self, Id, Row};
 
@@ -22,6 +22,11 @@ const SERIES: SeriesId = SeriesId(0);
 
 /// The most threads of a process that are kept apart. Later ones that have ended fold by name.
 const MAX_THREADS: usize = 4096;
+
+const OPENMP: &str = "OpenMP's waits (critical sections, locks, barriers) cannot be seen: its \
+                      runtime spins and sleeps by itself";
+const KILLED: &str = "a child was killed while it waited; its open waits are timed only until it \
+                      was last seen running";
 
 const KINDS: [(locks::Kind, LockKind); 7] = [
     (locks::Kind::Mutex, LockKind::Mutex),
@@ -56,7 +61,15 @@ pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording,
     let window = window.unwrap_or(0..0);
     let (mut ends, mut labels_defined) = (process_ends(&ended)?.into_iter(), 0);
     ended.replay(SERIES, sink, |process| {
-        let end = ends.next().flatten().unwrap_or(window.end).min(window.end);
+        if process.entries::<OpenMp>().next().is_some() {
+            process.warn(OPENMP.into());
+        }
+        let (end, is_exact) = ends.next().flatten().unwrap_or((window.end, true));
+        let is_waiting = process.entries::<Activity>().any(|it| it.wait.start.load(Relaxed) != 0);
+        if is_waiting && !is_exact && end < window.end {
+            process.warn(KILLED.into());
+        }
+        let end = end.min(window.end);
         let mut sender = Sender::new(process, needs, window.start, &mut labels_defined);
         sender.finished();
         if end > window.start {
@@ -65,15 +78,19 @@ pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording,
     })
 }
 
-/// When each process exited or began another program, in the order of replay.
-fn process_ends(ended: &Ended) -> Result<Vec<Option<u64>>, Error> {
+/// When each process exited or began another program, in the order of replay, and whether that is
+/// exact or only the last sign of it. The command itself ends with the recording.
+fn process_ends(ended: &Ended) -> Result<Vec<Option<(u64, bool)>>, Error> {
     let view = ended.memory.view()?;
     let images = Image::all(view.log(), ended.memory.header().newest_block.load(Relaxed))?;
     let mut successors: HashMap<u64, u64> = HashMap::default();
     let end = |image: &Image<'_>| {
         let life = image.entries::<Life>().next()?;
         let successor = successors.insert(image.record.pid, life.began);
-        Some(life.ended.load(Relaxed)).filter(|&time| time != 0).or(successor)
+        let exact = Some(life.ended.load(Relaxed)).filter(|&time| time != 0).or(successor);
+        let is_child = image.record.pid != u64::from(ended.recording.pid);
+        let last_seen = ended.census.last_seen(image.record.pid as i32).unwrap_or(life.began);
+        exact.map(|time| (time, true)).or(is_child.then_some((last_seen, false)))
     };
     let mut ends: Vec<_> = images.iter().rev().map(end).collect();
     ends.reverse();
@@ -169,7 +186,7 @@ impl<'s, 'a> Sender<'s, 'a> {
         measure.labels = Some(self.labels((key.kind, key.object, key.holder, holder_tid)));
         let stack = self.process.stack(key.stack);
         measure.stack = stack.map_or(Stack::None, |stack| Stack::Defined(stack.id));
-        self.process.measure(&measure);
+        self.process.sink.measure(&measure);
     }
 
     fn owner(&mut self, thread: Id) -> Owner {

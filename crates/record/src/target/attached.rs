@@ -1,9 +1,9 @@
 //! A process that was running before us, watched through `/proc`.
 
 use std::fs;
-use std::time::Duration;
 
 use super::Usage;
+use super::processes::Stat;
 use crate::Error;
 
 pub(super) struct Attached {
@@ -37,35 +37,6 @@ impl Attached {
             status: None,
             user: self.last.user.saturating_sub(self.first.user),
             system: self.last.system.saturating_sub(self.first.system),
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Stat {
-    has_ended: bool,
-    /// Tells the process from a later one with the same pid.
-    born: u64,
-    user: Duration,
-    system: Duration,
-}
-
-impl Stat {
-    fn read(pid: i32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let after_name: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        // Numbered as in proc_pid_stat(5), where the state is the third.
-        let field = |number: usize| after_name.get(number - 3)?.parse::<u64>().ok();
-        let time = |ticks: u64| {
-            Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
-        };
-        Some(Self {
-            // A first thread that exits before the others is a zombie too.
-            has_ended: matches!(*after_name.first()?, "Z" | "X") && field(20)? <= 1,
-            born: field(22)?,
-            user: time(field(14)? + field(16)?),
-            system: time(field(15)? + field(17)?),
         })
     }
 }

@@ -4,6 +4,8 @@ use std::ffi::{CString, OsString, c_char};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, mem, ptr};
 
@@ -13,6 +15,20 @@ use super::Usage;
 use super::signals::{Blocked, Caught, Signals};
 use super::witness::Witness;
 use crate::{Error, Run};
+
+/// Rust opens `/dev/null` in place of a closed standard stream before `main`, so this comes earlier.
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_CLOSED_STREAMS: extern "C" fn() = {
+    extern "C" fn note() {
+        for (stream, was_closed) in (0..).zip(&WAS_CLOSED) {
+            // SAFETY: it only asks about the descriptor.
+            was_closed.store(unsafe { libc::fcntl(stream, libc::F_GETFD) } == -1, Relaxed);
+        }
+    }
+    note
+};
 
 pub(super) struct Child {
     pid: Pid,
@@ -131,6 +147,9 @@ fn execute(
         unsafe {
             if output_to_stderr {
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+            }
+            for (stream, _) in (0..).zip(&WAS_CLOSED).filter(|(_, it)| it.load(Relaxed)) {
+                libc::close(stream);
             }
             libc::execvpe(arguments[0], arguments.as_ptr(), variables.as_ptr());
         }

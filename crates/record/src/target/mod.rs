@@ -6,6 +6,8 @@
 mod attached;
 #[allow(unsafe_code)]
 mod child;
+mod leftovers;
+pub(crate) mod processes;
 #[allow(unsafe_code)]
 mod signals;
 mod witness;
@@ -23,6 +25,7 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::{Error, Recording, Run};
 use attached::Attached;
 use child::Child;
+use leftovers::Leftovers;
 use signals::Signals;
 
 /// How long a command has between `SIGTERM` and `SIGKILL`.
@@ -42,6 +45,7 @@ pub(crate) struct Target {
     opened: Option<(u64, SystemTime)>,
     closed: Option<u64>,
     interrupted: bool,
+    leftovers: Leftovers,
     end: Option<(Duration, Usage)>,
 }
 
@@ -99,6 +103,7 @@ impl Target {
             opened: None,
             closed: None,
             interrupted: false,
+            leftovers: Leftovers::default(),
             end: None,
         })
     }
@@ -143,6 +148,13 @@ impl Target {
         self.advance()
     }
 
+    /// Notes the recorded processes that still run after [`Step::Ended`].
+    pub(crate) fn is_outlived_by(&mut self, pids: impl Iterator<Item = i32>) {
+        if let Process::Child(_) = self.process {
+            self.leftovers.recorded.extend(pids);
+        }
+    }
+
     /// Completes `outcome` with the window's times. Call it after [`Step::Ended`].
     pub(crate) fn finish(self, mut outcome: Outcome) -> Recording {
         let (wall, usage) = self.end.unwrap_or_default();
@@ -156,9 +168,11 @@ impl Target {
             outcome.warnings.push("the run ended within --delay, so nothing was recorded".into());
         }
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
+        let pid = self.pid() as u32;
+        self.leftovers.report(ended_by_us || self.phase == Phase::Closed, &mut outcome);
         Recording {
             outcome,
-            pid: self.pid() as u32,
+            pid,
             status: usage.status.map(|status| if ended_by_us { 0 } else { status }),
             interrupted: self.interrupted,
             wall,
@@ -169,17 +183,18 @@ impl Target {
 
     fn advance(&mut self) -> Result<Step, Error> {
         while let Some(caught) = self.signals.next() {
-            self.interrupted = true;
+            self.interrupted |= caught.asks_to_stop();
             if let Process::Child(child) = &mut self.process {
                 child.pass_on(caught);
             }
         }
         if self.end.is_none() {
             let leaving = self.interrupted || self.phase == Phase::Closed;
-            let usage = match &mut self.process {
+            let mut usage = match &mut self.process {
                 Process::Child(child) => child.reap()?,
                 Process::Attached(attached) => attached.end(leaving),
             };
+            usage.iter_mut().for_each(|usage| self.leftovers.terminate_family(usage));
             self.end = usage.map(|usage| (self.released.elapsed(), usage));
         }
         if self.end.is_some() {
@@ -220,6 +235,7 @@ impl Target {
         };
         self.phase = phase;
         if let Process::Child(child) = &self.process {
+            self.leftovers.note_family(child.pid().as_raw_pid());
             child.signal(signal);
         }
         Step::Running

@@ -11,6 +11,8 @@ use std::{mem, ptr};
 use rustix::process::Signal;
 
 const STOP_REQUESTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+/// These are only passed on.
+const MESSAGES: [c_int; 2] = [libc::SIGUSR1, libc::SIGUSR2];
 
 /// The handler writes to the second and we read the first. They are never closed, since a handler
 /// may still be running on another thread when a recording ends.
@@ -36,11 +38,17 @@ pub(super) struct Signals {
     previous: Vec<(c_int, libc::sigaction)>,
 }
 
-/// A request to stop.
+/// A signal for the command.
 #[derive(Clone, Copy)]
 pub(super) struct Caught {
     pub(super) signal: Signal,
     pub(super) from_terminal: bool,
+}
+
+impl Caught {
+    pub(super) fn asks_to_stop(self) -> bool {
+        STOP_REQUESTS.contains(&self.signal.as_raw())
+    }
 }
 
 impl Signals {
@@ -57,6 +65,7 @@ impl Signals {
         let ours = action(on_signal as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
         let previous = STOP_REQUESTS
             .into_iter()
+            .chain(MESSAGES)
             // What `nohup` or a shell's `&` made us ignore stays ignored.
             .filter(|&signal| exchange(signal, None).sa_sigaction != libc::SIG_IGN)
             .chain([libc::SIGCHLD])
