@@ -29,6 +29,9 @@ fn lines(rows: &[Row], columns: &str) -> BTreeSet<String> {
 fn assert_staged(output: &Output, expected: impl IntoIterator<Item = impl Into<String>>) {
     let mut rows = output.rows();
     rows.retain(|row| row.text("kind") != "join");
+    // A thread that is woken may run before its waker has let go of the mutex.
+    let is_woken = |row: &Row| ["barrier", "ready"].contains(&row.text("thread"));
+    rows.retain(|row| !(row.text("kind") == "mutex" && is_woken(row)));
     let expected: BTreeSet<String> = expected.into_iter().map(Into::into).collect();
     assert_eq!(lines(&rows, "kind object thread site holder"), expected);
     for row in rows {
@@ -95,7 +98,9 @@ fn rust_waits_take_their_kind_from_the_frames() {
     ] {
         let output = record(EVERY_KEY, &fixture(name)).ok();
         // Where its condition variable lies in a barrier is the compiler's choice.
-        let barrier = output.sums("object", "waits").into_keys().find(|it| it.contains("BARRIER"));
+        let barrier = output.rows().into_iter().find(|row| row.text("kind") == "barrier").unwrap();
+        let barrier = barrier.text("object");
+        assert!(barrier.contains("BARRIER"), "{barrier}");
         let on_shared = "shared|standard::wait_shared|standard::hold_shared";
         let expected = [
             "mutex|standard::QUEUE|queue|standard::wait_queue|standard::hold_queue".into(),
@@ -104,7 +109,7 @@ fn rust_waits_take_their_kind_from_the_frames() {
             format!("mutex|standard::wait_shared{shared} #2|{on_shared}"),
             "cond-var|standard::READY|ready|standard::wait_ready|".into(),
             format!("cond-var|standard::wait_channel{channel}|channel|standard::wait_channel|"),
-            format!("barrier|{}|barrier|standard::wait_barrier|", barrier.unwrap()),
+            format!("barrier|{barrier}|barrier|standard::wait_barrier|"),
         ];
         assert_staged(&output, expected);
     }
