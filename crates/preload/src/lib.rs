@@ -8,6 +8,7 @@
 #![no_std]
 
 #[allow(unsafe_code)]
+#[doc(hidden)]
 pub mod layout;
 #[cfg(feature = "libraries")]
 mod library;
@@ -16,6 +17,7 @@ mod library;
 mod sys;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[allow(unsafe_code)]
+#[doc(hidden)]
 pub mod walk;
 
 // Never compiled from here: this shows `cargo fmt` the way.
