@@ -160,6 +160,16 @@ fn repeat_reports_medians_and_their_spread() {
 }
 
 #[test]
+fn a_budget_does_not_pass_on_a_run_that_was_not_recorded() {
+    let directory = scratch();
+    let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
+    alloc_sizes("--save old.pb.gz --").arg(fixture("recording/loop")).args("1 64").ok();
+    let late = alloc_sizes("--baseline old.pb.gz --fail-above 1 --delay 100s --");
+    let said = late.arg(fixture("recording/loop")).args("1 6400").exits(125).stderr;
+    assert!(said.contains("cannot be judged"), "{said}");
+}
+
+#[test]
 fn a_failed_command_is_not_judged() {
     let directory = scratch();
     let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
