@@ -16,7 +16,7 @@ fn record(directory: &Path) -> Option<()> {
     );
     let perf = peer("perf")?
         .dir(directory)
-        .args("record -o perf.data -N -e cpu-clock:u -g -- sh -c")
+        .args("record -o perf.data -N -e cpu-clock:u -g --user-callchains -- sh -c")
         .arg(script);
     (perf.output().status == Some(0)).then_some(()).or_else(|| {
         skip("perf events are not allowed");

@@ -85,7 +85,8 @@ fn columns_stay() {
 /// file without samples, so theirs is the sum of `perf report -D`'s READ records.
 #[test]
 fn saved_recordings_open_whole() {
-    let recordings: [(&str, &str, &[(&str, u64)]); 5] = [
+    type Totals<'a> = &'a [(&'a str, u64)];
+    let recordings: [(&str, &str, Totals); 5] = [
         ("hitprof", "words.pb.gz", &[("hits", 426), ("weight", 426_000_000)]),
         ("hitprof", "words.data", &[("hits", 155), ("weight", 620_000_000)]),
         (

@@ -48,7 +48,7 @@ pub(super) const HUGE: Input = recorded(
 pub(super) const SMALL: Input = recorded(
     "small.data",
     &["perf"],
-    "perf record -q -e cpu-clock:u -g -o new $FIXTURES/cpu/split-fp 100",
+    "perf record -q -e cpu-clock:u -g --user-callchains -o new $FIXTURES/cpu/split-fp 100",
 );
 pub(super) const THREADS: Input = recorded(
     "threads.data",
