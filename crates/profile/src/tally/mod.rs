@@ -95,7 +95,7 @@ impl<'a> Tally<'a> {
         if let cut @ 1.. = cut.fold(0, u64::saturating_add).saturating_sub(locator.cut_here()) {
             outcome.warnings.push(format!(
                 "stacks that were cut short when they were recorded: {cut}; \
-                a stack ends at --depth, in generated code and at a coroutine's start"
+                one ends at the depth limit, in generated code and at a coroutine's start"
             ));
         }
         locator.name(&mut profile, settings.lines, &mut outcome.warnings);
