@@ -27,6 +27,7 @@ impl CodeAddress {
 
 /// An address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Space {
     /// The kernel and its modules.
     Kernel,

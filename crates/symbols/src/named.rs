@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 /// How much to find out about a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Detail {
     /// The function that holds the code, from symbol tables alone.
     Functions,
