@@ -18,20 +18,28 @@ pub(super) struct Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.seconds >= LIMIT_SECONDS {
+            return write!(formatter, "ended at {LIMIT_SECONDS} s");
+        }
         let decimals = usize::from(self.seconds < 0.1);
         write!(formatter, "{:.decimals$} ms, {:.0} MB", self.seconds * 1e3, self.bytes / 1e6)
     }
 }
 
 /// A command that takes this long is not run more than three times.
-const SLOW_SECONDS: f64 = 10.0;
+const SLOW_SECONDS: f64 = 3.0;
+/// One that takes this long is ended and not run again, so its time is a lower bound.
+const LIMIT_SECONDS: f64 = 45.0;
+/// What `timeout` exits with then.
+const TIMED_OUT: i32 = 124;
 
 /// The median cost of each script, run by turns so that a drifting machine favours none.
 pub(super) fn by_turns(shell: &Shell, scripts: &[&str], runs: usize) -> anyhow::Result<Vec<Cost>> {
     let mut costs: Vec<Vec<Cost>> = vec![Vec::new(); scripts.len()];
     for _ in 0..runs {
         for (script, costs) in scripts.iter().zip(&mut costs) {
-            if costs.len() < 3 || costs[0].seconds < SLOW_SECONDS {
+            let first = costs.first().map_or(0.0, |first| first.seconds);
+            if first < SLOW_SECONDS || costs.len() < 3 && first < LIMIT_SECONDS {
                 costs.push(once(shell, script)?);
             }
         }
@@ -50,11 +58,13 @@ pub(super) fn by_turns(shell: &Shell, scripts: &[&str], runs: usize) -> anyhow::
 
 fn once(shell: &Shell, script: &str) -> anyhow::Result<Cost> {
     let log = shell.current_dir().join("stderr.log");
-    let mut command = Command::from(cmd!(shell, "sh -ec {script}"));
+    let limit = LIMIT_SECONDS.to_string();
+    let mut command = Command::from(cmd!(shell, "timeout {limit} sh -ec {script}"));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
     let start = Instant::now();
     let ended = command.spawn()?.wait4()?;
     let seconds = start.elapsed().as_secs_f64();
-    ensure!(ended.status.success(), "`{script}` failed: {}", shell.read_file(log)?);
+    let is_fine = ended.status.success() || ended.status.code() == Some(TIMED_OUT);
+    ensure!(is_fine, "`{script}` failed: {}", shell.read_file(log)?);
     Ok(Cost { seconds, bytes: ended.rusage.maxrss as f64 })
 }
