@@ -14,6 +14,10 @@
 //! assert!(machine.name(&[place], Detail::Functions)[0].frames.is_empty());
 //! # Ok::<(), proftally_symbols::Error>(())
 //! ```
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
 
 mod address;
 mod demangle;

@@ -90,8 +90,9 @@ fn inlined_cpp_functions_have_their_full_names() {
     let Some(path) = optional_fixture("symbols/scopes-cc.so") else { return };
     let chains = chains_in(&path);
     let expected = "outer::Box<int>::put(int):5 outer::(anonymous namespace)::Helper::run:7 \
-        outer::local:9 outer::entry(int)::{unnamed type}::operator():11 outer::entry(int):12";
-    assert!(chains.contains(expected), "{chains:#?}");
+        outer::local:9 outer::entry(int)::{unnamed type#1}::operator():11 outer::entry(int):13";
+    let other = "outer::entry(int)::{unnamed type#2}::operator():12 outer::entry(int):13";
+    assert!(chains.contains(expected) && chains.contains(other), "{chains:#?}");
 }
 
 #[test]

@@ -60,9 +60,8 @@ impl<'data> Scopes<'data> {
                     Some(at)
                 }
                 _ => {
-                    parts.push(
-                        text(gimli::DW_AT_name).unwrap_or(unnamed(entry.tag()).into()).into(),
-                    );
+                    let name = text(gimli::DW_AT_name).map(String::from);
+                    parts.push(name.unwrap_or_else(|| scoped.unnamed(entry.offset(), entry.tag())));
                     scoped
                         .parent(entry.offset())
                         .and_then(|at| at.to_debug_info_offset(&unit.header))
@@ -96,6 +95,25 @@ impl ScopedUnit<'_> {
     fn parent(&self, entry: UnitOffset) -> Option<UnitOffset> {
         let index = self.parents.binary_search_by_key(&entry, |&(child, _)| child).ok()?;
         Some(self.parents[index].1)
+    }
+
+    /// Lambdas are types without a name, so those of one scope are numbered.
+    fn unnamed(&self, entry: UnitOffset, tag: gimli::DwTag) -> String {
+        if tag == gimli::DW_TAG_namespace {
+            return "(anonymous namespace)".to_owned();
+        }
+        let parent = self.parent(entry).unwrap_or(entry);
+        let after = |offset: UnitOffset| self.parents.partition_point(|it| it.0 < offset);
+        let is_unnamed_type = |&&(sibling, outer): &&(UnitOffset, UnitOffset)| {
+            outer == parent
+                && self.unit.entry(sibling).is_ok_and(|it| {
+                    let is_type =
+                        !matches!(it.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_subprogram);
+                    is_type && it.attr_value(gimli::DW_AT_name).is_none()
+                })
+        };
+        let earlier = self.parents[after(parent)..after(entry)].iter().filter(is_unnamed_type);
+        format!("{{unnamed type#{}}}", earlier.count() + 1)
     }
 }
 
@@ -137,8 +155,4 @@ fn is_scope(tag: gimli::DwTag) -> bool {
             | gimli::DW_TAG_enumeration_type
             | gimli::DW_TAG_subprogram
     )
-}
-
-fn unnamed(tag: gimli::DwTag) -> &'static str {
-    if tag == gimli::DW_TAG_namespace { "(anonymous namespace)" } else { "{unnamed type}" }
 }

@@ -89,6 +89,10 @@ impl Section {
     pub(crate) fn bytes(&self) -> &[u8] {
         &(*self.bytes).as_ref()[self.range.clone()]
     }
+
+    pub(crate) fn copied(self) -> Self {
+        Self { bytes: Arc::new(self.bytes().to_vec()), range: 0..self.range.len(), ..self }
+    }
 }
 
 #[allow(unsafe_code)]
@@ -97,8 +101,8 @@ fn map(path: &Path) -> io::Result<memmap2::Mmap> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    // SAFETY: the map is only read. Linkers and package managers replace a binary and leave the
-    // old file intact, and the kernel refuses writes to one that is running.
+    // SAFETY: the map is only read, and kept only while its image is being named. Linkers and
+    // package managers replace a binary and leave the old file intact.
     unsafe { memmap2::Mmap::map(&File::open(path)?) }
 }
 

@@ -1,6 +1,9 @@
 //! Finds the rule for a place in an image, once.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use foldhash::HashMap;
 use gimli::UnwindContext;
@@ -10,7 +13,7 @@ use super::registers::Arch;
 use super::rule::{Frame, Rule};
 use super::tables::FrameTables;
 use crate::ImageId;
-use crate::elf::{Binary, Section, Segments, plt};
+use crate::elf::{Binary, Segments, plt};
 use crate::sources::Sources;
 
 /// One of the few distinct rules that all places share.
@@ -26,11 +29,11 @@ pub(super) struct Rules {
     context: Box<UnwindContext<usize>>,
 }
 
-/// What unwinding keeps of an image.
+/// What unwinding keeps of an image. None of it is mapped, since a run may overwrite the file.
 struct Code {
     segments: Segments,
     tables: FrameTables,
-    text: Option<Section>,
+    path: PathBuf,
     stubs: Vec<Range<u64>>,
     entry: u64,
 }
@@ -72,8 +75,8 @@ impl Code {
         let stubs = plt::SECTIONS.iter().filter_map(|name| file.section_by_name(name));
         Some(Self {
             segments: binary.segments.clone(),
-            tables: FrameTables::of(binary),
-            text: binary.main.section(".text"),
+            tables: FrameTables::copied_from(binary),
+            path: binary.main.path.clone(),
             stubs: stubs.map(|s| s.address()..s.address().saturating_add(s.size())).collect(),
             entry: file.entry(),
         })
@@ -85,7 +88,7 @@ impl Code {
             Some(rule)
         } else if self.stubs.iter().any(|stubs| stubs.contains(&address)) {
             Some(Rule::Frame(Frame::at_entry(arch)))
-        } else if arch == Arch::X86_64 && self.precedes_sigreturn(address) {
+        } else if arch == Arch::X86_64 && self.precedes_sigreturn(offset) {
             Some(Rule::Frame(Frame::signal(arch)))
         } else {
             self.is_entry_point(address).then_some(Rule::Outermost)
@@ -93,12 +96,10 @@ impl Code {
     }
 
     /// A return address is looked up by the byte before it.
-    fn precedes_sigreturn(&self, address: u64) -> bool {
-        let after = |text: &Section| {
-            let position = usize::try_from(address.checked_sub(text.address)?).ok()?;
-            Some(text.bytes().get(position..)?.get(1..)?.starts_with(&X86_64_SIGRETURN))
-        };
-        self.text.as_ref().and_then(after) == Some(true)
+    fn precedes_sigreturn(&self, offset: u64) -> bool {
+        let mut code = [0; 1 + X86_64_SIGRETURN.len()];
+        File::open(&self.path).and_then(|file| file.read_exact_at(&mut code, offset)).is_ok()
+            && code[1..] == X86_64_SIGRETURN
     }
 
     fn is_entry_point(&self, address: u64) -> bool {

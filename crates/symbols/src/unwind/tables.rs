@@ -34,7 +34,16 @@ struct Table {
 
 impl FrameTables {
     pub(crate) fn of(binary: &Binary) -> Self {
-        let section = |name| binary.files().find_map(|file| file.section(name));
+        Self::new(binary, |section| section)
+    }
+
+    /// Tables that stay as they are if the files change.
+    pub(super) fn copied_from(binary: &Binary) -> Self {
+        Self::new(binary, Section::copied)
+    }
+
+    fn new(binary: &Binary, keep: fn(Section) -> Section) -> Self {
+        let section = |name| binary.files().find_map(|file| file.section(name)).map(keep);
         let table = |name| section(name).map(|section| Table { section, index: OnceLock::new() });
         let (eh_frame_hdr, eh_frame) = (section(".eh_frame_hdr"), table(".eh_frame"));
         let bases = BaseAddresses::default()
