@@ -25,12 +25,12 @@ const LIBRARY_IMAGES: &[&str] = &[
     "libtcmalloc",
 ];
 
-/// The same, by the start of a function's name, for code that is linked in or inlined.
+/// Rust's standard library, for a frame that has no source line. C++ programs use these names too.
+const STANDARD_PREFIXES: &[&str] = &["std::", "core::", "alloc::"];
+
+/// Other libraries by the start of a function's name, for code that is linked in or inlined.
 const LIBRARY_PREFIXES: &[&str] = &[
     // Rust
-    "std::",
-    "core::",
-    "alloc::",
     "hashbrown::",
     "parking_lot::",
     "parking_lot_core::",
@@ -39,7 +39,7 @@ const LIBRARY_PREFIXES: &[&str] = &[
     "__rdl_",
     "__rustc::",
     // C and C++
-    "operator new",
+    "std::",
     "__gnu_cxx::",
     "__gthread_",
     "__libc_",
@@ -48,7 +48,14 @@ const LIBRARY_PREFIXES: &[&str] = &[
     "pthread_",
     "je_",
     "_rjem_",
-    "tc_",
+    "tc_calloc",
+    "tc_malloc",
+    "tc_memalign",
+    "tc_new",
+    "tc_posix_memalign",
+    "tc_pvalloc",
+    "tc_realloc",
+    "tc_valloc",
     "tcmalloc::",
     "mi_malloc",
     "mi_new",
@@ -96,7 +103,15 @@ const LIBRARY_FUNCTIONS: &[&str] = &[
 ];
 
 /// Where the sources of the standard libraries lie.
-const LIBRARY_SOURCES: &[&str] = &["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/rust/"];
+const LIBRARY_SOURCES: &[&str] = &[
+    "/include/c++/",
+    "/rustc/",
+    "/rust/deps/",
+    "/rustlib/src/rust/",
+    "library/alloc/src/",
+    "library/core/src/",
+    "library/std/src/",
+];
 
 /// A location and the function in it, if that has a name.
 pub(crate) type Site<'a> = (&'a Location, Option<&'a Frame>);
@@ -148,18 +163,24 @@ fn is_library_image(path: &str) -> bool {
 
 /// The source file tells it even where an inlined function has only a short name.
 fn is_library(frame: &Frame) -> bool {
-    let file = frame.file.as_deref().unwrap_or_default();
-    is_library_name(&frame.function) || LIBRARY_SOURCES.iter().any(|part| file.contains(part))
+    let file = frame.file.as_deref();
+    file.is_some_and(|file| LIBRARY_SOURCES.iter().any(|part| file.contains(part)))
+        || is_library_name(&frame.function, frame.line.is_none())
 }
 
-fn is_library_name(name: &str) -> bool {
-    let has_prefix = |name: &str| LIBRARY_PREFIXES.iter().any(|start| name.starts_with(start));
+fn is_library_name(name: &str, may_be_rusts: bool) -> bool {
+    let starts_with_any =
+        |name: &str, starts: &[&str]| starts.iter().any(|it| name.starts_with(it));
+    let is_rusts = |name: &str| starts_with_any(name, STANDARD_PREFIXES);
+    let has_prefix =
+        |name: &str| starts_with_any(name, LIBRARY_PREFIXES) || may_be_rusts && is_rusts(name);
     if let Some(inside) = name.strip_prefix('<') {
         // Rust's `<Type as Trait>::method` is the user's if the type or the trait is.
-        let is_foreign = |path: &str| has_prefix(path) || !path.contains("::");
         let outline = without_brackets(inside);
-        let mut paths = outline.split('>').next().unwrap_or_default().split(' ');
-        return paths.all(|path| is_foreign(path.trim_start_matches(['&', '*', '[', '('])));
+        let paths = outline.split('>').next().unwrap_or_default().split(' ');
+        let paths = paths.map(|path| path.trim_start_matches(['&', '*', '[', '(']));
+        let mut others = paths.filter(|path| path.contains("::") && !is_rusts(path)).peekable();
+        return (may_be_rusts || others.peek().is_some()) && others.all(has_prefix);
     }
     if LIBRARY_FUNCTIONS.contains(&name) || name.starts_with("operator new") {
         return true;
@@ -203,7 +224,7 @@ mod tests {
             "<alloc::raw_vec::RawVec<app::Row>>::grow_one",
             "sync.(*Mutex).Unlock",
         ] {
-            assert!(is_library_name(library), "{library}");
+            assert!(is_library_name(library, true), "{library}");
         }
         for own in [
             "malloc_pool_get",
@@ -215,7 +236,19 @@ mod tests {
             "<&app::Row as core::fmt::Display>::fmt",
             "main.(*Cache).Get",
         ] {
-            assert!(!is_library_name(own), "{own}");
+            assert!(!is_library_name(own, true), "{own}");
+        }
+    }
+
+    #[test]
+    fn a_source_file_outside_the_standard_library_outweighs_its_names() {
+        let from = "<alloc::string::String as core::convert::From<app::Row>>::from";
+        for own in ["core::load()", "alloc::get()", "tc_parse", from] {
+            assert!(!is_library_name(own, false), "{own}");
+        }
+        for library in ["<hashbrown::raw::RawTable<T> as core::clone::Clone>::clone", "tc_newarray"]
+        {
+            assert!(is_library_name(library, false), "{library}");
         }
     }
 }

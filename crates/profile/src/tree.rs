@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
-use crate::{NameTest, Selection, UNKNOWN};
+use crate::{Entry, NameTest, Selection, UNKNOWN};
 
 /// Which way a tree grows from its roots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +19,7 @@ pub enum Direction {
 }
 
 /// A function on one path from a root.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Branch<'a> {
     /// How far it is from its root.
@@ -30,8 +32,13 @@ pub struct Branch<'a> {
     pub count: u64,
     /// Their weight.
     pub weight: u64,
-    children: Vec<usize>,
 }
+
+/// An image and a function.
+type Step<'a> = (&'a str, &'a str);
+
+/// A stack on its way down a tree: the steps that it has yet to take, its count and its weight.
+type Walker<'p> = (&'p [u32], u64, u64);
 
 impl<'a> Selection<'a> {
     /// A tree for each function that `is_root` accepts, in reading order, heaviest branch first.
@@ -45,68 +52,71 @@ impl<'a> Selection<'a> {
         inline: bool,
         least_percent: f64,
     ) -> Vec<Branch<'a>> {
-        let mut tree = Tree { branches: vec![Branch::default()], index: HashMap::default() };
-        let mut matches: HashMap<&str, bool> = HashMap::default();
+        let mut steps: IndexSet<Step<'a>, RandomState> = IndexSet::default();
+        let mut paths: Vec<(Vec<u32>, Entry<'a>)> = Vec::new();
         for entry in self.entries().filter(|entry| entry.count() > 0) {
-            let mut path: Vec<(&str, &str)> = Vec::new();
-            for location in entry.locations() {
-                let image = self.profile.image(location).map_or(UNKNOWN, |image| &image.path);
-                let hidden = if inline { 0 } else { location.frames.len().saturating_sub(1) };
-                path.extend(location.frames[hidden..].iter().map(|it| (image, &*it.function)));
-                path.extend(location.frames.is_empty().then_some((image, UNKNOWN)));
-            }
+            let path = self.steps(entry, inline).map(|step| steps.insert_full(step).0 as u32);
+            let mut path: Vec<u32> = path.collect();
             if direction == Direction::Callees {
                 path.reverse();
             }
-            for (start, step) in path.iter().enumerate() {
-                let is_match = *matches.entry(step.1).or_insert_with(|| is_root(step.1));
-                if is_match && !path[..start].contains(step) {
-                    tree.add(&path[start..], entry.count(), entry.weight());
+            paths.push((path, entry));
+        }
+        let roots: Vec<bool> = steps.iter().map(|&(_, function)| is_root(function)).collect();
+        let mut last_path: Vec<Option<usize>> = vec![None; steps.len()];
+        let mut walkers: Vec<Walker<'_>> = Vec::new();
+        for (index, (path, entry)) in paths.iter().enumerate() {
+            for (start, &step) in path.iter().enumerate() {
+                if roots[step as usize] && last_path[step as usize].replace(index) != Some(index) {
+                    walkers.push((&path[start..], entry.count(), entry.weight()));
                 }
             }
         }
-        tree.flatten(least_percent)
-    }
-}
 
-/// Branch 0 is the parent of the roots.
-struct Tree<'a> {
-    branches: Vec<Branch<'a>>,
-    index: HashMap<(usize, &'a str, &'a str), usize>,
-}
-
-impl<'a> Tree<'a> {
-    fn add(&mut self, path: &[(&'a str, &'a str)], count: u64, weight: u64) {
-        let mut parent = 0;
-        for (depth, &(image, function)) in path.iter().enumerate() {
-            parent = *self.index.entry((parent, image, function)).or_insert_with(|| {
-                let child = self.branches.len();
-                self.branches[parent].children.push(child);
-                self.branches.push(Branch { depth, image, function, ..Branch::default() });
-                child
-            });
-            self.branches[parent].count += count;
-            self.branches[parent].weight += weight;
-        }
-    }
-
-    fn flatten(mut self, least_percent: f64) -> Vec<Branch<'a>> {
-        let mut flat = Vec::new();
-        let mut pending: Vec<(usize, f64)> = vec![(0, 0.0)];
-        while let Some((index, mut least)) = pending.pop() {
-            let mut branch = std::mem::take(&mut self.branches[index]);
-            let mut children = std::mem::take(&mut branch.children);
+        // A branch is pruned before it grows, so memory follows the stacks and the result.
+        let (mut flat, mut least) = (Vec::new(), 0.0);
+        let mut pending = branches(walkers, &steps, 0, 0.0);
+        while let Some((branch, walkers)) = pending.pop() {
             if branch.depth == 0 {
                 least = branch.weight as f64 * least_percent / 100.0;
             }
-            children.retain(|&child| self.branches[child].weight as f64 >= least);
-            children.sort_by_key(|&child| {
-                let child = &self.branches[child];
-                (child.weight, Reverse((child.function, child.image)))
-            });
-            pending.extend(children.into_iter().map(|child| (child, least)));
-            flat.extend((index > 0).then_some(branch));
+            pending.extend(branches(walkers, &steps, branch.depth + 1, least));
+            flat.push(branch);
         }
         flat
     }
+
+    /// Innermost first.
+    fn steps(&self, entry: Entry<'a>, inline: bool) -> impl Iterator<Item = Step<'a>> {
+        entry.locations().flat_map(move |location| {
+            let image = self.profile.image(location).map_or(UNKNOWN, |image| &image.path);
+            let hidden = if inline { 0 } else { location.frames.len().saturating_sub(1) };
+            let named = location.frames[hidden..].iter().map(move |it| (image, &*it.function));
+            named.chain(location.frames.is_empty().then_some((image, UNKNOWN)))
+        })
+    }
+}
+
+/// Parts the walkers by their next step, the heaviest branch last.
+fn branches<'a, 'p>(
+    walkers: Vec<Walker<'p>>,
+    steps: &IndexSet<Step<'a>, RandomState>,
+    depth: usize,
+    least_weight: f64,
+) -> Vec<(Branch<'a>, Vec<Walker<'p>>)> {
+    let mut by_step: HashMap<u32, (Branch<'a>, Vec<Walker<'p>>)> = HashMap::default();
+    for (path, count, weight) in walkers {
+        let Some((&step, rest)) = path.split_first() else { continue };
+        let (branch, walkers) = by_step.entry(step).or_insert_with(|| {
+            let (image, function) = steps[step as usize];
+            (Branch { depth, image, function, count: 0, weight: 0 }, Vec::new())
+        });
+        branch.count += count;
+        branch.weight += weight;
+        walkers.push((rest, count, weight));
+    }
+    let heavy = by_step.into_values().filter(|(branch, _)| branch.weight as f64 >= least_weight);
+    let mut heavy: Vec<_> = heavy.collect();
+    heavy.sort_by_key(|(branch, _)| (branch.weight, Reverse((branch.function, branch.image))));
+    heavy
 }
