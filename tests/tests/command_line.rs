@@ -232,3 +232,21 @@ fn a_command_keeps_its_streams_and_its_status() {
     assert_eq!(files(&directory), [format!("sh-{}.csv", pid.trim())]);
     hitprof(&directory, "-- ./missing").exits(127);
 }
+
+#[test]
+fn a_stack_is_not_taken_for_a_wait_logs_header() {
+    let directory = scratch();
+    fs::write(directory.path().join("stacks"), "main;thread;event;timeout 5\n").unwrap();
+    let rows = tool("hitprof").dir(&directory).args("--format csv stacks").ok().rows();
+    assert_eq!((rows[0].text("function"), rows[0].number("hits")), ("timeout", 5));
+}
+
+#[test]
+fn no_tool_lets_a_sum_overflow() {
+    let directory = scratch();
+    fs::write(directory.path().join("huge"), "main;a 18446744073709551000\nmain;b 5000\n").unwrap();
+    for name in ["hitprof", "read-values", "pprof-write"] {
+        let said = tool(name).dir(&directory).arg("huge").exits(1).stderr;
+        assert!(said.contains("more than 64 bits"), "{name}: {said}");
+    }
+}

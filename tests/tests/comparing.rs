@@ -1,4 +1,4 @@
-//! `--baseline`, `--repeat` and `--fail-above`, on captures whose differences are planted.
+//! `--baseline` and `--repeat`, on captures whose differences are planted.
 
 use std::fs;
 use std::path::Path;
@@ -83,20 +83,6 @@ fn a_run_that_fails_is_in_no_median() {
 }
 
 #[test]
-fn the_budget_is_judged_on_the_total() {
-    let directory = scratch();
-    write(
-        directory.path(),
-        &[("old", "main;f 600\nmain;g 400\n"), ("new", "main;f 750\nmain;g 350\n")],
-    );
-    hitprof(directory.path(), "new --baseline old --fail-above 10").ok();
-    let over = hitprof(directory.path(), "new --baseline old --fail-above 9.9%").exits(4);
-    assert!(over.stderr.contains("+10.0%") && over.rows().len() == 2, "{over:?}");
-    hitprof(directory.path(), "old --baseline new --fail-above 0").ok();
-    hitprof(directory.path(), "new --fail-above 5").exits(2);
-}
-
-#[test]
 fn several_baselines_give_a_median_and_their_spread_is_noise() {
     let directory = scratch();
     let log = |first: u32, second: u32| {
@@ -160,21 +146,22 @@ fn repeat_reports_medians_and_their_spread() {
 }
 
 #[test]
-fn a_budget_does_not_pass_on_a_run_that_was_not_recorded() {
+fn wait_logs_are_compared_by_one_key_and_one_measure() {
     let directory = scratch();
-    let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
-    alloc_sizes("--save old.pb.gz --").arg(fixture("recording/loop")).args("1 64").ok();
-    let late = alloc_sizes("--baseline old.pb.gz --fail-above 1 --delay 100s --");
-    let said = late.arg(fixture("recording/loop")).args("1 6400").exits(125).stderr;
-    assert!(said.contains("cannot be judged"), "{said}");
-}
-
-#[test]
-fn a_failed_command_is_not_judged() {
-    let directory = scratch();
-    let alloc_sizes = |arguments: &str| tool("alloc-sizes").dir(directory.path()).args(arguments);
-    alloc_sizes("--save old.pb.gz --").arg(fixture("recording/loop")).args("1 64").ok();
-    let run =
-        alloc_sizes("--baseline old.pb.gz --fail-above 0 -- sh -c").arg("\"$0\" 1 6400; exit 7");
-    run.arg(fixture("recording/loop")).exits(7);
+    let log = |what: &str| {
+        format!("time_us,thread,event,kind,object\n0,a,wait,{what}\n9,a,wake,{what}\n")
+    };
+    write(
+        directory.path(),
+        &[("lock", &log("mutex,m")), ("join", &log("join,")), ("bare", &log(",m"))],
+    );
+    let contention =
+        |arguments| tool("contention").dir(&directory).args("--format csv").args(arguments);
+    assert_eq!(
+        changes(&contention("join --baseline lock").ok(), "object"),
+        ["m 9000 0 -9000 -100 false"]
+    );
+    assert!(contention("bare --baseline lock").exits(1).stderr.contains("measured by"));
+    let merged = contention("bare lock --by thread-name").ok().rows();
+    assert_eq!((merged[0].number("wait_ns"), merged[0].text("blocked_ns")), (18_000, ""));
 }

@@ -318,3 +318,10 @@ fn a_static_program_is_refused() {
     let Some(program) = optional_fixture("locks/static") else { return };
     assert_says(&record("", &program).args("1 1").exits(125).stderr, &["statically linked"]);
 }
+
+#[test]
+fn holds_beyond_the_limit_are_said_to_be_missing() {
+    let output = scene("--format csv --hold-times --by site", "hoard").ok();
+    assert_eq!(output.sums("site", "holds"), [("hoard".into(), 32)].into());
+    assert_says(&output.stderr, &["more than 32 locks at once"]);
+}

@@ -146,7 +146,7 @@ fn aliases_name_objects_and_threads_however_they_are_saved() {
 fn a_faulty_alias_is_named_by_its_line() {
     for (names, status, message) in [
         ("0xab queue\n0xcd\n", 1, "names: line 2: 0xcd has no name"),
-        ("0xab queue\nAB other\n", 1, "names: line 2: AB is named other here, but queue on line 1"),
+        ("0xab queue\n0X0AB b\n", 1, "names: line 2: 0X0AB is named b here, but queue on line 1"),
         ("0xab queue\n0xcd other\n", 0, "the first on line 2"),
     ] {
         let output = run(BY_ADDRESS, "--aliases names", names);
@@ -184,4 +184,11 @@ fn a_go_mutex_profile_is_reported_by_site() {
 
     let refusal = tool("contention").arg("--").arg(&program).exits(125).stderr;
     assert!(refusal.contains("Go's own profiles"), "{refusal}");
+}
+
+#[test]
+fn an_address_is_no_threads_id() {
+    let rows = "0,10,wait,mutex,0x10\n5,10,wake,mutex,0x10\n";
+    let rows = run(rows, "--pairs --format csv --aliases names", "0x10 queue\n").rows();
+    assert_eq!((rows[0].text("thread"), rows[0].text("object")), ("10", "queue"));
 }

@@ -180,9 +180,14 @@ fn source_shows_hits_beside_their_line() {
 fn what_the_capture_does_not_keep_is_refused() {
     let directory = scratch();
     let capture = capture(directory.path());
-    for arguments in
-        ["--time 0..1", "--pid 1", "--thread x", "--per-thread", "--by program", "--timeline -"]
-    {
+    for arguments in [
+        "--time 0..1",
+        "--pid 1",
+        "--thread x",
+        "--per-thread",
+        "--by program",
+        "--timeline /dev/null",
+    ] {
         let error = tool("hitprof").args(arguments).arg(&capture).exits(1).stderr;
         assert!(error.contains("ticks.prof") && error.contains("does not"), "{arguments}: {error}");
     }

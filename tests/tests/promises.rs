@@ -1,6 +1,6 @@
 //! What scripts and saved files rely on. Later releases add to these lists and never take away.
 //!
-//! The exit statuses are held by `command_line.rs`, `comparing.rs` and the readers' tests.
+//! The exit statuses are held by `command_line.rs`, `budget.rs` and the readers' tests.
 
 use proftally_tests::{Run, root, tool};
 
@@ -38,6 +38,25 @@ fn flags_stay() {
 }
 
 #[test]
+fn the_values_of_flags_stay() {
+    for (name, flag, values) in [
+        ("hitprof", "words.pb.gz --format", "text classic csv json"),
+        ("hitprof", "--completions", "bash zsh fish"),
+        ("pprof-write", "words.pb.gz --format", "pprof legacy text folded svg callgrind"),
+        ("pprof-write", "cache.pb.gz --format folded --value", "count weight hold-time"),
+        (
+            "pprof-write",
+            "orders.pb.gz --format folded --value",
+            "peak-bytes leaked-bytes temporary",
+        ),
+    ] {
+        for value in values.split(' ') {
+            assert!(!on_recordings(name, flag).arg(value).ok().stdout.is_empty(), "{flag} {value}");
+        }
+    }
+}
+
+#[test]
 fn columns_stay() {
     let hits = "hits,weight,percent,inclusive_hits,inclusive_percent";
     let waits = "waits,wait_ns,blocked_ns,percent,p50_ns,p99_ns,max_ns,open_waits";
@@ -56,6 +75,11 @@ fn columns_stay() {
             ["event,depth,image,function", "hits,weight,percent"],
         ),
         ("hitprof", "words.pb.gz --baseline words.data", ["event,image,function", changes]),
+        (
+            "hitprof",
+            "--inclusive --repeat 2 -o - -- true",
+            ["event,image,function", &format!("{hits},inclusive_weight,spread")],
+        ),
         ("alloc-sizes", "orders.pb.gz", ["alloc_size", "total_alloc,n_allocs"]),
         ("alloc-sizes", "orders.pb.gz --by bucket", ["min_size,max_size", "total_alloc,n_allocs"]),
         (
@@ -76,7 +100,7 @@ fn columns_stay() {
         ("read-values", "cache-counts.data", ["pid,tid,thread", counts]),
         ("read-values", "cache-counts.data --by process", ["pid,process", counts]),
     ] {
-        let csv = on_recordings(name, arguments).args("--format csv").ok().stdout;
+        let csv = on_recordings(name, "--format csv").args(arguments).ok().stdout;
         assert!(csv.starts_with(&columns.join(",")), "{name} {arguments}: {csv}");
     }
 }
@@ -115,6 +139,14 @@ fn saved_recordings_open_whole() {
             assert_eq!(sum, total, "{name} {arguments}: {column}");
         }
     }
+}
+
+/// `crates/calls/examples/cache_misses.rs` saved it.
+#[test]
+fn saved_calls_open_whole() {
+    let text = on_recordings("pprof-write", "--format text misses.pb.gz").ok().stdout;
+    let titles: Vec<&str> = text.lines().filter(|line| line.starts_with("cache-miss")).collect();
+    assert_eq!(titles, ["cache-miss: 400 calls on orders:", "cache-miss: 40 calls on users:"]);
 }
 
 #[test]

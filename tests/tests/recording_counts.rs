@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 
-use proftally_tests::{Output, Row, Run, fixture, optional_fixture, peer, scratch, tool};
+use proftally_tests::{
+    Output, Row, Run, fixture, optional_fixture, peer, scratch, tool, tool_path,
+};
 
 const MODES: [&str; 3] = ["", "--stacks", "--frees"];
 
@@ -211,4 +213,18 @@ fn sizes_agree_with_heaptrack_on_a_real_program() {
     let ours = tool("alloc-sizes").args("--format csv -o - --").args(command).dir(root).ok();
     assert_eq!(ours.sums("alloc_size", "n_allocs"), theirs);
     assert!(theirs.len() > 3);
+}
+
+#[test]
+fn a_process_has_one_peak_however_many_programs_it_runs() {
+    let output = record("--frees", fixture("recording/relay")).args("200 300 100").ok();
+    assert_eq!(by_size(&output, "n_allocs"), [(1001, 600)]);
+    assert_eq!(by_size(&output, "peak_bytes"), [(1001, 300 * 1001)]);
+}
+
+#[test]
+fn a_recording_on_standard_output_has_it_to_itself() {
+    let script = "\"$0\" --save - -- echo hello | \"$0\" --format csv -";
+    let both = Run::new("sh").arg("-c").arg(script).arg(tool_path("alloc-sizes")).ok();
+    assert!(!both.rows().is_empty() && both.stderr.contains("hello"), "{both:?}");
 }

@@ -10,7 +10,7 @@ use clap::{Parser, value_parser};
 use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
 use proftally_cli::{Options, Session, TableOptions};
-use proftally_profile::Profile;
+use proftally_profile::{Field, Profile};
 
 use report::Allocations;
 
@@ -82,6 +82,13 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let allocations = Allocations { arguments, keys: arguments.keys()? };
+    let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
+    let by_bucket = keys.fields().iter().any(|field| matches!(field, Field::MinSize(_)));
+    session.warn_of_idle_flags(&[
+        (arguments.buckets.is_some() && !by_bucket, "--buckets", "it is not by bucket"),
+        (arguments.drill.has_skip() && !keys.has(Field::Site), "--skip", "it is not by site"),
+        (arguments.frees && compares, "--frees", "--baseline compares total_alloc alone"),
+    ]);
     let check = |profile: &Profile, session: &mut Session| arguments.check(profile, session);
     let mut plan = Plan::new(options, stacks, Kind::Allocations, &proftally_record::allocations);
     plan.keys = allocations.keys.clone();

@@ -47,7 +47,7 @@ impl Reporter<Profile> for Allocations<'_> {
             }
         }
         section.headline =
-            format!("{headline}{}\n{}", totals.remarks("allocations"), section.headline);
+            format!("{headline}{}\n{}", totals.remarks("allocation"), section.headline);
         summary.set("mean_sizes", totals.series().mean_sizes);
         summary.set("live_only", totals.series().live_only);
         summary.set("elapsed_ns", profile.elapsed());
@@ -105,6 +105,7 @@ impl Allocations<'_> {
         let name = if totals.series().live_only { "blocks in use" } else { "allocations" };
         let mut section = Section::new(name, table, BYTES, totals.weight);
         section.sampling = Sampling::estimated_if(totals.series().estimated);
+        section.uncounted = totals.lost_weight();
         section.reading_order = match self.keys.fields() {
             [Field::Size] => Some("alloc_size"),
             [Field::MinSize(_), _] => Some("min_size"),

@@ -21,7 +21,11 @@ use std::io::Read;
 use std::path::Path;
 
 pub use error::Error;
-pub use event::*;
+pub use event::{
+    Arch, Chain, Counter, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line, LockKind, Map,
+    Measure, Metric, Owner, Series, SeriesId, Sink, Stack, StackId, Symbols, Task, TaskId, Thread,
+    ThreadId, Unit,
+};
 use input::Input;
 pub use outcome::{Damage, Needs, Outcome};
 #[doc(hidden)]

@@ -22,7 +22,7 @@ pub struct Needs {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The format's name for people, such as `perf.data`.
+    /// The format's name for people, such as `perf.data`. Its wording may change.
     pub format: &'static str,
     /// The kinds of data that were met, whether needed or not.
     pub holds: Vec<Kind>,
@@ -38,6 +38,15 @@ pub struct Outcome {
     pub wall_start: Option<u64>,
     /// What the user should know, a line each, without the file's name.
     pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    /// The file says that it was saved from a partial recording or a damaged capture.
+    pub(crate) fn note_saved_gap(&mut self) {
+        self.is_partial = true;
+        let warning = "a part of the run was missing when this was saved, so totals may be too low";
+        self.warnings.push(warning.into());
+    }
 }
 
 /// The place where a capture is cut short or stops making sense.

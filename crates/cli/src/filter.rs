@@ -90,9 +90,17 @@ impl Filter {
 /// Whether `--event wanted` means the event of this name: `cycles` also means `cycles:u` and
 /// `cpu_core/cycles/`.
 pub fn event_matches(wanted: &str, name: &str) -> bool {
-    let has_modifiers =
-        |name: &str| name.strip_prefix(wanted).is_some_and(|it| it.starts_with(':'));
+    let has_modifiers = |name: &str| {
+        name.strip_prefix(wanted).is_some_and(|it| it.starts_with(':') || wanted.ends_with('/'))
+    };
     name.split('/').take(2).chain([name]).any(|name| name == wanted || has_modifiers(name))
+}
+
+/// An event's name without the mark that an ordinary user's recording gives it.
+pub fn unrestricted(event: &str) -> &str {
+    let without_u = event.strip_suffix('u');
+    let after_terms = without_u.filter(|name| name.ends_with('/'));
+    after_terms.or_else(|| without_u?.strip_suffix(':')).unwrap_or(event)
 }
 
 fn parse_window(text: &str) -> Result<Range<u64>, String> {
@@ -124,6 +132,7 @@ mod tests {
         for name in ["cycles", "cycles:ppp", "cpu_core/cycles/", "cpu_atom/cycles:u/"] {
             assert!(event_matches("cycles", name), "{name}");
         }
+        assert!(event_matches("page-faults/period=10/", "page-faults/period=10/u"));
         assert!(!event_matches("cycles", "ref-cycles") && !event_matches("cycles:u", "cycles:k"));
     }
 }

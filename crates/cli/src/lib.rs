@@ -1,8 +1,11 @@
 //! The command line that the proftally tools share.
 //!
-//! This crate is the tools' common half rather than a library for other programs. A tool passes
-//! its arguments to [`main`], has its [`Session`] load captures or record a command through a
-//! [`Loader`], and publishes the result through a [`Reporter`].
+//! A tool passes its arguments to [`main`], has its [`Session`] load captures or record a command
+//! through a [`Loader`], and publishes the result through a [`Reporter`].
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
 
 mod compare;
 mod entry;
@@ -15,10 +18,11 @@ pub mod profiled;
 mod progress;
 mod publish;
 mod report;
+mod rewind;
 mod session;
 
 pub use entry::{main, usage};
-pub use filter::{Filter, Task, event_matches};
+pub use filter::{Filter, Task, event_matches, unrestricted};
 pub use load::{Loader, Runs};
 pub use options::{Format, Options, TableOptions};
 pub use output::{Draft, Output};

@@ -11,6 +11,7 @@ use proftally_record::{Recording, Run};
 use proftally_table::Content;
 
 use crate::progress::while_showing;
+use crate::rewind::Input;
 use crate::{Options, Output, Session};
 
 /// How a tool reduces events to its data.
@@ -52,14 +53,21 @@ impl Session {
         let baselines = options.baselines.chunks(1).map(|baseline| loader.read(baseline, self));
         let mut runs =
             Runs { current: Vec::new(), baselines: baselines.collect::<Result<_, _>>()? };
+        // A baseline that is too low only makes a budget stricter.
+        self.is_partial = false;
         self.captures = options.captures.len();
         if !options.is_live() {
             runs.current.push(loader.read(&options.captures, self)?);
         }
-        while runs.current.len() < options.runs() {
-            let run = loader.record(options.run(), save.as_ref(), self)?;
-            let is_interrupted = self.recording.as_ref().is_some_and(|it| it.interrupted);
-            let is_whole = !is_interrupted && self.command_failure().is_none();
+        let input = Input::here();
+        while options.is_live() && runs.current.len() < options.runs() {
+            if !runs.current.is_empty() {
+                input.rewind().into_iter().for_each(|warning| self.warn(warning));
+            }
+            let mut run = options.run();
+            run.output_to_stderr = self.takes_stdout();
+            let run = loader.record(run, save.as_ref(), self)?;
+            let is_whole = !self.was_interrupted() && self.command_failure().is_none();
             match runs.current.len() {
                 done @ 1.. if !is_whole => {
                     self.warn(format!("run {} did not end well, and is left out", done + 1));

@@ -1,6 +1,8 @@
 //! The flags that every tool has.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -94,6 +96,15 @@ impl Options {
         self.command.first().map(Path::new)
     }
 
+    /// The name of the program or of the attached process.
+    pub(crate) fn program_name(&self) -> Option<OsString> {
+        let attached = || {
+            let name = fs::read(format!("/proc/{}/comm", self.attach?)).ok()?;
+            Some(PathBuf::from(OsStr::from_bytes(name.trim_ascii_end())))
+        };
+        Some(self.program().map(Path::to_owned).or_else(attached)?.file_name()?.to_owned())
+    }
+
     /// The command's words, any of which may name a file that it reads.
     pub(crate) fn words(&self) -> impl Iterator<Item = &Path> {
         self.command.iter().map(Path::new)
@@ -106,7 +117,6 @@ impl Options {
         run.delay = self.delay;
         run.duration = self.duration;
         run.no_inherit = self.no_inherit;
-        run.output_to_stderr = self.output.as_deref() == Some(Path::new("-"));
         run.events = self.events();
         run
     }

@@ -36,7 +36,7 @@ impl Session {
         match &options.output {
             Some(path) => self.output(path, options),
             None if options.program().is_some() => Ok(Output(Place::Stderr)),
-            None => Ok(Output(Place::Stdout)),
+            None => self.output(Path::new(STDOUT), options),
         }
     }
 
@@ -44,13 +44,13 @@ impl Session {
     pub fn output(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
         self.is_live = options.is_live();
         if path.as_os_str() == "-" || path == Path::new(STDOUT) {
-            if self.outputs.iter().any(|it| it == Path::new(STDOUT)) {
-                bail!("only one output can go to standard output");
+            if self.takes_stdout() {
+                bail!("only one output can go to standard output; give the report a file with -o");
             }
             self.outputs.push(STDOUT.into());
             return Ok(Output(Place::Stdout));
         }
-        let name = options.program().and_then(Path::file_name);
+        let name = options.program_name();
         let path = name.map_or(path.to_owned(), |name| substitute(path, "%e", name.as_bytes()));
         if !is_stream(&path) {
             let lists = [&options.captures, &options.baselines, &self.protected, &self.outputs];
@@ -66,10 +66,15 @@ impl Session {
         Ok(Output(Place::File(path)))
     }
 
+    pub(crate) fn takes_stdout(&self) -> bool {
+        self.outputs.iter().any(|it| it == Path::new(STDOUT))
+    }
+
     /// Refuses an output that has turned out to be an input.
     pub(crate) fn check_outputs(&self) -> anyhow::Result<()> {
         let inputs = || self.protected.iter().map(PathBuf::as_path);
-        self.outputs.iter().try_for_each(|output| check_unused(output, inputs()))
+        let mut files = self.outputs.iter().filter(|it| *it != Path::new(STDOUT));
+        files.try_for_each(|output| check_unused(output, inputs()))
     }
 }
 

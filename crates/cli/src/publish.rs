@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::mem;
+use std::path::Path;
 
 use proftally_table::{Column, Table};
 
@@ -9,6 +10,7 @@ use crate::{Format, Loader, Options, Output, Report, Runs, Section, Session, Tab
 use crate::{compare, usage};
 
 const ROWS_FOR_A_PERSON: usize = 25;
+const VIEWERS_FILES: [&str; 5] = [".pb.gz", ".pb", ".pprof", ".svg", ".folded"];
 
 /// How a tool turns its data into a report.
 pub trait Reporter<Data> {
@@ -89,6 +91,10 @@ impl Session {
         reporter: &dyn Reporter<L::Data>,
     ) -> anyhow::Result<()> {
         shape.check_sort(options, reporter.columns())?;
+        let name = output.path().map(Path::to_string_lossy).unwrap_or_default();
+        if shape.format.is_none() && VIEWERS_FILES.iter().any(|end| name.ends_with(end)) {
+            self.warn(format!("{name} gets a report in text; pprof-write makes such files"));
+        }
         let runs = self.load(options, loader)?;
         let format = shape.format(output);
         let default_top = if format == Format::Text { ROWS_FOR_A_PERSON } else { 0 };

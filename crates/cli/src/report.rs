@@ -28,6 +28,8 @@ pub struct Section {
     pub measure: &'static str,
     /// What `--fail-above` judges, in the unit of that column.
     pub total: u64,
+    /// How much the total may lack, as for dropped samples. `u64::MAX` if nothing bounds it.
+    pub uncounted: u64,
     /// How far chance moves the measure.
     pub sampling: Sampling,
     /// The column that text orders the chosen rows by, unless `--sort` is given.
@@ -76,6 +78,7 @@ impl Section {
             table,
             measure,
             total,
+            uncounted: 0,
             sampling: Sampling::Exact,
             reading_order: None,
             is_whole: false,

@@ -30,7 +30,7 @@ pub struct Session {
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
     pub(crate) is_damaged: bool,
-    /// A recorder missed a part of a run.
+    /// A part of the reported run is missing.
     pub(crate) is_partial: bool,
     pub(crate) is_over_budget: bool,
     /// A budget was set, and too little is known to say that it was kept.
@@ -45,6 +45,13 @@ impl Session {
     /// Tells the user, once, something that bears on the report. JSON repeats it.
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warn_about(None, warning.into());
+    }
+
+    /// Warns of each flag that was given in vain, with the reason.
+    pub fn warn_of_idle_flags(&mut self, flags: &[(bool, &str, &str)]) {
+        for (_, flag, why) in flags.iter().filter(|(is_idle, ..)| *is_idle) {
+            self.warn(format!("{flag} does not change this report: {why}"));
+        }
     }
 
     /// Keeps every output from replacing a file that the tool reads.
@@ -70,6 +77,10 @@ impl Session {
         self.recording.as_ref()?.status.filter(|&status| status != 0)
     }
 
+    pub(crate) fn was_interrupted(&self) -> bool {
+        self.recording.as_ref().is_some_and(|recording| recording.interrupted)
+    }
+
     /// The exit status after a report.
     pub(crate) fn status(&self) -> u8 {
         let ours =
@@ -86,6 +97,7 @@ impl Session {
     pub(crate) fn summarize(&self, summary: &mut Summary) {
         summary.set("tool", self.name.as_str());
         summary.set("complete", !self.is_damaged);
+        summary.set("partial", self.is_partial);
         summary.set("captures", self.captures as u64);
         summary.set("clock_start_ns", self.clock_start.filter(|_| self.captures <= 1));
         let recording = self.recording.as_ref();

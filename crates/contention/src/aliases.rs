@@ -12,9 +12,11 @@ const SEPARATORS: [char; 4] = [' ', '\t', ';', ','];
 
 pub(crate) struct Aliases {
     file: PathBuf,
-    /// Each name and its line, by normalized address.
-    names: BTreeMap<String, (Arc<str>, usize)>,
+    names: Names,
 }
+
+/// Each name and its line, by its key in lower case.
+type Names = BTreeMap<String, (Arc<str>, usize)>;
 
 impl Aliases {
     pub(crate) fn read(file: &Path) -> anyhow::Result<Self> {
@@ -29,12 +31,18 @@ impl Aliases {
     /// lines named nothing.
     pub(crate) fn apply(&self, profile: &mut Profile) -> Option<String> {
         let mut unused: BTreeSet<usize> = self.names.values().map(|&(_, line)| line).collect();
-        let mut alias = |key: &str| {
-            let (name, line) = self.names.get(&normalize(key))?;
+        let mut exactly = |key: &str| {
+            let (name, line) = self.names.get(key)?;
             unused.remove(line);
             Some(Arc::clone(name))
         };
-        profile.rename_objects(&mut alias);
+        // An address may be written without its `0x`, but a thread's id never with one.
+        profile.rename_objects(|key| {
+            let key = normalize(key);
+            let other = key.strip_prefix("0x").map_or_else(|| format!("0x{key}"), Into::into);
+            exactly(&key).or_else(|| exactly(&other))
+        });
+        let mut alias = |key: &str| exactly(&normalize(key));
         profile.rename_threads(|it| {
             it.tid.and_then(|tid| alias(&tid.to_string())).or_else(|| alias(it.name.as_deref()?))
         });
@@ -46,9 +54,9 @@ impl Aliases {
     }
 }
 
-fn parse(text: &str) -> anyhow::Result<BTreeMap<String, (Arc<str>, usize)>> {
+fn parse(text: &str) -> anyhow::Result<Names> {
     let text = text.replace("\r\n", "\n");
-    let mut names: BTreeMap<String, (Arc<str>, usize)> = BTreeMap::new();
+    let mut names = Names::new();
     let mut header: Option<Header> = None;
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
         let content = line.trim().trim_matches(SEPARATORS);
@@ -113,9 +121,9 @@ fn is_address(key: &str) -> bool {
     key.starts_with(|c: char| c.is_ascii_digit())
 }
 
-/// `0x00AB` and `ab` are one address.
+/// `0x00AB` is `0xab`, and `00AB` is `ab`.
 fn normalize(key: &str) -> String {
     let key = key.to_lowercase();
-    let address = u64::from_str_radix(key.strip_prefix("0x").unwrap_or(&key), 16);
-    address.map_or(key, |address| format!("{address:x}"))
+    let (prefix, digits) = key.split_at(if key.starts_with("0x") { 2 } else { 0 });
+    u64::from_str_radix(digits, 16).map_or(key.clone(), |address| format!("{prefix}{address:x}"))
 }

@@ -81,7 +81,7 @@ impl Arguments {
         if self.hold_times && !profile.series().iter().all(|it| it.metrics.contains(&Metric::Holds))
         {
             session.warn(
-                "this capture has no hold times; `contention --hold-times -- COMMAND` records them",
+                "a capture has no hold times; `contention --hold-times -- COMMAND` records them",
             );
         }
         // The text form has a list of its own.
@@ -103,6 +103,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.aliases.iter().for_each(|file| session.protect(file));
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
+    let is_idle = arguments.hold_times && !options.baselines.is_empty();
+    session.warn_of_idle_flags(&[(is_idle, "--hold-times", "--baseline compares waits alone")]);
     let is_text = shape.format(&output) == Format::Text && !options.has_several_runs();
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {

@@ -1,5 +1,6 @@
 //! The table of waits.
 
+use std::cell::OnceCell;
 use std::io::{self, Write};
 
 use proftally_capture::Metric;
@@ -8,7 +9,7 @@ use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouping, Profile};
 use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
-use crate::waits::{blocked, has_label, has_threads, is_wait, ranked};
+use crate::waits::{blocked_if_known, has_label, has_threads, is_blocking, is_wait, ranked};
 use crate::{Arguments, classic, open_waits, verdict};
 
 const COUNT: &str = "waits";
@@ -19,6 +20,8 @@ pub(crate) struct Waits<'a> {
     arguments: &'a Arguments,
     /// Those asked for, or else the defaults in order of preference.
     keys: Vec<Keys>,
+    /// The first run decides, so that the rows of all runs line up.
+    chosen: OnceCell<Keys>,
 }
 
 impl<'a> Waits<'a> {
@@ -30,11 +33,11 @@ impl<'a> Waits<'a> {
                 .collect::<Result<_, _>>()?,
             _ => vec![asked],
         };
-        Ok(Self { arguments, keys })
+        Ok(Self { arguments, keys, chosen: OnceCell::new() })
     }
 
     /// Go's profiles, for one, know no objects.
-    fn keys(&self, profile: &Profile) -> &Keys {
+    fn keys_for(&self, profile: &Profile) -> &Keys {
         match &self.keys[..] {
             [_, site, thread]
                 if profile.entries().next().is_some() && !has_label(profile, "object") =>
@@ -68,8 +71,8 @@ impl<'a> Waits<'a> {
         columns
     }
 
-    fn section(&self, profile: &Profile, totals: &Totals<'_>, has_kinds: bool) -> Section {
-        let keys = self.keys(profile);
+    fn section(&self, profile: &Profile, totals: &Totals<'_>, blocked: Option<u64>) -> Section {
+        let keys = self.chosen.get_or_init(|| self.keys_for(profile).clone());
         let by_object = keys.has(Field::Label("object"));
         let shown = totals.selection.filter(|entry| {
             (self.arguments.hold_times || is_wait(entry))
@@ -85,7 +88,7 @@ impl<'a> Waits<'a> {
             row.extend([
                 waits.count().into(),
                 waits.weight().into(),
-                has_kinds.then(|| blocked(waits)).into(),
+                blocked_if_known(waits).into(),
                 Cell::percent(waits.weight(), whole),
                 waits.wait_percentile(50).into(),
                 waits.wait_percentile(99).into(),
@@ -97,10 +100,13 @@ impl<'a> Waits<'a> {
             }
             table.push(row);
         }
-        let mut section = match has_kinds {
-            true => Section::new(COUNT, table, BLOCKED, blocked(&totals.selection)),
-            false => Section::new(COUNT, table, TIME, totals.weight),
+        let mut section = match blocked {
+            Some(blocked) => Section::new(COUNT, table, BLOCKED, blocked),
+            None => Section::new(COUNT, table, TIME, totals.weight),
         };
+        let judged = totals.selection.filter(|entry| blocked.is_none() || is_blocking(entry));
+        let open = judged.metric(Metric::OpenTime).unwrap_or(0);
+        section.uncounted = totals.lost_weight().saturating_add(open);
         if let count @ 1.. = totals.count - shown.count() {
             let (count, time) =
                 (Content::Count.show(count), totals.unit().show(totals.weight - whole));
@@ -120,18 +126,16 @@ impl Reporter<Profile> for Waits<'_> {
         let Some(totals) = Totals::of(profile).pop() else {
             return Ok(Report::new(Vec::new(), Summary::default()));
         };
-        // Without kinds, blocked time cannot be told from idle time.
-        let has_kinds = totals.count == 0 || has_label(profile, "kind");
-        let blocked = has_kinds.then(|| blocked(&totals.selection));
+        let blocked = blocked_if_known(&totals.selection);
         let Arguments { drill, stacks, .. } = self.arguments;
         let tree = drill.tree(&totals, [COUNT, TIME], false, stacks.inline, session);
-        let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, has_kinds));
+        let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, blocked));
 
         let time = |nanoseconds: u64| Content::Nanoseconds.show(nanoseconds);
         let mut headline = format!("{}, {}", counted(totals.count, "wait"), time(totals.weight));
         headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
         headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
-        section.headline = format!("{headline}{}\n{}", totals.remarks("waits"), section.headline);
+        section.headline = format!("{headline}{}\n{}", totals.remarks("wait"), section.headline);
         section.sampling = Sampling::estimated_if(totals.series().estimated);
         let mut summary = totals.summary(COUNT, TIME);
         summary.set(BLOCKED, blocked);

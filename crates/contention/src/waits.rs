@@ -17,6 +17,11 @@ pub(crate) fn blocked(selection: &Selection<'_>) -> u64 {
     selection.entries().filter(|&entry| is_blocking(entry)).map(Entry::weight).sum()
 }
 
+/// The same, unless a wait does not say what kind it is.
+pub(crate) fn blocked_if_known(selection: &Selection<'_>) -> Option<u64> {
+    selection.entries().all(|entry| entry.text("kind").is_some()).then(|| blocked(selection))
+}
+
 /// Whether it is a wait, finished or not, rather than only a hold.
 pub(crate) fn is_wait(entry: Entry<'_>) -> bool {
     entry.count() > 0 || entry.metric(Metric::OpenWaits) > 0

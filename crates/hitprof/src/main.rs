@@ -97,6 +97,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, .. } = arguments;
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
+    let why = "it chooses sites, and hits have none; --ignore drops stacks";
+    session.warn_of_idle_flags(&[(arguments.drill.has_skip(), "--skip", why)]);
     let hits = Hits { arguments, keys: arguments.keys()? };
     let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
     plan.keys = hits.keys.clone();

@@ -201,6 +201,7 @@ impl Hits<'_> {
         };
         let mut section = Section::new(&series.name, table, measure, totals.weight);
         section.sampling = Sampling::Samples(samples, totals.count);
+        section.uncounted = totals.lost_weight();
         section.is_whole = self.arguments.source.is_some();
         section
     }
@@ -222,5 +223,5 @@ fn headline(totals: &Totals<'_>, unknown: u64) -> String {
     if unknown > 0 {
         headline += &format!("; {} unknown", Content::Count.show(unknown));
     }
-    headline + &totals.remarks("samples")
+    headline + &totals.remarks("sample")
 }

@@ -11,9 +11,9 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use arguments::Arguments;
 use format::Format;
-use proftally_capture::Kind;
+use proftally_capture::{Kind, Metric, Unit};
 use proftally_cli::profiled::{Keys, Plan, Stacks};
-use proftally_cli::{Options, Output, Session, usage};
+use proftally_cli::{Options, Output, Session, event_matches, unrestricted, usage};
 use proftally_profile::export::{self, Quantity, View};
 use proftally_profile::{Profile, Selection};
 
@@ -117,6 +117,13 @@ fn select<'a>(
     if !series.has_stacks && series.kind == Kind::Samples {
         session.warn("the samples have no callers; `perf record -g` takes them");
     }
+    if let Some(open @ 1..) =
+        selection.metric(Metric::OpenWaits).filter(|_| format != Format::Pprof)
+    {
+        session.warn(format!(
+            "waits still open at the end are left out: {open}; contention lists them"
+        ));
+    }
     let writes_counts =
         format == Format::Legacy || format == Format::Folded && view.quantity.is_none();
     if writes_counts && series.kind == Kind::Samples && has_uneven_periods(&selection) {
@@ -144,9 +151,12 @@ fn counterpart<'a>(
     view: &View,
 ) -> anyhow::Result<Selection<'a>> {
     let wanted = current.series();
+    // Recorders call the CPU's clock by several names.
+    let is_clock = (wanted.kind, wanted.unit) == (Kind::Samples, Unit::Nanoseconds);
     let comparable = baseline.series().iter().enumerate().filter(|(_, series)| {
         (series.kind, series.unit, series.live_only) == (wanted.kind, wanted.unit, wanted.live_only)
-            && proftally_cli::event_matches(event(&wanted.name), &series.name)
+            && (is_clock && baseline.series().len() == 1
+                || event_matches(unrestricted(&wanted.name), &series.name))
     });
     let Some((index, _)) = comparable.min_by_key(|(_, series)| series.name != wanted.name) else {
         bail!("the baseline holds no {} to compare with", wanted.name);
@@ -154,11 +164,6 @@ fn counterpart<'a>(
     let selection = baseline.select(index);
     check_quantity(&selection, view).context("the baseline")?;
     Ok(selection)
-}
-
-/// An event's name without modifiers such as `:u`, which depend on who recorded it.
-fn event(name: &str) -> &str {
-    name.strip_suffix(":u").unwrap_or(name)
 }
 
 fn check_quantity(selection: &Selection<'_>, view: &View) -> anyhow::Result<()> {

@@ -81,15 +81,6 @@ impl Stacks {
     }
 
     /// # Safety
-    /// The frames' modules must stay loaded during the call.
-    pub unsafe fn given(&mut self, frames: &[u64], writer: &mut Writer) -> Option<Id> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.known.intern(frames.get(..frames.len().min(MAX_DEPTH))?, false, era(), writer)
-        }
-    }
-
-    /// # Safety
     /// The module must stay loaded during the call.
     pub unsafe fn module_at(&mut self, address: u64, writer: &mut Writer) -> Option<Id> {
         // SAFETY: the caller's promise.

@@ -83,15 +83,6 @@ impl Thread {
         unsafe { self.stack(&Registers::here()) }
     }
 
-    /// The id of a stack of given addresses, such as one return address.
-    ///
-    /// # Safety
-    /// Their modules must stay loaded during the call.
-    pub unsafe fn stack_of(&mut self, frames: &[u64]) -> Option<Id> {
-        // SAFETY: the caller's promise.
-        unsafe { self.stacks.given(frames, &mut self.writer) }
-    }
-
     /// The id of the [`layout::Module`] that holds code or data at `address`; none if none does.
     ///
     /// # Safety

@@ -2,13 +2,14 @@
 //! share with the tool, and their stack walker.
 //!
 //! The libraries' source is in `inside/`. It also compiles [`layout`] and [`walk`], which
-//! therefore use nothing but `core`. This crate serves the other proftally crates, and its
-//! interface changes with them.
+//! therefore use nothing but `core`.
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
 
+#![doc(hidden)]
 #![no_std]
 
 #[allow(unsafe_code)]
-#[doc(hidden)]
 pub mod layout;
 #[cfg(feature = "libraries")]
 mod library;
@@ -17,7 +18,6 @@ mod library;
 mod sys;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[allow(unsafe_code)]
-#[doc(hidden)]
 pub mod walk;
 
 // Never compiled from here: this shows `cargo fmt` the way.

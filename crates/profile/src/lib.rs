@@ -2,6 +2,10 @@
 //!
 //! Feed a capture's events to a [`Tally`] and finish it to get a [`Profile`]. [`Merger`] joins
 //! several. [`Profile::select`] picks one series' entries, which a [`Grouper`] turns into rows.
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
 
 mod entry;
 pub mod export;

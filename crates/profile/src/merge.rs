@@ -52,6 +52,7 @@ impl Merger {
 
     fn absorb(&mut self, other: Profile) {
         self.add_times(&other);
+        self.merged.is_partial |= other.is_partial;
         let input = self.inputs;
         self.inputs += 1;
         let series = self.match_series(other.series);

@@ -27,6 +27,8 @@ pub struct Profile {
     pub(crate) left_out: BTreeMap<u32, (u64, u64)>,
     /// Why an image's addresses have no names, by image.
     pub(crate) why_unknown: BTreeMap<u32, String>,
+    /// A part of a run was not recorded, or was cut from its capture.
+    pub(crate) is_partial: bool,
     pub(crate) moments: Vec<Moment>,
     pub(crate) elapsed: Option<u64>,
     pub(crate) elapsed_in_window: Option<u64>,

@@ -72,9 +72,20 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         has_several_runs,
     };
     let is_classic = arguments.shape.format(&output) == Format::Classic;
-    if arguments.raw && (!is_classic || has_several_runs || !presentation.is_perfs_table()) {
+    let is_perfs_table = is_classic && !has_several_runs && presentation.is_perfs_table();
+    if arguments.raw && !is_perfs_table {
         return Err(usage("--raw is a form of perf's table; `--format csv` has its rows and more"));
     }
+    let why = "it is for perf's table, the classic form";
+    session.warn_of_idle_flags(&[
+        (arguments.names && !is_perfs_table, "--names", why),
+        (arguments.totals && !is_perfs_table, "--totals", why),
+        (
+            !ratios.is_empty() && !options.baselines.is_empty(),
+            "--ratio",
+            "--baseline compares counts alone",
+        ),
+    ]);
 
     let mut shape = arguments.shape.clone();
     // An event's name is no column of the shared tables, so the presentation ranks by it.

@@ -12,6 +12,8 @@ const USUAL: [(&str, Content); 3] = [
     ("cache-misses/cache-references", Content::Percent),
 ];
 
+const SECOND: f64 = 1e9;
+
 pub(crate) struct Ratio {
     pub(crate) name: String,
     numerator: usize,
@@ -28,7 +30,7 @@ impl Ratio {
         })?;
         let is_time = |event: usize| values.events[event].content == Content::Nanoseconds;
         // A rate reads better by the second than by the nanosecond.
-        let factor = if is_time(denominator) && !is_time(numerator) { 1e9 } else { 1.0 };
+        let factor = if is_time(denominator) && !is_time(numerator) { SECOND } else { 1.0 };
         Some(Self {
             name: name.to_owned(),
             numerator,
@@ -47,7 +49,8 @@ impl Ratio {
     }
 
     pub(crate) fn column(&self) -> Column {
-        Column::value(&self.name, self.content)
+        let unit = if self.factor == SECOND { " (/s)" } else { "" };
+        Column::value(&self.name, self.content).headed(&format!("{}{unit}", self.name))
     }
 
     /// The ratio of two scaled counts; unknown without either, or where it would divide by 0.

@@ -27,6 +27,7 @@ impl Loader for Source<'_> {
         for path in captures {
             session.read(path, &needs, Tally::new(window.clone()), |tally, outcome| {
                 outcome.warnings.extend(values.merge(&tally, &self.selection)?);
+                outcome.is_partial |= !tally.has_readings && tally.lost_samples > 0;
                 Ok(())
             })?;
         }
@@ -42,6 +43,11 @@ impl Loader for Source<'_> {
     ) -> anyhow::Result<Values> {
         if self.selection.filter.window().is_some() {
             return Err(usage("--time cannot divide a thread's count; use --delay and --duration"));
+        }
+        if save.and_then(Output::path).is_some_and(|it| it.to_string_lossy().ends_with(".pb.gz")) {
+            return Err(usage(
+                "counts are saved as perf.data, not as a profile; choose another name",
+            ));
         }
         if run.events.is_empty() {
             let operands = self.presentation.ratios.iter().flat_map(|ratio| ratio.split('/'));

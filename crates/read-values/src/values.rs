@@ -94,6 +94,10 @@ impl Values {
                 self.events[event].total.get_or_insert_default().add(count);
             }
         }
+        if let Some(event) = self.events.iter().find(|it| it.total.is_some_and(Count::is_saturated))
+        {
+            bail!("the values of {} add up to more than 64 bits hold", event.name);
+        }
         Ok(caveats(tally))
     }
 

@@ -2,6 +2,10 @@
 //!
 //! Describe what to run in a [`Run`] and hand a recorder the same [`Sink`] that would read a
 //! capture. Recorders handle signals for the whole process, so they run one at a time.
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
 
 mod advice;
 mod error;
@@ -33,7 +37,7 @@ use proftally_capture::{Needs, Sink};
 pub use error::Error;
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
-pub use preloaded::*;
+pub use preloaded::{allocations, waits};
 pub use run::{Recording, Run};
 
 /// Samples every thread through perf events.

@@ -21,6 +21,8 @@ pub struct Run {
     pub no_inherit: bool,
     /// Send the command's standard output to standard error.
     pub output_to_stderr: bool,
+    /// Refuse to record rather than send measures that have no time.
+    pub requires_times: bool,
     /// The most frames to keep of a stack.
     pub depth: Option<u32>,
     /// Samples a second.

@@ -2,6 +2,10 @@
 //!
 //! A [`Table`] knows how each column is displayed, never what a row means. Every form keeps text
 //! from a capture as text: no control character reaches a terminal, and no formula a spreadsheet.
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
 
 mod cell;
 mod delimited;

@@ -60,7 +60,7 @@ fn browse(folded: &str, baseline: Option<&str>, steps: &str) -> Option<Value> {
     let mut bytes = parts.next().unwrap().as_bytes().to_vec();
     for part in parts {
         bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
-        bytes.extend(part[2..].as_bytes());
+        bytes.extend(&part.as_bytes()[2..]);
     }
     Some(serde_json::from_slice(&bytes).unwrap())
 }

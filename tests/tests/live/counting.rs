@@ -249,3 +249,13 @@ fn a_ban_is_an_error_that_says_how_to_lift_it() {
     let output = without_perf("read-values").args("-- echo ran").exits(125);
     assert!(output.stdout.is_empty() && output.stderr.contains("PERFMON"), "{output:?}");
 }
+
+#[test]
+fn two_names_of_one_event_count_once() {
+    if has_perf_events() {
+        assert_eq!(
+            csv("read-values").args("-e task-clock,task-clock:u -- true").ok().rows().len(),
+            1
+        );
+    }
+}

@@ -11,8 +11,7 @@ use proftally_tests::{Run, fixture, skip, tool, tool_path};
 
 /// Whether this machine lets us use perf events. If not, the test is visibly skipped.
 fn has_perf_events() -> bool {
-    let output = tool("read-values").args("-- true").output();
-    let is_forbidden = output.status == Some(125) && output.stderr.contains("perf events");
+    let is_forbidden = Run::new(fixture("tasks/may-perf")).output().status != Some(0);
     if is_forbidden {
         skip("perf events are forbidden here");
     }

@@ -181,3 +181,14 @@ fn a_sleeping_program_is_pointed_out() {
     let said = tool("hitprof").args("-- sleep 0.4").ok().stderr;
     assert!(said.contains("mostly slept") && said.contains("too few"), "{said}");
 }
+
+#[test]
+fn a_program_that_is_overwritten_during_the_run_costs_only_its_names() {
+    for hitprof in both_paths() {
+        let directory = scratch();
+        fs::copy(fixture("cpu/split"), directory.path().join("app")).unwrap();
+        let run = hitprof.dir(&directory).args("-- sh -c").arg("./app 600; : > app");
+        let hits = run.ok().sums("function", "hits");
+        assert!(hits["[unknown]"] >= 50 && !hits.contains_key("sixty"), "{hits:?}");
+    }
+}

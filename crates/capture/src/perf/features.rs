@@ -29,7 +29,11 @@ impl Session<'_> {
             _ if bytes.is_empty() => {}
             TRACING_DATA => self.tracing_data(bytes).ok()?,
             BUILD_ID => self.build_ids(fields)?,
-            VERSION => self.is_ours = string(&mut fields)?.starts_with(b"proftally "),
+            VERSION => {
+                let version = string(&mut fields)?;
+                self.is_ours = version.starts_with(b"proftally ");
+                self.is_partial = self.is_ours && version.ends_with(b" partial");
+            }
             ARCH => {
                 self.machine = String::from_utf8_lossy(string(&mut fields)?).into_owned();
                 self.stacks.arch = Some(match self.machine.as_str() {

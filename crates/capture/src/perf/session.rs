@@ -33,6 +33,8 @@ pub(super) struct Session<'s> {
     pub(super) machine: String,
     /// Our own recorder wrote the file.
     pub(super) is_ours: bool,
+    /// It says that it missed a part of the run.
+    pub(super) is_partial: bool,
     pub(super) tracepoints: HashMap<u64, Tracepoint>,
     pub(super) clock: Clock,
     pub(super) stacks: StackBuilder,
@@ -75,6 +77,7 @@ impl<'s> Session<'s> {
             has_news: false,
             machine: String::new(),
             is_ours: false,
+            is_partial: false,
             tracepoints: HashMap::default(),
             clock: Clock::default(),
             stacks: StackBuilder::default(),

@@ -12,7 +12,10 @@ impl Session<'_> {
             self.announce_unsupported();
         }
         let mut warnings = Vec::from_iter(self.newer_than_us());
-        warnings.extend(self.send_losses());
+        let other_losses = self.send_losses();
+        let is_partial = other_losses.is_some() && self.counters.is_needed
+            || self.skipped.throttles > 0 && self.needs_samples && !self.counters.is_needed;
+        warnings.extend(other_losses);
         warnings.extend(self.skipped.warnings(self.needs.kinds.contains(&Kind::Samples)));
         if self.counters.is_needed {
             warnings.extend(self.counter_warnings());
@@ -32,8 +35,8 @@ impl Session<'_> {
                 Err(warning) => Some(warning.to_owned()),
             });
         }
-        Outcome {
-            is_partial: false,
+        let mut outcome = Outcome {
+            is_partial,
             format: "perf.data",
             holds,
             damage,
@@ -41,7 +44,11 @@ impl Session<'_> {
             clock_start: start,
             wall_start,
             warnings,
+        };
+        if self.is_partial {
+            outcome.note_saved_gap();
         }
+        outcome
     }
 
     fn holds(&self) -> Vec<Kind> {

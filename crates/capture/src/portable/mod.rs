@@ -10,6 +10,7 @@ mod text;
 mod wait_log;
 
 pub use pprof::schema as pprof_schema;
+pub(crate) use text::hex_bytes;
 
 use crate::input::Input;
 use crate::{Error, HEAD_LENGTH, Kind, Needs, Outcome, Sink};
@@ -42,8 +43,10 @@ fn reader(head: &[u8]) -> Option<Reader> {
         () if pprof::recognizes(head) => pprof::read,
         () if legacy::heap::recognizes(&text) => legacy::heap::read,
         () if legacy::contention::recognizes(&text) => legacy::contention::read,
-        () if wait_log::recognizes(&text) => wait_log::read,
+        () if wait_log::has_header(&text, Result::is_ok) => wait_log::read,
+        // A stack such as `main;thread;event;timeout 5` looks like a faulty header.
         () if folded::recognizes(&text) => folded::read,
+        () if wait_log::has_header(&text, Result::is_err) => wait_log::read,
         () => return None,
     })
 }

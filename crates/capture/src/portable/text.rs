@@ -51,7 +51,7 @@ pub(super) fn hex(text: &[u8]) -> Option<u64> {
 }
 
 /// The bytes that pairs of hexadecimal digits spell.
-pub(super) fn hex_bytes(text: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn hex_bytes(text: &[u8]) -> Option<Vec<u8>> {
     let pairs = text.len().is_multiple_of(2).then(|| text.chunks(2))?;
     pairs.map(|pair| number::<16>(pair).map(|byte| byte as u8)).collect()
 }

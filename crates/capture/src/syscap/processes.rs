@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::frame::{self, Frame};
 use crate::fields::until_nul;
+use crate::portable::hex_bytes;
 use crate::{Map, Sink, Task, TaskId};
 
 const NO_TASK: TaskId = TaskId { pid: -1, tid: -1 };
@@ -262,7 +263,7 @@ impl<'a> Processes<'a> {
                 _ => map.range.clone(),
             });
         }
-        sink.map(&Map { build_id: &from_hex(build_id).unwrap_or_default(), ..map.clone() });
+        sink.map(&Map { build_id: &hex_bytes(build_id).unwrap_or_default(), ..map.clone() });
     }
 }
 
@@ -282,8 +283,4 @@ fn main_thread(pid: i32) -> TaskId {
 
 fn base_name(path: &[u8]) -> &[u8] {
     memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
-}
-
-fn from_hex(text: &[u8]) -> Option<Vec<u8>> {
-    text.chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
 }

@@ -46,6 +46,8 @@ fn names(table: &Table) -> Vec<Vec<String>> {
     let by_line = table.position("site").is_none();
     let stable = |(column, cell): (&Column, &Cell)| match (column.name(), column.content()) {
         ("line", _) if by_line => cell.to_string(),
+        // One of the builds may have no debug information.
+        ("file", _) if !by_line => String::new(),
         ("event", _) | (_, Content::Id) => String::new(),
         ("object" | "object_site", _) => BIRTH_LINE.replace(&cell.to_string(), ")").into(),
         (_, Content::Path) => file_name(&cell.to_string()).to_owned(),

@@ -8,7 +8,7 @@ use proftally_table::{Cell, Column, Content, Summary, Table};
 use super::align::{Rows, align, key_cell, sum};
 use super::runs::Runs;
 use super::sections_named;
-use crate::{Report, Sampling, Section, Session};
+use crate::{Report, Sampling, Section, Session, unrestricted};
 
 /// Chance alone moves about 1 row in 370 by more than this many standard deviations.
 const DEVIATIONS: f64 = 3.0;
@@ -22,6 +22,7 @@ pub(crate) fn changes(
     let (mut sections, mut totals) = (Vec::new(), Vec::new());
     let mut unmatched: Vec<&str> = Vec::new();
     let mut matched: Vec<&str> = Vec::new();
+    let mut may_be_over = false;
     for section @ Section { name, .. } in &after[0].sections {
         let old = before.iter().map(|report| counterpart(report, section, &after[0]));
         let Some(old) = old.collect::<Option<Vec<&Section>>>() else {
@@ -35,7 +36,9 @@ pub(crate) fn changes(
             }
         }
         let sides = Sides { before: old, after: sections_named(after, name) };
+        sides.check()?;
         let total = sides.total();
+        may_be_over |= budget.is_some_and(|it| sides.highest_total().exceeds(it));
         if budget.is_some_and(|it| total.exceeds(it)) && session.command_failure().is_none() {
             session.is_over_budget = true;
             session.say(format_args!("{} is over the budget", sides.headline(&total)));
@@ -55,9 +58,15 @@ pub(crate) fn changes(
         (false, false) => session.warn(format!("{one_sided}, which is not compared")),
         (false, true) => {}
     }
-    if budget.is_some() && session.is_partial && !session.is_over_budget {
+    let doubts = [
+        (session.is_partial, "a part of the run was not recorded"),
+        (session.was_interrupted(), "the run was interrupted"),
+        (may_be_over, "what was dropped, or is still waiting, may exceed it"),
+    ];
+    let is_open = budget.is_some() && !session.is_over_budget;
+    if let Some((_, doubt)) = doubts.iter().find(|doubt| doubt.0 && is_open) {
         session.is_unjudged = true;
-        session.say("the budget cannot be judged, since a part of the run was not recorded");
+        session.say(format_args!("the budget cannot be judged, since {doubt}"));
     }
     let mut summary = Summary::default();
     summary.set("baseline_runs", before.len() as u64);
@@ -75,7 +84,7 @@ pub(crate) fn changes(
 fn counterpart<'a>(baseline: &'a Report, section: &Section, all: &Report) -> Option<&'a Section> {
     let event = |section: &Section| match (section.unit(), section.sampling) {
         (Content::Nanoseconds, Sampling::Samples(..)) => None,
-        _ => Some(section.name.trim_end_matches(":u").to_owned()),
+        _ => Some(unrestricted(&section.name).to_owned()),
     };
     match (&baseline.sections[..], &all.sections[..]) {
         ([only], [_]) if event(only) == event(section) => Some(only),
@@ -111,6 +120,22 @@ struct Change {
 }
 
 impl Sides<'_> {
+    fn check(&self) -> anyhow::Result<()> {
+        let measure = self.after[0].measure;
+        match self.before.iter().chain(&self.after).find(|it| it.measure != measure) {
+            Some(Section { measure: other, .. }) => {
+                bail!("nothing to compare: one run is measured by {measure}, another by {other}")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The total if all that the later runs did not count were added.
+    fn highest_total(&self) -> Change {
+        let highest = self.after.iter().map(|it| i128::from(it.total) + i128::from(it.uncounted));
+        Change { after: highest.collect::<Runs>().median(), ..self.total() }
+    }
+
     fn section(&self, total: &Change) -> Section {
         let model = self.after[0];
         let tables: Vec<&Table> =

@@ -1,5 +1,6 @@
 //! The trees of `--callers` and `--callees`, and the wrappers of `--skip`.
 
+use proftally_capture::Kind;
 use proftally_profile::Direction;
 use proftally_table::{Cell, Column, Content, Table};
 use regex::Regex;
@@ -14,6 +15,11 @@ impl DrillOptions {
     /// Whether a tree takes the place of the table.
     pub fn wants_tree(&self) -> bool {
         self.roots().is_some()
+    }
+
+    /// Whether `--skip` was given.
+    pub fn has_skip(&self) -> bool {
+        self.skip.is_some()
     }
 
     /// Whether a function is one of the program's own wrappers.
@@ -36,7 +42,14 @@ impl DrillOptions {
         let is_root = |function: &str| pattern.is_match(function);
         let branches = totals.selection.tree(direction, &is_root, inline, LEAST_PERCENT);
         if branches.is_empty() && totals.count > 0 {
-            let hint = if inline { "" } else { "; --inline shows inlined functions" };
+            let hint = match totals.series().kind {
+                Kind::Samples if inline => "",
+                Kind::Samples => "; --inline shows inlined functions",
+                _ => {
+                    "; stacks may start at the caller of malloc or of the lock, and --inline \
+                      shows inlined functions"
+                }
+            };
             session.warn(format!(
                 "no stack of {name} passes through a function that matches {pattern}{hint}"
             ));

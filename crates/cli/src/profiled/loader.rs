@@ -185,6 +185,9 @@ impl<'a> Plan<'a> {
         if no_stacks && self.requires_stacks() {
             return Err(usage("this report needs stacks, which --no-stacks leaves out"));
         }
+        if no_stacks && self.keys.has(Field::Label("holder")) {
+            return Err(usage("holders are known by their stacks, which --no-stacks leaves out"));
+        }
         self.options.only_live(&[
             ("--frequency", self.frequency.is_some()),
             ("--stacks", stacks),
@@ -234,6 +237,7 @@ impl Loader for Plan<'_> {
         let as_perf_data = |it: &&Output| self.kinds[0] == Kind::Samples && !is_profile(it.path());
         let draft = save.filter(as_perf_data).map(Output::draft).transpose()?;
         let save = save.filter(|_| draft.is_none());
+        run.requires_times = needs.times;
         needs.times |= draft.is_some();
         let mut perf_file = draft.as_ref().map(|it| it.file().map(PerfFile::new)).transpose()?;
 
@@ -258,7 +262,5 @@ impl Loader for Plan<'_> {
 }
 
 fn is_profile(path: Option<&Path>) -> bool {
-    path.is_some_and(|path| {
-        [".pb.gz", ".pprof"].iter().any(|it| path.to_string_lossy().ends_with(it))
-    })
+    path.is_some_and(|path| path.to_string_lossy().ends_with(".pb.gz"))
 }

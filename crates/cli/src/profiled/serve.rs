@@ -68,7 +68,8 @@ pub(super) fn caveats(profile: &Profile, keys: &Keys) -> impl Iterator<Item = St
                 .live_only
                 .then(|| "the capture holds only the blocks that were still in use".into()),
             (lost > 0).then(|| {
-                format!("the recorder dropped {lost} of the {name} events, which are in no row")
+                let what = if series.kind == Kind::Samples { " samples" } else { "" };
+                format!("the recorder dropped {lost} of the {name}{what}, which are in no row")
             }),
         ];
         caveats.into_iter().flatten()

@@ -1,8 +1,8 @@
 //! What a report says of a whole series.
 
-use proftally_capture::{Metric, Series, Unit};
+use proftally_capture::{Kind, Metric, Series, Unit};
 use proftally_profile::{Profile, Selection};
-use proftally_table::{Column, Content, Summary};
+use proftally_table::{Column, Content, Summary, counted};
 
 /// Accounts for everything in a series: what is in the rows, what was dropped, and what filters
 /// left out.
@@ -38,6 +38,13 @@ impl<'a> Totals<'a> {
         self.selection.series()
     }
 
+    /// The weight that was dropped. Samples weigh about the same, but of the rest nothing is known.
+    pub fn lost_weight(&self) -> u64 {
+        let each =
+            self.weight.checked_div(self.count).filter(|_| self.series().kind == Kind::Samples);
+        self.lost.saturating_mul(each.unwrap_or(u64::MAX))
+    }
+
     /// How its weights read.
     pub fn unit(&self) -> Content {
         match self.series().unit {
@@ -56,7 +63,7 @@ impl<'a> Totals<'a> {
         })
     }
 
-    /// The end of a headline: what is in no row. `noun` is what the series counts.
+    /// The end of a headline: what is in no row. `noun` is one of what the series counts.
     pub fn remarks(&self, noun: &str) -> String {
         let mut remarks = String::new();
         if self.series().estimated {
@@ -66,9 +73,8 @@ impl<'a> Totals<'a> {
             remarks += &format!("; {} dropped", Content::Count.show(self.lost));
         }
         if let (count @ 1.., weight) = self.left_out {
-            let (count, weight) = (Content::Count.show(count), self.unit().show(weight));
-            remarks +=
-                &format!("\nfilters left out {count} {noun} ({weight}); shares are of the rest");
+            let (count, weight) = (counted(count, noun), self.unit().show(weight));
+            remarks += &format!("\nfilters left out {count} ({weight}); shares are of the rest");
         }
         remarks
     }

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::now;
 use super::watched::Watched;
 use crate::layout::Id;
-use crate::layout::locks::{Activity, Held, Holder, Key, Kind};
+use crate::layout::locks::{Activity, Held, Holder, Key, Kind, TooManyHolds};
 use crate::{session, slot};
 
 /// The stacks that a thread may take for free locks before it has to earn more.
@@ -61,8 +61,8 @@ impl Watched {
     #[cold]
     fn took_unlisted(self) {
         self.local().unlisted.update(|count| count + 1);
-        if self.measures_holds() && self.header.recording.load(Relaxed) != 0 {
-            session::lose(1);
+        if self.measures_holds() && !self.slot.process().has_too_many_holds.swap(true, Relaxed) {
+            self.slot.enter(|thread| thread.append(TooManyHolds, &[]).map(drop));
         }
     }
 

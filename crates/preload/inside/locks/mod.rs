@@ -16,7 +16,7 @@ mod wait;
 mod watched;
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use crate::layout::Entry;
 use crate::layout::locks::{Life, OpenMp};
@@ -27,6 +27,7 @@ pub struct Locks;
 pub struct Shared {
     life: AtomicPtr<Entry<Life>>,
     newest_activity: AtomicU64,
+    has_too_many_holds: AtomicBool,
     boards: turns::Boards,
 }
 

@@ -203,10 +203,15 @@ pub struct Life {
 #[repr(C)]
 pub struct OpenMp;
 
+/// Says that a hold was not measured, because its thread had [`MAX_HELD`] already.
+#[derive(Debug)]
+#[repr(C)]
+pub struct TooManyHolds;
+
 // SAFETY: it and its key are `repr(C)` and hold only numbers, the changing ones atomic.
 unsafe impl Tally for Durations {
     const TAG: u32 = 32;
     type Key = Key;
 }
 
-records!(Object = 33, Span = 34, Activity = 35, Life = 36, OpenMp = 37);
+records!(Object = 33, Span = 34, Activity = 35, Life = 36, OpenMp = 37, TooManyHolds = 38);

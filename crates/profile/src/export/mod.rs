@@ -50,8 +50,10 @@ fn stand_in<'a>(labels: impl Iterator<Item = (&'a str, &'a LabelValue)>) -> Stri
 
 /// A name that stays on its line, does nothing to a terminal and is legal in XML.
 fn printable(name: &str) -> Cow<'_, str> {
-    let is_special =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{fffe}' | '\u{ffff}');
+    let is_special = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !name.contains(is_special) {
         return name.into();
     }

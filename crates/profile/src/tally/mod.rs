@@ -84,6 +84,7 @@ impl<'a> Tally<'a> {
         let Self { settings, series, threads, locator, labels, mut profile, .. } = self;
         drop(self.row_index);
         list_series(&mut profile, series);
+        profile.is_partial = outcome.is_partial || outcome.damage.is_some();
         profile.wall_start = outcome.wall_start;
         profile.elapsed = outcome.elapsed;
         profile.elapsed_in_window = outcome.elapsed.map(|elapsed| match &settings.window {
@@ -95,7 +96,7 @@ impl<'a> Tally<'a> {
         if let cut @ 1.. = cut.fold(0, u64::saturating_add).saturating_sub(locator.cut_here()) {
             outcome.warnings.push(format!(
                 "stacks that were cut short when they were recorded: {cut}; \
-                one ends at the depth limit, in generated code and at a coroutine's start"
+                one ends at the limit of --depth, in generated code and at a coroutine's start"
             ));
         }
         locator.name(&mut profile, settings.lines, &mut outcome.warnings);

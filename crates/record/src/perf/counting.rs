@@ -85,7 +85,10 @@ impl Counters {
             let event = Event::parse(name).map_err(Error::Unavailable)?;
             let series = self.add(SeriesId(all.len() as u32), event, access, session)?;
             restricted |= !series.unsupported && series.name.len() > name.len();
-            if !(series.unsupported && by_default) {
+            // `task-clock` and `task-clock:u` are one series, and so are others for an ordinary user.
+            if all.iter().any(|known: &Series| known.name == series.name) {
+                self.discard(SeriesId(all.len() as u32));
+            } else if !(series.unsupported && by_default) {
                 all.push(series);
             }
         }
@@ -95,6 +98,12 @@ impl Counters {
             ));
         }
         Ok(all)
+    }
+
+    fn discard(&mut self, id: SeriesId) {
+        self.trees.retain(|tree| tree.series != id);
+        self.switches.switch_series.retain(|&series| series != id);
+        self.switches.migration_series.retain(|&series| series != id);
     }
 
     fn add(

@@ -22,7 +22,7 @@ use crate::event::{Event, Source};
 
 /// One event on one first thread and its descendants.
 pub(super) struct Tree {
-    series: SeriesId,
+    pub(super) series: SeriesId,
     root: TaskId,
     /// One for each CPU, since only such events can be both inherited and given a ring.
     inherited: Vec<Descriptor>,

@@ -51,8 +51,10 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     stream.account(&samplers, &session, &mut outcome.warnings);
 
     let mut recording = session.close().finish(outcome);
-    if !access.kernel && recording.system > recording.user / 20 && recording.system.as_millis() > 20
-    {
+    recording.outcome.is_partial |= stream.notes.throttled;
+    let measures_time = samplers.iter().any(|it| it.event.is_clock() || it.event.is("cycles"));
+    let is_much = recording.system > recording.user / 20 && recording.system.as_millis() > 20;
+    if !access.kernel && measures_time && is_much {
         recording.outcome.warnings.push(format!(
             "{:.2?} of system time went unsampled, since only user space may be recorded; \
              {LIFT_KERNEL} too",

@@ -63,7 +63,10 @@ pub(super) fn tail(features: &[Feature], offset: u64) -> Bytes {
 }
 
 /// The sections that we write, by ascending number.
-pub(super) fn features(series: &[Series], build_ids: &BuildIds) -> Vec<Feature> {
+pub(super) fn features(series: &[Series], build_ids: &BuildIds, is_partial: bool) -> Vec<Feature> {
+    // Readers tell by this that inherited counts are in their right places, and if any are missing.
+    let gap = if is_partial { " partial" } else { "" };
+    let version = format!("proftally {}{gap}", env!("CARGO_PKG_VERSION"));
     let system = rustix::system::uname();
     let string = |text: &str| {
         let mut section = Bytes::default();
@@ -73,8 +76,7 @@ pub(super) fn features(series: &[Series], build_ids: &BuildIds) -> Vec<Feature> 
     let mut features = vec![
         (2, build_ids.section()),
         (4, string(&system.release().to_string_lossy())),
-        // Readers tell by this that inherited counts are in their right places.
-        (5, string(concat!("proftally ", env!("CARGO_PKG_VERSION")))),
+        (5, string(&version)),
         (6, string(&system.machine().to_string_lossy())),
         (12, event_descriptions(series)),
     ];

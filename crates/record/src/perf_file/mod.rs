@@ -80,7 +80,8 @@ impl PerfFile {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
-        let features = header::features(&self.series, &self.build_ids);
+        let features =
+            header::features(&self.series, &self.build_ids, recording.outcome.is_partial);
         let head = header::head(&self.series, self.data_size, &features).0;
         self.file.write_all(&header::tail(&features, head.len() as u64 + self.data_size).0)?;
         self.file.write_all_at(&head, 0)

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use proftally_capture::{Kind, Measure, Metric, Needs, Series, SeriesId, Sink, Stack, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
 use proftally_preload::layout::allocations::{Allocations, Heap, PythonPools};
 
-use super::{Process, Setup};
+use super::replay::Image;
+use super::{Ended, Process, Setup};
 use crate::{Error, Recording, Run};
 
 const SERIES: SeriesId = SeriesId(0);
@@ -33,12 +35,34 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
     series.metrics.extend(needs.frees.then_some(OF_FREES).into_iter().flatten());
     series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
     sink.series(SERIES, &series);
-    ended.replay(SERIES, sink, send)
+    let mut peaks = peaks(&ended)?.into_iter();
+    ended.replay(SERIES, sink, |process| send(process, peaks.next().flatten()))
 }
 
-fn send(process: &mut Process<'_>) {
+/// The moment of each program's peak, in the order of replay. Of the programs that one process
+/// ran in turn, only the one that held most has it.
+fn peaks(ended: &Ended) -> Result<Vec<Option<u64>>, Error> {
+    let view = ended.memory.view()?;
+    let images = Image::all(view.log(), ended.memory.header().newest_block.load(Relaxed))?;
+    let mut peaks: Vec<Option<u64>> = vec![None; images.len()];
+    let mut largest: HashMap<u64, (u64, usize)> = HashMap::default();
+    for (index, image) in images.iter().enumerate() {
+        let Some(heap) = image.entries::<Heap>().next() else { continue };
+        let peak = heap.peak.load(Relaxed);
+        let held = |row: &Row<Allocations>| row.values.live_at(peak).saturating_mul(row.key.size);
+        let rows = image.entries::<Row<Allocations>>();
+        let bytes = rows.map(|row| held(row)).fold(0, u64::saturating_add);
+        let (most, holder) = largest.entry(image.record.pid).or_insert((bytes, index));
+        if bytes >= *most {
+            peaks[*holder] = None;
+            (*most, *holder, peaks[index]) = (bytes, index, Some(peak));
+        }
+    }
+    Ok(peaks)
+}
+
+fn send(process: &mut Process<'_>, peak: Option<u64>) {
     let heap = process.entries::<Heap>().next();
-    let peak = heap.map_or(0, |heap| heap.peak.load(Relaxed));
     for row in process.entries::<Row<Allocations>>() {
         send_row(process, row, peak);
     }
@@ -56,7 +80,7 @@ fn send(process: &mut Process<'_>) {
     }
 }
 
-fn send_row(process: &mut Process<'_>, row: &Row<Allocations>, peak: u64) {
+fn send_row(process: &mut Process<'_>, row: &Row<Allocations>, peak: Option<u64>) {
     let (size, values) = (row.key.size, &row.values);
     let (resized, live) = (values.resized.load(Relaxed), values.live.load(Relaxed));
     let count = resized.saturating_add(values.fresh.load(Relaxed));
@@ -66,7 +90,7 @@ fn send_row(process: &mut Process<'_>, row: &Row<Allocations>, peak: u64) {
     let stack = process.stack(row.key.stack);
     let mut metrics = vec![
         (Metric::Reallocs, resized),
-        (Metric::PeakBytes, values.live_at(peak).saturating_mul(size)),
+        (Metric::PeakBytes, peak.map_or(0, |peak| values.live_at(peak)).saturating_mul(size)),
         (Metric::LiveObjects, live),
         (Metric::LiveBytes, live.saturating_mul(size)),
         (Metric::Temporary, values.temporary.load(Relaxed)),

@@ -33,6 +33,9 @@ pub(crate) fn sample(
     if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|event| event.is_clock())) {
         return Err(refuse("only for cpu-clock"));
     }
+    if run.requires_times {
+        return Err(refuse("their samples have no times, which --time and --timeline need"));
+    }
     // The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
     let tick = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
     let period = (1_000_000_000 / run.frequency.unwrap_or(DEFAULT_FREQUENCY).max(1)).max(tick);

@@ -9,8 +9,8 @@ use proftally_capture::{
 };
 use proftally_preload::Library;
 use proftally_preload::layout::locks::{
-    self, Activity, Durations, Holder, KEEPS_TIMES, Key, Life, MAX_OBJECTS, MEASURES_HOLDS, Object,
-    OpenMp, Span,
+    self, Activity, Durations, Holder, KEEPS_TIMES, Key, Life, MAX_HELD, MAX_OBJECTS,
+    MEASURES_HOLDS, Object, OpenMp, Span, TooManyHolds,
 };
 use proftally_preload::layout::{self, Id, Row};
 
@@ -63,6 +63,11 @@ pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording,
     ended.replay(SERIES, sink, |process| {
         if process.entries::<OpenMp>().next().is_some() {
             process.warn(OPENMP.into());
+        }
+        if process.entries::<TooManyHolds>().next().is_some() {
+            process.warn(format!(
+                "a thread held more than {MAX_HELD} locks at once; the holds beyond are not counted"
+            ));
         }
         let (end, is_exact) = ends.next().flatten().unwrap_or((window.end, true));
         let is_waiting = process.entries::<Activity>().any(|it| it.wait.start.load(Relaxed) != 0);

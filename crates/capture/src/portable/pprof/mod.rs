@@ -64,6 +64,10 @@ pub(super) fn read(
     if is_ours && tables.number(field::DEFAULT_SAMPLE_TYPE).is_none() {
         outcome.damage.get_or_insert(Damage::new(bytes.len() as u64, "the profile is cut short"));
     }
+    let says = |&index: &u64| tables.string(index).is_ok_and(|it| it == schema::PARTIAL.as_bytes());
+    if tables.comments.iter().any(says) {
+        outcome.note_saved_gap();
+    }
     if reader.guessed_counts {
         let warning = "the profile has totals but no counts, so each of its records counts once";
         outcome.warnings.push(warning.into());

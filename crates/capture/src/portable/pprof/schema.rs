@@ -11,6 +11,8 @@ use crate::{Kind, Metric, Series, Unit};
 /// The comment that marks our profiles, before the version of their labels.
 pub const VERSION_PREFIX: &str = "proftally labels v";
 pub const VERSION: u32 = 1;
+/// The comment that stands for [`crate::Outcome::is_partial`].
+pub const PARTIAL: &str = "proftally: a part of the run is missing";
 /// The source file of the frame that stands in for a missing stack, since viewers show no sample
 /// without one. It is not read back.
 pub const NO_STACK: &str = "[no stack]";

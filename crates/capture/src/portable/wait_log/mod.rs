@@ -25,8 +25,10 @@ use crate::{Damage, Error, Kind, Needs, Outcome, SeriesId, Sink, waits};
 /// How far down the header may be.
 const MAX_TITLE_LINES: usize = 50;
 
-pub(super) fn recognizes(head: &[u8]) -> bool {
-    text::lines(head).take(MAX_TITLE_LINES + 1).any(|line| Header::parse(line).is_some())
+/// Whether `test` accepts the first header, which is an error if it cannot be used.
+pub(super) fn has_header(head: &[u8], test: fn(&Result<(), String>) -> bool) -> bool {
+    let header = text::lines(head).take(MAX_TITLE_LINES + 1).find_map(Header::parse);
+    header.is_some_and(|header| test(&header.map(drop)))
 }
 
 pub(super) fn read(

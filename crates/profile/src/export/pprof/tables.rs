@@ -31,8 +31,9 @@ impl Tables {
             self.value_type(field::SAMPLE_TYPE, &column.name, column.unit);
         }
         let version = format!("{}{}", schema::VERSION_PREFIX, schema::VERSION);
-        for comment in [version].into_iter().chain(types.series.iter().map(|it| it.1.to_comment()))
-        {
+        let series = types.series.iter().map(|it| it.1.to_comment());
+        let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
+        for comment in [version].into_iter().chain(series).chain(partial) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
         for (field, time) in [(field::TIME, profile.wall_start), (field::DURATION, profile.elapsed)]
