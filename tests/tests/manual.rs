@@ -37,6 +37,11 @@ fn contention() {
 }
 
 #[test]
+fn read_values() {
+    run_page("docs/read-values.md");
+}
+
+#[test]
 fn scripting() {
     if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
         run_page("docs/scripting.md");

@@ -64,15 +64,17 @@ impl Case {
             peers.iter().map(|peer| (peer.name, peer.goal)).chain([("a plain read", Goal::None)]);
         for ((peer, goal), cost) in labels.zip(&costs[1..]) {
             let [name, own, answers] = std::mem::take(&mut first);
+            let over = if cost.is_lower_bound() { "over " } else { "" };
             let ratio = goal.ratio(ours.seconds, cost.seconds);
             let verdict = if goal.is_met(ours.seconds, cost.seconds) { "" } else { " **missed**" };
-            let memory = if let Goal::Faster(_) = goal {
-                format!("{:.2}", ours.bytes / cost.bytes)
-            } else {
-                String::new()
+            let memory = match goal {
+                Goal::Faster(_) if !cost.is_lower_bound() => {
+                    format!("{:.2}", ours.bytes / cost.bytes)
+                }
+                _ => String::new(),
             };
             println!(
-                "| {name} | {own} | {peer} | {cost} | {ratio} | {goal}{verdict} | {memory} | {answers} |"
+                "| {name} | {own} | {peer} | {cost} | {over}{ratio} | {goal}{verdict} | {memory} | {answers} |"
             );
         }
         absent

@@ -16,9 +16,16 @@ pub(super) struct Cost {
     pub(super) bytes: f64,
 }
 
+impl Cost {
+    /// The command was ended, so it would have cost more.
+    pub(super) fn is_lower_bound(self) -> bool {
+        self.seconds >= LIMIT_SECONDS
+    }
+}
+
 impl fmt::Display for Cost {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.seconds >= LIMIT_SECONDS {
+        if self.is_lower_bound() {
             return write!(formatter, "ended at {LIMIT_SECONDS} s");
         }
         let decimals = usize::from(self.seconds < 0.1);
