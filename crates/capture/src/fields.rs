@@ -52,6 +52,12 @@ impl<'a> Fields<'a> {
         Self { rest: self.rest.get(offset..).unwrap_or_default(), ..self }
     }
 
+    /// A cursor `length` bytes before the end, or at the end if fewer are left.
+    #[inline]
+    pub(crate) fn last(self, length: usize) -> Self {
+        self.at(self.rest.len().wrapping_sub(length))
+    }
+
     pub(crate) fn endian(self) -> Endian {
         self.endian
     }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use crate::input::Mapped;
+use crate::input::{Mapped, read_ahead};
 
 /// Records that cannot stay where they were read are copied to chunks of this size.
 const CHUNK: usize = 256 << 10;
@@ -135,6 +135,7 @@ impl<'m> Queue<'m> {
             Place::File(file) => &self.files[file as usize].bytes()[run.start..run.end],
             Place::Chunk(chunk) => &self.chunks[chunk as usize].bytes[run.start..run.end],
         };
+        read_ahead(bytes);
         // A record fails only if its file has changed since it was pushed. The run then ends.
         let length = receiver.receive(bytes, run.time).unwrap_or(bytes.len());
         if let Place::File(file) = run.place {

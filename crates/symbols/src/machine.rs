@@ -129,6 +129,7 @@ impl Machine {
     }
 
     /// A key for caching: under equal layouts, [`locate`](Self::locate) gives equal answers.
+    #[inline]
     pub fn layout(&self, space: Space) -> u64 {
         // An empty kernel does not answer as an empty process does.
         let own = self.spaces.layout(space) << 1 | u64::from(space == Space::Kernel);

@@ -67,6 +67,7 @@ impl Spaces {
         self.spaces.remove(&space);
     }
 
+    #[inline]
     pub(crate) fn layout(&self, space: Space) -> u64 {
         self.spaces.get(&space).map_or(0, |found| found.layout)
     }

@@ -37,13 +37,14 @@ struct Key {
 
 impl Counters {
     /// A `READ` record: what a thread had counted when it ended. `None` if it is malformed.
+    #[inline(always)]
     pub(super) fn parse_read<'a>(
         record: &Record<'a>,
         events: &Events,
     ) -> Option<(usize, TaskId, Readings<'a>)> {
         let mut body = record.body();
         let task = TaskId { pid: body.i32()?, tid: body.i32()? };
-        let own = events.sample_id(record).event;
+        let own = events.of_other(record);
         let readings =
             Readings::parse(&mut body, events.all.get(own.unwrap_or(0))?.attr.read_format)?;
         let own = own.or_else(|| events.with_id(readings.iter().next()?.id?));
@@ -74,6 +75,7 @@ impl Counters {
     }
 
     /// Sends what was counted since the counter's last reading, and returns that amount.
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         event: &Event,
@@ -169,6 +171,7 @@ impl Counters {
         step
     }
 
+    #[inline(always)]
     fn send(
         &mut self,
         event: &Event,

@@ -29,6 +29,8 @@ pub(super) struct Event {
     pub(super) was_opened: bool,
     /// Where a sample's body has its time.
     time_offset: usize,
+    /// How far before their end its other records have the fields of a [`SampleId`].
+    sample_id_from_end: usize,
 }
 
 #[derive(Default)]
@@ -39,7 +41,9 @@ pub(super) struct Events {
     ids_listed: usize,
     /// Where a sample's body has its id. All events must agree on that.
     id_offset: Option<usize>,
-    /// How far before their end the other records have their time, if all events agree on that.
+    /// How far before their end the other records have it.
+    id_from_end: Option<usize>,
+    /// How far before their end they have their time, if all events agree on that.
     time_from_end: Option<usize>,
     series_used: u32,
 }
@@ -70,6 +74,9 @@ impl Events {
             let before_id = attr.width(field::IP | field::TID | field::TIME | field::ADDR);
             let identifier = attr.has(field::IDENTIFIER).then_some(0);
             self.id_offset = identifier.or(attr.has(field::ID).then_some(before_id));
+            let from_id = attr.width(field::ID | field::STREAM_ID | field::CPU);
+            let from_end = identifier.map(|_| 8).or(attr.has(field::ID).then_some(from_id));
+            self.id_from_end = from_end.filter(|_| attr.is(Flag::SampleIdAll));
         }
         let has_time = attr.has(field::TIME) && attr.is(Flag::SampleIdAll);
         let time_from_end = has_time.then(|| attr.width(field::TIME | AFTER_TIME));
@@ -82,6 +89,7 @@ impl Events {
             follows_tasks: attr.is(Flag::EnableOnExec),
             was_opened: self.ids_listed > ids_before,
             time_offset: attr.width(field::IDENTIFIER | field::IP | field::TID),
+            sample_id_from_end: attr.width(field::TID | field::TIME | AFTER_TIME),
             attr,
         };
         self.all.push(event);
@@ -112,15 +120,18 @@ impl Events {
         self.with_id(sample.body().at(self.id_offset?).u64()?)
     }
 
+    /// The event of a record other than a sample, where the file tells it.
+    #[inline]
+    pub(super) fn of_other(&self, record: &Record<'_>) -> Option<usize> {
+        self.with_id(record.body().last(self.id_from_end?).u64()?)
+    }
+
     /// The time of a record that has one.
     #[inline]
     pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
         match record.kind {
             record::SAMPLE => record.body().at(self.all[self.of_sample(record)?].time_offset).u64(),
-            _ if let Some(length) = self.time_from_end => {
-                let body = record.body();
-                body.at(body.rest().len().checked_sub(length)?).u64()
-            }
+            _ if let Some(length) = self.time_from_end => record.body().last(length).u64(),
             _ => self.sample_id(record).time,
         }
     }
@@ -132,21 +143,12 @@ impl Events {
     }
 
     pub(super) fn sample_id(&self, record: &Record<'_>) -> SampleId {
-        let Some(first) = self.all.first().filter(|_| self.can_be_ordered()) else {
+        if !self.can_be_ordered() {
             return SampleId::default();
-        };
-        let body = record.body();
-        let from_end = |length: usize| body.at(body.rest().len().checked_sub(length).unwrap_or(!0));
-        let id = match &first.attr {
-            attr if attr.has(field::IDENTIFIER) => from_end(8).u64(),
-            attr if attr.has(field::ID) => {
-                from_end(attr.width(field::ID | field::STREAM_ID | field::CPU)).u64()
-            }
-            _ => None,
-        };
-        let event = id.and_then(|id| self.with_id(id));
-        let attr = &self.all[event.unwrap_or(0)].attr;
-        let mut fields = from_end(attr.width(field::TID | field::TIME | AFTER_TIME));
+        }
+        let event = self.of_other(record);
+        let Event { attr, sample_id_from_end, .. } = &self.all[event.unwrap_or(0)];
+        let mut fields = record.body().last(*sample_id_from_end);
         let mut task = || Some(TaskId { pid: fields.i32()?, tid: fields.i32()? });
         let task = attr.has(field::TID).then(&mut task).flatten();
         SampleId { event, task, time: attr.has(field::TIME).then(|| fields.u64()).flatten() }

@@ -122,20 +122,21 @@ pub(super) struct Reading {
 }
 
 impl<'a> Readings<'a> {
+    #[inline(always)]
     pub(super) fn parse(fields: &mut Fields<'a>, format: u64) -> Option<Self> {
         let start = *fields;
         let count_or_value = fields.u64()?;
         let mut time = |bit| if format & bit != 0 { fields.u64().map(Some) } else { Some(None) };
         let (enabled, running) = (time(TOTAL_TIME_ENABLED)?, time(TOTAL_TIME_RUNNING)?);
-        let width = |bits: u64| (format & bits).count_ones() as usize * 8;
-        let stride = 8 + width(ID | LOST);
+        let width = |bit: u64| if format & bit != 0 { 8 } else { 0 };
+        let stride = 8 + width(ID) + width(LOST);
         let (count, values, id_offset) = if format & GROUP != 0 {
             let values = *fields;
             fields.array(count_or_value, stride as u64)?;
             (count_or_value, values, 8)
         } else {
-            fields.bytes(width(ID | LOST) as u64)?;
-            (1, start, 8 + width(TOTAL_TIME_ENABLED | TOTAL_TIME_RUNNING))
+            fields.bytes(stride as u64 - 8)?;
+            (1, start, 8 + width(TOTAL_TIME_ENABLED) + width(TOTAL_TIME_RUNNING))
         };
         let id_offset = (format & ID != 0).then_some(id_offset);
         Some(Self { enabled, running, count, values, stride, id_offset })

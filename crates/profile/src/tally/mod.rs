@@ -4,6 +4,7 @@ mod labels;
 mod locator;
 mod lock_kind;
 mod naming;
+mod rows;
 mod text;
 mod threads;
 
@@ -15,13 +16,13 @@ use proftally_capture::{
     Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
 
-use crate::index::Index;
 use crate::model::{Key, Moment, Row};
 use crate::stacks::Stack;
-use crate::values::{Values, wait_bucket};
+use crate::values::wait_bucket;
 use crate::{Error, NameTest, Profile, Search};
 use labels::Labels;
 use locator::Locator;
+use rows::Rows;
 use threads::Threads;
 
 /// What a [`Tally`] keeps.
@@ -55,8 +56,8 @@ pub struct Tally<'a> {
     locator: Locator,
     labels: Labels,
     /// Until the end, a key's series and labels are their ids in the capture.
+    rows: Rows,
     profile: Profile,
-    row_index: Index,
 }
 
 impl<'a> Tally<'a> {
@@ -69,8 +70,8 @@ impl<'a> Tally<'a> {
             series: BTreeMap::new(),
             threads: Threads::default(),
             labels: Labels::default(),
+            rows: Rows::default(),
             profile: Profile::default(),
-            row_index: Index::default(),
         })
     }
 
@@ -81,8 +82,8 @@ impl<'a> Tally<'a> {
 
     /// Names what was tallied. Trouble with symbols is added to the outcome's warnings.
     pub fn finish(self, outcome: &mut Outcome) -> Result<Profile, Error> {
-        let Self { settings, series, threads, locator, labels, mut profile, .. } = self;
-        drop(self.row_index);
+        let Self { settings, series, threads, locator, labels, rows, mut profile, .. } = self;
+        profile.rows = rows.finish();
         list_series(&mut profile, series);
         profile.is_partial = outcome.is_partial || outcome.damage.is_some();
         profile.wall_start = outcome.wall_start;
@@ -113,18 +114,6 @@ impl<'a> Tally<'a> {
     fn is_wanted(&self, owner: Owner, outside_window: bool) -> bool {
         let Some(wanted) = self.settings.wanted else { return true };
         !outside_window && if let Owner::Task(task) = owner { wanted(task) } else { true }
-    }
-
-    #[inline]
-    fn row(&mut self, key: Key) -> u32 {
-        let (rows, hash) = (&mut self.profile.rows, self.row_index.hash(key));
-        if let Some(row) = self.row_index.find(hash, |row| rows[row as usize].key == key) {
-            return row;
-        }
-        let row = rows.len() as u32;
-        rows.push(Row { key, values: Values::default() });
-        self.row_index.insert(hash, row);
-        row
     }
 }
 
@@ -194,7 +183,7 @@ impl Sink for Tally<'_> {
             false => (Stack::EMPTY, false),
         };
         let longest = measure.metrics.iter().find(|(metric, _)| *metric == Metric::LongestWait);
-        let row = self.row(Key {
+        let key = Key {
             series: measure.series.0,
             thread,
             labels: measure.labels.map_or(u32::MAX, |id| id.0),
@@ -202,14 +191,16 @@ impl Sink for Tally<'_> {
             size: measure.size,
             wait_bucket: longest.map_or(0, |&(_, nanoseconds)| wait_bucket(nanoseconds)),
             outside_window,
-        });
-        let values = &mut self.profile.rows[row as usize].values;
-        values.add(measure.count, measure.weight, measure.metrics);
-        if is_cut {
-            values.add(0, 0, &[(Metric::CutStacks, measure.count)]);
-        }
-        if let (true, Some(time)) = (self.settings.timeline, measure.time) {
-            self.profile.moments.push(Moment { row, time, weight: measure.weight });
+        };
+        if measure.metrics.is_empty() && !is_cut && !self.settings.timeline {
+            self.rows.add(key, measure.count, measure.weight);
+        } else {
+            let (row, values) = self.rows.get(key);
+            values.add(measure.count, measure.weight, measure.metrics);
+            values.add(0, 0, &[(Metric::CutStacks, if is_cut { measure.count } else { 0 })]);
+            if let (true, Some(time)) = (self.settings.timeline, measure.time) {
+                self.profile.moments.push(Moment { row, time, weight: measure.weight });
+            }
         }
         if let Some(copy) = &mut self.copy {
             self.locator.pass_on(measure, is_cut, *copy);

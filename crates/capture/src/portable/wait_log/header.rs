@@ -119,6 +119,13 @@ impl Header {
         Some((cells.into(), start))
     }
 
+    /// The first cell and all that follows it, if that is the time's column.
+    #[inline]
+    pub(super) fn split_time<'a>(&self, text: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        self.columns.first().filter(|&&first| first == Some(Column::Time))?;
+        Some(text.split_at(self.cell_length(text)?))
+    }
+
     /// The distance to the next delimiter, quote or line end. Cells are too short for `memchr`.
     #[inline]
     fn cell_length(&self, text: &[u8]) -> Option<usize> {

@@ -6,6 +6,7 @@
 mod header;
 mod names;
 mod record;
+mod repeats;
 mod replay;
 mod rows;
 mod sums;
@@ -14,6 +15,7 @@ mod time;
 use header::{Cells, Header};
 use names::Names;
 use record::Record;
+use repeats::Repeats;
 use rows::{Row, Rows};
 use sums::Sums;
 
@@ -49,7 +51,8 @@ pub(super) fn read(
     if !needs.kinds.contains(&Kind::Waits) {
         return Ok(outcome);
     }
-    let mut reader = Reader { header, line, names: Names::default(), rows: Rows::default(), sink };
+    let (names, repeats, rows) = Default::default();
+    let mut reader = Reader { header, line, names, repeats, rows, sink };
     outcome.damage = reader.read_rows(&mut input)?;
     let Reader { names, rows, .. } = reader;
     if let Some((first, last)) = rows.span() {
@@ -71,6 +74,7 @@ struct Reader<'a> {
     /// The number of the latest line.
     line: u64,
     names: Names,
+    repeats: Repeats,
     rows: Rows,
     sink: &'a mut dyn Sink,
 }
@@ -111,14 +115,21 @@ impl Reader<'_> {
     /// returns their length. Programs write little else, and it needs no CSV parser.
     fn read_plain_rows(&mut self, window: &[u8]) -> Result<usize, Error> {
         let mut rest = window;
-        while let Some((cells, length)) = self.header.split_plain(rest)
-            && let Ok(row) = self.parse_row(&cells)
+        while let Some((row, length)) =
+            self.repeats.find(rest, &self.header).or_else(|| self.parse_plain(rest))
         {
             self.rows.push(row)?;
             self.line += 1;
             rest = &rest[length..];
         }
         Ok(window.len() - rest.len())
+    }
+
+    fn parse_plain(&mut self, text: &[u8]) -> Option<(Row, usize)> {
+        let (cells, length) = self.header.split_plain(text)?;
+        let row = self.parse_row(&cells).ok()?;
+        self.repeats.remember(&text[..length], row, &self.header);
+        Some((row, length))
     }
 
     /// Blank rows, comments and repeats of the header are no rows.

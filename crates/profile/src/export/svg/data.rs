@@ -29,11 +29,16 @@ pub(super) fn write(settings: &Value, paths: &Paths, out: &mut dyn Write) -> io:
     flush("names", &mut text, true)?;
     // A line each: two values, the number of steps shared with the line before, the other steps.
     let mut previous: &[u32] = &[];
+    let mut digits = itoa::Buffer::new();
     for path in &paths.all {
         let steps = paths.steps(path);
         let shared = steps.iter().zip(previous).take_while(|(a, b)| a == b).count();
-        _ = write!(text, "{} {} {shared}", path.values[0], path.values[1]);
-        steps[shared..].iter().for_each(|step| _ = write!(text, " {step}"));
+        let own = steps[shared..].iter().map(|&step| step.into());
+        for number in path.values.into_iter().chain([shared as u64]).chain(own) {
+            text.push_str(digits.format(number));
+            text.push(' ');
+        }
+        text.pop();
         text.push('\n');
         previous = steps;
         flush("stacks", &mut text, false)?;
