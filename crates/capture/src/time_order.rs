@@ -135,9 +135,9 @@ impl<'m> Queue<'m> {
             Place::File(file) => &self.files[file as usize].bytes()[run.start..run.end],
             Place::Chunk(chunk) => &self.chunks[chunk as usize].bytes[run.start..run.end],
         };
-        read_ahead(bytes);
         // A record fails only if its file has changed since it was pushed. The run then ends.
         let length = receiver.receive(bytes, run.time).unwrap_or(bytes.len());
+        (0..length.min(bytes.len()).min(512)).step_by(128).for_each(|at| read_ahead(&bytes[at..]));
         if let Place::File(file) = run.place {
             self.files[file as usize].passed(run.start, length);
         }

@@ -1,6 +1,6 @@
 //! The numbers themselves: measures with their stacks, and counter readings.
 
-use super::{LabelsId, SeriesId, StackId, TaskId, ThreadId};
+use super::{FrameId, LabelsId, SeriesId, StackId, TaskId, ThreadId};
 
 /// Samples, allocations, finished waits or counted calls that agree in everything but their number.
 #[derive(Clone, Copy, Debug)]
@@ -94,6 +94,8 @@ pub enum Stack<'a> {
     Chain(Chain<'a>),
     /// A stack that was defined earlier.
     Defined(StackId),
+    /// Frames that were defined earlier, innermost first.
+    Frames(&'a [FrameId]),
 }
 
 /// Run-time addresses, innermost first: `foreign`, then `kernel`, then `user` or the `dump`.

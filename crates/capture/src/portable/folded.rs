@@ -8,8 +8,8 @@ use super::text::{self, invalid, quoted};
 use super::{MAX_DEPTH, outcome};
 use crate::input::Input;
 use crate::{
-    Damage, Error, Frame, FrameId, Frames, HEAD_LENGTH, Kind, Line, Measure, Needs, Outcome, Owner,
-    Series, SeriesId, Sink, Stack, StackId, Unit,
+    Damage, Error, Frame, FrameId, HEAD_LENGTH, Kind, Line, Measure, Needs, Outcome, Owner, Series,
+    SeriesId, Sink, Stack, Unit,
 };
 
 const MAX_TITLE_LINES: usize = 5;
@@ -43,13 +43,15 @@ pub(super) fn read(
         return Ok(outcome);
     }
     let mut stacks = Stacks::default();
+    let mut is_past_title = false;
     for number in 1.. {
         let offset = input.offset();
         let Some(line) = input.line()? else { break };
         if is_blank_or_comment(line) {
             continue;
         }
-        if stacks.ids.is_empty() && is_title(line) {
+        is_past_title = is_past_title || !is_title(line);
+        if !is_past_title {
             outcome.warnings.push(format!("line {number} is taken for a title: {}", quoted(line)));
             continue;
         }
@@ -66,9 +68,9 @@ pub(super) fn read(
             let warning = "the last line has no line end; if the file was cut, so was its count";
             outcome.warnings.push(warning.into());
         }
-        let stack = stacks.intern(stack, sink).ok_or_else(|| invalid(number, "too many frames"))?;
+        let stack = stacks.frames(stack, sink).ok_or_else(|| invalid(number, "too many frames"))?;
         let measure = Measure::new(SeriesId(0), Owner::Unknown, count, count);
-        sink.measure(&Measure { stack: Stack::Defined(stack), ..measure });
+        sink.measure(&Measure { stack: Stack::Frames(stack), ..measure });
     }
     Ok(outcome)
 }
@@ -144,12 +146,11 @@ fn check_ambiguity(head: &[u8]) -> Result<(), Error> {
 #[derive(Default)]
 struct Stacks {
     frames: HashMap<Box<[u8]>, FrameId>,
-    ids: HashMap<Box<[FrameId]>, StackId>,
     scratch: Vec<FrameId>,
 }
 
 impl Stacks {
-    fn intern(&mut self, stack: &[u8], sink: &mut dyn Sink) -> Option<StackId> {
+    fn frames(&mut self, stack: &[u8], sink: &mut dyn Sink) -> Option<&[FrameId]> {
         self.scratch.clear();
         let mut end = stack.len();
         for start in memchr::memrchr_iter(b';', stack).map(|at| at + 1).chain([0]) {
@@ -160,16 +161,7 @@ impl Stacks {
                 self.scratch.push(frame);
             }
         }
-        if self.scratch.len() > MAX_DEPTH {
-            return None;
-        }
-        if let Some(&id) = self.ids.get(self.scratch.as_slice()) {
-            return Some(id);
-        }
-        let id = StackId(self.ids.len() as u32);
-        sink.define_stack(id, &Frames::Defined(&self.scratch));
-        self.ids.insert(self.scratch.as_slice().into(), id);
-        Some(id)
+        (self.scratch.len() <= MAX_DEPTH).then_some(&self.scratch)
     }
 
     fn frame(&mut self, name: &[u8], sink: &mut dyn Sink) -> FrameId {

@@ -22,9 +22,18 @@ pub(super) struct Locator {
     defined_frames: HashMap<FrameId, u32>,
     defined_stacks: HashMap<StackId, Stack>,
     located: Vec<u32>,
+    latest: Callers,
     unwound: Vec<CodeAddress>,
     depth: usize,
     dumps: DumpCounts,
+}
+
+/// The user callers of one stack, outermost first. The next stack mostly starts the same way.
+#[derive(Default)]
+struct Callers {
+    layout: u64,
+    addresses: Vec<u64>,
+    locations: Vec<u32>,
 }
 
 /// How the stack dumps fared.
@@ -51,6 +60,7 @@ impl Locator {
             defined_frames: HashMap::default(),
             defined_stacks: HashMap::default(),
             located: Vec::new(),
+            latest: Callers::default(),
             unwound: Vec::new(),
             depth: settings.depth.unwrap_or(usize::MAX),
             dumps: DumpCounts { are_ours: settings.live, ..DumpCounts::default() },
@@ -88,9 +98,7 @@ impl Locator {
     pub(super) fn define_stack(&mut self, id: StackId, frames: &Frames<'_>, stacks: &mut Stacks) {
         self.located.clear();
         match frames {
-            Frames::Defined(ids) => {
-                self.located.extend(ids.iter().map(|id| self.defined_frames[id]))
-            }
+            Frames::Defined(ids) => self.push_defined(ids),
             Frames::Chain(pid, chain) => _ = self.push_chain(*pid, chain),
             _ => {}
         }
@@ -122,6 +130,11 @@ impl Locator {
                 (stacks.intern(&self.located), is_cut)
             }
             capture::Stack::Defined(id) => (self.defined_stack(*id), false),
+            capture::Stack::Frames(ids) => {
+                self.located.clear();
+                self.push_defined(ids);
+                (stacks.intern(&self.located), false)
+            }
             _ => (Stack::EMPTY, false),
         }
     }
@@ -162,6 +175,10 @@ impl Locator {
         warnings.extend(self.dumps.warnings());
     }
 
+    fn push_defined(&mut self, ids: &[FrameId]) {
+        self.located.extend(ids.iter().map(|id| self.defined_frames[id]));
+    }
+
     fn push_chain(&mut self, pid: i32, chain: &Chain<'_>) -> bool {
         self.located.extend(chain.foreign.iter().map(|&it| self.locations.unmapped(it)));
         self.push_addresses(Space::Kernel, chain.kernel, false);
@@ -182,9 +199,25 @@ impl Locator {
         let layout = self.machine.layout(space);
         let kind = if starts_at_return { CodeAddress::Return } else { CodeAddress::Instruction };
         self.push(space, layout, kind(first));
-        for &caller in callers {
-            self.push(space, layout, CodeAddress::Return(caller));
+        if space == Space::Kernel {
+            callers.iter().for_each(|&it| self.push(space, layout, CodeAddress::Return(it)));
+        } else if !callers.is_empty() {
+            self.push_user_callers(space, layout, callers);
         }
+    }
+
+    fn push_user_callers(&mut self, space: Space, layout: u64, callers: &[u64]) {
+        let known = if self.latest.layout == layout { &self.latest.addresses[..] } else { &[] };
+        let shared = known.iter().zip(callers.iter().rev()).take_while(|(a, b)| a == b).count();
+        let (own, start) = (&callers[..callers.len() - shared], self.located.len());
+        own.iter().for_each(|&it| self.push(space, layout, CodeAddress::Return(it)));
+        let latest = &mut self.latest;
+        latest.layout = layout;
+        latest.addresses.truncate(shared);
+        latest.addresses.extend(own.iter().rev());
+        latest.locations.truncate(shared);
+        latest.locations.extend(self.located[start..].iter().rev());
+        self.located.extend(latest.locations[..shared].iter().rev());
     }
 
     #[inline(always)]

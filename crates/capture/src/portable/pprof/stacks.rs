@@ -1,11 +1,11 @@
-//! Defines a profile's locations and stacks as they are used.
+//! Defines a profile's locations as its stacks use them.
 
 use foldhash::HashMap;
 
 use super::schema::{self, Location};
 use super::tables::Tables;
 use crate::portable::text;
-use crate::{Error, Frame, FrameId, Frames, Line, LockKind, Sink, Stack, StackId};
+use crate::{Error, Frame, FrameId, Line, LockKind, Sink, Stack};
 
 /// The functions in which Go's block profile sees waits that are not for a mutex.
 const GO_WAITS: &[(&str, LockKind)] = &[
@@ -20,23 +20,19 @@ pub(super) struct Stacks<'a> {
     tables: &'a Tables<'a>,
     /// By location id.
     frames: HashMap<u64, FrameId>,
-    /// The stack that holds only a frame, by frame id.
-    leaves: Vec<Option<StackId>>,
-    stack_count: u32,
     scratch: Vec<FrameId>,
 }
 
 impl<'a> Stacks<'a> {
     pub(super) fn new(tables: &'a Tables<'a>) -> Self {
-        let (frames, leaves, scratch) = Default::default();
-        Self { tables, frames, leaves, stack_count: 0, scratch }
+        Self { tables, frames: HashMap::default(), scratch: Vec::new() }
     }
 
     pub(super) fn define(
         &mut self,
         locations: &[u64],
         sink: &mut dyn Sink,
-    ) -> Result<Stack<'static>, Error> {
+    ) -> Result<Stack<'_>, Error> {
         self.scratch.clear();
         for &location in locations {
             let frame = match self.frames.get(&location) {
@@ -46,17 +42,7 @@ impl<'a> Stacks<'a> {
             };
             self.scratch.push(frame);
         }
-        let mut define = || {
-            let id = StackId(self.stack_count);
-            self.stack_count += 1;
-            sink.define_stack(id, &Frames::Defined(&self.scratch));
-            id
-        };
-        Ok(match self.scratch[..] {
-            [] => Stack::None,
-            [leaf] => Stack::Defined(*self.leaves[leaf.0 as usize].get_or_insert_with(define)),
-            _ => Stack::Defined(define()),
-        })
+        Ok(if self.scratch.is_empty() { Stack::None } else { Stack::Frames(&self.scratch) })
     }
 
     /// What a contention profile without labels waits on. Only Go's mix in anything but mutexes.
@@ -99,9 +85,8 @@ impl<'a> Stacks<'a> {
                     (frame.address - mapping.memory_start).checked_add(mapping.file_offset);
             }
         }
-        let frame_id = FrameId(self.leaves.len() as u32);
+        let frame_id = FrameId(self.frames.len() as u32);
         sink.define_frame(frame_id, &Frame { build_id: &build_id, ..frame });
-        self.leaves.push(None);
         self.frames.insert(id, frame_id);
         Ok(frame_id)
     }

@@ -65,6 +65,12 @@ fn join(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
     parts.into_iter().collect::<Vec<_>>().join(separator)
 }
 
+impl Collected {
+    fn fold(&self, frames: &[FrameId]) -> String {
+        join(frames.iter().rev().map(|frame| self.frames[frame.0 as usize].clone()), ";")
+    }
+}
+
 impl Sink for Collected {
     fn series(&mut self, id: SeriesId, series: &Series) {
         self.series.insert(id, series.clone());
@@ -84,8 +90,8 @@ impl Sink for Collected {
 
     fn define_stack(&mut self, id: StackId, frames: &Frames<'_>) {
         let Frames::Defined(frames) = frames else { panic!("these formats define their frames") };
-        let names = frames.iter().rev().map(|frame| self.frames[frame.0 as usize].clone());
-        define(&mut self.stacks, id.0, join(names, ";"));
+        let folded = self.fold(frames);
+        define(&mut self.stacks, id.0, folded);
     }
 
     fn define_labels(&mut self, id: LabelsId, labels: &[Label<'_>]) {
@@ -107,6 +113,7 @@ impl Sink for Collected {
         let size = measure.size.map(|size| size.to_string());
         let stack = match measure.stack {
             Stack::Defined(stack) => self.stacks[stack.0 as usize].clone(),
+            Stack::Frames(frames) => self.fold(frames),
             Stack::Chain(chain) => format!("{:x?}", chain.user),
             Stack::None => String::new(),
         };
