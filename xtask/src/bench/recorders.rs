@@ -92,6 +92,12 @@ pub(super) const CASES: &[Case] = &[
         answers: None,
     },
     case!("record samples: `true`", "hitprof", "/bin/true", AddedMs(50.0)),
+    case!(
+        "record samples: `true`, user space only",
+        "hitprof -e cpu-clock:u",
+        "/bin/true",
+        AddedMs(50.0)
+    ),
     // 8 ns for each of the rounds.
     case!(
         "record waits: 100 million uncontended locks",

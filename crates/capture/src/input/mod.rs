@@ -7,6 +7,7 @@ mod shrink_guard;
 use std::fs::File;
 use std::io::{self, BufRead, ErrorKind, Read, Seek, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use inflate::Compression;
@@ -18,6 +19,8 @@ use crate::{Damage, Error, Outcome};
 pub(crate) const MAX_LINE: usize = 16 << 20;
 /// Small enough to stay in the processor's cache between the kernel's copy and our parsing.
 const WINDOW: usize = 256 << 10;
+/// The most that Linux grants by default. With its usual 64 KiB, writer and reader mostly take turns.
+const PIPE_SIZE: usize = 1 << 20;
 /// The most that is copied to a temporary file.
 const MAX_SPOOL: u64 = 64 << 30;
 /// A compressed file is copied up to this multiple of its size, or [`ALWAYS_SPOOLED`] if more.
@@ -51,6 +54,10 @@ impl<'a> Input<'a> {
             false => File::open(path)?,
         };
         let metadata = file.metadata()?;
+        if metadata.file_type().is_fifo() {
+            // A refusal costs only time.
+            rustix::pipe::fcntl_setpipe_size(&file, PIPE_SIZE).ok();
+        }
         let is_whole_file = metadata.is_file() && file.stream_position()? == 0;
         let regular = if is_whole_file { Some((file.try_clone()?, metadata.len())) } else { None };
         let (compression, magic) = Compression::sniff(&mut file)?;

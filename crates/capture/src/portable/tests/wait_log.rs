@@ -128,3 +128,17 @@ fn a_log_too_long_for_memory_reads_forwards_and_backwards() {
         rows.reverse();
     }
 }
+
+#[test]
+fn a_long_log_may_name_an_object_or_go_back_in_time_at_its_very_end() {
+    let mut waits = [(0, 0, 1, 3)].repeat(5_000);
+    waits.push((0, 1, 1, 7));
+    let (mut rows, history) = write(&waits);
+    // A wake that leaves out its object is compared with the wait's.
+    rows[10_001] = rows[10_001].replace("mutex,lock1", ",");
+    for _ in 0..2 {
+        let log = [HEADER.into(), rows.concat()].concat();
+        assert_eq!(Some(&read_whole(log).totals), history.last());
+        rows.rotate_left(1);
+    }
+}

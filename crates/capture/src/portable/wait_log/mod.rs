@@ -1,8 +1,9 @@
 //! The wait log: a table of the moments at which threads begin and end their waits.
 //!
 //! Whether the rows are in time order is known only at the end, and a pipe cannot be read twice.
-//! So the first pass keeps each row in a few bytes, and the second pairs them.
+//! So each row is kept in a few bytes, for a second pass in case [`Ahead`] cannot serve.
 
+mod ahead;
 mod header;
 mod names;
 mod record;
@@ -12,10 +13,14 @@ mod rows;
 mod sums;
 mod time;
 
+use std::io;
+
+use ahead::Ahead;
 use header::{Cells, Header};
 use names::Names;
 use record::Record;
 use repeats::Repeats;
+use replay::Replay;
 use rows::{Row, Rows};
 use sums::Sums;
 
@@ -52,20 +57,26 @@ pub(super) fn read(
         return Ok(outcome);
     }
     let (names, repeats, rows) = Default::default();
-    let mut reader = Reader { header, line, names, repeats, rows, sink };
+    let ahead = (!needs.times).then(Ahead::start).transpose()?;
+    let mut reader = Reader { header, line, names, repeats, rows, ahead, sink };
     outcome.damage = reader.read_rows(&mut input)?;
-    let Reader { names, rows, .. } = reader;
-    if let Some((first, last)) = rows.span() {
-        outcome.clock_start = Some(first);
-        outcome.elapsed = Some(last - first);
-    }
-    if needs.times {
-        outcome.warnings = replay::send(rows, &names, sink)?;
+    let Reader { names, rows, ahead, .. } = reader;
+    let Some((first, last)) = rows.span() else { return Ok(outcome) };
+    outcome.clock_start = Some(first);
+    outcome.elapsed = Some(last - first);
+
+    let mut sums = Sums::default();
+    outcome.warnings = if let Some(ahead) = ahead {
+        let replay;
+        (replay, sums) = ahead.finish(names.objects());
+        replay.finish(last, &mut sums)
     } else {
-        let mut sums = Sums::new(sink)?;
-        outcome.warnings = replay::send(rows, &names, &mut sums)?;
-        sums.send();
-    }
+        let mut replay = Replay::new(names.objects().to_vec(), first, rows.is_in_order());
+        let receiver: &mut dyn Sink = if needs.times { sink } else { &mut sums };
+        rows.in_order(|row| replay.push(row, receiver))?;
+        replay.finish(last, receiver)
+    };
+    sums.send(sink);
     Ok(outcome)
 }
 
@@ -76,6 +87,8 @@ struct Reader<'a> {
     names: Names,
     repeats: Repeats,
     rows: Rows,
+    /// For a caller that needs no times, as long as the rows are in order.
+    ahead: Option<Ahead>,
     sink: &'a mut dyn Sink,
 }
 
@@ -100,7 +113,7 @@ impl Reader<'_> {
                 _ => self.parse_record(&record, is_whole),
             };
             match row {
-                Ok(row) => row.map_or(Ok(()), |row| self.rows.push(row))?,
+                Ok(row) => row.map_or(Ok(()), |row| self.push(row))?,
                 Err(cause) if is_whole || self.line > first_line => {
                     return Err(invalid(first_line, cause));
                 }
@@ -118,11 +131,21 @@ impl Reader<'_> {
         while let Some((row, length)) =
             self.repeats.find(rest, &self.header).or_else(|| self.parse_plain(rest))
         {
-            self.rows.push(row)?;
+            self.push(row)?;
             self.line += 1;
             rest = &rest[length..];
         }
         Ok(window.len() - rest.len())
+    }
+
+    #[inline]
+    fn push(&mut self, row: Row) -> io::Result<()> {
+        self.rows.push(row)?;
+        match &mut self.ahead {
+            Some(ahead) if self.rows.is_in_order() => ahead.push(row, self.names.objects()),
+            ahead => *ahead = None,
+        }
+        Ok(())
     }
 
     fn parse_plain(&mut self, text: &[u8]) -> Option<(Row, usize)> {

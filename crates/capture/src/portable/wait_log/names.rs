@@ -21,9 +21,9 @@ pub(super) struct Names {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Object {
-    kind: Option<LockKind>,
-    name: Box<[u8]>,
+pub(super) struct Object {
+    pub kind: Option<LockKind>,
+    pub name: Box<[u8]>,
 }
 
 struct Spelling {
@@ -64,18 +64,9 @@ impl Names {
         Ok(object)
     }
 
-    pub(super) fn thread_count(&self) -> usize {
-        self.threads.len()
-    }
-
-    /// Whether a wake ends a wait: what it says of its object must agree.
-    #[inline]
-    pub(super) fn ends(&self, wake: u32, wait: u32) -> bool {
-        wake == wait || {
-            let (wake, wait) = (&self.objects[wake as usize], &self.objects[wait as usize]);
-            (wake.kind.is_none() || wake.kind == wait.kind)
-                && (wake.name.is_empty() || wake.name == wait.name)
-        }
+    /// By number.
+    pub(super) fn objects(&self) -> &[Object] {
+        &self.objects
     }
 
     pub(super) fn only_begins_a_thread(&self, name: &[u8]) -> bool {
