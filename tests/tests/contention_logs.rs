@@ -148,6 +148,7 @@ fn a_faulty_alias_is_named_by_its_line() {
         ("0xab queue\n0xcd\n", 1, "names: line 2: 0xcd has no name"),
         ("0xab queue\n0X0AB b\n", 1, "names: line 2: 0X0AB is named b here, but queue on line 1"),
         ("0xab queue\n0xcd other\n", 0, "the first on line 2"),
+        ("address\nqueue\n", 0, "names: no line has both an address and a name"),
     ] {
         let output = run(BY_ADDRESS, "--aliases names", names);
         assert_eq!(output.status, Some(status));

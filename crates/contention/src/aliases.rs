@@ -27,8 +27,8 @@ impl Aliases {
         })
     }
 
-    /// Renames objects by address or name, and threads by id or name. Returns a warning if some
-    /// lines named nothing.
+    /// Renames objects by address or name, and threads by id or name. Returns a warning if the
+    /// file or some of its lines named nothing.
     pub(crate) fn apply(&self, profile: &mut Profile) -> Option<String> {
         let mut unused: BTreeSet<usize> = self.names.values().map(|&(_, line)| line).collect();
         let mut exactly = |key: &str| {
@@ -47,6 +47,9 @@ impl Aliases {
             it.tid.and_then(|tid| alias(&tid.to_string())).or_else(|| alias(it.name.as_deref()?))
         });
         let (file, count) = (self.file.display(), unused.len());
+        if self.names.is_empty() {
+            return Some(format!("{file}: no line has both an address and a name"));
+        }
         let first = unused.first()?;
         Some(format!(
             "{file}: lines that name nothing in the capture: {count}, the first on line {first}"
