@@ -64,7 +64,11 @@ impl Case {
             peers.iter().map(|peer| (peer.name, peer.goal)).chain([("a plain read", Goal::None)]);
         for ((peer, goal), cost) in labels.zip(&costs[1..]) {
             let [name, own, answers] = std::mem::take(&mut first);
-            let over = if cost.is_lower_bound() { "over " } else { "" };
+            let bound = match goal {
+                _ if !cost.is_lower_bound() => "",
+                Goal::Faster(_) => "over ",
+                _ => "under ",
+            };
             let ratio = goal.ratio(ours.seconds, cost.seconds);
             let verdict = if goal.is_met(ours.seconds, cost.seconds) { "" } else { " **missed**" };
             let memory = match goal {
@@ -74,7 +78,7 @@ impl Case {
                 _ => String::new(),
             };
             println!(
-                "| {name} | {own} | {peer} | {cost} | {over}{ratio} | {goal}{verdict} | {memory} | {answers} |"
+                "| {name} | {own} | {peer} | {cost} | {bound}{ratio} | {goal}{verdict} | {memory} | {answers} |"
             );
         }
         absent

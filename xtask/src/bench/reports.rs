@@ -206,8 +206,11 @@ pub(super) const CASES: &[Case] = &[
         ours: "contention waits.csv",
         peers: &[peer("the csv crate alone", "sh", "count-rows waits.csv", AtMost(2.0))],
         answers: Some([
-            "contention --format csv waits.csv | awk -F, 'NR > 1 { print $3, $2 }'",
-            r#"awk -F, '$3 == "wake" { n[$5]++ } END { for (it in n) print n[it], it }' waits.csv"#,
+            "contention --format csv waits.csv | awk -F, 'NR > 1 { print $4, $2 }'",
+            concat!(
+                r#"awk -F, '$3 == "wait" { since[$2] = $1 } $3 == "wake" { us[$5] += $1 - since[$2] }"#,
+                r#" END { for (it in us) printf "%.0f %s\n", us[it] * 1000, it }' waits.csv"#
+            ),
         ]),
     },
     Case {
