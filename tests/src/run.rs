@@ -10,10 +10,11 @@ use std::process::{Command, Stdio};
 pub struct Run(Command);
 
 impl Run {
-    /// `program`, ended after two minutes so that a hang fails the test.
+    /// `program`, ended after two minutes so that a hang fails the test. No signal is ignored in it,
+    /// however the tests were started.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "120"]).arg(program);
+        let mut command = Command::new("env");
+        command.args(["--default-signal", "timeout", "--kill-after=5", "120"]).arg(program);
         command.env("DEBUGINFOD_URLS", "").stdin(Stdio::null());
         Self(command)
     }

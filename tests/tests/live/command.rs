@@ -6,7 +6,7 @@ use std::process::Command;
 
 use proftally_tests::{Run, fixture, scratch, tool, tool_path};
 
-use crate::{csv, expect_line, has_perf_events, kill, spawn};
+use crate::{IN_THE_BACKGROUND, csv, expect_line, has_perf_events, kill, spawn};
 
 fn shell(script: &str) -> Run {
     tool("read-values").args("--format json -o - -- sh -c").arg(script)
@@ -66,14 +66,26 @@ fn a_signal_reaches_the_command_once_and_the_report_is_written() {
     }
     let alone = ["INT", "TERM", "HUP", "USR1"].map(|signal| (signal, ""));
     for (signal, group) in alone.into_iter().chain([("INT", "-"), ("TERM", "-"), ("USR2", "-")]) {
-        let mut command = Command::new(tool_path("read-values"));
-        command.args(["--format", "csv", "--"]).arg(fixture("tasks/signals")).process_group(0);
-        let mut child = spawn(&mut command);
-        expect_line(&mut child.stdout, "ready");
-        kill(signal, &format!("{group}{}", child.id()));
-        let output = child.wait_with_output().unwrap();
-        assert_eq!(output.status.code(), Some(1), "{signal} {group}");
-        assert!(String::from_utf8_lossy(&output.stderr).contains(",signals,task-clock,"));
+        for disposition in ["--default-signal", IN_THE_BACKGROUND] {
+            let mut command = Command::new("env");
+            command.arg(disposition).arg(tool_path("read-values")).args(["--format", "csv", "--"]);
+            let mut child = spawn(command.arg(fixture("tasks/signals")).process_group(0));
+            expect_line(&mut child.stdout, "ready");
+            kill(signal, &format!("{group}{}", child.id()));
+            let output = child.wait_with_output().unwrap();
+            assert_eq!(output.status.code(), Some(1), "{signal} {group} {disposition}");
+            assert!(String::from_utf8_lossy(&output.stderr).contains(",signals,task-clock,"));
+        }
+    }
+}
+
+#[test]
+fn a_hangup_ends_the_repeats_except_under_nohup() {
+    let script = "trap '' HUP; kill -s HUP $PPID; sleep 0.3; echo ran";
+    for (disposition, output) in [("--default-signal", "ran\n"), (IN_THE_BACKGROUND, "ran\nran\n")]
+    {
+        let run = Run::new("env").arg(disposition).arg(tool_path("alloc-sizes"));
+        assert_eq!(run.args("--repeat 2 -- sh -c").arg(script).output().stdout, output);
     }
 }
 

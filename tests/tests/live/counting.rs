@@ -5,11 +5,11 @@ use std::fs;
 use std::io::Write;
 use std::process::Command;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use proftally_tests::{Output, Run, fixture, scratch, skip, tool, tool_path};
 
-use crate::{csv, expect_line, has_perf_events, kill, spawn, without_perf};
+use crate::{IN_THE_BACKGROUND, csv, expect_line, has_perf_events, kill, spawn, without_perf};
 
 fn count(options: &str, mode: &str) -> Run {
     csv("read-values").args(options).arg("--").arg(fixture("tasks/tasks")).args(mode)
@@ -206,8 +206,9 @@ fn an_attached_process_is_counted_and_runs_on() {
     }
     let mut process = spawn(Command::new(fixture("tasks/tasks")).arg("on-request"));
     expect_line(&mut process.stdout, "ready");
-    let mut command = Command::new(tool_path("read-values"));
-    command.args(["--format", "csv", "--attach", &process.id().to_string()]);
+    let mut command = Command::new("env");
+    command.arg(IN_THE_BACKGROUND).arg(tool_path("read-values"));
+    command.args(["--format", "csv", "--duration", "60s", "--attach", &process.id().to_string()]);
     let recorder = spawn(&mut command);
     // Its second thread enables the counters as soon as it starts.
     while fs::read_dir(format!("/proc/{}/task", recorder.id())).unwrap().count() < 2 {
@@ -218,7 +219,9 @@ fn an_attached_process_is_counted_and_runs_on() {
     expect_line(&mut process.stdout, "done");
     kill("INT", &recorder.id().to_string());
 
+    let signalled = Instant::now();
     let ended = recorder.wait_with_output().unwrap();
+    assert!(signalled.elapsed().as_secs() < 30, "only --duration ended it");
     let stdout = String::from_utf8(ended.stdout).unwrap();
     let output = Output { status: ended.status.code(), stdout, stderr: String::new() };
     assert_eq!(output.status, Some(0));

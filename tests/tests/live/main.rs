@@ -9,6 +9,9 @@ use std::process::{Child, Command, Stdio};
 
 use proftally_tests::{Run, fixture, skip, tool, tool_path};
 
+/// Makes `env` start a program as a script's `nohup PROGRAM &` does.
+const IN_THE_BACKGROUND: &str = "--ignore-signal=HUP,INT,QUIT";
+
 /// Whether this machine lets us use perf events. If not, the test is visibly skipped.
 fn has_perf_events() -> bool {
     let is_forbidden = Run::new(fixture("tasks/may-perf")).output().status != Some(0);

@@ -43,11 +43,14 @@ pub(super) struct Signals {
 pub(super) struct Caught {
     pub(super) signal: Signal,
     pub(super) from_terminal: bool,
+    was_ignored: bool,
 }
 
 impl Caught {
+    /// `nohup` shields us from a hangup, and a script's `&` from the keyboard but not from its `kill`.
     pub(super) fn asks_to_stop(self) -> bool {
-        STOP_REQUESTS.contains(&self.signal.as_raw())
+        let is_shielded = self.was_ignored && (self.signal == Signal::HUP || self.from_terminal);
+        STOP_REQUESTS.contains(&self.signal.as_raw()) && !is_shielded
     }
 }
 
@@ -63,11 +66,10 @@ impl Signals {
         *FREED.wait_while(in_use, |in_use| *in_use).unwrap_or_else(PoisonError::into_inner) = true;
 
         let ours = action(on_signal as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+        // Ignored ones too: the command inherits that, but may set a handler of its own.
         let previous = STOP_REQUESTS
             .into_iter()
             .chain(MESSAGES)
-            // What `nohup` or a shell's `&` made us ignore stays ignored.
-            .filter(|&signal| exchange(signal, None).sa_sigaction != libc::SIG_IGN)
             .chain([libc::SIGCHLD])
             .map(|signal| (signal, exchange(signal, Some(&ours))))
             .collect();
@@ -80,7 +82,10 @@ impl Signals {
             self.receiver.read_exact(&mut message).ok()?;
             let signal = Signal::from_named_raw(message[0].into())?;
             if signal != Signal::CHILD {
-                return Some(Caught { signal, from_terminal: message[1] != 0 });
+                let was_ignored = self.previous.iter().any(|(caught, action)| {
+                    *caught == signal.as_raw() && action.sa_sigaction == libc::SIG_IGN
+                });
+                return Some(Caught { signal, from_terminal: message[1] != 0, was_ignored });
             }
         }
     }
