@@ -68,7 +68,8 @@ pub(super) fn caveats(profile: &Profile, keys: &Keys) -> impl Iterator<Item = St
                 .live_only
                 .then(|| "the capture holds only the blocks that were still in use".into()),
             (lost > 0).then(|| {
-                let what = if series.kind == Kind::Samples { " samples" } else { "" };
+                let is_event = series.kind == Kind::Samples && name != "samples";
+                let what = if is_event { " samples" } else { "" };
                 format!("the recorder dropped {lost} of the {name}{what}, which are in no row")
             }),
         ];
