@@ -59,7 +59,7 @@ fn run_page(page: &str) {
         let shell = Run::new("bash").args("-o pipefail -c").arg(&command);
         let output = shell.dir(directory.path()).env("PATH", &path).ok();
         let printed = output.stdout + &output.stderr;
-        for word in lasting_words(&shown) {
+        for word in lasting_words(&command, &shown) {
             assert!(printed.contains(word), "`{command}` does not print {word}:\n{printed}");
         }
     }
@@ -80,9 +80,12 @@ fn commands(page: &str) -> Vec<(String, String)> {
 
 /// The words that every machine prints. The others name its events, its libc's functions, or what
 /// chance decides.
-fn lasting_words(shown: &str) -> impl Iterator<Item = &str> {
+fn lasting_words<'a>(command: &str, shown: &'a str) -> impl Iterator<Item = &'a str> {
     const PASSING: [&str; 5] = ["warning:", "libc", "__", "[kernel", "… and"];
     let lines = shown.lines().filter(|line| !PASSING.iter().any(|sign| line.contains(sign)));
+    // Chance decides which functions and source lines a fresh sampling lists, but not its headings.
+    let is_sampled_anew = shown.contains("cpu-clock") && !command.contains("captures/");
+    let lines = lines.filter(move |line| !(is_sampled_anew && line.contains(char::is_numeric)));
     let words = lines.flat_map(|line| line.split([' ', '\t', ',', '(', ')', '|']));
     words
         .filter(|word| {
