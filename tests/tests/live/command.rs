@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use proftally_tests::{Run, fixture, scratch, tool, tool_path};
 
-use crate::{IN_THE_BACKGROUND, csv, expect_line, has_perf_events, kill, spawn};
+use crate::{IN_THE_BACKGROUND, counter_to_signal, csv, expect_line, has_perf_events, kill, spawn};
 
 fn shell(script: &str) -> Run {
     tool("read-values").args("--format json -o - -- sh -c").arg(script)
@@ -67,9 +66,8 @@ fn a_signal_reaches_the_command_once_and_the_report_is_written() {
     let alone = ["INT", "TERM", "HUP", "USR1"].map(|signal| (signal, ""));
     for (signal, group) in alone.into_iter().chain([("INT", "-"), ("TERM", "-"), ("USR2", "-")]) {
         for disposition in ["--default-signal", IN_THE_BACKGROUND] {
-            let mut command = Command::new("env");
-            command.arg(disposition).arg(tool_path("read-values")).args(["--format", "csv", "--"]);
-            let mut child = spawn(command.arg(fixture("tasks/signals")).process_group(0));
+            let mut command = counter_to_signal(disposition);
+            let mut child = spawn(command.arg("--").arg(fixture("tasks/signals")).process_group(0));
             expect_line(&mut child.stdout, "ready");
             kill(signal, &format!("{group}{}", child.id()));
             let output = child.wait_with_output().unwrap();

@@ -7,9 +7,12 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use proftally_tests::{Output, Run, fixture, scratch, skip, tool, tool_path};
+use proftally_tests::{Output, Run, fixture, scratch, skip, tool};
 
-use crate::{IN_THE_BACKGROUND, csv, expect_line, has_perf_events, kill, spawn, without_perf};
+use crate::{
+    IN_THE_BACKGROUND, counter_to_signal, csv, expect_line, has_perf_events, kill, spawn,
+    without_perf,
+};
 
 fn count(options: &str, mode: &str) -> Run {
     csv("read-values").args(options).arg("--").arg(fixture("tasks/tasks")).args(mode)
@@ -206,9 +209,8 @@ fn an_attached_process_is_counted_and_runs_on() {
     }
     let mut process = spawn(Command::new(fixture("tasks/tasks")).arg("on-request"));
     expect_line(&mut process.stdout, "ready");
-    let mut command = Command::new("env");
-    command.arg(IN_THE_BACKGROUND).arg(tool_path("read-values"));
-    command.args(["--format", "csv", "--duration", "60s", "--attach", &process.id().to_string()]);
+    let mut command = counter_to_signal(IN_THE_BACKGROUND);
+    command.args(["--duration", "60s", "--attach", &process.id().to_string()]);
     let recorder = spawn(&mut command);
     // Its second thread enables the counters as soon as it starts.
     while fs::read_dir(format!("/proc/{}/task", recorder.id())).unwrap().count() < 2 {

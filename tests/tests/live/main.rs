@@ -31,6 +31,13 @@ fn without_perf(name: &str) -> Run {
     Run::new(fixture("tasks/no-perf")).arg(tool_path(name))
 }
 
+/// `read-values` writing CSV, for a test to signal. `disposition` is an option of `env`.
+fn counter_to_signal(disposition: &str) -> Command {
+    let mut command = Command::new("env");
+    command.arg(disposition).arg(tool_path("read-values")).args(["--format", "csv"]);
+    command
+}
+
 /// Starts a program with all its streams piped.
 fn spawn(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
