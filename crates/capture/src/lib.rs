@@ -24,7 +24,7 @@ pub use error::Error;
 pub use event::{
     Arch, Chain, Counter, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line, LockKind, Map,
     Measure, Metric, Owner, Series, SeriesId, Sink, Stack, StackId, Symbols, Task, TaskId, Thread,
-    ThreadId, Unit,
+    ThreadId, ThreadState, Unit,
 };
 use input::Input;
 pub use outcome::{Damage, Needs, Outcome};

@@ -30,6 +30,8 @@ pub struct Outcome {
     pub damage: Option<Damage>,
     /// A part of the run was not recorded, so totals may be too low. A warning says which.
     pub is_partial: bool,
+    /// The sink [was done](crate::Sink::is_done) before the end, so the rest was not read.
+    pub was_stopped: bool,
     /// Nanoseconds from the capture's start to its end.
     pub elapsed: Option<u64>,
     /// The capture's start on its own clock, in nanoseconds.

@@ -26,6 +26,8 @@ pub struct Thread<'a> {
     pub pid: Option<i32>,
     /// The thread id.
     pub tid: Option<i32>,
+    /// Tells apart the processes that had this pid in turn. It counts from 0.
+    pub generation: u32,
     /// The thread's name.
     pub name: &'a [u8],
     /// The process's name.

@@ -18,6 +18,14 @@ pub struct Measure<'a> {
     pub weight: u64,
     /// Further values.
     pub metrics: &'a [(Metric, u64)],
+    /// Values that earlier measures with this owner, size, labels and stack brought, and that no
+    /// longer hold, such as the live bytes of blocks that were freed since. Only a source that
+    /// gives [checkpoints](super::Sink::checkpoint) sends any.
+    pub withdrawn: &'a [(Metric, u64)],
+    /// The CPU that the thread ran on.
+    pub cpu: Option<u32>,
+    /// What the thread was doing.
+    pub state: Option<ThreadState>,
     /// The size of each allocation.
     pub size: Option<u64>,
     /// Further facts.
@@ -36,11 +44,28 @@ impl Measure<'_> {
             count,
             weight,
             metrics: &[],
+            withdrawn: &[],
+            cpu: None,
+            state: None,
             size: None,
             labels: None,
             stack: Stack::None,
         }
     }
+}
+
+/// Whether a thread runs, and if not, why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ThreadState {
+    /// It is on a CPU.
+    Running,
+    /// It waits for a CPU.
+    Runnable,
+    /// It waits for something else.
+    Blocked,
+    /// It is runnable or blocked, and the capture cannot tell which.
+    OffCpu,
 }
 
 /// The thread that a measure belongs to.

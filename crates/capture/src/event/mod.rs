@@ -8,7 +8,7 @@ mod system;
 pub use definition::{
     Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
 };
-pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack};
+pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack, ThreadState};
 pub use series::{Kind, Series, SeriesId, Unit};
 pub use system::{Map, Symbols, Task, TaskId};
 
@@ -26,7 +26,8 @@ pub trait Sink {
     fn map(&mut self, map: &Map<'_>) {}
     /// Names and identities that the capture itself brings.
     fn symbols(&mut self, symbols: &Symbols<'_>) {}
-    /// A thread that the capture describes without a history.
+    /// A thread that the capture describes without a history. A recorder sends it again under the
+    /// same id when the thread or its process has taken another name.
     fn define_thread(&mut self, id: ThreadId, thread: &Thread<'_>) {}
     /// A code location that the capture has already named or placed in its file.
     fn define_frame(&mut self, id: FrameId, frame: &Frame<'_>) {}
@@ -40,4 +41,16 @@ pub trait Sink {
     fn counter(&mut self, counter: &Counter) {}
     /// The recorder dropped `count` measures of a series.
     fn lost(&mut self, series: SeriesId, owner: Owner, count: u64) {}
+    /// When the sink next wants a [checkpoint](Self::checkpoint), in nanoseconds since the start of
+    /// a recording. A recorder asks at least every 50 ms, and takes a past time to mean now.
+    fn next_checkpoint(&self) -> Option<u64> {
+        None
+    }
+    /// Everything that happened before `time` has been sent, though the recording goes on.
+    fn checkpoint(&mut self, time: u64) {}
+    /// Whether the sink wants no more. A reader then soon returns, with
+    /// [`Outcome::was_stopped`](crate::Outcome::was_stopped), and a recording ends.
+    fn is_done(&self) -> bool {
+        false
+    }
 }

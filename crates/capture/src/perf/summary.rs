@@ -36,6 +36,7 @@ impl Session<'_> {
             });
         }
         let mut outcome = Outcome {
+            was_stopped: false,
             is_partial,
             format: "perf.data",
             holds,
