@@ -118,6 +118,7 @@ impl Options {
         run.duration = self.duration;
         run.no_inherit = self.no_inherit;
         run.events = self.events();
+        run.handles_signals = true;
         run
     }
 

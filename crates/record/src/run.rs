@@ -21,6 +21,10 @@ pub struct Run {
     pub no_inherit: bool,
     /// Send the command's standard output to standard error.
     pub output_to_stderr: bool,
+    /// Catch signals during the recording: pass them on to the command, and leave an attached
+    /// process at a request to stop. Handlers belong to the whole process, so such recordings run
+    /// one at a time. Without this, no handler is installed.
+    pub handles_signals: bool,
     /// Refuse to record rather than send measures that have no time.
     pub requires_times: bool,
     /// The most frames to keep of a stack.
@@ -50,8 +54,9 @@ pub struct Recording {
     pub outcome: Outcome,
     /// The recorded process.
     pub pid: u32,
-    /// The command's exit code, or 128 + N after signal N. It is 0 when [`Run::duration`] ended
-    /// the command, and `None` for an attached process.
+    /// The command's exit code, or 128 + N after signal N. It is 0 when [`Run::duration`] or the
+    /// sink ended the command. It is `None` for an attached process, and where the caller ignores
+    /// `SIGCHLD` or reaps the command itself.
     pub status: Option<u8>,
     /// This process was asked to stop by a signal.
     pub interrupted: bool,

@@ -9,10 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, mem, ptr};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpgrp, kill_process, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpgid, getpgrp, kill_process, waitid,
+    waitpid,
+};
 
 use super::Usage;
-use super::signals::{Blocked, Caught, Signals};
+use super::signals::{Blocked, Caught, Signals, restore_for_exec};
 use super::witness::Witness;
 use crate::{Error, Run};
 
@@ -43,7 +46,7 @@ impl Child {
     pub(super) fn fork(
         run: &Run,
         environment: &[(OsString, OsString)],
-        signals: &Signals,
+        signals: Option<&Signals>,
     ) -> Result<Self, Error> {
         let program = run.command.first().ok_or(Error::Unavailable("no command to run".into()))?;
         let arguments = Strings::new(run.command.iter().cloned())?;
@@ -52,7 +55,7 @@ impl Child {
             .chain(environment.iter().cloned())
             .map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
         let variables = Strings::new(variables)?;
-        let witness = Witness::start();
+        let witness = signals.and_then(|_| Witness::start());
         let (gate, childs_gate) = UnixStream::pair().map_err(Error::during("start the command"))?;
 
         // Our handlers must not run in the child.
@@ -61,7 +64,7 @@ impl Child {
         let pid = unsafe { libc::fork() };
         if pid == 0 {
             drop(gate);
-            signals.restore_for_exec();
+            restore_for_exec(signals);
             execute(&childs_gate, blocked, &arguments, &variables, run.output_to_stderr);
         }
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error);
@@ -100,7 +103,14 @@ impl Child {
     }
 
     /// How the command ended, if it has.
-    pub(super) fn reap(&mut self) -> Result<Option<Usage>, Error> {
+    pub(super) fn reap(&mut self) -> Option<Usage> {
+        // While the command is traced, `wait4` would also take the stops that are the tracer's.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if let Ok(state) = waitid(WaitId::Pid(self.pid), peek)
+            && state.is_none_or(|state| state.trapped())
+        {
+            return None;
+        }
         let mut status = 0;
         // SAFETY: all zeros is a valid `rusage`, and both pointers are to locals.
         let (reaped, usage) = unsafe {
@@ -109,9 +119,12 @@ impl Child {
             (libc::wait4(pid, &raw mut status, libc::WNOHANG, &raw mut usage), usage)
         };
         match reaped {
-            0 => return Ok(None),
-            -1 => return Err(Error::during("wait for the command")(io::Error::last_os_error())),
+            0 => return None,
             _ => self.reaped = true,
+        }
+        // The only possible error is `ECHILD`: the status went to another part of this process.
+        if reaped == -1 {
+            return Some(Usage::default());
         }
         let status = match libc::WIFSIGNALED(status) {
             true => 128 + libc::WTERMSIG(status),
@@ -119,7 +132,7 @@ impl Child {
         };
         let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
         let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
-        Ok(Some(Usage { status: Some(status as u8), user, system }))
+        Some(Usage { status: Some(status as u8), user, system })
     }
 }
 

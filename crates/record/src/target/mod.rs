@@ -1,42 +1,50 @@
 //! The recorded process, from its start to its end: the time window, signals and exit status.
 //!
 //! A recorder calls [`Target::start`], prepares, calls [`Target::release`], then calls
-//! [`Target::wait`] until [`Step::Ended`], and at last [`Target::finish`].
+//! [`Target::wait`] until [`Step::Ended`], and at last [`Target::finish`]. Meanwhile it keeps
+//! [`Target::requests`] up to date, through which the sink ends a recording or gets a checkpoint.
 
 mod attached;
 #[allow(unsafe_code)]
 mod child;
 mod leftovers;
 pub(crate) mod processes;
+mod requests;
 #[allow(unsafe_code)]
 mod signals;
 mod witness;
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant, SystemTime};
 
 use proftally_capture::Outcome;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::Signal;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Error, Recording, Run};
 use attached::Attached;
 use child::Child;
 use leftovers::Leftovers;
+pub(crate) use requests::Requests;
 use signals::Signals;
 
 /// How long a command has between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(5);
-/// Bounds a wait, since an attached process ends without a signal and ours may be blocked.
+/// Bounds a wait where there is no pidfd to tell of the process's end.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A command or an attached process. Dropping it kills a command that still runs.
 pub(crate) struct Target {
     process: Process,
-    signals: Signals,
+    /// Readable when the process has ended. Linux has it since 5.3.
+    pidfd: Option<OwnedFd>,
+    signals: Option<Signals>,
+    requests: Requests,
+    /// The sink closed the time window.
+    was_stopped: bool,
     delay: Option<Duration>,
     duration: Option<Duration>,
     phase: Phase,
@@ -67,6 +75,15 @@ enum Process {
     Attached(Attached),
 }
 
+impl Process {
+    fn pid(&self) -> i32 {
+        match self {
+            Self::Child(child) => child.pid().as_raw_pid(),
+            Self::Attached(attached) => attached.pid(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Delayed,
@@ -88,14 +105,19 @@ impl Target {
     /// Forks the command and holds it before `exec`, or finds the process to attach to.
     /// `environment` adds to ours, or replaces variables in it.
     pub(crate) fn start(run: &Run, environment: &[(OsString, OsString)]) -> Result<Self, Error> {
-        let signals = Signals::catch().map_err(Error::during("catch signals"))?;
+        let signals = run.handles_signals.then(Signals::catch).transpose();
+        let signals = signals.map_err(Error::during("catch signals"))?;
         let process = match run.attach {
             Some(pid) => Process::Attached(Attached::find(pid)?),
-            None => Process::Child(Child::fork(run, environment, &signals)?),
+            None => Process::Child(Child::fork(run, environment, signals.as_ref())?),
         };
+        let pid = Pid::from_raw(process.pid());
         Ok(Self {
             process,
+            pidfd: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()),
             signals,
+            requests: Requests::default(),
+            was_stopped: false,
             delay: run.delay,
             duration: run.duration,
             phase: if run.delay.is_some() { Phase::Delayed } else { Phase::Recording },
@@ -109,10 +131,13 @@ impl Target {
     }
 
     pub(crate) fn pid(&self) -> i32 {
-        match &self.process {
-            Process::Child(child) => child.pid().as_raw_pid(),
-            Process::Attached(attached) => attached.pid(),
-        }
+        self.process.pid()
+    }
+
+    /// Where the recorder passes on what its sink asks for. A sink that is done closes the time
+    /// window as [`Run::duration`] does.
+    pub(crate) fn requests(&self) -> Requests {
+        self.requests.clone()
     }
 
     /// When recording began, on the clock of [`now`].
@@ -124,7 +149,7 @@ impl Target {
     pub(crate) fn release(&mut self) -> Result<(), Error> {
         self.released = Instant::now();
         if self.phase == Phase::Recording {
-            self.opened = Some((now(), SystemTime::now()));
+            self.open_window();
         }
         match &mut self.process {
             Process::Child(child) => child.release(),
@@ -132,20 +157,25 @@ impl Target {
         }
     }
 
-    /// Sleeps for at most `timeout`, or until something happens to the process or one of `fds`.
+    /// Sleeps for at most `timeout`, until a checkpoint is due, or until something happens to the
+    /// process or one of `fds`.
     pub(crate) fn wait(&mut self, fds: &[PollFd], timeout: Duration) -> Result<Step, Error> {
-        let step = self.advance()?;
+        let step = self.advance();
         if step != Step::Running {
             return Ok(step);
         }
         let timeout = self.time_left().unwrap_or(timeout).min(timeout).min(LONGEST_SLEEP);
-        let mut all = vec![PollFd::from_borrowed_fd(self.signals.as_fd(), PollFlags::IN)];
-        all.extend_from_slice(fds);
+        let timeout = self.requests.time_to_checkpoint().unwrap_or(timeout).min(timeout);
+        let mut all = fds.to_vec();
+        let ours = [self.signals.as_ref().map(AsFd::as_fd), self.pidfd.as_ref().map(AsFd::as_fd)];
+        for fd in ours.into_iter().flatten() {
+            all.push(PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        }
         match poll(&mut all, Timespec::try_from(timeout).ok().as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(cause) => return Err(Error::during("wait for the process")(cause)),
         }
-        self.advance()
+        Ok(self.advance())
     }
 
     /// Notes the recorded processes that still run after [`Step::Ended`].
@@ -163,10 +193,11 @@ impl Target {
             outcome.clock_start = Some(start);
             outcome.wall_start = since_1970.map(|time| time.as_nanos() as u64);
             outcome.elapsed = self.closed.map(|end| end - start);
-        } else {
+        } else if !self.was_stopped {
             outcome.is_partial = true;
             outcome.warnings.push("the run ended within --delay, so nothing was recorded".into());
         }
+        outcome.was_stopped |= self.was_stopped;
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
         let pid = self.pid() as u32;
         self.leftovers.report(ended_by_us || self.phase == Phase::Closed, &mut outcome);
@@ -181,8 +212,8 @@ impl Target {
         }
     }
 
-    fn advance(&mut self) -> Result<Step, Error> {
-        while let Some(caught) = self.signals.next() {
+    fn advance(&mut self) -> Step {
+        while let Some(caught) = self.signals.as_mut().and_then(Signals::next) {
             self.interrupted |= caught.asks_to_stop();
             if let Process::Child(child) = &mut self.process {
                 child.pass_on(caught);
@@ -191,7 +222,7 @@ impl Target {
         if self.end.is_none() {
             let leaving = self.interrupted || self.phase == Phase::Closed;
             let mut usage = match &mut self.process {
-                Process::Child(child) => child.reap()?,
+                Process::Child(child) => child.reap(),
                 Process::Attached(attached) => attached.end(leaving),
             };
             usage.iter_mut().for_each(|usage| self.leftovers.terminate_family(usage));
@@ -199,9 +230,26 @@ impl Target {
         }
         if self.end.is_some() {
             self.closed.get_or_insert_with(now);
-            return Ok(Step::Ended);
+            return Step::Ended;
         }
-        Ok(if self.time_left() == Some(Duration::ZERO) { self.next_phase() } else { Step::Running })
+        if self.requests.should_stop() && matches!(self.phase, Phase::Delayed | Phase::Recording) {
+            self.was_stopped = true;
+            self.close_window();
+            return Step::WindowCloses;
+        }
+        if self.time_left() == Some(Duration::ZERO) { self.next_phase() } else { Step::Running }
+    }
+
+    fn open_window(&mut self) {
+        let start = now();
+        self.phase = Phase::Recording;
+        self.opened = Some((start, SystemTime::now()));
+        self.requests.open_window(start);
+    }
+
+    fn close_window(&mut self) {
+        self.phase = Phase::Closed;
+        self.closed = Some(now());
     }
 
     /// How long the present phase still lasts, if it ends by the clock.
@@ -221,13 +269,11 @@ impl Target {
     fn next_phase(&mut self) -> Step {
         let (phase, signal) = match self.phase {
             Phase::Delayed => {
-                self.phase = Phase::Recording;
-                self.opened = Some((now(), SystemTime::now()));
+                self.open_window();
                 return Step::WindowOpens;
             }
             Phase::Recording => {
-                self.phase = Phase::Closed;
-                self.closed = Some(now());
+                self.close_window();
                 return Step::WindowCloses;
             }
             Phase::Closed => (Phase::Terminated(Instant::now()), Signal::TERM),

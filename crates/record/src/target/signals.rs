@@ -90,14 +90,6 @@ impl Signals {
         }
     }
 
-    /// Gives a forked child the dispositions that we started with. Async-signal-safe.
-    pub(super) fn restore_for_exec(&self) {
-        self.restore();
-        let ignored = SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed);
-        let handler = if ignored { libc::SIG_IGN } else { libc::SIG_DFL };
-        exchange(libc::SIGPIPE, Some(&action(handler, 0)));
-    }
-
     fn restore(&self) {
         for (signal, action) in &self.previous {
             exchange(*signal, Some(action));
@@ -117,6 +109,22 @@ impl Drop for Signals {
         while self.next().is_some() {}
         *IN_USE.lock().unwrap_or_else(PoisonError::into_inner) = false;
         FREED.notify_one();
+    }
+}
+
+/// Gives a forked child the dispositions that its program must start with, so that no handler of
+/// this process runs in it. Async-signal-safe.
+pub(super) fn restore_for_exec(signals: Option<&Signals>) {
+    if let Some(signals) = signals {
+        signals.restore();
+    }
+    for signal in 1..=libc::SIGRTMAX() {
+        let is_ignored = match signal {
+            libc::SIGPIPE => SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed),
+            _ => exchange(signal, None).sa_sigaction == libc::SIG_IGN,
+        };
+        let handler = if is_ignored { libc::SIG_IGN } else { libc::SIG_DFL };
+        exchange(signal, Some(&action(handler, 0)));
     }
 }
 
