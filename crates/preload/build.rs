@@ -1,4 +1,4 @@
-//! Builds `inside/` into one shared library for each recorder.
+//! Builds this crate's source into one shared library for each recorder.
 //!
 //! Cargo cannot embed one package's `cdylib` in another, and leaves nested packages out of a
 //! published crate, so this runs the compiler itself.
@@ -10,16 +10,21 @@ use std::{env, fs};
 const RECORDERS: &[&str] = &["allocations", "frees", "locks", "timer"];
 
 fn main() {
-    for input in ["inside", "src/layout", "src/sys.rs", "src/walk"] {
+    for input in ["src", "versions.map"] {
         println!("cargo::rerun-if-changed={input}");
     }
     println!("cargo::rerun-if-env-changed=CC");
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
+    println!("cargo::rustc-check-cfg=cfg(has_recorders, preloaded)");
+    println!("cargo::rustc-check-cfg=cfg(recorder, values(\"{}\"))", RECORDERS.join("\", \""));
+    let is_supported = variable("CARGO_CFG_TARGET_ENV") == "gnu"
+        && matches!(&*variable("CARGO_CFG_TARGET_ARCH"), "x86_64" | "aarch64");
+    if is_supported {
+        println!("cargo::rustc-cfg=has_recorders");
+    }
     if env::var_os("CARGO_FEATURE_LIBRARIES").is_none() {
         return;
     }
-    let is_supported = variable("CARGO_CFG_TARGET_ENV") == "gnu"
-        && matches!(&*variable("CARGO_CFG_TARGET_ARCH"), "x86_64" | "aarch64");
     for recorder in RECORDERS {
         let library = PathBuf::from(variable("OUT_DIR")).join(format!("{recorder}.so"));
         if is_supported {
@@ -33,18 +38,18 @@ fn main() {
 
 /// `RUSTFLAGS` is left out: coverage or a sanitizer must not end up in the recorded program.
 fn compile(recorder: &str) {
-    // Under `cargo clippy` the wrapper is the linter, which so sees this source too.
+    // Under `cargo clippy` the wrapper is the linter, which so sees each library's build too.
     let mut words = ["RUSTC_WORKSPACE_WRAPPER", "RUSTC"]
         .into_iter()
         .filter_map(env::var_os)
         .filter(|word| !word.is_empty());
     let mut rustc = Command::new(words.next().expect("Cargo names the compiler"));
-    rustc.args(words).args(["inside/lib.rs", "--crate-name", recorder, "--edition=2024"]);
+    rustc.args(words).args(["src/lib.rs", "--crate-name", recorder, "--edition=2024"]);
     // Only with `link` does the object take in what it uses of `core`. The archive goes unused.
     rustc.args(["--crate-type=staticlib", "--emit=obj,link", "--target", &variable("TARGET")]);
     rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Clto=fat", "-Ccodegen-units=1"]);
     rustc.arg("-Cforce-unwind-tables=yes").arg(format!("--cfg=recorder=\"{recorder}\""));
-    rustc.env("PROFTALLY_VARIABLE", format!("PROFTALLY_{}", recorder.to_uppercase()));
+    rustc.args(["--cfg=has_recorders", "--cfg=preloaded"]);
     run(rustc.arg("--out-dir").arg(variable("OUT_DIR")));
 }
 
@@ -53,7 +58,7 @@ fn link(object: &Path, library: &Path) {
     let driver = env::var("RUSTC_LINKER").or_else(|_| env::var("CC")).unwrap_or("cc".into());
     let mut words = driver.split_whitespace();
     let mut cc = Command::new(words.next().unwrap_or("cc"));
-    cc.args(words).args(["-shared", "-nostartfiles", "-Wl,--version-script=inside/versions.map"]);
+    cc.args(words).args(["-shared", "-nostartfiles", "-Wl,--version-script=versions.map"]);
     cc.arg("-Wl,-z,defs,-z,now,-z,relro,-z,noexecstack,-Bsymbolic-functions");
     cc.arg("-Wl,--gc-sections,--eh-frame-hdr,--build-id,--strip-debug,--as-needed");
     run(cc.arg(object).args(["-ldl", "-lpthread", "-o"]).arg(library));

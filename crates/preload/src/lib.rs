@@ -1,29 +1,42 @@
 //! The libraries that proftally loads into a recorded program, the layout of the memory that they
 //! share with the tool, and their stack walker.
 //!
-//! The libraries' source is in `inside/`. It also compiles [`layout`] and [`walk`], which
-//! therefore use nothing but `core`.
+//! `build.rs` compiles this same source into each library, with `--cfg preloaded` and
+//! `--cfg recorder="NAME"`. It therefore uses nothing but `core`.
 //!
 //! It is internal to the proftally tools, and its interface changes with them.
 
 #![doc(hidden)]
-#![no_std]
+#![cfg_attr(not(test), no_std)]
+#![allow(unsafe_code, reason = "all of it lies at the system boundary")]
 
-#[allow(unsafe_code)]
 pub mod layout;
 #[cfg(feature = "libraries")]
 mod library;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-#[allow(unsafe_code)]
 mod sys;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-#[allow(unsafe_code)]
 pub mod walk;
 
-// Never compiled from here: this shows `cargo fmt` the way.
-#[cfg(any())]
-#[path = "../inside/lib.rs"]
-mod inside;
+#[cfg(all(has_recorders, any(preloaded, test)))]
+#[allow(dead_code, reason = "each recorder uses only a part of it")]
+#[macro_use]
+mod runtime;
+
+#[cfg(all(has_recorders, any(preloaded, test)))]
+#[cfg_attr(test, allow(dead_code, reason = "only a library exports the wrappers"))]
+mod recorders;
 
 #[cfg(feature = "libraries")]
 pub use library::Library;
+#[cfg(all(has_recorders, any(preloaded, test)))]
+use recorders::RECORDER;
+
+#[cfg(preloaded)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn abort() -> !;
+    }
+    abort()
+}

@@ -1,11 +1,13 @@
 //! System calls that bypass libc, so that they leave `errno` alone, are no cancellation points
 //! and reach nobody's wrapper.
 
+#![allow(dead_code, reason = "the walker and each recorder need only some")]
+
 use core::arch::asm;
+use core::ffi::CStr;
 
 macro_rules! numbers {
     ($($name:ident = $x86_64:literal, $aarch64:literal;)*) => {$(
-        #[allow(dead_code, reason = "the walker and each recorder need only some")]
         pub(crate) const $name: usize =
             if cfg!(target_arch = "x86_64") { $x86_64 } else { $aarch64 };
     )*};
@@ -35,6 +37,9 @@ numbers! {
 }
 
 /// Makes a system call. The error is the number that `errno` would get.
+///
+/// Pass a pointer by `expose_provenance`. After `addr`, the compiler may assume that the kernel
+/// neither reads nor writes what it points to.
 ///
 /// # Safety
 /// The arguments must be what that call requires.
@@ -73,4 +78,13 @@ pub(crate) fn pid() -> usize {
 pub(crate) fn tid() -> usize {
     // SAFETY: it has no arguments and no effects.
     unsafe { call(GETTID, []) }.unwrap_or(0)
+}
+
+pub(crate) const AT_FDCWD: usize = -100isize as usize;
+
+pub(crate) fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let (path, start) =
+        (path.as_ptr().expose_provenance(), buffer.as_mut_ptr().expose_provenance());
+    // SAFETY: the kernel writes no more than the buffer holds.
+    buffer.get(..unsafe { call(READLINKAT, [AT_FDCWD, path, start, buffer.len()]) }.ok()?)
 }

@@ -3,6 +3,7 @@
 #![cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![allow(unsafe_code)]
 
+use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::c_int;
 use std::hint::black_box;
 use std::sync::atomic::AtomicBool;
@@ -22,7 +23,7 @@ fn both(room: usize) -> (Walk, Vec<u64>, Vec<u64>) {
     let (mut ours, mut theirs) = (vec![0; room], vec![0; 512]);
     // SAFETY: zeros are a new walker, the frame is this one, and the buffers have that room.
     let (walk, depth) = unsafe {
-        let mut walker = Box::<Walker>::new_zeroed().assume_init();
+        let mut walker = Box::from_raw(alloc_zeroed(Layout::new::<Walker>()).cast::<Walker>());
         let start = Registers::here();
         let uncached = walker.walk(&start, 0..0, &mut ours);
         assert_eq!(walker.walk(&start, 0..0, &mut ours), uncached);

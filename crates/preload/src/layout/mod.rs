@@ -117,7 +117,7 @@ impl<T> Entry<T> {
 
     /// One of the parts; empty if there is none such.
     pub fn bytes(&self, index: usize) -> &[u8] {
-        let start = (self as *const Self).addr() + size_of::<Self>();
+        let start = (self as *const Self).expose_provenance() + size_of::<Self>();
         let length = (self.length as usize).saturating_sub(size_of::<Self>());
         // SAFETY: an entry exists only in a block, which holds `length` bytes of it.
         let mut rest = unsafe { slice::from_raw_parts(start as *const u8, length) };

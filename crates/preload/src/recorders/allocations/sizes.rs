@@ -1,0 +1,52 @@
+//! Without frees, no block is followed, and without stacks too a small size has a shortcut.
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{Block, Counted, origin};
+use crate::layout::Id;
+use crate::runtime::recorder::{Recorder, ThreadState};
+use crate::runtime::tables::add;
+use crate::runtime::{shared_memory, thread};
+
+/// The sizes that glibc serves from its per-thread cache, in a few nanoseconds.
+const SMALL: usize = 1033;
+
+pub(super) const RECORDER: Recorder =
+    Recorder { thread_size: size_of::<Counters>(), ..Recorder::new("PROFTALLY_ALLOCATIONS") };
+
+/// The count of fresh blocks for each small size that the thread has met.
+struct Counters([Cell<Option<&'static AtomicU64>>; SMALL]);
+
+// SAFETY: zeros are `None`.
+unsafe impl ThreadState for Counters {}
+
+#[inline(always)]
+pub(crate) fn count_quickly(size: usize) -> bool {
+    let Some(count) = thread::local::<Counters>().and_then(|counters| counters.0.get(size)?.get())
+    else {
+        return false;
+    };
+    // SAFETY: a count exists only in a process that is recorded.
+    let header = unsafe { shared_memory::header().unwrap_unchecked() };
+    add(count, header.recording.load(Relaxed));
+    true
+}
+
+/// The shortcut does not ask who calls, so it cannot serve in front of an allocator library.
+#[inline(always)]
+pub(crate) fn allocated(_: Block, row: Counted) {
+    if row.key.stack == Id::NONE
+        && origin::foreign_allocator().is_none()
+        && let Some(count) = thread::existing()
+            .and_then(|thread| thread.local::<Counters>().0.get(row.key.size as usize))
+    {
+        count.set(Some(&row.values.fresh));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn resize(_: Block, _: usize, run: impl FnOnce() -> Block) -> Block {
+    run()
+}

@@ -1,0 +1,185 @@
+//! Mutexes.
+
+use core::ffi::c_int;
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+
+use super::{Deadline, acquire, is_valid};
+use crate::layout::Id;
+use crate::layout::locks::{Holder, Kind};
+use crate::recorders::locks::holds::plain_activity;
+use crate::recorders::locks::watched::Watched;
+use crate::recorders::locks::{EBUSY, ETIMEDOUT, Timespec};
+use crate::runtime::interpose;
+
+/// The start of glibc's `pthread_mutex_t`, which its static initializers fix for good.
+#[repr(C)]
+pub(crate) struct Mutex {
+    /// 1 while a plain mutex is held and nobody sleeps on it.
+    word: AtomicU32,
+    /// How often a recursive mutex is held.
+    depth: AtomicU32,
+    owner_and_users: [AtomicU32; 2],
+    flags: AtomicU32,
+}
+
+impl Mutex {
+    pub(crate) fn address(&self) -> u64 {
+        &raw const *self as u64
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_held_once(&self) -> bool {
+        self.depth.load(Relaxed) <= 1
+    }
+
+    #[inline(always)]
+    fn is_robust(&self) -> bool {
+        self.flags.load(Relaxed) & 16 != 0
+    }
+
+    /// Normal and adaptive mutexes do not check who unlocks them.
+    fn is_anybodys_to_release(&self) -> bool {
+        matches!(self.flags.load(Relaxed) & 127, 0 | 3)
+    }
+}
+
+next! {
+    static LOCK: fn(&Mutex) -> c_int = c"pthread_mutex_lock";
+    static TRYLOCK: fn(&Mutex) -> c_int = c"pthread_mutex_trylock";
+    static TIMEDLOCK: fn(&Mutex, Deadline) -> c_int = c"pthread_mutex_timedlock";
+    static CLOCKLOCK: fn(&Mutex, c_int, Deadline) -> c_int = c"pthread_mutex_clocklock";
+    static UNLOCK: fn(&Mutex) -> c_int = c"pthread_mutex_unlock";
+}
+
+export!("pthread_mutex_lock" => lock, with_caller);
+export!("pthread_mutex_trylock" => try_lock, with_caller);
+export!("pthread_mutex_timedlock" => timed_lock, with_caller);
+export!("pthread_mutex_clocklock" => clock_lock, with_caller);
+
+pub(crate) unsafe extern "C" fn lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
+    if let Some(place) = plain_activity().and_then(|activity| activity.hold_on(0))
+        && let Some((lock, try_lock)) = LOCK.known().zip(TRYLOCK.known())
+        && mutex.flags.load(Relaxed) == 0
+    {
+        let note = || place.set(mutex.address(), Holder { caller, stack: Id::NONE });
+        // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
+        if is_single_threaded() && mutex.word.load(Relaxed) == 0 {
+            note();
+            // SAFETY: the argument is the caller's.
+            return unsafe { lock(mutex) };
+        }
+        // SAFETY: the argument is the caller's.
+        if unsafe { try_lock(mutex) } == 0 {
+            note();
+            return 0;
+        }
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { lock_in_full(mutex, caller) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn lock_in_full(mutex: &Mutex, caller: u64) -> c_int {
+    // SAFETY: the argument is the caller's.
+    take(mutex, caller, move || unsafe { LOCK.get()(mutex) })
+}
+
+pub(crate) unsafe extern "C" fn timed_lock(
+    mutex: &Mutex,
+    until: Deadline,
+    _: usize,
+    caller: u64,
+) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    take(mutex, caller, move || unsafe { TIMEDLOCK.get()(mutex, until) })
+}
+
+unsafe extern "C" fn clock_lock(
+    mutex: &Mutex,
+    clock: c_int,
+    until: Deadline,
+    caller: u64,
+) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    let block = move || unsafe { CLOCKLOCK.get()(mutex, clock, until) };
+    // A mutex that is free is taken whatever the time says.
+    if is_valid(clock, None) { take(mutex, caller, block) } else { block() }
+}
+
+pub(crate) unsafe extern "C" fn try_lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
+    // SAFETY: the argument is the caller's.
+    let attempt = move || unsafe { TRYLOCK.get()(mutex) };
+    super::try_acquire((Kind::Mutex, mutex.address(), caller), attempt, || mutex.is_held_once())
+}
+
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+pub(crate) unsafe extern "C" fn pthread_mutex_unlock(mutex: &Mutex) -> c_int {
+    if let Some(held) = plain_activity().and_then(|activity| activity.hold_on(mutex.address()))
+        && let Some(unlock) = UNLOCK.known()
+        && mutex.word.load(Relaxed) == 1
+        && mutex.is_held_once()
+    {
+        held.address.store(0, Relaxed);
+        // SAFETY: the argument is the caller's.
+        return unsafe { unlock(mutex) };
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { unlock_in_full(mutex) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn unlock_in_full(mutex: &Mutex) -> c_int {
+    if let Some(watched) = Watched::get() {
+        releases(watched, mutex);
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { UNLOCK.get()(mutex) }
+}
+
+/// Call it before the mutex is unlocked. If that ends a hold, it returns where that began.
+#[inline(always)]
+pub(crate) fn releases(watched: Watched, mutex: &Mutex) -> Option<Holder> {
+    if !mutex.is_held_once() {
+        return None;
+    }
+    let holder = watched.releases(Kind::Mutex, mutex.address(), mutex.word.load(Relaxed) != 1);
+    if holder.is_none() {
+        watched.releases_unlisted(mutex.address(), mutex.is_anybodys_to_release());
+    }
+    holder
+}
+
+#[inline(always)]
+fn take(mutex: &Mutex, caller: u64, block: impl FnOnce() -> c_int) -> c_int {
+    let attempt = || match mutex.is_robust() {
+        true => try_robust(mutex),
+        // SAFETY: it is the caller's mutex.
+        false => unsafe { TRYLOCK.get()(mutex) },
+    };
+    acquire((Kind::Mutex, mutex.address(), caller), attempt, block, || mutex.is_held_once())
+}
+
+/// glibc's `trylock` leaves a robust mutex locked when it finds it beyond recovery.
+#[cold]
+fn try_robust(mutex: &Mutex) -> c_int {
+    // SAFETY: it is the caller's mutex.
+    match unsafe { TIMEDLOCK.get()(mutex, Some(&Timespec::default())) } {
+        ETIMEDOUT => EBUSY,
+        result => result,
+    }
+}
+
+/// The address of `__libc_single_threaded`, which came with glibc 2.32.
+static SINGLE_THREADED: AtomicPtr<AtomicU8> = AtomicPtr::new(ptr::null_mut());
+
+pub(crate) fn prepare() {
+    SINGLE_THREADED.store(interpose::first_definition(c"__libc_single_threaded") as _, Relaxed);
+}
+
+#[inline(always)]
+fn is_single_threaded() -> bool {
+    // SAFETY: it is null or libc's variable.
+    unsafe { SINGLE_THREADED.load(Relaxed).as_ref() }.is_some_and(|flag| flag.load(Relaxed) != 0)
+}

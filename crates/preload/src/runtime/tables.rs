@@ -1,0 +1,130 @@
+//! A thread's tables: what a recorder counts in.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::layout::{self, Entry, Id, Name, Record, Row, Tally};
+use crate::runtime::index::{self, Index};
+use crate::runtime::process::Process;
+use crate::runtime::shared_memory;
+use crate::runtime::stacks::Stacks;
+use crate::runtime::writer::Writer;
+use crate::sys;
+use crate::walk::Registers;
+
+/// All zeros is one that no thread has used. Every `None` from it means that there is no room.
+/// It has pages of its own, which a fork does not wipe with the rest of the thread's state.
+#[repr(C, align(4096))]
+pub(crate) struct Tables {
+    thread: Id,
+    rows: Index,
+    writer: Writer,
+    stacks: Stacks,
+}
+
+impl Tables {
+    /// The id of its [`layout::Thread`].
+    pub(crate) fn thread_id(&self) -> Id {
+        self.thread
+    }
+
+    /// This thread's row for `key`. It stays where it is for the life of the process.
+    #[inline(always)]
+    pub(crate) fn row<T: Tally>(&mut self, key: T::Key) -> Option<&'static Entry<Row<T>>> {
+        let hash = index::hash(key);
+        self.rows.find(hash, |row: &Entry<Row<T>>| row.key == key).or_else(|| self.add_row(key))
+    }
+
+    /// The id of the stack at `start`, without this library's frames; none if stacks are off.
+    ///
+    /// # Safety
+    /// `start` must describe a frame of this thread that has not returned.
+    #[inline(always)]
+    pub(crate) unsafe fn stack(&mut self, start: &Registers) -> Option<Id> {
+        match shared_memory::header()?.depth {
+            0 => Some(Id::NONE),
+            // SAFETY: the caller's promise.
+            depth => unsafe { self.stacks.walk(start, depth as usize, &mut self.writer) },
+        }
+    }
+
+    /// The id of the caller's stack, from the first return address outside this library.
+    #[inline(always)]
+    pub(crate) fn stack_here(&mut self) -> Option<Id> {
+        // SAFETY: the frame is that of the function which this is inlined into.
+        unsafe { self.stack(&Registers::here()) }
+    }
+
+    /// The id of the [`layout::Module`] that holds code or data at `address`; none if none does.
+    ///
+    /// # Safety
+    /// It must stay loaded during the call.
+    pub(crate) unsafe fn module(&mut self, address: u64) -> Option<Id> {
+        // SAFETY: the caller's promise.
+        unsafe { self.stacks.module_at(address, &mut self.writer) }
+    }
+
+    /// Publishes a record with its parts. It stays where it is for the life of the process.
+    pub(crate) fn append<T: Record>(
+        &mut self,
+        record: T,
+        parts: &[&[u8]],
+    ) -> Option<&'static Entry<T>> {
+        self.writer.append(record, parts)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_row<T: Tally>(&mut self, key: T::Key) -> Option<&'static Entry<Row<T>>> {
+        let thread = Some(self.thread).filter(|&id| id != Id::NONE)?;
+        self.rows.reserve()?;
+        let row = self.append(Row { thread, key, values: T::default() }, &[])?;
+        self.rows.insert(index::hash(key), row);
+        Some(row)
+    }
+
+    /// Passes to another thread. Stacks and modules are the process's, and stay known.
+    pub(crate) fn begin(&mut self, record: Option<&Entry<layout::Thread>>) {
+        self.thread = record.map_or(Id::NONE, Entry::id);
+        self.rows.clear();
+        self.stacks.change_thread();
+    }
+
+    /// Publishes the calling thread's record, and its process's if that is still missing.
+    pub(crate) fn describe(&mut self, process: &Process) -> Option<&'static Entry<layout::Thread>> {
+        // Unlike the process's state, a static outlives a fork.
+        static IS_NEW_PROGRAM: AtomicBool = AtomicBool::new(true);
+        if !process.is_described.load(Relaxed) {
+            let (pid, is_new_program) = (sys::pid() as u64, IS_NEW_PROGRAM.load(Relaxed).into());
+            let record = layout::Process { pid, is_new_program, name: thread_name() };
+            let path = sys::read_link(c"/proc/self/exe", self.stacks.path_buffer());
+            self.writer.append(record, &[path.unwrap_or_default()])?;
+            process.is_described.store(true, Relaxed);
+            IS_NEW_PROGRAM.store(false, Relaxed);
+        }
+        let (tid, name) = (sys::tid() as u64, thread_name());
+        self.append(layout::Thread { tid, name, has_ended: 0.into() }, &[])
+    }
+}
+
+/// Adds to a value that only this thread and its signal handlers write, without a lock's cost.
+#[inline(always)]
+pub(crate) fn add(value: &AtomicU64, amount: u64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is an aligned store to an atomic, and a signal cannot split one instruction.
+    unsafe {
+        core::arch::asm!("add [{}], {}", in(reg) value.as_ptr(), in(reg) amount, options(nostack));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    value.fetch_add(amount, Relaxed);
+}
+
+/// The calling thread's name.
+pub(crate) fn thread_name() -> Name {
+    const PR_GET_NAME: usize = 16;
+    let (mut bytes, name) = ([0; 16], Name::default());
+    // SAFETY: the kernel writes at most 16 bytes.
+    let _ = unsafe { sys::call(sys::PRCTL, [PR_GET_NAME, &raw mut bytes as usize]) };
+    name.set(bytes);
+    name
+}

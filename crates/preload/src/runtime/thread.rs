@@ -1,0 +1,228 @@
+//! Finds the calling thread's state, and hands it on to a new thread once its owner is gone.
+
+use core::cell::{Cell, UnsafeCell};
+use core::ffi::c_int;
+use core::iter;
+use core::mem::offset_of;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+
+use crate::layout::{self, Entry};
+use crate::runtime::process::Process;
+use crate::runtime::recorder::{ProcessState, Storage, ThreadState};
+use crate::runtime::tables::Tables;
+use crate::runtime::{pages, process, shared_memory, tables, tls};
+use crate::{RECORDER, sys};
+
+/// The key whose destructor tells of a thread's exit.
+static EXIT_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+const NO_KEY: u32 = u32::MAX;
+
+unsafe extern "C" {
+    safe fn pthread_self() -> usize;
+    safe fn pthread_key_create(key: &AtomicU32, destructor: extern "C" fn(usize)) -> c_int;
+    safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
+}
+
+/// A thread's state. States are never unmapped, but turn to zeros in a forked child, so all zeros
+/// must be a state. Only the tables stay, for the work that a forking signal handler interrupted.
+#[repr(C)]
+pub(crate) struct Thread {
+    is_of_this_process: AtomicBool,
+    is_busy: AtomicBool,
+    local: UnsafeCell<Storage<{ RECORDER.thread_size }>>,
+    /// For a signal handler that interrupts this state's work.
+    nested: Cell<Option<&'static Thread>>,
+    next: Option<&'static Thread>,
+    /// The owner's `pthread_t`; 0 once it begins to exit.
+    owner: AtomicUsize,
+    /// The owner's thread id once it begins to exit; else 0.
+    exiting: AtomicUsize,
+    record: Cell<Option<&'static Entry<layout::Thread>>>,
+    tables: UnsafeCell<Tables>,
+}
+
+impl Thread {
+    /// The recorder's own state for this thread.
+    #[inline(always)]
+    pub(crate) fn local<T: ThreadState>(&'static self) -> &'static T {
+        // SAFETY: `ThreadState` allows zeros, which are written only when the thread changes.
+        unsafe { &*Storage::cast(&self.local) }
+    }
+
+    /// The recorder's own state for this process.
+    #[inline(always)]
+    pub(crate) fn process<T: ProcessState>(&self) -> &'static T {
+        // SAFETY: a thread's state is made only once there is a process, which then stays.
+        unsafe { process::current().unwrap_unchecked() }.state()
+    }
+
+    /// Whether it was the parent's, and a fork has turned it to zeros.
+    #[inline(always)]
+    pub(crate) fn is_wiped(&self) -> bool {
+        !self.is_of_this_process.load(Relaxed)
+    }
+
+    /// The thread's entry in the shared memory, unless there was no room for it.
+    pub(crate) fn record(&self) -> Option<&'static Entry<layout::Thread>> {
+        self.record.get()
+    }
+
+    /// Lends the thread's tables to `work`. It may be called from a signal handler.
+    #[inline(always)]
+    pub(crate) fn enter<R>(
+        &'static self,
+        work: impl FnOnce(&mut Tables) -> Option<R>,
+    ) -> Option<R> {
+        let thread = if self.is_busy.load(Relaxed) { self.idle_nested()? } else { self };
+        thread.is_busy.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        // SAFETY: the state is this thread's, and the flag keeps its signal handlers out.
+        let result = work(unsafe { &mut *thread.tables.get() });
+        compiler_fence(SeqCst);
+        thread.is_busy.store(false, Relaxed);
+        result
+    }
+
+    #[cold]
+    fn idle_nested(&'static self) -> Option<&'static Self> {
+        let mut thread = self;
+        while thread.is_busy.load(Relaxed) {
+            if thread.nested.get().is_none() {
+                // SAFETY: states are never unmapped.
+                thread.nested.set(Some(unsafe { Self::new()?.as_ref() }));
+            }
+            thread = thread.nested.get()?;
+        }
+        if thread.record().map(Entry::id) != self.record().map(Entry::id) {
+            thread.enter(|tables| {
+                tables.begin(self.record());
+                Some(())
+            });
+            thread.record.set(self.record());
+        }
+        Some(thread)
+    }
+
+    fn new() -> Option<NonNull<Self>> {
+        let thread = pages::map_for_this_process::<Self>(offset_of!(Self, tables))?;
+        // SAFETY: all zeros is a state.
+        unsafe { thread.as_ref() }.is_of_this_process.store(true, Relaxed);
+        Some(thread)
+    }
+
+    /// Takes a state whose thread is gone. Until then it may still be running destructors.
+    fn reclaim(process: &Process) -> Option<&'static Self> {
+        const ESRCH: i32 = 3;
+        let pid = process.pid.load(Relaxed);
+        all(process).find(|thread| {
+            let tid = thread.exiting.load(Relaxed);
+            // SAFETY: signal 0 is not delivered.
+            let is_gone = || unsafe { sys::call(sys::TGKILL, [pid, tid, 0]) } == Err(ESRCH);
+            tid != 0
+                && is_gone()
+                && thread.exiting.compare_exchange(tid, 0, Acquire, Relaxed).is_ok()
+        })
+    }
+
+    fn add(process: &'static Process) -> Option<&'static Self> {
+        // SAFETY: nobody else knows it yet, and states are never unmapped.
+        let thread = unsafe { Self::new()?.as_mut() };
+        let _ = process.threads.fetch_update(Release, Acquire, |first| {
+            // SAFETY: the list holds only states.
+            thread.next = unsafe { first.cast::<Self>().as_ref() };
+            Some((&raw mut *thread).cast())
+        });
+        Some(thread)
+    }
+}
+
+/// Counts one event, if the recording window is open. If `work` finds no room, the event is
+/// reported as lost.
+#[inline(always)]
+pub(crate) fn count<R>(work: impl FnOnce(&mut Tables) -> Option<R>) -> Option<R> {
+    if !process::is_recording() {
+        return None;
+    }
+    let thread = current();
+    let result = thread.and_then(|thread| thread.enter(work));
+    // If a signal handler has forked meanwhile, the event is the parent's, which counts it.
+    if result.is_none() && !tls::is_unrecorded() && !thread.is_some_and(Thread::is_wiped) {
+        shared_memory::count_lost(1);
+    }
+    result
+}
+
+/// The calling thread's state, if this process is recorded.
+#[inline(always)]
+pub(crate) fn current() -> Option<&'static Thread> {
+    existing().or_else(acquire)
+}
+
+/// The calling thread's state, if it has one already.
+#[inline(always)]
+pub(crate) fn existing() -> Option<&'static Thread> {
+    // SAFETY: states are never unmapped.
+    Some(unsafe { &*address()? }).filter(|thread| !thread.is_wiped())
+}
+
+/// The recorder's state for the calling thread, if it has one or had one before a fork.
+#[inline(always)]
+pub(crate) fn local<T: ThreadState>() -> Option<&'static T> {
+    // SAFETY: states are never unmapped, and a wiped one is still a state.
+    address().map(|thread| unsafe { &*thread }.local())
+}
+
+#[inline(always)]
+fn address() -> Option<*const Thread> {
+    let address = tls::get();
+    (address > tls::UNRECORDED).then_some(address as *const Thread)
+}
+
+/// The state of a running thread of this process.
+pub(crate) fn of(handle: usize) -> Option<&'static Thread> {
+    all(process::current()?).find(|thread| thread.owner.load(Acquire) == handle)
+}
+
+fn all(process: &Process) -> impl Iterator<Item = &'static Thread> {
+    // SAFETY: the list holds only states.
+    let first = unsafe { process.threads.load(Acquire).cast::<Thread>().as_ref() };
+    iter::successors(first, |thread| thread.next)
+}
+
+#[cold]
+fn acquire() -> Option<&'static Thread> {
+    if tls::is_unrecorded() {
+        return None;
+    }
+    let process = process::numbered()?;
+    let thread = Thread::reclaim(process).or_else(|| Thread::add(process))?;
+    // SAFETY: no other thread uses the state, no signal handler can find it yet, and `ThreadState`
+    // allows zeros.
+    let tables = unsafe {
+        thread.local.get().write_bytes(0, 1);
+        &mut *thread.tables.get()
+    };
+    thread.record.set(tables.describe(process));
+    tables.begin(thread.record());
+    thread.is_busy.store(false, Relaxed);
+    thread.owner.store(pthread_self(), Release);
+    tls::set((&raw const *thread).expose_provenance());
+    // The first thread to get here is alone: at the latest it runs the library's constructor.
+    if EXIT_KEY.load(Relaxed) != NO_KEY || pthread_key_create(&EXIT_KEY, exit) == 0 {
+        tls::unrecorded(|| pthread_setspecific(EXIT_KEY.load(Relaxed), 1));
+    }
+    Some(thread)
+}
+
+extern "C" fn exit(_: usize) {
+    let Some(thread) = existing() else { return };
+    (RECORDER.thread_ends)();
+    if let Some(record) = thread.record() {
+        record.name.set(tables::thread_name().get());
+        record.has_ended.store(1, Relaxed);
+    }
+    thread.owner.store(0, Relaxed);
+    thread.exiting.store(sys::tid(), Release);
+}
