@@ -28,6 +28,7 @@ numbers! {
     NEWFSTATAT = 262, 79;
     OPENAT = 257, 56;
     PRCTL = 157, 167;
+    READ = 0, 63;
     READLINKAT = 267, 78;
     RT_SIGPROCMASK = 14, 135;
     TGKILL = 234, 131;

@@ -28,7 +28,7 @@ pub use log::{Damaged, Log};
 pub use program::{Launch, Module, Name, Process, Segment, Stack, Thread};
 
 /// Changes with the layout, so that a library from another release records nothing.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally02");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally03");
 
 /// Blocks start at multiples of this, the largest page size. The header takes the first.
 pub const GRAIN: u64 = 64 << 10;

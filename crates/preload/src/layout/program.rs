@@ -11,6 +11,10 @@ use super::Record;
 pub struct Process {
     /// The process id.
     pub pid: u64,
+    /// Its id in the tool's `/proc`, which differs from `pid` in a pid namespace; 0 if unknown.
+    pub outer_pid: u64,
+    /// When the kernel made it, in clock ticks since boot; 0 if unknown. An exec keeps it.
+    pub start_time: u64,
     /// Not 0 if it began with an exec.
     pub is_new_program: u64,
     /// Its name at the start. If its first thread has a record, that has the last name.

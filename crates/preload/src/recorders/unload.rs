@@ -5,6 +5,7 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 
+use crate::RECORDER;
 use crate::runtime::process;
 
 next! {
@@ -18,7 +19,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
         process.unloads_begun.fetch_add(1, SeqCst);
     }
     // SAFETY: the argument is the caller's.
-    let result = unsafe { DLCLOSE.get()(handle) };
+    let result = (RECORDER.around_unload)(&|| unsafe { DLCLOSE.get()(handle) });
     if let Some(process) = process {
         process.unloads_ended.fetch_add(1, SeqCst);
     }

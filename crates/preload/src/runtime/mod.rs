@@ -17,6 +17,7 @@ pub(crate) mod environment;
 
 pub(crate) mod shared_memory;
 
+pub(crate) mod identity;
 pub(crate) mod process;
 
 pub(crate) mod writer;

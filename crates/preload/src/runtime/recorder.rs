@@ -1,6 +1,7 @@
 //! What the runtime needs to know of the recorder that it is built with.
 
 use core::cell::UnsafeCell;
+use core::ffi::c_int;
 
 /// What a recorder adds to the runtime, beside its wrappers.
 pub(crate) struct Recorder {
@@ -16,6 +17,8 @@ pub(crate) struct Recorder {
     pub(crate) process_begins: fn(),
     /// This thread, which has used the runtime, begins to exit.
     pub(crate) thread_ends: fn(),
+    /// Runs the real `dlclose`, and returns its result.
+    pub(crate) around_unload: fn(&dyn Fn() -> c_int) -> c_int,
 }
 
 impl Recorder {
@@ -28,6 +31,7 @@ impl Recorder {
             loaded: || {},
             process_begins: || {},
             thread_ends: || {},
+            around_unload: |unload| unload(),
         }
     }
 }

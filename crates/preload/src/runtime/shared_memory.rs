@@ -38,21 +38,26 @@ pub(super) fn map_header() -> Option<&'static Header> {
     (header.magic == MAGIC).then_some(header)
 }
 
-/// Maps a part of the shared memory, through a descriptor that is closed again at once.
+/// The path of the tool's descriptor for the shared memory, if this process can reach it.
 ///
-/// The setting is `NAME:PATH`, with the path of the tool's descriptor. The name guards against a
-/// tool that has ended and left its pid to another process.
+/// The setting is `NAME:PATH`. The name guards against a tool that has ended and left its pid to
+/// another process.
 #[inline(never)]
-pub(super) fn map_by_path(offset: usize, size: usize) -> Option<usize> {
-    const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
-    const SHARED: usize = 1;
+pub(super) fn path() -> Option<&'static CStr> {
     let setting = environment::setting()?;
     let (name, path) = setting.split_at(setting.iter().position(|&byte| byte == b':')?);
     // SAFETY: the path ends where the variable does.
     let path = unsafe { CStr::from_ptr(path[1..].as_ptr().cast()) };
-    if !sys::read_link(path, &mut [0; 96])?.strip_prefix(b"/memfd:")?.starts_with(name) {
-        return None;
-    }
+    let mut target = [0; 64];
+    let target = sys::read_link(path, &mut target)?.strip_prefix(b"/memfd:")?;
+    target.starts_with(name).then_some(path)
+}
+
+/// Maps a part of the shared memory, through a descriptor that is closed again at once.
+pub(super) fn map_by_path(offset: usize, size: usize) -> Option<usize> {
+    const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
+    const SHARED: usize = 1;
+    let path = path()?;
     // SAFETY: the kernel picks a free address, and the descriptor is ours to close.
     unsafe {
         let arguments =

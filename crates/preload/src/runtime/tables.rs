@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::layout::{self, Entry, Id, Name, Record, Row, Tally};
+use crate::runtime::identity::Identity;
 use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
 use crate::runtime::shared_memory;
@@ -96,7 +97,9 @@ impl Tables {
         static IS_NEW_PROGRAM: AtomicBool = AtomicBool::new(true);
         if !process.is_described.load(Relaxed) {
             let (pid, is_new_program) = (sys::pid() as u64, IS_NEW_PROGRAM.load(Relaxed).into());
-            let record = layout::Process { pid, is_new_program, name: thread_name() };
+            let Identity { outer_pid, start_time } = Identity::current(self.stacks.path_buffer());
+            let record =
+                layout::Process { pid, outer_pid, start_time, is_new_program, name: thread_name() };
             let path = sys::read_link(c"/proc/self/exe", self.stacks.path_buffer());
             self.writer.append(record, &[path.unwrap_or_default()])?;
             process.is_described.store(true, Relaxed);

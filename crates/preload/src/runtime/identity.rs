@@ -1,0 +1,62 @@
+//! Tells a process from others that have, or had, the same pid.
+
+use crate::runtime::shared_memory;
+use crate::sys;
+
+/// What stays the same across an exec. See [`crate::layout::Process`] for the fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub(crate) outer_pid: u64,
+    pub(crate) start_time: u64,
+}
+
+impl Identity {
+    /// That of the calling process, with zeros for what is unknown.
+    #[inline(never)]
+    pub(crate) fn current(buffer: &mut [u8]) -> Self {
+        let mut identity = read_stat(buffer).and_then(Self::parse).unwrap_or_default();
+        if shared_memory::path().is_none() {
+            // This may not be the tool's /proc.
+            identity.outer_pid = 0;
+        }
+        identity
+    }
+
+    /// Takes fields 1 and 22 of `/proc/PID/stat`. The name, field 2, can hold any character.
+    fn parse(stat: &[u8]) -> Option<Self> {
+        let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+        let outer_pid = number(stat.split(|&byte| byte == b' ').next()?)?;
+        let start_time = number(after_name.split(|&byte| byte == b' ').nth(20)?)?;
+        Some(Self { outer_pid, start_time })
+    }
+}
+
+fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
+fn read_stat(buffer: &mut [u8]) -> Option<&[u8]> {
+    const READ_ONLY_CLOSE_ON_EXEC: usize = 0o2000000;
+    let path = c"/proc/self/stat".as_ptr().expose_provenance();
+    // SAFETY: the kernel writes no more than the buffer holds, and the descriptor is ours to close.
+    let length = unsafe {
+        let file = sys::call(sys::OPENAT, [sys::AT_FDCWD, path, READ_ONLY_CLOSE_ON_EXEC]).ok()?;
+        let start = buffer.as_mut_ptr().expose_provenance();
+        let length = sys::call(sys::READ, [file, start, buffer.len()]);
+        let _ = sys::call(sys::CLOSE, [file]);
+        length.ok()?
+    };
+    buffer.get(..length)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_blanks_and_brackets_shifts_no_field() {
+        let stat = b"71 (a) 1 (b) R 1 71 1 0 -1 4194304 83 0 0 0 0 0 0 0 20 0 1 0 90210 2703360 2";
+        assert_eq!(Identity::parse(stat), Some(Identity { outer_pid: 71, start_time: 90210 }));
+        assert_eq!(Identity::parse(b"71 (a) R 1"), None);
+    }
+}
