@@ -1,0 +1,17 @@
+//! Follows processes and threads through fork, exec and exit.
+//!
+//! The kernel reuses pids and tids, so they do not identify a task. A [`Tracker`] gives a task a
+//! [`ThreadIndex`] of its own when it is first [resolved](Tracker::resolve), and keeps its
+//! [`Thread`] from then on. Everything else about a task is forgotten soon after it exits.
+//!
+//! It is internal to the proftally tools, and its interface changes with them.
+
+#![doc(hidden)]
+
+#[cfg(test)]
+mod tests;
+mod threads;
+mod tracker;
+
+pub use threads::{Thread, ThreadIndex};
+pub use tracker::{OnExec, Resolved, Tracker};
