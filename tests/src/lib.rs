@@ -1,6 +1,7 @@
 //! What the integration tests share: the real binaries, fixtures, peers and public captures.
 
 mod peers;
+mod programs;
 mod run;
 
 use std::env;
@@ -9,6 +10,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 pub use peers::{optional_fixture, peer, python_with, shared, skip};
+pub use programs::real_programs_run_unharmed;
 pub use run::{Output, Row, Run};
 
 /// The workspace's root.

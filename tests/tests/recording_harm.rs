@@ -6,7 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
 use proftally_tests::{
-    Output, Run, fixture, optional_fixture, peer, scratch, skip, tool, tool_path,
+    Output, Run, fixture, optional_fixture, peer, real_programs_run_unharmed, scratch, skip, tool,
+    tool_path,
 };
 
 const MODES: [&str; 3] = ["", "--stacks", "--stacks --frees"];
@@ -58,26 +59,12 @@ fn exceptions_while_libraries_come_and_go() {
 
 #[test]
 fn real_programs_print_and_exit_as_they_do_alone() {
-    let scripts = [
-        ("sh", "seq 1000 | sort -r | head -n 3 | tr 9 x; exit 3"),
-        ("ldd", "ldd /bin/sh | cut -d '(' -f 1"),
-        ("cc", "echo 'int f(int x) { return x * 9; }' | cc -O2 -xc -S -o - -"),
-        ("git", "git init -q --bare --template= . && echo a | git hash-object -w --stdin"),
-        ("python3", "python3 -c 'import os, decimal; print(os.system(\"echo a\")); exit(4)'"),
-        ("node", "node -p 'child_process.execSync(\"echo a\") + [3, 1].sort()'"),
-        ("java", "java -XX:-UsePerfData -version 2>&1"),
-    ];
-    for (program, script) in scripts.into_iter().filter(|(program, _)| peer(program).is_some()) {
-        let directory = scratch();
-        let alone = Run::new("sh").arg("-c").arg(script).dir(&directory).output();
-        let run = tool("alloc-sizes").args("--stacks --frees -o sizes.csv -- sh -c").arg(script);
-        let recorded = run.dir(&directory).output();
-        assert!(!alone.stdout.is_empty(), "{program}: {}", alone.stderr);
-        assert_eq!((recorded.status, recorded.stdout), (alone.status, alone.stdout), "{program}");
-        let from_program =
-            recorded.stderr.lines().filter(|line| !line.starts_with("alloc-sizes: "));
-        assert!(from_program.eq(alone.stderr.lines()), "{program}: {}", recorded.stderr);
-    }
+    real_programs_run_unharmed("alloc-sizes", "--stacks --frees -o sizes.csv");
+}
+
+#[test]
+fn so_they_do_while_their_threads_are_counted() {
+    real_programs_run_unharmed("read-values", "-o counts.csv");
 }
 
 #[test]

@@ -8,9 +8,10 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::{Parser, value_parser};
 use proftally_capture::{Kind, Metric};
-use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
+use proftally_cli::profiled::{DrillOptions, Key, Keys, Plan, StackOptions, Stacks};
 use proftally_cli::{Options, Session, TableOptions};
 use proftally_profile::{Field, Profile};
+use proftally_table::{Column, Content};
 
 use report::Allocations;
 
@@ -45,11 +46,22 @@ struct Arguments {
 
 impl Arguments {
     fn keys(&self) -> anyhow::Result<Keys> {
-        match (&self.shape.by[..], self.buckets) {
-            _ if self.drill.wants_tree() => Ok(Keys::default()),
-            ([], None) => Keys::new(&["size"], 1),
-            ([], Some(buckets)) => Keys::new(&["bucket"], buckets),
-            (by, buckets) => Keys::new(by, buckets.unwrap_or(1)),
+        let buckets = self.buckets.unwrap_or(1);
+        let column = |name| Column::key(name, Content::Count);
+        let bounds = [
+            (Field::MinSize(buckets), column("min_size")),
+            (Field::MaxSize(buckets), column("max_size")),
+        ];
+        let own =
+            [Key::new("size", [(Field::Size, column("alloc_size"))]), Key::new("bucket", bounds)];
+        if self.drill.wants_tree() {
+            Ok(Keys::default())
+        } else if !self.shape.by.is_empty() {
+            Keys::new(&self.shape.by, &own)
+        } else if self.buckets.is_some() {
+            Keys::new(&["bucket"], &own)
+        } else {
+            Keys::new(&["size"], &own)
         }
     }
 
@@ -62,9 +74,12 @@ impl Arguments {
             ("leaked_bytes", Metric::LiveBytes),
             ("n_temporary", Metric::Temporary),
         ];
-        let lacks =
-            |metric: &Metric| profile.series().iter().any(|it| !it.metrics.contains(metric));
-        let lacking: Vec<&str> = columns.iter().filter(|it| lacks(&it.1)).map(|it| it.0).collect();
+        let mut lacking = Vec::new();
+        for (column, metric) in columns {
+            if profile.series().iter().any(|series| !series.metrics.contains(&metric)) {
+                lacking.push(column);
+            }
+        }
         if self.frees && !lacking.is_empty() {
             let why = "the capture does not keep it, or the peaks of several were merged";
             session.warn(format!("{} left empty: {why}", lacking.join(", ")));
@@ -74,7 +89,7 @@ impl Arguments {
 }
 
 fn main() -> ExitCode {
-    proftally_cli::main(EXAMPLES, run)
+    proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
 }
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {

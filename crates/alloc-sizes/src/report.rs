@@ -3,15 +3,22 @@
 use std::io::{self, Write};
 
 use proftally_capture::Metric;
-use proftally_cli::profiled::{Keys, Totals};
+use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouper, Grouping, Profile};
-use proftally_table::{Column, Content, Summary, Table, counted};
+use proftally_table::{Column, Content, Summary, counted};
 
 use crate::{Arguments, classic};
 
 const COUNT: &str = "n_allocs";
 const BYTES: &str = "total_alloc";
+const TREE: TreeLayout = TreeLayout {
+    series: None,
+    count: COUNT,
+    weight: BYTES,
+    no_match_hint: "; stacks may start at the caller of malloc or of the lock, and --inline shows \
+                    inlined functions",
+};
 
 pub(crate) struct Allocations<'a> {
     pub(crate) arguments: &'a Arguments,
@@ -34,8 +41,10 @@ impl Reporter<Profile> for Allocations<'_> {
             return Ok(Report::new(Vec::new(), Summary::default()));
         };
         let Arguments { drill, stacks, .. } = self.arguments;
-        let tree = drill.tree(&totals, [COUNT, BYTES], false, stacks.inline, session);
-        let mut section = tree.unwrap_or_else(|| self.section(profile, &totals));
+        let mut section = match drill.tree(&totals, &TREE, stacks.inline, session)? {
+            Some(tree) => tree,
+            None => self.section(profile, &totals, session)?,
+        };
         let mut summary = totals.summary(COUNT, BYTES);
         let bytes = Content::Bytes.show(totals.weight);
         let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
@@ -58,7 +67,9 @@ impl Reporter<Profile> for Allocations<'_> {
         self.keys.fields() == [Field::Size]
             && !self.arguments.frees
             && self.arguments.shape.sort.is_none()
-            && profile.entries().all(|entry| entry.size().is_some() || entry.count() == 0)
+            && profile
+                .entries()
+                .all(|entry| entry.size().is_some() || (entry.count(), entry.weight()) == (0, 0))
     }
 
     fn write_classic(
@@ -90,12 +101,18 @@ impl Allocations<'_> {
         metrics
     }
 
-    fn section(&self, profile: &Profile, totals: &Totals<'_>) -> Section {
+    fn section(
+        &self,
+        profile: &Profile,
+        totals: &Totals<'_>,
+        session: &Session,
+    ) -> anyhow::Result<Section> {
         let skip = |function: &str| self.arguments.drill.skips(function);
         let mut grouping = Grouping::by(self.keys.fields());
         grouping.skip = Some(&skip);
         let metrics = self.metrics();
-        let mut table = Table::new(self.columns());
+        let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
+        let mut table = session.table(self.columns(), is_histogram)?;
         for group in Grouper::new(profile, grouping).group(&totals.selection) {
             let mut row = self.keys.cells(&group);
             row.extend([group.own.weight().into(), group.own.count().into()]);
@@ -108,10 +125,10 @@ impl Allocations<'_> {
         section.uncounted = totals.lost_weight();
         section.reading_order = match self.keys.fields() {
             [Field::Size] => Some("alloc_size"),
-            [Field::MinSize(_), _] => Some("min_size"),
+            _ if is_histogram => Some("min_size"),
             _ => None,
         };
-        section.is_whole = section.reading_order == Some("min_size");
-        section
+        section.is_whole = is_histogram;
+        Ok(section)
     }
 }

@@ -8,8 +8,8 @@ use std::{env, fmt};
 use clap::{Arg, ArgAction, ArgMatches, Command, Parser, value_parser};
 use clap_complete::Shell;
 
-use crate::Session;
 use crate::output::unless_closed;
+use crate::{Session, Suite, limits};
 
 const USAGE: u8 = 2;
 
@@ -17,6 +17,7 @@ const USAGE: u8 = 2;
 /// `examples` opens `--help` and is the answer to an empty command line.
 pub fn main<Arguments: Parser>(
     examples: &'static str,
+    suite: Suite,
     run: impl FnOnce(&Arguments, &mut Session) -> anyhow::Result<()>,
 ) -> ExitCode {
     let mut command = with_self_description(Arguments::command()).before_help(examples);
@@ -26,10 +27,17 @@ pub fn main<Arguments: Parser>(
         return USAGE.into();
     }
     let matches = command.get_matches_mut();
-    let mut session = Session::new(name);
-    let result = describe_self(&mut command, &matches).unwrap_or_else(|| {
-        run(&Arguments::from_arg_matches(&matches).unwrap_or_else(|it| it.exit()), &mut session)
-    });
+    limits::report_as_errors(&name);
+    let mut session = Session::new(name, suite);
+    let result =
+        match (self_description(&mut command, &matches), Arguments::from_arg_matches(&matches)) {
+            (Some(text), _) => unless_closed(io::stdout().write_all(&text)).map_err(Into::into),
+            (None, Ok(arguments)) => run(&arguments, &mut session),
+            (None, Err(error)) => error.exit(),
+        };
+    for error in &session.late_errors {
+        session.say(format_args!("{error:#}"));
+    }
     let Err(error) = result else { return session.status().into() };
     session.say(format_args!("{error:#}"));
     match error.downcast_ref::<proftally_record::Error>() {
@@ -75,7 +83,8 @@ fn with_self_description(command: Command) -> Command {
         .arg(completions.help("Print a shell's completion script"))
 }
 
-fn describe_self(command: &mut Command, matches: &ArgMatches) -> Option<anyhow::Result<()>> {
+/// The completion script or the manual page, if one was asked for.
+fn self_description(command: &mut Command, matches: &ArgMatches) -> Option<Vec<u8>> {
     let mut text: Vec<u8> = Vec::new();
     if let Some(&shell) = matches.get_one::<Shell>("completions") {
         let name = command.get_name().to_owned();
@@ -86,5 +95,5 @@ fn describe_self(command: &mut Command, matches: &ArgMatches) -> Option<anyhow::
     } else {
         return None;
     }
-    Some(unless_closed(io::stdout().write_all(&text)).map_err(Into::into))
+    Some(text)
 }

@@ -8,8 +8,11 @@
 #![doc(hidden)]
 
 mod compare;
+mod draft;
 mod entry;
 mod filter;
+#[allow(unsafe_code)]
+mod limits;
 mod load;
 mod options;
 mod output;
@@ -17,15 +20,21 @@ mod output;
 pub mod profiled;
 mod progress;
 mod publish;
+mod ranking;
 mod report;
 mod rewind;
 mod session;
+#[allow(unsafe_code)]
+mod signals;
+mod suite;
 
+pub use draft::Draft;
 pub use entry::{main, usage};
 pub use filter::{Filter, Task, event_matches, unrestricted};
 pub use load::{Loader, Runs};
 pub use options::{Format, Options, TableOptions};
-pub use output::{Draft, Output};
+pub use output::Output;
 pub use publish::Reporter;
 pub use report::{Report, Sampling, Section, View};
 pub use session::Session;
+pub use suite::Suite;

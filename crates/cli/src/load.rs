@@ -1,9 +1,9 @@
 //! Gets a tool its data, from captures or from a command.
 
-use std::env;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, slice};
 
 use anyhow::{Context, anyhow, bail};
 use proftally_capture::{self as capture, Kind, Needs, Outcome, Sink};
@@ -12,7 +12,8 @@ use proftally_table::Content;
 
 use crate::progress::while_showing;
 use crate::rewind::Input;
-use crate::{Options, Output, Session};
+use crate::suite::noun;
+use crate::{Options, Output, Session, Suite};
 
 /// How a tool reduces events to its data.
 pub trait Loader {
@@ -48,38 +49,60 @@ impl Session {
         loader: &L,
     ) -> anyhow::Result<Runs<L::Data>> {
         options.check()?;
-        self.is_live = options.is_live();
+        self.set_live(options.is_live());
         let save = options.save.as_ref().map(|path| self.output(path, options)).transpose()?;
-        let baselines = options.baselines.chunks(1).map(|baseline| loader.read(baseline, self));
-        let mut runs =
-            Runs { current: Vec::new(), baselines: baselines.collect::<Result<_, _>>()? };
+        if !options.baselines.is_empty() && options.captures.len() > 1 {
+            self.warn(format!(
+                "before is {}; after is the sum of {}; each baseline needs a --baseline of its own",
+                list(&options.baselines),
+                list(&options.captures)
+            ));
+        }
+        let mut baselines = Vec::new();
+        for baseline in &options.baselines {
+            baselines.push(loader.read(slice::from_ref(baseline), self)?);
+        }
         // A baseline that is too low only makes a budget stricter.
         self.is_partial = false;
         self.captures = options.captures.len();
-        if !options.is_live() {
-            runs.current.push(loader.read(&options.captures, self)?);
+        let current = if options.is_live() {
+            self.record_runs(options, loader, save.as_ref())?
+        } else {
+            vec![loader.read(&options.captures, self)?]
+        };
+        if self.captures > 1 {
+            self.say(format_args!("merged {} captures", self.captures));
         }
+        Ok(Runs { current, baselines })
+    }
+
+    /// Records the command as often as `--repeat` says, or until a run fails.
+    fn record_runs<L: Loader>(
+        &mut self,
+        options: &Options,
+        loader: &L,
+        save: Option<&Output>,
+    ) -> anyhow::Result<Vec<L::Data>> {
         let input = Input::here();
-        while options.is_live() && runs.current.len() < options.runs() {
-            if !runs.current.is_empty() {
-                input.rewind().into_iter().for_each(|warning| self.warn(warning));
+        let mut runs = Vec::new();
+        for number in 1..=options.runs() {
+            if number > 1
+                && let Some(warning) = input.rewind()
+            {
+                self.warn(warning);
             }
             let mut run = options.run();
             run.output_to_stderr = self.takes_stdout();
-            let run = loader.record(run, save.as_ref(), self)?;
-            let is_whole = !self.was_interrupted() && self.command_failure().is_none();
-            match runs.current.len() {
-                done @ 1.. if !is_whole => {
-                    self.warn(format!("run {} did not end well, and is left out", done + 1));
-                }
-                _ => runs.current.push(run),
+            let data = loader.record(run, save, self)?;
+            let ended_well = !self.was_interrupted() && self.command_failure().is_none();
+            if ended_well || number == 1 {
+                runs.push(data);
+            } else {
+                self.warn(format!("run {number} did not end well, and is left out"));
             }
-            if !is_whole {
+            if !ended_well {
                 break;
             }
-        }
-        if self.captures > 1 {
-            self.say(format_args!("merged {} captures", self.captures));
         }
         Ok(runs)
     }
@@ -102,7 +125,7 @@ impl Session {
             let file = if is_stdin { Path::new("/dev/stdin") } else { path };
             let outcome = capture::read_file(file, needs, &mut sink);
             let mut outcome = outcome.map_err(|error| explain(error, path))?;
-            check_kinds(&outcome, needs)?;
+            check_kinds(&outcome, needs, self.suite)?;
             Ok((finish(sink, &mut outcome)?, outcome))
         };
         let (data, outcome) =
@@ -115,12 +138,11 @@ impl Session {
     pub fn recorded(&mut self, recording: Recording) {
         let show = |time: Duration| Content::Nanoseconds.show(time.as_nanos() as u64);
         let [wall, user, system] = [recording.wall, recording.user, recording.system].map(show);
-        let failure = recording.status.filter(|&status| status != 0);
-        let failure = failure.map(|status| format!("; the command ended with status {status}"));
-        self.say(format_args!(
-            "{wall} wall, {user} user, {system} system{}",
-            failure.unwrap_or_default()
-        ));
+        let mut message = format!("{wall} wall, {user} user, {system} system");
+        if let Some(status @ 1..) = recording.status {
+            message += &format!("; the command ended with status {status}");
+        }
+        self.say(message);
         self.pass_on(None, recording.outcome.clone());
         self.recording = Some(recording);
     }
@@ -133,7 +155,9 @@ impl Session {
     fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
         self.clock_start = outcome.clock_start;
         self.is_partial |= outcome.is_partial;
-        outcome.warnings.into_iter().for_each(|warning| self.warn_about(file, warning));
+        for warning in outcome.warnings {
+            self.warn_about(file, warning);
+        }
         if let Some(damage) = outcome.damage {
             self.is_damaged = true;
             self.warn(format!(
@@ -162,23 +186,37 @@ fn explain(error: capture::Error, path: &Path) -> anyhow::Error {
 }
 
 /// Refuses a capture that holds only other tools' data. One that holds nothing is merely empty.
-fn check_kinds(outcome: &Outcome, needs: &Needs) -> anyhow::Result<()> {
+fn check_kinds(outcome: &Outcome, needs: &Needs, suite: Suite) -> anyhow::Result<()> {
     let Some(&wanted) = needs.kinds.first() else { return Ok(()) };
     if outcome.holds.is_empty() || outcome.holds.iter().any(|kind| needs.kinds.contains(kind)) {
         return Ok(());
     }
-    let held = outcome.holds.iter().map(|&kind| describe(kind));
-    let held: Vec<String> =
-        held.map(|(what, tool)| format!("{what}, which `{tool}` reads")).collect();
-    let (what, tool) = describe(wanted);
-    let cut =
-        outcome.damage.as_ref().map(|it| format!(" before its damage at offset {}", it.offset));
-    bail!(
-        "this {} holds no {what}{}, only {}; `{tool} -- COMMAND` records {what}",
-        outcome.format,
-        cut.unwrap_or_default(),
-        held.join(", and ")
-    )
+    let mut message = format!("this {} holds no {}", outcome.format, noun(wanted));
+    if let Some(damage) = &outcome.damage {
+        message += &format!(" before its damage at offset {}", damage.offset);
+    }
+    for (index, &held) in outcome.holds.iter().enumerate() {
+        message += if index == 0 { ", only " } else { ", and " };
+        message += noun(held);
+        if let Some(tool) = suite.reader_of(held) {
+            message += &format!(", which `{tool}` reads");
+        }
+    }
+    if let Some(tool) = suite.reader_of(wanted) {
+        message += &format!("; `{tool} -- COMMAND` records {}", noun(wanted));
+    }
+    bail!(message)
+}
+
+/// The names of files. Of very many, the middle ones are only counted.
+fn list(files: &[PathBuf]) -> String {
+    const MOST: usize = 20;
+    let mut names: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
+    if names.len() > MOST {
+        let middle = MOST / 2..names.len() - MOST / 2;
+        names.splice(middle.clone(), [format!("{} more", middle.len())]);
+    }
+    names.join(", ")
 }
 
 /// What a kind of data is called, and the tool that reports and records it.

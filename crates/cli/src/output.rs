@@ -1,19 +1,18 @@
 //! Where a report goes. A file is replaced whole or not at all, and never if it is an input.
 
+use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::{env, mem};
 
 use anyhow::{Context, bail};
 use proftally_table::Screen;
-use rustix::fs::Access;
-use tempfile::NamedTempFile;
 
+use crate::draft::{Draft, Readers};
 use crate::{Options, Session};
 
 const STDOUT: &str = "/dev/stdout";
@@ -42,7 +41,7 @@ impl Session {
 
     /// Checks that `path` can be written, and is neither an input nor another output.
     pub fn output(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
-        self.is_live = options.is_live();
+        self.set_live(options.is_live());
         if path.as_os_str() == "-" || path == Path::new(STDOUT) {
             if self.takes_stdout() {
                 bail!("only one output can go to standard output; give the report a file with -o");
@@ -50,8 +49,10 @@ impl Session {
             self.outputs.push(STDOUT.into());
             return Ok(Output(Place::Stdout));
         }
-        let name = options.program_name();
-        let path = name.map_or(path.to_owned(), |name| substitute(path, "%e", name.as_bytes()));
+        let path = match options.program_name() {
+            Some(name) => substitute(path, "%e", name.as_bytes()),
+            None => path.to_owned(),
+        };
         if !is_stream(&path) {
             let lists = [&options.captures, &options.baselines, &self.protected, &self.outputs];
             let words = options.words().filter(|word| word.exists());
@@ -60,7 +61,7 @@ impl Session {
             if is_program(&path) {
                 bail!("{}: that is a program or a library, so it is not replaced", path.display());
             }
-            draft_beside(&path).with_context(|| cannot_write(&path))?;
+            Draft::new(&path, Readers::AsUsual)?;
             self.outputs.push(path.clone());
         }
         Ok(Output(Place::File(path)))
@@ -106,20 +107,20 @@ impl Output {
                 let stream = File::options().append(true).open(path);
                 stream.and_then(|mut it| buffered(&mut it)).with_context(|| cannot_write(path))
             }
-            Place::File(_) => {
-                let draft = self.draft()?;
+            Place::File(path) => {
+                let draft = Draft::new(path, Readers::AsUsual)?;
                 let written = draft.file().and_then(|mut file| buffered(&mut file));
                 draft.commit(written, pid)
             }
         }
     }
 
-    /// Starts a file that takes the output's place when it is committed.
+    /// Starts a perf.data file, which takes the output's place when it is committed. Only its owner
+    /// may read it, as with perf, since it holds the addresses of the kernel and of programs.
     pub fn draft(&self) -> anyhow::Result<Draft> {
         let path = self.path().filter(|path| !is_stream(path));
         let path = path.context("a perf.data recording can be saved only to a regular file")?;
-        let file = draft_beside(path).with_context(|| cannot_write(path))?;
-        Ok(Draft { file, path: path.to_owned() })
+        Draft::new(path, Readers::Owner)
     }
 
     pub(crate) fn screen(&self) -> Screen {
@@ -131,58 +132,16 @@ impl Output {
     }
 }
 
-/// A file under construction. Dropped, it leaves nothing behind.
-#[derive(Debug)]
-pub struct Draft {
-    file: NamedTempFile,
-    path: PathBuf,
-}
-
-impl Draft {
-    /// A handle to write through.
-    pub fn file(&self) -> io::Result<File> {
-        self.file.as_file().try_clone()
-    }
-
-    /// Puts the file in its place if `written` is a success. `pid` is the recorded process, for `%p`.
-    pub fn commit(mut self, written: io::Result<()>, pid: Option<u32>) -> anyhow::Result<()> {
-        let mut path = mem::take(&mut self.path);
-        if let Some(pid) = pid {
-            path = substitute(&path, "%p", pid.to_string().as_bytes());
-        }
-        let commit = || -> io::Result<()> {
-            written?;
-            if let Ok(old) = fs::metadata(&path) {
-                self.file.as_file().set_permissions(old.permissions())?;
-            }
-            self.file.persist(resolved(&path))?;
-            Ok(())
-        };
-        commit().with_context(|| cannot_write(&path))
-    }
-}
-
 /// A reader that has gone away is no error: `tool | head` ends quietly.
 pub(crate) fn unless_closed(written: io::Result<()>) -> io::Result<()> {
-    written.or_else(|it| if it.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(it) })
-}
-
-fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let path = resolved(path);
-    if path.is_dir() {
-        return Err(io::ErrorKind::IsADirectory.into());
-    } else if path.exists() {
-        rustix::fs::access(&path, Access::WRITE_OK)?;
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
     }
-    let directory = path.parent().unwrap_or(Path::new("."));
-    // This error names no temporary file, unlike the builder's.
-    rustix::fs::access(directory, Access::WRITE_OK)?;
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".proftally-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory)
 }
 
 /// The file behind any symbolic link, which is what the user means to replace.
-fn resolved(path: &Path) -> PathBuf {
+pub(crate) fn resolved(path: &Path) -> PathBuf {
     fs::canonicalize(path).or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
@@ -208,16 +167,20 @@ fn is_program(path: &Path) -> bool {
 fn is_same_file(input: &Path, output: &Path) -> bool {
     let input = if input.as_os_str() == "-" { Path::new("/dev/stdin") } else { input };
     let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    identity(output).map_or(resolved(input) == resolved(output), |it| Some(it) == identity(input))
+    if output.exists() {
+        identity(output) == identity(input)
+    } else {
+        resolved(input) == resolved(output)
+    }
 }
 
-fn substitute(path: &Path, placeholder: &str, value: &[u8]) -> PathBuf {
+pub(crate) fn substitute(path: &Path, placeholder: &str, value: &[u8]) -> PathBuf {
     let placeholder = regex::bytes::Regex::new(placeholder).expect("a literal pattern");
     let bytes = placeholder.replace_all(path.as_os_str().as_bytes(), regex::bytes::NoExpand(value));
     OsString::from_vec(bytes.into_owned()).into()
 }
 
-fn cannot_write(path: &Path) -> String {
+pub(crate) fn cannot_write(path: &Path) -> String {
     format!("{}: cannot write", path.display())
 }
 

@@ -17,7 +17,8 @@ pub(crate) fn while_showing<T>(message: &str, work: impl FnOnce() -> T) -> T {
     }
     let (working, done) = mpsc::channel::<()>();
     thread::scope(|scope| {
-        scope.spawn(move || {
+        // Where no thread can start, the work goes on without a spinner.
+        let _ = thread::Builder::new().spawn_scoped(scope, move || {
             let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
             let spinner = ProgressBar::new_spinner().with_style(style.expect("a valid template"));
             let mut wait = PATIENCE;

@@ -1,16 +1,14 @@
 //! Takes a tool whose report is a table from its options to its output.
 
 use std::io::{self, Write};
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::path::Path;
 
 use proftally_table::{Column, Table};
 
+use crate::compare;
+use crate::ranking::Ranking;
 use crate::{Format, Loader, Options, Output, Report, Runs, Section, Session, TableOptions, View};
-use crate::{compare, usage};
-
-const ROWS_FOR_A_PERSON: usize = 25;
-const VIEWERS_FILES: [&str; 5] = [".pb.gz", ".pb", ".pprof", ".svg", ".folded"];
 
 /// How a tool turns its data into a report.
 pub trait Reporter<Data> {
@@ -50,34 +48,6 @@ impl TableOptions {
             _ => Format::Classic,
         })
     }
-
-    /// Refuses a `--sort` that names none of these columns, before any work is done.
-    fn check_sort(&self, options: &Options, columns: Vec<Column>) -> anyhow::Result<()> {
-        let mut table = Table::new(columns);
-        if options.has_several_runs() {
-            table = compare::empty_like(&table, !options.baselines.is_empty());
-        }
-        self.sort_column(&table).map(drop)
-    }
-
-    fn sort_column(&self, table: &Table) -> anyhow::Result<Option<usize>> {
-        let Some(name) = &self.sort else { return Ok(None) };
-        let names = || table.columns().iter().map(Column::name).collect::<Vec<_>>().join(", ");
-        let unknown = || usage(format!("--sort {name}: the columns are {}", names()));
-        table.position(name).map(Some).ok_or_else(unknown)
-    }
-
-    fn rank(&self, section: &mut Section, view: View, is_text: bool) -> anyhow::Result<()> {
-        let table = &mut section.table;
-        let sort = self.sort_column(table)?;
-        sort.into_iter().for_each(|column| table.sort(column));
-        if !section.is_whole || self.top.is_some() {
-            section.rows_left_out = table.truncate(view.top);
-        }
-        let order = section.reading_order.filter(|_| is_text && sort.is_none());
-        order.and_then(|name| table.position(name)).into_iter().for_each(|it| table.sort(it));
-        Ok(())
-    }
 }
 
 impl Session {
@@ -90,65 +60,78 @@ impl Session {
         loader: &L,
         reporter: &dyn Reporter<L::Data>,
     ) -> anyhow::Result<()> {
-        shape.check_sort(options, reporter.columns())?;
-        let name = output.path().map(Path::to_string_lossy).unwrap_or_default();
-        if shape.format.is_none() && VIEWERS_FILES.iter().any(|end| name.ends_with(end)) {
-            self.warn(format!("{name} gets a report in text; pprof-write makes such files"));
-        }
-        let runs = self.load(options, loader)?;
         let format = shape.format(output);
-        let default_top = if format == Format::Text { ROWS_FOR_A_PERSON } else { 0 };
-        let top = Some(shape.top.unwrap_or(default_top)).filter(|&top| top > 0);
-        let view = View { top: top.unwrap_or(usize::MAX), screen: output.screen() };
-        let only = Some(&runs.current[0]).filter(|_| !options.has_several_runs());
-        match only.filter(|data| format == Format::Classic && reporter.fits_classic(data)) {
-            Some(data) => output.write(self.pid(), |it| reporter.write_classic(data, view, it))?,
-            None => {
-                let mut report = self.report_runs(&runs, only, shape, reporter)?;
-                self.check_outputs()?;
-                if report.sections.is_empty() {
-                    report.sections.push(Section::new("", Table::new(reporter.columns()), "", 0));
-                }
-                let is_text = matches!(format, Format::Text | Format::Classic);
-                report.sections.iter_mut().try_for_each(|it| shape.rank(it, view, is_text))?;
-                output.write(self.pid(), |output| match (format, only) {
-                    (Format::Csv, _) => report.into_table().write_csv(output),
-                    (Format::Json, _) => self.write_json(report, output),
-                    (_, Some(data)) => reporter.write_text(data, &report, view, output),
-                    (_, None) => report.write_text(view, output),
-                })?;
-            }
+        let ranking = Ranking::new(shape, format);
+        // A wrong `--sort` is refused before any work is done.
+        ranking.sort_column(&empty_table(options, reporter.columns()))?;
+        let name = output.path().map(Path::to_string_lossy).unwrap_or_default();
+        if shape.format.is_none()
+            && let Some(tool) = self.suite.writer_of(&name)
+        {
+            self.warn(format!("{name} gets a report in text; {tool} makes such files"));
         }
-        // The process ends now, and freeing a large profile piece by piece only delays that.
-        mem::forget(runs);
-        Ok(())
+
+        // The process ends after this, and freeing a large profile piece by piece only delays that.
+        let runs = ManuallyDrop::new(self.load(options, loader)?);
+        let view = View { top: ranking.top(false), screen: output.screen() };
+        let single_run = if options.has_several_runs() { None } else { runs.current.first() };
+        let mut report = match single_run {
+            Some(data) if format == Format::Classic && reporter.fits_classic(data) => {
+                return output.write(self.pid(), |out| reporter.write_classic(data, view, out));
+            }
+            Some(data) => {
+                self.ranking = ranking.clone();
+                reporter.report(data, self)?
+            }
+            None => self.compare_runs(&runs, shape.fail_above, reporter)?,
+        };
+        self.check_outputs()?;
+        if report.sections.is_empty() {
+            report.sections.push(Section::new("", Table::new(reporter.columns()), "", 0));
+        }
+        for section in &mut report.sections {
+            ranking.apply(section)?;
+        }
+        output.write(self.pid(), |out| match (format, single_run) {
+            (Format::Csv, _) => report.into_table().write_csv(out),
+            (Format::Json, _) => self.write_json(report, out),
+            (_, Some(data)) => reporter.write_text(data, &report, view, out),
+            (_, None) => report.write_text(view, out),
+        })
     }
 
-    fn report_runs<Data>(
+    fn compare_runs<Data>(
         &mut self,
         runs: &Runs<Data>,
-        only: Option<&Data>,
-        shape: &TableOptions,
+        budget: Option<f64>,
         reporter: &dyn Reporter<Data>,
     ) -> anyhow::Result<Report> {
-        if let Some(data) = only {
-            return reporter.report(data, self);
-        }
-        let mut reports = |all: &[Data]| -> anyhow::Result<Vec<Report>> {
-            all.iter().map(|data| reporter.report(data, self)).collect()
+        let mut reports = |side: &[Data]| -> anyhow::Result<Vec<Report>> {
+            side.iter().map(|data| reporter.report(data, self)).collect()
         };
         let (before, after) = (reports(&runs.baselines)?, reports(&runs.current)?);
-        match before.is_empty() {
-            true => Ok(compare::medians(&after)),
-            false => compare::changes(&before, &after, shape.fail_above, self),
+        if before.is_empty() {
+            Ok(compare::medians(&after))
+        } else {
+            compare::changes(&before, &after, budget, self)
         }
     }
 
     fn write_json(&self, mut report: Report, output: &mut dyn Write) -> io::Result<()> {
         let mut summary = mem::take(&mut report.summary);
         self.summarize(&mut summary);
-        let rows_left_out: usize = report.sections.iter().map(|it| it.rows_left_out).sum();
-        summary.set("rows_left_out", rows_left_out as u64);
-        report.into_table().write_json(&summary, &self.warnings, output)
+        let table = report.into_table();
+        summary.set("rows_left_out", table.left_out() as u64);
+        table.write_json(&summary, &self.warnings, output)
+    }
+}
+
+/// A table with the columns of the report, given those of a single run.
+fn empty_table(options: &Options, columns: Vec<Column>) -> Table {
+    let table = Table::new(columns);
+    if options.has_several_runs() {
+        compare::empty_like(&table, !options.baselines.is_empty())
+    } else {
+        table
     }
 }

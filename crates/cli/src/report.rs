@@ -36,8 +36,8 @@ pub struct Section {
     pub reading_order: Option<&'static str>,
     /// Text shows every row unless `--top` is given.
     pub is_whole: bool,
-    /// How many rows `--top` left out.
-    pub(crate) rows_left_out: usize,
+    /// More rows were left out than the table has counted.
+    pub(crate) has_uncounted_rows: bool,
 }
 
 /// How a section's measure came about.
@@ -82,8 +82,16 @@ impl Section {
             sampling: Sampling::Exact,
             reading_order: None,
             is_whole: false,
-            rows_left_out: 0,
+            has_uncounted_rows: false,
         }
+    }
+
+    /// Writes what text says above the rows.
+    pub fn write_headline(&self, output: &mut dyn Write) -> io::Result<()> {
+        for line in self.headline.lines() {
+            writeln!(output, "{}", printable(line))?;
+        }
+        Ok(())
     }
 
     /// What the measure's column holds.
@@ -105,17 +113,15 @@ impl Report {
             if index > 0 {
                 writeln!(output)?;
             }
-            section
-                .headline
-                .lines()
-                .try_for_each(|line| writeln!(output, "{}", printable(line)))?;
-            if !section.table.rows().is_empty() {
+            section.write_headline(output)?;
+            if !section.table.is_empty() {
                 writeln!(output)?;
                 section.table.write_text(view.screen, output)?;
             }
-            if section.rows_left_out > 0 {
-                let rows = Content::Count.show(section.rows_left_out as u64);
-                writeln!(output, "  … and {rows} more (--top 0 shows all)")?;
+            if section.table.left_out() > 0 {
+                let over = if section.has_uncounted_rows { "over " } else { "" };
+                let rows = Content::Count.show(section.table.left_out() as u64);
+                writeln!(output, "  … and {over}{rows} more (--top 0 shows all)")?;
             }
         }
         Ok(())
@@ -123,11 +129,11 @@ impl Report {
 
     /// All the sections' rows, one after the other.
     pub(crate) fn into_table(self) -> Table {
-        let tables = self.sections.into_iter().map(|section| section.table);
-        let join = |mut all: Table, table: Table| {
+        let mut tables = self.sections.into_iter().map(|section| section.table);
+        let mut all = tables.next().unwrap_or_default();
+        for table in tables {
             all.append(table);
-            all
-        };
-        tables.reduce(join).unwrap_or_default()
+        }
+        all
     }
 }

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use proftally_record::Recording;
 use proftally_table::{Summary, printable};
 
+use crate::ranking::Ranking;
+use crate::{Suite, limits};
+
 const ERROR: u8 = 1;
 const DAMAGED: u8 = 3;
 const OVER_BUDGET: u8 = 4;
@@ -17,6 +20,11 @@ const ERROR_BESIDE_A_COMMAND: u8 = 125;
 #[derive(Default)]
 pub struct Session {
     pub(crate) name: String,
+    pub(crate) suite: Suite,
+    /// Which rows the report shows. Those of several runs are ranked only once they are combined.
+    pub(crate) ranking: Ranking,
+    /// Errors that are told after the report.
+    pub(crate) late_errors: Vec<anyhow::Error>,
     pub(crate) warnings: Vec<String>,
     /// Warnings without their file, so that a fact about a format is said once.
     said: HashSet<String>,
@@ -26,7 +34,7 @@ pub struct Session {
     pub(crate) captures: usize,
     /// The start of the latest capture or recording, on its own clock.
     pub(crate) clock_start: Option<u64>,
-    pub(crate) is_live: bool,
+    is_live: bool,
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
     pub(crate) is_damaged: bool,
@@ -38,8 +46,19 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(name: String) -> Self {
-        Self { name, ..Self::default() }
+    pub(crate) fn new(name: String, suite: Suite) -> Self {
+        Self { name, suite, ..Self::default() }
+    }
+
+    pub(crate) fn set_live(&mut self, is_live: bool) {
+        self.is_live = is_live;
+        limits::set_failure_status(self.failure_status());
+    }
+
+    /// Takes the result of writing a file beside the report. If that failed, the report is still
+    /// written, and the tool then ends with the error.
+    pub fn fail_after_report(&mut self, written: anyhow::Result<()>) {
+        self.late_errors.extend(written.err());
     }
 
     /// Tells the user, once, something that bears on the report. JSON repeats it.
@@ -61,7 +80,10 @@ impl Session {
 
     pub(crate) fn warn_about(&mut self, file: Option<&str>, warning: String) {
         if self.said.insert(warning.clone()) {
-            let warning = file.map_or(warning.clone(), |file| format!("{file}: {warning}"));
+            let warning = match file {
+                Some(file) => format!("{file}: {warning}"),
+                None => warning,
+            };
             self.say(format_args!("warning: {warning}"));
             self.warnings.push(warning);
         }
@@ -83,10 +105,19 @@ impl Session {
 
     /// The exit status after a report.
     pub(crate) fn status(&self) -> u8 {
-        let ours =
-            self.is_damaged.then_some(DAMAGED).or(self.is_over_budget.then_some(OVER_BUDGET));
-        let unjudged = self.is_unjudged.then(|| self.failure_status());
-        self.command_failure().or(ours).or(unjudged).unwrap_or(0)
+        if !self.late_errors.is_empty() {
+            self.failure_status()
+        } else if let Some(status) = self.command_failure() {
+            status
+        } else if self.is_damaged {
+            DAMAGED
+        } else if self.is_over_budget {
+            OVER_BUDGET
+        } else if self.is_unjudged {
+            self.failure_status()
+        } else {
+            0
+        }
     }
 
     /// The exit status after an error.

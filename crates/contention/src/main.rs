@@ -2,6 +2,7 @@
 
 mod aliases;
 mod classic;
+mod keys;
 mod open_waits;
 mod report;
 mod verdict;
@@ -59,7 +60,7 @@ struct Arguments {
 impl Arguments {
     /// The keys that were asked for. Without any, the capture decides.
     fn keys(&self) -> anyhow::Result<Keys> {
-        if self.pairs { Keys::new(&["thread", "object"], 1) } else { Keys::new(&self.shape.by, 1) }
+        if self.pairs { keys::named(&["thread", "object"]) } else { keys::named(&self.shape.by) }
     }
 
     /// Refuses what the capture cannot tell, and warns of what the table does not show.
@@ -95,7 +96,7 @@ impl Arguments {
 }
 
 fn main() -> ExitCode {
-    proftally_cli::main(EXAMPLES, run)
+    proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
 }
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::io::{self, Write};
 
 use proftally_capture::Metric;
-use proftally_cli::profiled::{Keys, Totals};
+use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouping, Profile};
 use proftally_table::{Cell, Column, Content, Summary, Table, counted};
@@ -15,6 +15,13 @@ use crate::{Arguments, classic, open_waits, verdict};
 const COUNT: &str = "waits";
 const TIME: &str = "wait_ns";
 const BLOCKED: &str = "blocked_ns";
+const TREE: TreeLayout = TreeLayout {
+    series: None,
+    count: COUNT,
+    weight: TIME,
+    no_match_hint: "; stacks may start at the caller of malloc or of the lock, and --inline shows \
+                    inlined functions",
+};
 
 pub(crate) struct Waits<'a> {
     arguments: &'a Arguments,
@@ -29,7 +36,7 @@ impl<'a> Waits<'a> {
         let keys = match asked.fields() {
             [] => ["object", "site", "thread"]
                 .iter()
-                .map(|key| Keys::new(&[key], 1))
+                .map(|key| crate::keys::named(&[key]))
                 .collect::<Result<_, _>>()?,
             _ => vec![asked],
         };
@@ -128,7 +135,7 @@ impl Reporter<Profile> for Waits<'_> {
         };
         let blocked = blocked_if_known(&totals.selection);
         let Arguments { drill, stacks, .. } = self.arguments;
-        let tree = drill.tree(&totals, [COUNT, TIME], false, stacks.inline, session);
+        let tree = drill.tree(&totals, &TREE, stacks.inline, session)?;
         let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, blocked));
 
         let time = |nanoseconds: u64| Content::Nanoseconds.show(nanoseconds);

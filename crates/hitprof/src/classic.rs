@@ -178,7 +178,8 @@ fn lines(groups: Vec<Group<'_>>, inclusive: bool) -> Vec<Line> {
         let mark = if group.has_aliases { " [has aliases]" } else { "" };
         Line { image: name(0).to_owned(), function: format!("{}{mark}", name(1)), ticks, weight }
     };
-    let mut lines: Vec<Line> = groups.into_iter().map(line).filter(|line| line.ticks > 0).collect();
+    let mut lines: Vec<Line> = groups.into_iter().map(line).collect();
+    lines.retain(|line| line.ticks > 0 || line.weight > 0);
     lines.sort_by_key(|line| Reverse(line.ticks));
     lines
 }

@@ -64,15 +64,22 @@ struct Arguments {
 impl Arguments {
     /// The key that `--per-thread` or `--per-process` stands for.
     fn per(&self) -> Option<&'static str> {
-        self.per_thread.then_some("thread").or(self.per_process.then_some("process"))
+        if self.per_thread {
+            Some("thread")
+        } else if self.per_process {
+            Some("process")
+        } else {
+            None
+        }
     }
 
     fn keys(&self) -> anyhow::Result<Keys> {
-        let default = if self.source.is_some() { "line" } else { "function" };
-        let by = self.shape.by.iter().map(String::as_str);
-        let keys =
-            self.per().into_iter().chain(by).chain(self.shape.by.is_empty().then_some(default));
-        Keys::new(&keys.collect::<Vec<_>>(), 1)
+        let mut names = Vec::from_iter(self.per());
+        names.extend(self.shape.by.iter().map(String::as_str));
+        if self.shape.by.is_empty() {
+            names.push(if self.source.is_some() { "line" } else { "function" });
+        }
+        Keys::new(&names, &[])
     }
 
     fn fits_classic(&self) -> bool {
@@ -90,7 +97,7 @@ impl Arguments {
 }
 
 fn main() -> ExitCode {
-    proftally_cli::main(EXAMPLES, run)
+    proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
 }
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
@@ -99,7 +106,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let output = session.report_output(options)?;
     let why = "it chooses sites, and hits have none; --ignore drops stacks";
     session.warn_of_idle_flags(&[(arguments.drill.has_skip(), "--skip", why)]);
-    let hits = Hits { arguments, keys: arguments.keys()? };
+    let hits = Hits::new(arguments, arguments.keys()?);
     let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
     plan.keys = hits.keys.clone();
     plan.frequency = arguments.sampling.frequency;

@@ -1,20 +1,24 @@
 //! The table of hits.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
 
 use proftally_capture::Unit;
-use proftally_cli::profiled::{Keys, Totals};
+use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
-use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile};
-use proftally_table::{Cell, Column, Content, Summary, Table, counted};
+use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile, export};
+use proftally_table::{Cell, Column, Content, Summary, counted};
 
-use crate::{Arguments, classic, source};
+use crate::source::{self, HitLine};
+use crate::{Arguments, classic};
 
 pub(crate) struct Hits<'a> {
-    pub(crate) arguments: &'a Arguments,
+    arguments: &'a Arguments,
     pub(crate) keys: Keys,
+    /// Under `--source`, what each row of each section stands for.
+    source_lines: OnceCell<Vec<Vec<HitLine>>>,
 }
 
 /// The columns that depend on the capture.
@@ -31,35 +35,10 @@ impl Reporter<Profile> for Hits<'_> {
 
     fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
         let events = Totals::of(profile);
-        let inclusive = profile.series().iter().any(|series| series.has_stacks);
-        let mut grouper = self.arguments.grouper(profile, self.keys.fields(), inclusive);
-        let sections: Vec<Section> = if self.arguments.drill.wants_tree() {
-            let (drill, inline) = (&self.arguments.drill, self.arguments.stacks.inline);
-            events
-                .iter()
-                .filter_map(|it| drill.tree(it, ["hits", "weight"], true, inline, session))
-                .collect()
+        let sections = if self.arguments.drill.wants_tree() {
+            self.trees(&events, session)?
         } else {
-            let groups: Vec<Vec<Group<'_>>> =
-                events.iter().map(|it| self.rows(it, &mut grouper)).collect();
-            if let Some(pattern) = &self.arguments.source {
-                let files = groups.iter().flatten().filter_map(|group| group.key[2].text());
-                files.for_each(|file| session.protect(Path::new(file)));
-                if groups.iter().all(Vec::is_empty) {
-                    let hint = if self.arguments.stacks.inline { "" } else { "; try --inline" };
-                    session
-                        .warn(format!("no sample is in a function that matches {pattern}{hint}"));
-                }
-            }
-            let aliases = self.keys.has(Field::Function)
-                && !self.arguments.options.has_several_runs()
-                && groups.iter().flatten().any(|group| group.has_aliases);
-            let extras = Extras { inclusive, aliases };
-            events
-                .iter()
-                .zip(groups)
-                .map(|(it, groups)| self.section(it, &groups, extras))
-                .collect()
+            self.tables(profile, &events, session)?
         };
         let (mut report, mut summaries) = (Report::new(sections, Summary::default()), Vec::new());
         for (section, totals) in report.sections.iter_mut().zip(&events) {
@@ -99,8 +78,8 @@ impl Reporter<Profile> for Hits<'_> {
         view: View,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        match self.arguments.source {
-            Some(_) => source::write(report, self.arguments.stacks.sysroot(), output),
+        match self.source_lines.get() {
+            Some(lines) => source::write(report, lines, self.arguments.stacks.sysroot(), output),
             None => report.write_text(view, output),
         }
     }
@@ -121,13 +100,83 @@ impl Arguments {
     }
 }
 
-impl Hits<'_> {
-    fn rows<'a>(&self, totals: &Totals<'a>, grouper: &mut Grouper<'a>) -> Vec<Group<'a>> {
+impl<'a> Hits<'a> {
+    pub(crate) fn new(arguments: &'a Arguments, keys: Keys) -> Self {
+        Self { arguments, keys, source_lines: OnceCell::new() }
+    }
+
+    fn trees(&self, events: &[Totals<'_>], session: &mut Session) -> anyhow::Result<Vec<Section>> {
+        let inline = self.arguments.stacks.inline;
+        let layout = TreeLayout {
+            series: Some("event"),
+            count: "hits",
+            weight: "weight",
+            no_match_hint: if inline { "" } else { "; --inline shows inlined functions" },
+        };
+        let mut sections = Vec::new();
+        for totals in events {
+            sections.extend(self.arguments.drill.tree(totals, &layout, inline, session)?);
+        }
+        Ok(sections)
+    }
+
+    fn tables<'p>(
+        &self,
+        profile: &'p Profile,
+        events: &[Totals<'p>],
+        session: &mut Session,
+    ) -> anyhow::Result<Vec<Section>> {
+        let inclusive = profile.series().iter().any(|series| series.has_stacks);
+        let mut grouper = self.arguments.grouper(profile, self.keys.fields(), inclusive);
+        let mut groups = Vec::new();
+        for totals in events {
+            if self.arguments.stacks.inline {
+                export::check_inlining(&totals.selection)?;
+            }
+            groups.push(self.rows(totals, &mut grouper));
+        }
+        if let Some(pattern) = &self.arguments.source {
+            self.keep_source_lines(events, &groups, session);
+            if groups.iter().all(Vec::is_empty) {
+                let hint = if self.arguments.stacks.inline { "" } else { "; try --inline" };
+                session.warn(format!("no sample is in a function that matches {pattern}{hint}"));
+            }
+        }
+        let aliases = self.keys.has(Field::Function)
+            && !self.arguments.options.has_several_runs()
+            && groups.iter().flatten().any(|group| group.has_aliases);
+        let extras = Extras { inclusive, aliases };
+        let events = events.iter().zip(&groups);
+        events.map(|(totals, groups)| self.section(totals, groups, extras, session)).collect()
+    }
+
+    fn keep_source_lines(
+        &self,
+        events: &[Totals<'_>],
+        groups: &[Vec<Group<'_>>],
+        session: &mut Session,
+    ) {
+        let mut all = Vec::new();
+        for (totals, groups) in events.iter().zip(groups) {
+            let has_stacks = totals.series().has_stacks;
+            let line = |group| HitLine::new(group, self.keys.fields(), has_stacks);
+            all.push(groups.iter().map(line).collect::<Vec<_>>());
+        }
+        for file in all.iter().flatten().filter_map(HitLine::file) {
+            session.protect(Path::new(file));
+        }
+        self.source_lines.get_or_init(|| all);
+    }
+
+    fn rows<'p>(&self, totals: &Totals<'p>, grouper: &mut Grouper<'p>) -> Vec<Group<'p>> {
         let mut groups = grouper.group(&totals.selection);
         if let Some(pattern) = &self.arguments.source {
-            groups.retain(|group| group.key[1].text().is_some_and(|name| pattern.is_match(name)));
+            groups.retain(|group| {
+                let function = source::value(group, self.keys.fields(), Field::Function);
+                function.text().is_some_and(|name| pattern.is_match(name))
+            });
         } else if !self.arguments.ranks_inclusive() {
-            groups.retain(|group| group.own.count() > 0);
+            groups.retain(|group| group.own.count() > 0 || group.own.weight() > 0);
         }
         if self.arguments.inclusive {
             groups.sort_by_key(|group| Reverse(group.inclusive_weight));
@@ -141,69 +190,74 @@ impl Hits<'_> {
     }
 
     fn columns_for(&self, unit: Content, extras: Extras) -> Vec<Column> {
-        let bar =
-            |column: Column, is_ranked: bool| if is_ranked { column.with_bar() } else { column };
-        let weight = Column::value("weight", unit);
-        let mut columns = vec![Column::key("event", Content::Text).not_in_text()];
-        columns.extend(self.keys.columns());
-        columns.extend([
-            Column::value("hits", Content::Count),
-            if unit == Content::Nanoseconds { weight.headed("time") } else { weight },
-            bar(
-                Column::value("percent", Content::Percent).headed("self"),
-                !self.arguments.inclusive,
-            ),
-        ]);
-        if extras.inclusive {
-            let share = Column::value("inclusive_percent", Content::Percent).headed("inclusive");
-            columns.push(Column::value("inclusive_hits", Content::Count).not_in_text());
-            columns.push(bar(share, self.arguments.inclusive));
+        let mut weight = Column::value("weight", unit);
+        if unit == Content::Nanoseconds {
+            weight = weight.headed("time");
         }
-        columns.extend(
-            self.compares_inclusive()
-                .then(|| Column::value("inclusive_weight", unit).not_in_text()),
-        );
-        columns.extend(
-            extras
-                .aliases
-                .then(|| Column::statistic("has_aliases", Content::Mark).headed("aliases")),
-        );
+        let mut own = Column::value("percent", Content::Percent).headed("self");
+        let mut inclusive =
+            Column::value("inclusive_percent", Content::Percent).headed("inclusive");
+        if self.arguments.inclusive {
+            inclusive = inclusive.with_bar();
+        } else {
+            own = own.with_bar();
+        }
+        let mut columns = vec![Column::table_name("event")];
+        columns.extend(self.keys.columns());
+        columns.extend([Column::value("hits", Content::Count), weight, own]);
+        if extras.inclusive {
+            columns.push(Column::value("inclusive_hits", Content::Count).not_in_text());
+            columns.push(inclusive);
+        }
+        if self.compares_inclusive() {
+            columns.push(Column::value("inclusive_weight", unit).not_in_text());
+        }
+        if extras.aliases {
+            columns.push(Column::statistic("has_aliases", Content::Mark).headed("aliases"));
+        }
         columns
     }
 
-    fn section(&self, totals: &Totals<'_>, groups: &[Group<'_>], extras: Extras) -> Section {
+    fn section(
+        &self,
+        totals: &Totals<'_>,
+        groups: &[Group<'_>],
+        extras: Extras,
+        session: &Session,
+    ) -> anyhow::Result<Section> {
         let series = totals.series();
         let event = Cell::from(series.name.as_str());
-        let mut table = Table::new(self.columns_for(totals.unit(), extras));
+        let is_whole = self.arguments.source.is_some();
+        let mut table = session.table(self.columns_for(totals.unit(), extras), is_whole)?;
         for group in groups {
-            let weight = group.own.weight();
+            let (hits, weight) = (group.own.count(), group.own.weight());
             let mut row = vec![event.clone()];
             row.extend(self.keys.cells(group));
-            row.extend([
-                group.own.count().into(),
-                weight.into(),
-                Cell::percent(weight, totals.weight),
-            ]);
-            if extras.inclusive {
-                let cells = [
-                    group.inclusive_count.into(),
-                    Cell::percent(group.inclusive_weight, totals.weight),
-                ];
-                row.extend(if series.has_stacks { cells } else { [Cell::Unknown, Cell::Unknown] });
+            row.extend([hits.into(), weight.into(), Cell::percent(weight, totals.weight)]);
+            if extras.inclusive && series.has_stacks {
+                row.push(group.inclusive_count.into());
+                row.push(Cell::percent(group.inclusive_weight, totals.weight));
+            } else if extras.inclusive {
+                row.extend([Cell::Unknown, Cell::Unknown]);
             }
-            row.extend(self.compares_inclusive().then(|| group.inclusive_weight.into()));
-            row.extend(extras.aliases.then(|| group.has_aliases.into()));
+            if self.compares_inclusive() {
+                row.push(group.inclusive_weight.into());
+            }
+            if extras.aliases {
+                row.push(group.has_aliases.into());
+            }
             table.push(row);
         }
-        let (measure, samples) = match self.compares_inclusive() {
-            true => ("inclusive_weight", "inclusive_hits"),
-            false => ("weight", "hits"),
+        let (measure, samples) = if self.compares_inclusive() {
+            ("inclusive_weight", "inclusive_hits")
+        } else {
+            ("weight", "hits")
         };
         let mut section = Section::new(&series.name, table, measure, totals.weight);
         section.sampling = Sampling::Samples(samples, totals.count);
         section.uncounted = totals.lost_weight();
-        section.is_whole = self.arguments.source.is_some();
-        section
+        section.is_whole = is_whole;
+        Ok(section)
     }
 
     /// The hits that are charged to no function.

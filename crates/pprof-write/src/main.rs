@@ -24,7 +24,7 @@ Examples:
   pprof-write -o flame.svg -- ./program     record a command, and draw that";
 
 fn main() -> ExitCode {
-    proftally_cli::main(EXAMPLES, run)
+    proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
 }
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
@@ -39,7 +39,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut plan =
         Plan::new(&options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
     plan.kinds.extend([Kind::Allocations, Kind::Waits, Kind::Calls]);
-    plan.keys = Keys::new(&arguments.keys(), 1)?;
+    plan.keys = Keys::new(&arguments.keys(), &[])?;
     plan.stacks = Stacks::Welcome;
     plan.lines = matches!(format, Format::Pprof | Format::Text | Format::Callgrind);
     plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));

@@ -1,12 +1,14 @@
 //! The callers or callees of some functions, as a tree.
 
 use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::{Entry, NameTest, Selection, UNKNOWN};
+use crate::{Location, NameTest, Selection, UNKNOWN};
 
 /// Which way a tree grows from its roots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,27 +23,24 @@ pub enum Direction {
 /// A function on one path from a root.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Branch<'a> {
+pub struct Branch {
     /// How far it is from its root.
     pub depth: usize,
     /// The path of its image.
-    pub image: &'a str,
+    pub image: Arc<str>,
     /// Its name.
-    pub function: &'a str,
+    pub function: Arc<str>,
     /// The measures whose stacks take this path.
     pub count: u64,
     /// Their weight.
     pub weight: u64,
+    /// How many distinct stacks those are, which is the work of finding its own branches.
+    pub stacks: usize,
 }
 
-/// An image and a function.
-type Step<'a> = (&'a str, &'a str);
-
-/// A stack on its way down a tree: the steps that it has yet to take, its count and its weight.
-type Walker<'p> = (&'p [u32], u64, u64);
-
-impl<'a> Selection<'a> {
+impl Selection<'_> {
     /// A tree for each function that `is_root` accepts, in reading order, heaviest branch first.
+    /// Branches are found as they are taken, so memory follows the stacks and not the trees.
     ///
     /// A stack counts once for each root in it, however often that recurses. Branches lighter than
     /// `least_percent` of their root are left out.
@@ -51,72 +50,155 @@ impl<'a> Selection<'a> {
         is_root: NameTest<'_>,
         inline: bool,
         least_percent: f64,
-    ) -> Vec<Branch<'a>> {
-        let mut steps: IndexSet<Step<'a>, RandomState> = IndexSet::default();
-        let mut paths: Vec<(Vec<u32>, Entry<'a>)> = Vec::new();
-        for entry in self.entries().filter(|entry| entry.count() > 0) {
-            let path = self.steps(entry, inline).map(|step| steps.insert_full(step).0 as u32);
-            let mut path: Vec<u32> = path.collect();
-            if direction == Direction::Callees {
-                path.reverse();
-            }
-            paths.push((path, entry));
-        }
-        let roots: Vec<bool> = steps.iter().map(|&(_, function)| is_root(function)).collect();
-        let mut last_path: Vec<Option<usize>> = vec![None; steps.len()];
-        let mut walkers: Vec<Walker<'_>> = Vec::new();
-        for (index, (path, entry)) in paths.iter().enumerate() {
-            for (start, &step) in path.iter().enumerate() {
-                if roots[step as usize] && last_path[step as usize].replace(index) != Some(index) {
-                    walkers.push((&path[start..], entry.count(), entry.weight()));
-                }
-            }
-        }
-
-        // A branch is pruned before it grows, so memory follows the stacks and the result.
-        let (mut flat, mut least) = (Vec::new(), 0.0);
-        let mut pending = branches(walkers, &steps, 0, 0.0);
-        while let Some((branch, walkers)) = pending.pop() {
-            if branch.depth == 0 {
-                least = branch.weight as f64 * least_percent / 100.0;
-            }
-            pending.extend(branches(walkers, &steps, branch.depth + 1, least));
-            flat.push(branch);
-        }
-        flat
-    }
-
-    /// Innermost first.
-    fn steps(&self, entry: Entry<'a>, inline: bool) -> impl Iterator<Item = Step<'a>> {
-        entry.locations().flat_map(move |location| {
-            let image = self.profile.image(location).map_or(UNKNOWN, |image| &image.path);
-            let hidden = if inline { 0 } else { location.frames.len().saturating_sub(1) };
-            let named = location.frames[hidden..].iter().map(move |it| (image, &*it.function));
-            named.chain(location.frames.is_empty().then_some((image, UNKNOWN)))
-        })
+    ) -> impl Iterator<Item = Branch> + use<> {
+        let paths = Paths::new(self, direction, inline);
+        let tails = paths.tails_from(is_root);
+        let mut trees =
+            Trees { paths, tails, pending: Vec::new(), least_percent, least_weight: 0.0 };
+        trees.split(0..trees.tails.len(), 0);
+        trees
     }
 }
 
-/// Parts the walkers by their next step, the heaviest branch last.
-fn branches<'a, 'p>(
-    walkers: Vec<Walker<'p>>,
-    steps: &IndexSet<Step<'a>, RandomState>,
-    depth: usize,
-    least_weight: f64,
-) -> Vec<(Branch<'a>, Vec<Walker<'p>>)> {
-    let mut by_step: HashMap<u32, (Branch<'a>, Vec<Walker<'p>>)> = HashMap::default();
-    for (path, count, weight) in walkers {
-        let Some((&step, rest)) = path.split_first() else { continue };
-        let (branch, walkers) = by_step.entry(step).or_insert_with(|| {
-            let (image, function) = steps[step as usize];
-            (Branch { depth, image, function, count: 0, weight: 0 }, Vec::new())
-        });
-        branch.count += count;
-        branch.weight += weight;
-        walkers.push((rest, count, weight));
+/// The distinct stacks of a selection, as functions in the direction of the tree.
+#[derive(Default)]
+struct Paths {
+    /// An image and a name for each.
+    functions: IndexSet<(Arc<str>, Arc<str>), RandomState>,
+    /// Every path's positions in `functions`, back to back.
+    steps: Vec<u32>,
+    all: Vec<Path>,
+}
+
+struct Path {
+    steps: Range<usize>,
+    count: u64,
+    weight: u64,
+}
+
+/// The part of a path that starts at a root.
+#[derive(Clone, Copy)]
+struct Tail {
+    path: u32,
+    /// The root's position in the path.
+    start: u32,
+}
+
+impl Paths {
+    fn new(selection: &Selection<'_>, direction: Direction, inline: bool) -> Self {
+        let profile = selection.profile;
+        let mut paths = Self::default();
+        let mut by_stack = HashMap::default();
+        let mut by_location: HashMap<u32, Vec<u32>> = HashMap::default();
+        for entry in selection.entries().filter(|entry| entry.count() > 0 || entry.weight() > 0) {
+            let stack = entry.row.key.stack;
+            let path = *by_stack.entry(stack).or_insert(paths.all.len());
+            if path == paths.all.len() {
+                let start = paths.steps.len();
+                for index in profile.stacks.locations(stack) {
+                    let functions = by_location.entry(index).or_insert_with(|| {
+                        let location = &profile.locations[index as usize];
+                        let image = profile.image(location).map(|image| image.path.clone());
+                        paths.functions_at(location, image.unwrap_or(UNKNOWN.into()), inline)
+                    });
+                    paths.steps.extend_from_slice(functions);
+                }
+                if direction == Direction::Callees {
+                    paths.steps[start..].reverse();
+                }
+                paths.all.push(Path { steps: start..paths.steps.len(), count: 0, weight: 0 });
+            }
+            paths.all[path].count += entry.count();
+            paths.all[path].weight += entry.weight();
+        }
+        paths
     }
-    let heavy = by_step.into_values().filter(|(branch, _)| branch.weight as f64 >= least_weight);
-    let mut heavy: Vec<_> = heavy.collect();
-    heavy.sort_by_key(|(branch, _)| (branch.weight, Reverse((branch.function, branch.image))));
-    heavy
+
+    /// Innermost first.
+    fn functions_at(&mut self, location: &Location, image: Arc<str>, inline: bool) -> Vec<u32> {
+        let mut intern = |name| self.functions.insert_full((image.clone(), name)).0 as u32;
+        if location.frames.is_empty() {
+            return vec![intern(UNKNOWN.into())];
+        }
+        let hidden = if inline { 0 } else { location.frames.len() - 1 };
+        location.frames[hidden..].iter().map(|frame| intern(frame.function.clone())).collect()
+    }
+
+    /// Each path from the first time that it passes through each root.
+    fn tails_from(&self, is_root: NameTest<'_>) -> Vec<Tail> {
+        let roots: Vec<bool> = self.functions.iter().map(|(_, name)| is_root(name)).collect();
+        let mut last_seen_in = vec![None; self.functions.len()];
+        let mut tails = Vec::new();
+        for (path, Path { steps, .. }) in (0..).zip(&self.all) {
+            for (start, &function) in (0..).zip(&self.steps[steps.clone()]) {
+                if roots[function as usize] && last_seen_in[function as usize] != Some(path) {
+                    last_seen_in[function as usize] = Some(path);
+                    tails.push(Tail { path, start });
+                }
+            }
+        }
+        tails
+    }
+
+    /// The function that lies `depth` steps from a tail's root, unless the path has ended.
+    fn step(&self, tail: Tail, depth: usize) -> Option<u32> {
+        let steps = &self.steps[self.all[tail.path as usize].steps.clone()];
+        steps.get(tail.start as usize + depth).copied()
+    }
+}
+
+struct Trees {
+    paths: Paths,
+    /// The tails that pass through any one pending branch lie together.
+    tails: Vec<Tail>,
+    /// Branches with their ranges of `tails`, the next one last.
+    pending: Vec<(Branch, Range<usize>)>,
+    least_percent: f64,
+    /// What a branch of the current root must weigh.
+    least_weight: f64,
+}
+
+impl Trees {
+    /// Adds a pending branch for each function that these tails have at `depth`.
+    fn split(&mut self, range: Range<usize>, depth: usize) {
+        let (paths, first_new) = (&self.paths, self.pending.len());
+        let mut end = range.start;
+        let tails = &mut self.tails[range];
+        tails.sort_unstable_by_key(|&tail| paths.step(tail, depth));
+        for same in tails.chunk_by(|&a, &b| paths.step(a, depth) == paths.step(b, depth)) {
+            end += same.len();
+            let Some(function) = paths.step(same[0], depth) else { continue };
+            let (mut count, mut weight) = (0, 0);
+            for tail in same {
+                count += paths.all[tail.path as usize].count;
+                weight += paths.all[tail.path as usize].weight;
+            }
+            if weight as f64 >= self.least_weight {
+                let (image, function) = paths.functions[function as usize].clone();
+                let branch = Branch { depth, image, function, count, weight, stacks: same.len() };
+                self.pending.push((branch, end - same.len()..end));
+            }
+        }
+        self.pending[first_new..].sort_by(|(a, _), (b, _)| a.rank().cmp(&b.rank()));
+    }
+}
+
+impl Iterator for Trees {
+    type Item = Branch;
+
+    fn next(&mut self) -> Option<Branch> {
+        let (branch, tails) = self.pending.pop()?;
+        if branch.depth == 0 {
+            self.least_weight = branch.weight as f64 * self.least_percent / 100.0;
+        }
+        self.split(tails, branch.depth + 1);
+        Some(branch)
+    }
+}
+
+impl Branch {
+    /// Of two siblings, the one with the greater rank is read first.
+    fn rank(&self) -> (u64, Reverse<(&str, &str)>) {
+        (self.weight, Reverse((&self.function, &self.image)))
+    }
 }

@@ -53,7 +53,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    proftally_cli::main(EXAMPLES, run)
+    proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
 }
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {

@@ -26,7 +26,7 @@ impl Presentation<'_> {
     fn columns_in(&self, unit: Content) -> Vec<Column> {
         let mut columns = self.keys.columns();
         columns.extend([
-            Column::key("event", Content::Text).not_in_text(),
+            Column::table_name("event"),
             Column::value("value", unit),
             Column::value("time_enabled", Content::Nanoseconds),
             Column::value("time_running", Content::Nanoseconds),

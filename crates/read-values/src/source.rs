@@ -58,7 +58,7 @@ impl Loader for Source<'_> {
         let mut sink = Saving { tally: Tally::new(None), file: file.map(PerfFile::new) };
         let mut recording = proftally_record::counters(&run, &mut sink)?;
         if let Some((file, draft)) = sink.file.zip(draft) {
-            draft.commit(file.finish(&recording), Some(recording.pid))?;
+            session.fail_after_report(draft.commit(file.finish(&recording), Some(recording.pid)));
         }
         // All that was recorded was asked for, though perhaps under another name.
         let everything = Selection { events: Vec::new(), ..self.selection };

@@ -37,19 +37,20 @@ impl Table {
         output: &mut dyn Write,
     ) -> io::Result<()> {
         write!(output, "{{\"schema\":{SCHEMA},\n\"summary\":")?;
-        write_value(output, &summary.0)?;
+        write_json_value(output, &summary.0)?;
         write!(output, ",\n\"rows\":[")?;
-        for (index, row) in self.rows().iter().enumerate() {
+        for (index, row) in self.rows().enumerate() {
             output.write_all(if index == 0 { b"\n" } else { b",\n" })?;
-            write_value(output, &Row(self.columns(), row))?;
+            write_json_value(output, &Row(self.columns(), row))?;
         }
         write!(output, "],\n\"warnings\":")?;
-        write_value(output, &warnings)?;
+        write_json_value(output, &warnings)?;
         writeln!(output, "}}")
     }
 }
 
-fn write_value(output: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+/// Writes any value as JSON that holds no control character.
+pub fn write_json_value(output: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(output, EscapeControls))?)
 }
 

@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 mod cell;
+mod column;
 mod delimited;
 mod json;
 mod names;
@@ -15,7 +16,8 @@ mod table;
 mod text;
 
 pub use cell::{Cell, Content, counted};
-pub use json::Summary;
+pub use column::{Column, Matching};
+pub use json::{Summary, write_json_value};
 pub use names::{file_name, printable};
-pub use table::{Column, Table};
+pub use table::Table;
 pub use text::Screen;

@@ -24,7 +24,11 @@ pub(crate) fn escape<'a>(text: &'a str, harmless: &[char]) -> Cow<'a, str> {
     }
     let mut escaped = String::new();
     for c in text.chars() {
-        if needs_escape(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+        if needs_escape(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
     }
     escaped.into()
 }
@@ -47,10 +51,11 @@ pub(crate) fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     }
     let flat = folded[2].trim_start();
     let mut room = width.saturating_sub(indent.len() + 1).max(8);
-    let fits = |&(_, c): &(usize, char)| {
-        room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some()
-    };
-    let start = flat.char_indices().rev().take_while(fits).last().map_or(0, |(at, _)| at);
+    let mut start = flat.len();
+    for (at, c) in flat.char_indices().rev() {
+        let Some(left) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+        (room, start) = (left, at);
+    }
     format!("{indent}{}{}", if start > 0 { "…" } else { "" }, &flat[start..]).into()
 }
 
@@ -60,9 +65,13 @@ fn fold_brackets(name: &str, limit: usize) -> String {
     // The brackets of Rust's `<Type as Trait>::method` hold the name's most telling part.
     let limit = limit + usize::from(name.trim_start().starts_with('<'));
     let mut depth: usize = 0;
+    // Where the latest run of `<`, `>` and `=` began.
+    let mut signs_start = 0;
     for (at, c) in name.char_indices() {
-        let is_operator = name[..at].trim_end_matches(['<', '>', '=']).ends_with("operator")
-            || name[..at].ends_with('-');
+        let is_operator = name[..signs_start].ends_with("operator") || name[..at].ends_with('-');
+        if !matches!(c, '<' | '>' | '=') {
+            signs_start = at + c.len_utf8();
+        }
         match c {
             '<' | '(' if !is_operator || c == '(' => {
                 depth += 1;

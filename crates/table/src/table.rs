@@ -1,94 +1,42 @@
-//! Columns and rows.
+//! Rows of cells, ranked and cut.
 
-use crate::{Cell, Content};
+use crate::{Cell, Column};
 
-/// A column's name and how it is displayed.
-#[derive(Clone, Debug)]
-pub struct Column {
-    name: String,
-    content: Content,
-    is_key: bool,
-    adds_up: bool,
-    pub(crate) heading: Option<String>,
-    pub(crate) has_bar: bool,
-}
-
-impl Column {
-    /// A column that tells rows apart.
-    pub fn key(name: &str, content: Content) -> Self {
-        Self { is_key: true, ..Self::statistic(name, content) }
-    }
-
-    /// A value that cannot be added to another row's, such as a percentile.
-    pub fn statistic(name: &str, content: Content) -> Self {
-        Self { adds_up: false, ..Self::value(name, content) }
-    }
-
-    /// A value that adds up over rows.
-    pub fn value(name: &str, content: Content) -> Self {
-        let heading = Some(name.to_owned());
-        Self {
-            name: name.to_owned(),
-            content,
-            is_key: false,
-            adds_up: true,
-            heading,
-            has_bar: false,
-        }
-    }
-
-    /// Gives it another heading in text.
-    pub fn headed(self, heading: &str) -> Self {
-        Self { heading: Some(heading.to_owned()), ..self }
-    }
-
-    /// Leaves it out of text.
-    pub fn not_in_text(self) -> Self {
-        Self { heading: None, ..self }
-    }
-
-    /// Draws a bar beside each value on a terminal.
-    pub fn with_bar(self) -> Self {
-        Self { has_bar: true, ..self }
-    }
-
-    /// Its name in CSV and JSON.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Its heading in text.
-    pub fn heading(&self) -> &str {
-        self.heading.as_deref().unwrap_or(&self.name)
-    }
-
-    /// What it holds.
-    pub fn content(&self) -> Content {
-        self.content
-    }
-
-    /// Whether it tells rows apart.
-    pub fn is_key(&self) -> bool {
-        self.is_key
-    }
-
-    /// Whether the values of several rows can be added.
-    pub fn adds_up(&self) -> bool {
-        self.adds_up
-    }
-}
+/// A limited table takes at least this many rows beyond its limit before it sorts them again.
+const SORT_BATCH: usize = 1024;
 
 /// Rows of cells under named columns.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     columns: Vec<Column>,
-    rows: Vec<Vec<Cell>>,
+    rows: Vec<Row>,
+    limit: Option<Limit>,
+    left_out: usize,
+}
+
+#[derive(Clone, Debug)]
+struct Row {
+    /// How many rows were pushed before it.
+    number: usize,
+    cells: Box<[Cell]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Limit {
+    top: usize,
+    sort: Option<usize>,
 }
 
 impl Table {
     /// A table with no rows.
     pub fn new(columns: Vec<Column>) -> Self {
-        Self { columns, rows: Vec::new() }
+        Self { columns, ..Self::default() }
+    }
+
+    /// Says that the table will be sorted by `sort`, if given, and then truncated to `top` rows.
+    /// It can then drop the other rows as they are pushed, so that its memory follows `top`.
+    pub fn limited(self, top: usize, sort: Option<usize>) -> Self {
+        Self { limit: Some(Limit { top, sort }), ..self }
     }
 
     /// Adds a row.
@@ -97,12 +45,27 @@ impl Table {
     /// If it does not have one cell for each column.
     pub fn push(&mut self, row: Vec<Cell>) {
         assert_eq!(row.len(), self.columns.len(), "one cell for each column");
-        self.rows.push(row);
+        self.rows.push(Row { number: self.rows.len() + self.left_out, cells: row.into() });
+        if let Some(Limit { top, sort }) = self.limit
+            && self.rows.len().saturating_sub(top) >= top.max(SORT_BATCH)
+        {
+            if let Some(column) = sort {
+                self.sort(column);
+            }
+            self.truncate(top);
+        }
+    }
+
+    /// Counts rows that come after all the others, and that were never built.
+    pub fn leave_out(&mut self, rows: usize) {
+        self.left_out += rows;
     }
 
     /// Adds the rows of a table with the same columns.
     pub fn append(&mut self, other: Self) {
-        other.rows.into_iter().for_each(|row| self.push(row));
+        assert_eq!(other.columns.len(), self.columns.len(), "the same columns");
+        self.rows.extend(other.rows);
+        self.left_out += other.left_out;
     }
 
     /// The columns.
@@ -111,30 +74,63 @@ impl Table {
     }
 
     /// The rows.
-    pub fn rows(&self) -> &[Vec<Cell>] {
-        &self.rows
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[Cell]> {
+        self.rows.iter().map(|row| &*row.cells)
+    }
+
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// For each row, how many were pushed before it. This leads back to the data that it shows.
+    pub fn row_numbers(&self) -> impl Iterator<Item = usize> {
+        self.rows.iter().map(|row| row.number)
+    }
+
+    /// How many rows were cut.
+    pub fn left_out(&self) -> usize {
+        self.left_out
     }
 
     /// The index of the column with this name, or this heading in text.
     pub fn position(&self, name: &str) -> Option<usize> {
         let columns = || self.columns.iter();
-        let by_name = columns().position(|column| column.name == name);
+        let by_name = columns().position(|column| column.name() == name);
         by_name.or_else(|| columns().position(|column| column.heading.as_deref() == Some(name)))
     }
 
     /// Sorts by a column, keys ascending and values descending. Equal rows keep their order.
     pub fn sort(&mut self, column: usize) {
-        if self.columns[column].is_key {
-            self.rows.sort_by(|a, b| a[column].compare(&b[column]));
+        if self.columns[column].is_key() {
+            self.rows.sort_by(|a, b| a.cells[column].compare(&b.cells[column]));
         } else {
-            self.rows.sort_by(|a, b| b[column].compare(&a[column]));
+            self.rows.sort_by(|a, b| b.cells[column].compare(&a.cells[column]));
         }
     }
 
-    /// Keeps the first `limit` rows, and returns how many were left out.
-    pub fn truncate(&mut self, limit: usize) -> usize {
-        let left_out = self.rows.len().saturating_sub(limit);
-        self.rows.truncate(limit);
-        left_out
+    /// Keeps the first `top` rows.
+    pub fn truncate(&mut self, top: usize) {
+        self.left_out += self.rows.len().saturating_sub(top);
+        self.rows.truncate(top);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Content;
+
+    #[test]
+    fn a_limited_table_holds_few_rows_and_ends_with_the_right_ones() {
+        let mut table = Table::new(vec![Column::value("n", Content::Count)]).limited(3, Some(0));
+        for number in 0..10_000 {
+            table.push(vec![(number % 4000).into()]);
+            assert!(table.rows().len() < 3 + SORT_BATCH);
+        }
+        table.sort(0);
+        table.truncate(3);
+        assert_eq!(table.row_numbers().collect::<Vec<_>>(), [3999, 7999, 3998]);
+        assert_eq!(table.left_out(), 9997);
     }
 }

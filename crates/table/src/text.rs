@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use crate::names::shorten;
-use crate::{Column, Content, Table};
+use crate::{Cell, Column, Content, Table};
 
 const GAP: &str = "  ";
 const BAR_WIDTH: usize = 10;
@@ -14,6 +14,12 @@ const WANTED_NAME: usize = 32;
 /// Below this a shortened name says too little, and the line wraps instead.
 const NARROWEST_NAME: usize = 18;
 const NARROWEST_PATH: usize = 12;
+/// A longer cell pushes the rest of its own row aside, rather than padding every other row.
+const WIDEST_COLUMN: usize = 1024;
+/// Deeper rows give their depth as a number, so that a tree's text grows only with its rows.
+const DEEPEST_INDENT: usize = 128;
+const BOLD: &str = "1";
+const CYAN: &str = "36";
 
 /// Where text is shown. The default is a file: no bars, no colour and whole names.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,106 +38,134 @@ impl Screen {
 }
 
 /// A column as it is printed: its heading, then its cells.
-struct Lane {
+struct TextColumn {
     content: Content,
     is_bar: bool,
     cells: Vec<String>,
 }
 
-impl Lane {
+impl TextColumn {
     fn width(&self) -> usize {
         self.cells.iter().map(|cell| cell.width()).max().unwrap_or(0)
+    }
+
+    fn names_functions(&self) -> bool {
+        self.content == Content::Function
     }
 }
 
 impl Table {
     /// Writes headings and rows. Functions come last, since they are the longest.
     pub fn write_text(&self, screen: Screen, output: &mut dyn Write) -> io::Result<()> {
-        let mut lanes = self.lanes(screen);
+        let mut columns = self.text_columns(screen);
         if let Some(width) = screen.width {
-            fit(&mut lanes, width);
+            fit(&mut columns, width);
         }
-        let widths: Vec<usize> = lanes.iter().map(Lane::width).collect();
+        let widths: Vec<usize> =
+            columns.iter().map(|column| column.width().min(WIDEST_COLUMN)).collect();
         for row in 0..=self.rows().len() {
+            let is_heading = row == 0;
             let mut line = String::new();
-            for (lane, width) in lanes.iter().zip(&widths) {
-                let cell = &lane.cells[row];
-                let padding = " ".repeat(width - cell.width());
+            for (column, width) in columns.iter().zip(&widths) {
+                let cell = &column.cells[row];
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
                 line += GAP;
-                line += &match lane {
-                    Lane { is_bar: true, .. } if row > 0 => screen.paint("36", cell) + &padding,
-                    _ if lane.content.is_number() => padding + cell,
-                    _ => format!("{cell}{padding}"),
-                };
+                if column.is_bar && !is_heading {
+                    line.extend([screen.paint(CYAN, cell), padding]);
+                } else if column.content.is_number() {
+                    line.extend([&padding, cell].map(String::as_str));
+                } else {
+                    line.extend([cell, &padding].map(String::as_str));
+                }
             }
-            let line = line.trim_end();
-            writeln!(output, "{}", if row == 0 { screen.paint("1", line) } else { line.into() })?;
+            if is_heading {
+                writeln!(output, "{}", screen.paint(BOLD, line.trim_end()))?;
+            } else {
+                writeln!(output, "{}", line.trim_end())?;
+            }
         }
         Ok(())
     }
 
-    fn lanes(&self, screen: Screen) -> Vec<Lane> {
+    fn text_columns(&self, screen: Screen) -> Vec<TextColumn> {
         let mut order: Vec<(usize, &Column)> = self.columns().iter().enumerate().collect();
-        let names_code = order.iter().any(|(_, column)| column.content() == Content::Function);
-        order.sort_by_key(|(_, column)| names_code && column.is_key());
+        if order.iter().any(|(_, column)| column.content() == Content::Function) {
+            order.sort_by_key(|(_, column)| column.is_key());
+        }
         let depth = self.columns().iter().position(|column| column.content() == Content::Depth);
-        order.retain(|&(index, _)| Some(index) != depth);
-        let mut lanes = Vec::new();
+        let mut columns = Vec::new();
         for (index, column) in order {
             let Some(heading) = &column.heading else { continue };
             let content = column.content();
-            if content == Content::Mark && self.rows().iter().all(|it| it[index] != true.into()) {
+            let is_unset_mark =
+                content == Content::Mark && self.rows().all(|row| row[index] != Cell::Flag(true));
+            if content == Content::Depth || is_unset_mark {
                 continue;
             }
-            let depth = depth.filter(|_| content == Content::Function);
-            let cells = self.rows().iter().map(|row| {
-                let depth = depth.and_then(|depth| row[depth].number()).unwrap_or(0.0);
-                "  ".repeat(depth as usize) + &content.show(row[index].clone())
-            });
-            let cells = [crate::printable(heading).into()].into_iter().chain(cells).collect();
-            lanes.push(Lane { content, is_bar: false, cells });
+            let mut cells = vec![crate::printable(heading).into_owned()];
+            for row in self.rows() {
+                let mut cell = content.show(row[index].clone());
+                if let (Content::Function, Some(depth)) = (content, depth) {
+                    cell.insert_str(0, &indent(row[depth].number().unwrap_or(0.0) as usize));
+                }
+                cells.push(cell);
+            }
+            columns.push(TextColumn { content, is_bar: false, cells });
             if column.has_bar && screen.width.is_some() {
-                lanes.push(self.bars(index));
+                columns.push(self.bars(index));
             }
         }
-        lanes
+        columns
     }
 
-    fn bars(&self, column: usize) -> Lane {
-        let sizes = || self.rows().iter().map(|row| row[column].number().unwrap_or(0.0).abs());
+    fn bars(&self, column: usize) -> TextColumn {
+        let sizes = || self.rows().map(|row| row[column].number().unwrap_or(0.0).abs());
         let largest = sizes().fold(f64::MIN_POSITIVE, f64::max);
         let bars = sizes().map(|size| {
             let eighths = (size / largest * (8 * BAR_WIDTH) as f64).round() as usize;
             "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
         });
         let cells = [String::new()].into_iter().chain(bars).collect();
-        Lane { content: Content::Text, is_bar: true, cells }
+        TextColumn { content: Content::Text, is_bar: true, cells }
+    }
+}
+
+/// What goes before a function at this depth of a tree.
+fn indent(depth: usize) -> String {
+    if depth <= DEEPEST_INDENT {
+        "  ".repeat(depth)
+    } else {
+        format!("{}[{depth}] ", "  ".repeat(DEEPEST_INDENT))
     }
 }
 
 /// Makes room for the columns that name functions, and shares it out among them.
-fn fit(lanes: &mut Vec<Lane>, width: usize) {
-    let names = |lane: &Lane| lane.content == Content::Function;
-    let count = lanes.iter().filter(|lane| names(lane)).count().max(1);
-    let room = |lanes: &[Lane]| {
-        let taken = lanes.iter().map(|it| GAP.len() + if names(it) { 0 } else { it.width() });
-        width.saturating_sub(taken.sum()) / count
+fn fit(columns: &mut Vec<TextColumn>, width: usize) {
+    let functions = || columns.iter().filter(|column| column.names_functions());
+    let count = functions().count().max(1);
+    let wanted = functions().map(TextColumn::width).max().unwrap_or(1).min(WANTED_NAME);
+    let room_for_each = |columns: &[TextColumn]| {
+        let others = columns.iter().filter(|column| !column.names_functions());
+        let taken = columns.len() * GAP.len() + others.map(TextColumn::width).sum::<usize>();
+        width.saturating_sub(taken) / count
     };
-    let longest = lanes.iter().filter(|lane| names(lane)).map(Lane::width).max();
-    let wanted = longest.unwrap_or(1).min(WANTED_NAME);
-    if room(lanes) < wanted {
-        lanes.retain(|lane| !lane.is_bar);
+    if room_for_each(columns) < wanted {
+        columns.retain(|column| !column.is_bar);
     }
-    for path in 0..lanes.len() {
-        if lanes[path].content == Content::Path {
-            let lacking = wanted.saturating_sub(room(lanes)) * count;
-            let narrower = lanes[path].width().saturating_sub(lacking).max(NARROWEST_PATH);
-            lanes[path].cells.iter_mut().for_each(|cell| *cell = cut_end(cell, narrower));
+    for index in 0..columns.len() {
+        if columns[index].content == Content::Path {
+            let lacking = wanted.saturating_sub(room_for_each(columns)) * count;
+            let narrower = columns[index].width().saturating_sub(lacking).max(NARROWEST_PATH);
+            for cell in &mut columns[index].cells {
+                *cell = cut_end(cell, narrower);
+            }
         }
     }
-    let room = room(lanes).max(NARROWEST_NAME);
-    for cell in lanes.iter_mut().filter(|lane| names(lane)).flat_map(|lane| &mut lane.cells) {
-        *cell = shorten(cell, room).into_owned();
+    let room = room_for_each(columns).max(NARROWEST_NAME);
+    for column in columns.iter_mut().filter(|column| column.names_functions()) {
+        for cell in &mut column.cells {
+            *cell = shorten(cell, room).into_owned();
+        }
     }
 }
 

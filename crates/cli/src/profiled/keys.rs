@@ -1,42 +1,51 @@
 //! The keys of `--by`, and their columns.
 
-use proftally_profile::{Field, Group, Value};
-use proftally_table::{Cell, Column, Content};
+use std::borrow::Cow;
+
+use proftally_profile::{Field, Group, UNKNOWN, Value};
+use proftally_table::{Cell, Column, Content, Matching};
 
 use crate::usage;
+
+/// A name that `--by` takes.
+#[derive(Clone, Debug)]
+pub struct Key {
+    name: &'static str,
+    columns: Vec<(Field, Column)>,
+}
+
+impl Key {
+    /// A key that tells rows apart by these fields, and shows each in its column.
+    pub fn new(name: &'static str, columns: impl Into<Vec<(Field, Column)>>) -> Self {
+        Self { name, columns: columns.into() }
+    }
+}
 
 /// The key columns of a report.
 #[derive(Clone, Debug, Default)]
 pub struct Keys {
-    pub(super) fields: Vec<Field>,
+    fields: Vec<Field>,
+    columns: Vec<Column>,
 }
 
 impl Keys {
-    /// The columns of these keys, each once. `buckets` is the number of size buckets to a doubling.
-    pub fn new(keys: &[impl AsRef<str>], buckets: u32) -> anyhow::Result<Self> {
-        let mut all: Vec<Field> = Vec::new();
-        for key in keys {
-            let fields: &[Field] = match key.as_ref() {
-                "process" => &[Field::Pid, Field::Process],
-                "thread" => &[Field::Pid, Field::Tid, Field::Thread],
-                "program" => &[Field::Process],
-                "thread-name" => &[Field::Thread],
-                "image" => &[Field::Image],
-                "function" => &[Field::Image, Field::Function],
-                "line" => &[Field::Image, Field::Function, Field::File, Field::Line],
-                "size" => &[Field::Size],
-                "bucket" => &[Field::MinSize(buckets), Field::MaxSize(buckets)],
-                "object" => &[Field::Label("kind"), Field::Label("object")],
-                "object-site" => &[Field::Label("kind"), Field::Label("object_site")],
-                "site" => &[Field::Site, Field::SiteFile, Field::SiteLine],
-                "holder" => &[Field::Label("holder")],
-                other => return Err(usage(format!("--by {other}: there is no such key"))),
+    /// The columns of the keys with these names, each once. `own` has the keys that a tool adds to
+    /// those of tasks and of code.
+    pub fn new(names: &[impl AsRef<str>], own: &[Key]) -> anyhow::Result<Self> {
+        let shared = shared_keys();
+        let mut keys = Self::default();
+        for name in names.iter().map(AsRef::as_ref) {
+            let Some(key) = own.iter().chain(&shared).find(|key| key.name == name) else {
+                return Err(usage(format!("--by {name}: there is no such key")));
             };
-            for field in fields {
-                all.extend((!all.contains(field)).then_some(field));
+            for (field, column) in &key.columns {
+                if !keys.has(*field) {
+                    keys.fields.push(*field);
+                    keys.columns.push(column.clone());
+                }
             }
         }
-        Ok(Self { fields: all })
+        Ok(keys)
     }
 
     /// What to group by.
@@ -51,7 +60,7 @@ impl Keys {
 
     /// A column for each field.
     pub fn columns(&self) -> Vec<Column> {
-        self.fields.iter().map(|&field| column(field)).collect()
+        self.columns.clone()
     }
 
     /// A cell for each field.
@@ -65,22 +74,48 @@ impl Keys {
     }
 }
 
-fn column(field: Field) -> Column {
-    let (name, content) = match field {
-        Field::Pid => ("pid", Content::Id),
-        Field::Tid => ("tid", Content::Id),
-        Field::Thread => ("thread", Content::Text),
-        Field::Process => ("process", Content::Text),
-        Field::Image => ("image", Content::Path),
-        Field::File | Field::SiteFile => ("file", Content::Path),
-        Field::Line | Field::SiteLine => ("line", Content::Id),
-        Field::Size => ("alloc_size", Content::Count),
-        Field::MinSize(_) => ("min_size", Content::Count),
-        Field::MaxSize(_) => ("max_size", Content::Count),
-        Field::Label("kind") => ("kind", Content::Text),
-        Field::Label(key) => (key, Content::Function),
-        Field::Site => ("site", Content::Function),
-        _ => ("function", Content::Function),
+/// The keys that any stack has: whose it is, and where in the code.
+fn shared_keys() -> [Key; 8] {
+    let pid = || (Field::Pid, Column::key("pid", Content::Id));
+    let tid = || (Field::Tid, Column::key("tid", Content::Id));
+    let process = || (Field::Process, Column::key("process", Content::Text));
+    let thread = || (Field::Thread, Column::key("thread", Content::Text));
+    let image = || (Field::Image, Column::key("image", Content::Path).matched(Matching::Container));
+    let function = || {
+        let column = Column::key("function", Content::Function);
+        (Field::Function, column.matched(Matching::By(known_name)))
     };
-    Column::key(name, content)
+    let file = || Column::key("file", Content::Path);
+    let line = || Column::key("line", Content::Id);
+    [
+        Key::new("process", [pid(), process()]),
+        Key::new("thread", [pid(), tid(), thread()]),
+        Key::new("program", [process()]),
+        Key::new("thread-name", [thread()]),
+        Key::new("image", [image()]),
+        Key::new("function", [image(), function()]),
+        // Where lines themselves are compared, their numbers are all there is to go by.
+        Key::new(
+            "line",
+            [
+                image(),
+                function(),
+                (Field::File, file()),
+                (Field::Line, line().matched(Matching::Exact)),
+            ],
+        ),
+        // A site moves with each edit, and one of the builds may have no debug information.
+        Key::new(
+            "site",
+            [
+                (Field::Site, Column::key("site", Content::Function)),
+                (Field::SiteFile, file().matched(Matching::Ignored)),
+                (Field::SiteLine, line().matched(Matching::Ignored)),
+            ],
+        ),
+    ]
+}
+
+fn known_name(function: &str) -> Option<Cow<'_, str>> {
+    (function != UNKNOWN).then_some(function.into())
 }

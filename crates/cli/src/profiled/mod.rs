@@ -8,7 +8,8 @@ mod serve;
 mod timeline;
 mod totals;
 
-pub use keys::Keys;
+pub use drill::TreeLayout;
+pub use keys::{Key, Keys};
 pub use loader::{Plan, Recorder, Stacks};
 pub use options::{DrillOptions, SamplingOptions, StackOptions};
 pub use totals::Totals;

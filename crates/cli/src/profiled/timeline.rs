@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use proftally_capture::{Kind, Metric};
 use proftally_profile::{Entry, Profile, Thread, UNKNOWN};
+use proftally_table::write_json_value;
 use serde_json::{Value, json};
 
 pub(super) fn write(profile: &Profile, output: &mut dyn Write) -> io::Result<()> {
@@ -35,7 +36,8 @@ pub(super) fn write(profile: &Profile, output: &mut dyn Write) -> io::Result<()>
     });
     write!(output, "{{\"traceEvents\":[")?;
     for (index, event) in names.chain(events).enumerate() {
-        write!(output, "{}\n{event}", if index == 0 { "" } else { "," })?;
+        output.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        write_json_value(output, &event)?;
     }
     writeln!(output, "]}}")
 }

@@ -6,6 +6,7 @@
 mod callgrind;
 mod canonical;
 mod folded;
+mod inlining;
 mod legacy;
 mod paths;
 mod pprof;
@@ -17,6 +18,7 @@ use std::cmp::Reverse;
 
 pub use callgrind::callgrind;
 pub use folded::folded;
+pub use inlining::check_inlining;
 pub use legacy::legacy;
 pub use paths::{Quantity, Root, View};
 pub use pprof::pprof;

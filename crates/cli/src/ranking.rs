@@ -1,0 +1,73 @@
+//! Which rows a report shows, and in what order.
+
+use proftally_table::{Column, Table};
+
+use crate::{Format, Section, Session, TableOptions, usage};
+
+const ROWS_FOR_A_PERSON: usize = 25;
+
+/// `--top` and `--sort`, for a report in one form. The default shows every row as it comes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ranking {
+    format: Option<Format>,
+    top: Option<usize>,
+    sort: Option<String>,
+}
+
+impl Ranking {
+    pub(crate) fn new(shape: &TableOptions, format: Format) -> Self {
+        Self { format: Some(format), top: shape.top, sort: shape.sort.clone() }
+    }
+
+    /// The most rows of a table. One that `is_whole` is cut only by `--top`.
+    pub(crate) fn top(&self, is_whole: bool) -> usize {
+        match self.top {
+            None if self.format == Some(Format::Text) && !is_whole => ROWS_FOR_A_PERSON,
+            None | Some(0) => usize::MAX,
+            Some(top) => top,
+        }
+    }
+
+    /// Whether the form promises the exact number of the rows that it leaves out.
+    #[cfg(feature = "profile")]
+    pub(crate) fn counts_every_row(&self) -> bool {
+        self.format == Some(Format::Json)
+    }
+
+    /// The column of `--sort`. It is an error if the table has no such column.
+    pub(crate) fn sort_column(&self, table: &Table) -> anyhow::Result<Option<usize>> {
+        let Some(name) = &self.sort else { return Ok(None) };
+        if let Some(column) = table.position(name) {
+            return Ok(Some(column));
+        }
+        let names: Vec<&str> = table.columns().iter().map(Column::name).collect();
+        Err(usage(format!("--sort {name}: the columns are {}", names.join(", "))))
+    }
+
+    /// Ranks and cuts a section's rows.
+    pub(crate) fn apply(&self, section: &mut Section) -> anyhow::Result<()> {
+        let table = &mut section.table;
+        let sort = self.sort_column(table)?;
+        if let Some(column) = sort {
+            table.sort(column);
+        }
+        table.truncate(self.top(section.is_whole));
+        if sort.is_none()
+            && matches!(self.format, Some(Format::Text | Format::Classic))
+            && let Some(column) = section.reading_order.and_then(|name| table.position(name))
+        {
+            table.sort(column);
+        }
+        Ok(())
+    }
+}
+
+impl Session {
+    /// An empty table for a [`Section`], which holds on to little more than the rows that the
+    /// report will show. `is_whole` is the section's.
+    pub fn table(&self, columns: Vec<Column>, is_whole: bool) -> anyhow::Result<Table> {
+        let table = Table::new(columns);
+        let sort = self.ranking.sort_column(&table)?;
+        Ok(table.limited(self.ranking.top(is_whole), sort))
+    }
+}
