@@ -20,9 +20,9 @@ impl<T: Sync + 'static> List<T> {
 
     pub(crate) fn push(&self, item: T) -> &'static T {
         let node: &Node<T> = Box::leak(Box::new(Node { item, older: AtomicPtr::default() }));
-        self.newest.update(SeqCst, SeqCst, |older| {
+        _ = self.newest.fetch_update(SeqCst, SeqCst, |older| {
             node.older.store(older, SeqCst);
-            ptr::from_ref(node).cast_mut()
+            Some(ptr::from_ref(node).cast_mut())
         });
         &node.item
     }

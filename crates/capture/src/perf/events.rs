@@ -131,8 +131,10 @@ impl Events {
     pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
         match record.kind {
             record::SAMPLE => record.body().at(self.all[self.of_sample(record)?].time_offset).u64(),
-            _ if let Some(length) = self.time_from_end => record.body().last(length).u64(),
-            _ => self.sample_id(record).time,
+            _ => match self.time_from_end {
+                Some(length) => record.body().last(length).u64(),
+                None => self.sample_id(record).time,
+            },
         }
     }
 
