@@ -20,7 +20,8 @@ pub fn root() -> &'static Path {
 
 /// The path of one of the five tools.
 pub fn tool_path(name: &str) -> PathBuf {
-    target().join("debug").join(name)
+    let tools = env::var_os("PROFTALLY_TEST_TOOLS");
+    tools.map_or_else(|| target().join("debug"), PathBuf::from).join(name)
 }
 
 /// One of the five tools, ready for its arguments.
@@ -30,7 +31,7 @@ pub fn tool(name: &str) -> Run {
 
 /// A file that a fixture directory's `build.sh` made, such as `cpu/split`.
 pub fn fixture(name: &str) -> PathBuf {
-    let path = target().join("fixtures").join(name);
+    let path = fixtures().join(name);
     assert!(path.exists(), "{} was not built", path.display());
     path
 }
@@ -38,6 +39,12 @@ pub fn fixture(name: &str) -> PathBuf {
 /// A directory that is removed when the test ends.
 pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir().expect("a temporary directory")
+}
+
+/// A guest names its own, which may be for another architecture.
+fn fixtures() -> PathBuf {
+    let fixtures = env::var_os("PROFTALLY_TEST_FIXTURES");
+    fixtures.map_or_else(|| target().join("fixtures"), PathBuf::from)
 }
 
 /// The build directory, with the tools and fixtures in it up to date.

@@ -22,7 +22,7 @@ pub fn python_with(modules: &str) -> Option<Run> {
 
 /// A fixture that needs an optional compiler or library, or a skip where it was not built.
 pub fn optional_fixture(name: &str) -> Option<PathBuf> {
-    let path = crate::target().join("fixtures").join(name);
+    let path = crate::fixtures().join(name);
     if path.exists() { Some(path) } else { missing(&format!("what the fixture {name} needs")) }
 }
 
@@ -36,8 +36,10 @@ pub fn shared(name: &str) -> Option<PathBuf> {
     Some(captures.join(name))
 }
 
-/// Says that the test ends early because of something that cannot be installed.
+/// Says that the test ends early because of something that cannot be installed. A guest is set
+/// up so that its tests can run, so there the test fails.
 pub fn skip(reason: &str) {
+    assert!(env::var_os("PROFTALLY_GUEST").is_none(), "a test may not skip in a guest: {reason}");
     let test = thread::current().name().unwrap_or("a test").to_owned();
     // Unlike `eprintln!`, this is not captured by the test runner.
     let _ = writeln!(io::stderr(), "SKIPPED {test}: {reason}");

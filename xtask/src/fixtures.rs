@@ -2,21 +2,42 @@
 //!
 //! Each directory there has a `build.sh`, which runs in `target/fixtures/DIRECTORY` with the
 //! source directory in `$SRC`. A variant whose compiler or library is missing is left out.
+//!
+//! A directory that also has a `portable.sh` is built by that script for the guests with another
+//! architecture or an older glibc. There `cc` is the compiler for that guest.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
+use crate::portable::Toolchain;
 use crate::workspace;
 
-pub(crate) fn build(shell: &Shell) -> anyhow::Result<()> {
+/// Returns the directory that holds them.
+pub(crate) fn build(shell: &Shell) -> anyhow::Result<PathBuf> {
+    let directory = workspace::target().join("fixtures");
+    run_scripts(shell, "build.sh", &directory)?;
+    Ok(directory)
+}
+
+pub(crate) fn build_portable(shell: &Shell, toolchain: &Toolchain) -> anyhow::Result<PathBuf> {
+    let directory = portable_directory(toolchain);
+    run_scripts(&toolchain.c_shell(shell)?, "portable.sh", &directory)?;
+    Ok(directory)
+}
+
+pub(crate) fn portable_directory(toolchain: &Toolchain) -> PathBuf {
+    workspace::target().join("portable/fixtures").join(toolchain.architecture.name())
+}
+
+fn run_scripts(shell: &Shell, script: &str, directory: &Path) -> anyhow::Result<()> {
     for source in shell.read_dir("tests/fixtures")? {
-        let script = source.join("build.sh");
+        let script = source.join(script);
         let name = source.file_name().context("a fixture directory has a name")?;
-        let output = workspace::target().join("fixtures").join(name);
+        let output = directory.join(name);
         let stamp = output.join(".built");
         if !script.exists() || stamp.exists() && last_change(&stamp)? >= last_change(&source)? {
             continue;

@@ -1,9 +1,12 @@
 //! The workspace's own tasks: `cargo xtask --help` lists them.
 
 mod bench;
+mod cache;
 mod demo;
 mod dist;
 mod fixtures;
+mod guests;
+mod portable;
 mod test;
 mod workspace;
 
@@ -22,6 +25,8 @@ enum Task {
     },
     /// Build the tools and the fixtures that the tests drive
     Prepare,
+    /// Run the recorders' tests, or a command, on other kernels and architectures under QEMU
+    Guests(guests::Options),
     /// Measure the tools beside their peers
     Bench(bench::Options),
     /// Build the tools, and install them with their manual pages, completions and libraries
@@ -38,6 +43,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(&shell),
         Task::Test { arguments } => test::run(&shell, &arguments),
         Task::Prepare => test::prepare(&shell),
+        Task::Guests(options) => guests::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Install(options) => dist::install(&shell, &options),
         Task::Dist(tools) => dist::run(&shell, &tools),

@@ -17,5 +17,6 @@ pub(crate) fn prepare(shell: &Shell) -> anyhow::Result<()> {
     let cargo = workspace::cargo();
     let tools = workspace::TOOLS.map(|tool| format!("--bin={tool}"));
     cmd!(shell, "{cargo} build --quiet --workspace {tools...}").quiet().run()?;
-    fixtures::build(shell)
+    fixtures::build(shell)?;
+    Ok(())
 }

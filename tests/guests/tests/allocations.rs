@@ -1,0 +1,1 @@
+//! `alloc-sizes` and sampling by timers, which run inside the recorded program.
