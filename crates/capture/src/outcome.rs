@@ -42,6 +42,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
+#[cfg(feature = "readers")]
 impl Outcome {
     /// The file says that it was saved from a partial recording or a damaged capture.
     pub(crate) fn note_saved_gap(&mut self) {

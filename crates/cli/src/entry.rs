@@ -28,6 +28,7 @@ pub fn main<Arguments: Parser>(
     }
     let matches = command.get_matches_mut();
     limits::report_as_errors(&name);
+    proftally_capture::install_shrink_guard();
     let mut session = Session::new(name, suite);
     let result =
         match (self_description(&mut command, &matches), Arguments::from_arg_matches(&matches)) {

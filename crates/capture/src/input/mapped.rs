@@ -15,7 +15,7 @@ const RESIDENT: usize = 4 << 20;
 /// A read-only mapping. If the file shrinks, the missing part reads as zeros.
 pub(crate) struct Mapped {
     // Dropped first, so that it never guards addresses that have been reused.
-    guard: ShrinkGuard,
+    guard: Option<ShrinkGuard>,
     map: Mmap,
     read: Cell<Read>,
 }
@@ -31,12 +31,20 @@ struct Read {
 const NOTHING: Read = Read { lowest: usize::MAX, highest: 0, length: 0 };
 
 impl Mapped {
-    pub(super) fn new(file: &File) -> io::Result<Self> {
+    /// Maps a file that others may truncate. The shrink guard must be installed.
+    pub(super) fn guarded(file: &File) -> io::Result<Self> {
         // SAFETY: another process can change the file under us. The readers take every length and
         // offset through checked slicing, so changed bytes make a wrong record at worst, and the
         // guard covers pages that vanish.
         let map = unsafe { Mmap::map(file)? };
-        Ok(Self { guard: ShrinkGuard::new(&map)?, map, read: Cell::new(NOTHING) })
+        Ok(Self { guard: Some(ShrinkGuard::new(&map)?), map, read: Cell::new(NOTHING) })
+    }
+
+    /// Maps our own temporary copy.
+    pub(super) fn unlinked(copy: &File) -> io::Result<Self> {
+        // SAFETY: the file has no name, and we are done writing it.
+        let map = unsafe { Mmap::map(copy)? };
+        Ok(Self { guard: None, map, read: Cell::new(NOTHING) })
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -74,7 +82,7 @@ impl Mapped {
 
     /// Whether a read went past the end of the file, which must then have shrunk.
     pub(super) fn lost_pages(&self) -> bool {
-        self.guard.has_faulted()
+        self.guard.as_ref().is_some_and(ShrinkGuard::has_faulted)
     }
 }
 

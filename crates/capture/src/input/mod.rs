@@ -12,6 +12,8 @@ use std::path::Path;
 
 use inflate::Compression;
 pub(crate) use mapped::{Mapped, read_ahead};
+use rustix::fs::{MemfdFlags, memfd_create};
+pub use shrink_guard::install_shrink_guard;
 
 use crate::{Damage, Error, Outcome};
 
@@ -126,12 +128,18 @@ impl<'a> Input<'a> {
     /// Lends the whole content for reading in any order. The cursor must not have moved, and
     /// is of no use afterwards.
     ///
-    /// What comes from a pipe or is compressed goes through an unlinked temporary file.
+    /// Only a plain file under the shrink guard is mapped in place. Anything else is copied first.
     pub(crate) fn map(&mut self) -> Result<&Mapped, Error> {
         let mapped = match (self.mapped.take(), &self.file) {
             (Some(mapped), _) => mapped,
-            (None, Some((file, _))) if !self.is_compressed => Mapped::new(file)?,
-            (None, _) => Mapped::new(&self.spool()?)?,
+            (None, Some((file, _))) if !self.is_compressed => {
+                if shrink_guard::is_installed() {
+                    Mapped::guarded(file)?
+                } else {
+                    Mapped::unlinked(&private_copy(file)?)?
+                }
+            }
+            (None, _) => Mapped::unlinked(&self.spool()?)?,
         };
         // A directory has an input for each processor, so keep nothing that is of no more use.
         (self.buffer, self.start, self.end, self.is_drained) = (Vec::new(), 0, 0, true);
@@ -227,6 +235,20 @@ impl<'a> Input<'a> {
         }
         let limit = limit >> 30;
         Err(Error::Invalid(format!("it holds over {limit} GiB; give it as an uncompressed file")))
+    }
+}
+
+/// A copy that nobody can truncate. A plain file must be readable without a usable `TMPDIR`, so
+/// the copy is then kept in memory.
+fn private_copy(mut file: &File) -> io::Result<File> {
+    let mut fill = |mut copy: File| {
+        file.rewind()?;
+        io::copy(&mut file, &mut copy)?;
+        Ok(copy)
+    };
+    match tempfile::tempfile().and_then(&mut fill) {
+        Ok(copy) => Ok(copy),
+        Err(_) => fill(memfd_create("capture", MemfdFlags::CLOEXEC)?.into()),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::schema::{self, Location};
 use super::tables::Tables;
-use crate::portable::text;
+use crate::pprof_schema::{self as schema, Location};
+use crate::text;
 use crate::{Error, Frame, FrameId, Line, LockKind, Sink, Stack};
 
 /// The functions in which Go's block profile sees waits that are not for a mutex.

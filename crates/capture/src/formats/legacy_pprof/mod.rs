@@ -8,8 +8,8 @@ mod maps;
 use foldhash::HashSet;
 
 use super::MAX_DEPTH;
-use super::text::{self, quoted};
 use crate::input::Input;
+use crate::text::{self, quoted};
 use crate::{Chain, Damage, Error, Kind, Measure, Needs, Sink, Stack, Symbols};
 
 /// Reads the rest of a text profile, and sends its maps.

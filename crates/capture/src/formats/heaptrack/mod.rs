@@ -8,8 +8,8 @@ use blocks::Blocks;
 use traces::Traces;
 
 use super::outcome;
-use super::text::{self, quoted};
 use crate::input::Input;
+use crate::text::{self, quoted};
 use crate::{
     Damage, Error, Kind, Measure, Needs, Outcome, Owner, Series, SeriesId, Sink, Thread, ThreadId,
     Unit, ledger,

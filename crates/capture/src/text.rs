@@ -9,12 +9,12 @@ use crate::Error;
 use crate::input::Input;
 
 /// The content without its byte order mark. UTF-16 becomes UTF-8; other bytes pass as they are.
-pub(super) fn open<'a>(input: &'a mut Input<'_>) -> io::Result<Input<'a>> {
+pub(crate) fn open<'a>(input: &'a mut Input<'_>) -> io::Result<Input<'a>> {
     Input::from_stream(decoder(input))
 }
 
 /// The start of what [`open`] gives.
-pub(super) fn decode(head: &[u8]) -> Vec<u8> {
+pub(crate) fn decode(head: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
     decoder(head).read_to_end(&mut text).expect("memory can be read");
     text
@@ -25,28 +25,28 @@ fn decoder(source: impl Read) -> impl Read {
 }
 
 /// The lines of `text`, each with its line end.
-pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
 
 /// The runs of `text` between blanks.
-pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
 /// What lies before and after the first `separator`.
-pub(super) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+pub(crate) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     memchr::memchr(separator, text).map(|at| (&text[..at], &text[at + 1..]))
 }
 
 /// A number of decimal digits and nothing else.
 #[inline]
-pub(super) fn decimal(text: &[u8]) -> Option<u64> {
+pub(crate) fn decimal(text: &[u8]) -> Option<u64> {
     number::<10>(text)
 }
 
 /// A hexadecimal number, with or without `0x`.
-pub(super) fn hex(text: &[u8]) -> Option<u64> {
+pub(crate) fn hex(text: &[u8]) -> Option<u64> {
     number::<16>(text.strip_prefix(b"0x").unwrap_or(text))
 }
 
@@ -65,7 +65,7 @@ fn number<const RADIX: u32>(text: &[u8]) -> Option<u64> {
 }
 
 /// The start of `text` in quotes, fit for a message.
-pub(super) fn quoted(text: &[u8]) -> String {
+pub(crate) fn quoted(text: &[u8]) -> String {
     const SHOWN: usize = 60;
     let text = text.trim_ascii();
     let more = if text.len() > SHOWN { "..." } else { "" };
@@ -73,6 +73,6 @@ pub(super) fn quoted(text: &[u8]) -> String {
 }
 
 /// An error that points to a line, counted from 1.
-pub(super) fn invalid(line: u64, cause: impl Display) -> Error {
+pub(crate) fn invalid(line: u64, cause: impl Display) -> Error {
     Error::Invalid(format!("line {line}: {cause}"))
 }

@@ -1,20 +1,20 @@
 //! The text contention profile of Google's servers and of Go: `CYCLES COUNT @ ADDRESS...`.
 
 use super::{GoNames, addresses, read_body, send};
+use crate::formats::outcome;
 use crate::input::Input;
-use crate::portable::outcome;
-use crate::portable::text::{self, split_once};
+use crate::text::{self, split_once};
 use crate::{
     Error, Kind, Label, LabelsId, LockKind, Measure, Needs, Outcome, Owner, Series, SeriesId, Sink,
     Unit,
 };
 
-pub(in crate::portable) fn recognizes(head: &[u8]) -> bool {
+pub(in crate::formats) fn recognizes(head: &[u8]) -> bool {
     let head = head.trim_ascii_start();
     head.starts_with(b"--- contention") || head.starts_with(b"--- mutex:")
 }
 
-pub(in crate::portable) fn read(
+pub(in crate::formats) fn read(
     input: &mut Input<'_>,
     needs: &Needs,
     sink: &mut dyn Sink,

@@ -4,8 +4,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::{maps, send};
+use crate::formats::{MAX_DEPTH, outcome};
 use crate::input::Input;
-use crate::portable::{MAX_DEPTH, outcome};
 use crate::{Damage, Error, Kind, Measure, Needs, Outcome, Owner, Series, SeriesId, Sink, Unit};
 
 /// The header's words: 0, 3, version 0, the period in microseconds, 0.
@@ -14,11 +14,11 @@ const HEADER_WORDS: usize = 5;
 /// The same stack can fill many records, and the maps that it needs come last.
 type Counts = IndexMap<Vec<u64>, u64, RandomState>;
 
-pub(in crate::portable) fn recognizes(head: &[u8]) -> bool {
+pub(in crate::formats) fn recognizes(head: &[u8]) -> bool {
     header(head).is_some()
 }
 
-pub(in crate::portable) fn read(
+pub(in crate::formats) fn read(
     input: &mut Input<'_>,
     needs: &Needs,
     sink: &mut dyn Sink,

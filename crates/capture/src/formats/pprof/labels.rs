@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::schema::{self, key};
 use super::tables::Tables;
+use crate::pprof_schema::{self as schema, key};
 use crate::{Error, Kind, Label, LabelsId, LockKind, Owner, Sink, Thread, ThreadId};
 
 /// What a sample's labels say.

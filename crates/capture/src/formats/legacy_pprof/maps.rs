@@ -3,7 +3,8 @@
 use memchr::memmem;
 
 use crate::input::Input;
-use crate::portable::text::{self, split_once};
+use crate::proc_maps::{Region, address_range, take_word};
+use crate::text::{self, split_once};
 use crate::{Damage, Error, Map, Sink};
 
 /// More `name=value` lines than any profile has; each is looked for in every path.
@@ -37,34 +38,27 @@ fn substitute(mut path: Vec<u8>, (name, value): &(Vec<u8>, Vec<u8>)) -> Vec<u8> 
     path
 }
 
-fn parse(mut line: &[u8]) -> Option<(Map<'_>, Vec<u8>)> {
-    let range = take_word(&mut line);
-    let (start, end) = split_once(range.strip_suffix(b":").unwrap_or(range), b'-')?;
-    let range = text::hex(start)?..text::hex(end)?;
-    if range.is_empty() {
+/// An executable map and its build id.
+fn parse(line: &[u8]) -> Option<(Map<'_>, Vec<u8>)> {
+    match Region::parse(line) {
+        Some(region) if region.is_executable => Some((region.to_map(-1), Vec::new())),
+        Some(_) => None,
+        None => parse_short_form(line),
+    }
+}
+
+/// `START-END: PATH [(@OFFSET)] [BUILD_ID]`
+fn parse_short_form(mut line: &[u8]) -> Option<(Map<'_>, Vec<u8>)> {
+    let range = address_range(str::from_utf8(take_word(&mut line)).ok()?)?;
+    let mut map = Map::new(Some(-1), range, 0, take_word(&mut line));
+    if matches!(map.path, [b'r' | b'-', b'w' | b'-', _, _]) {
+        // These are the permissions of a long line that is malformed.
         return None;
     }
-    let mut map = Map::new(Some(-1), range, 0, &[]);
-    let mut rest = line;
-    if let [b'r' | b'-', b'w' | b'-', executable, _] = take_word(&mut rest) {
-        map.offset = text::hex(take_word(&mut rest))?;
-        let (_device, inode) = (take_word(&mut rest), take_word(&mut rest));
-        map.inode = text::decimal(inode)?;
-        map.path = if rest.is_empty() { b"//anon" } else { rest };
-        return (*executable == b'x').then_some((map, Vec::new()));
-    }
-    map.path = take_word(&mut line);
     if let Some(offset) = line.strip_prefix(b"(@") {
         let (offset, rest) = split_once(offset, b')')?;
         map.offset = text::hex(offset)?;
         line = rest.trim_ascii();
     }
     Some((map, text::hex_bytes(line).unwrap_or_default()))
-}
-
-fn take_word<'a>(text: &mut &'a [u8]) -> &'a [u8] {
-    let length = text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len());
-    let (word, rest) = text.split_at(length);
-    *text = rest.trim_ascii_start();
-    word
 }

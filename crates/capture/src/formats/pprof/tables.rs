@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::schema::{Function, Location, Mapping, Sample, ValueType, field};
+use crate::pprof_schema::{Function, Location, Mapping, Sample, ValueType, field};
 use crate::{Damage, Error};
 
 /// The most strings, locations, functions, mappings, sample types and comments together.

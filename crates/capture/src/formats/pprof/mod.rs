@@ -2,19 +2,18 @@
 
 mod columns;
 mod labels;
-pub mod schema;
 mod stacks;
 mod tables;
 
 use columns::Columns;
 use labels::{Facts, Labels};
 use prost::Message;
-use schema::{Sample, field};
 use stacks::Stacks;
 use tables::Tables;
 
 use super::MAX_DEPTH;
 use crate::input::Input;
+use crate::pprof_schema::{self as schema, Sample, field};
 use crate::{Damage, Error, Kind, Measure, Metric, Needs, Outcome, SeriesId, Sink};
 
 /// Room for some ten million stacks.

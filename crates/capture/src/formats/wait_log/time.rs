@@ -1,7 +1,7 @@
 //! The time cell.
 
 use super::header::Header;
-use crate::portable::text::{self, quoted};
+use crate::text::{self, quoted};
 
 /// The cell in nanoseconds.
 #[inline]

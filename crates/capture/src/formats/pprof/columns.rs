@@ -1,8 +1,8 @@
 //! Tells the series of a profile from its sample types.
 
-use super::schema::{Description, ROLES, Role, VERSION, VERSION_PREFIX, field};
 use super::tables::Tables;
-use crate::portable::text;
+use crate::pprof_schema::{Description, ROLES, Role, VERSION, VERSION_PREFIX, field};
+use crate::text;
 use crate::{Error, Kind, Metric, Series, Unit};
 
 /// More than any profiler writes. Each is compared with all the others.
@@ -83,7 +83,7 @@ impl Types {
             let count = tables.sample_types.len();
             return Err(Error::Invalid(format!("the profile has {count} sample types")));
         }
-        let resolve = |value: &super::schema::ValueType| {
+        let resolve = |value: &crate::pprof_schema::ValueType| {
             Ok::<_, Error>(Type::new(tables.string(value.name)?, tables.string(value.unit)?))
         };
         let period_type = resolve(&tables.period_type)?;

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::header::plain_name;
-use crate::portable::text::quoted;
+use crate::text::quoted;
 use crate::{Label, LabelsId, LockKind, Sink, Thread, ThreadId};
 
 #[derive(Default)]

@@ -39,14 +39,14 @@ pub mod field {
     pub const LOCATION: u32 = 4;
     pub const FUNCTION: u32 = 5;
     pub const STRING: u32 = 6;
-    pub(crate) const DROP_FRAMES: u32 = 7;
+    pub const DROP_FRAMES: u32 = 7;
     pub const TIME: u32 = 9;
     pub const DURATION: u32 = 10;
     pub const PERIOD_TYPE: u32 = 11;
     pub const PERIOD: u32 = 12;
     pub const COMMENT: u32 = 13;
     pub const DEFAULT_SAMPLE_TYPE: u32 = 14;
-    pub(crate) const DOC_URL: u32 = 15;
+    pub const DOC_URL: u32 = 15;
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -213,7 +213,7 @@ impl Description {
     }
 
     /// `None` for any other comment. Keys and roles from later versions are ignored.
-    pub(super) fn from_comment(comment: &[u8]) -> Option<Self> {
+    pub fn from_comment(comment: &[u8]) -> Option<Self> {
         let value: Value =
             serde_json::from_slice(comment.strip_prefix(SERIES_PREFIX.as_bytes())?).ok()?;
         let kind = KINDS.iter().find(|known| value["kind"] == known.1)?.0;

@@ -4,12 +4,12 @@
 
 use foldhash::HashMap;
 
-use super::text::{self, invalid, quoted};
-use super::{MAX_DEPTH, outcome};
+use super::{HEAD_LENGTH, MAX_DEPTH, outcome};
 use crate::input::Input;
+use crate::text::{self, invalid, quoted};
 use crate::{
-    Damage, Error, Frame, FrameId, HEAD_LENGTH, Kind, Line, Measure, Needs, Outcome, Owner, Series,
-    SeriesId, Sink, Stack, Unit,
+    Damage, Error, Frame, FrameId, Kind, Line, Measure, Needs, Outcome, Owner, Series, SeriesId,
+    Sink, Stack, Unit,
 };
 
 const MAX_TITLE_LINES: usize = 5;

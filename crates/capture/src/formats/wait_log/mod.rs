@@ -25,8 +25,8 @@ use rows::{Row, Rows};
 use sums::Sums;
 
 use super::outcome;
-use super::text::{self, invalid, quoted};
 use crate::input::{Input, MAX_LINE};
+use crate::text::{self, invalid, quoted};
 use crate::{Damage, Error, Kind, Needs, Outcome, SeriesId, Sink, waits};
 
 /// How far down the header may be.

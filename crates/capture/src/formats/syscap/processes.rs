@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::frame::{self, Frame};
 use crate::fields::until_nul;
-use crate::portable::hex_bytes;
+use crate::text::hex_bytes;
 use crate::{Map, Sink, Task, TaskId};
 
 const NO_TASK: TaskId = TaskId { pid: -1, tid: -1 };

@@ -1,6 +1,6 @@
 //! The tables of strings, code addresses and traces. Their indexes count from 1; 0 is none.
 
-use crate::portable::text::{self, split_once};
+use crate::text::{self, split_once};
 use crate::{Frame, FrameId, Frames, Line, Sink, Stack, StackId};
 
 /// heaptrack itself stops at 64. Without a limit, a chain of traces would cost its square.

@@ -33,12 +33,12 @@ struct Header {
     last_index_offset: u64,
 }
 
-pub(crate) fn recognizes(head: &[u8]) -> bool {
+pub(super) fn recognizes(head: &[u8]) -> bool {
     // Every writer stores the magic little-endian. Reversed, it is at least not another format's.
     matches!(head.first_chunk(), Some([0x5e, 0x97, 0xca, 0xfd] | [0xfd, 0xca, 0x97, 0x5e]))
 }
 
-pub(crate) fn read(
+pub(super) fn read(
     input: &mut Input<'_>,
     needs: &Needs,
     sink: &mut dyn Sink,

@@ -1,9 +1,9 @@
 //! The text heap profiles of gperftools, jemalloc and Go: totals for each stack.
 
 use super::{GoNames, addresses, read_body, send};
+use crate::formats::outcome;
 use crate::input::Input;
-use crate::portable::outcome;
-use crate::portable::text::{self, quoted, split_once};
+use crate::text::{self, quoted, split_once};
 use crate::{
     Damage, Error, Kind, Measure, Metric, Needs, Outcome, Owner, Series, SeriesId, Sink, Unit,
 };
@@ -11,12 +11,12 @@ use crate::{
 /// The sampling rate of a profile that is sampled but does not say how.
 const DEFAULT_RATE: u64 = 128 << 10;
 
-pub(in crate::portable) fn recognizes(head: &[u8]) -> bool {
+pub(in crate::formats) fn recognizes(head: &[u8]) -> bool {
     let first = text::lines(head).find(|line| !precedes_header(line));
     first.is_some_and(|line| line.starts_with(b"heap profile:") || line.starts_with(b"heap_v2/"))
 }
 
-pub(in crate::portable) fn read(
+pub(in crate::formats) fn read(
     input: &mut Input<'_>,
     needs: &Needs,
     sink: &mut dyn Sink,
