@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use libfuzzer_sys::Corpus;
 use proftally_capture::{Kind, Needs, read_stream};
 use proftally_profile::{Settings, Tally};
-use proftally_symbols::{CodeAddress, Detail, Machine, Search, Space};
+use proftally_symbols::{AddressSpace, CodeAddress, Detail, Machine, Map, Namer, Place, Search};
 use tempfile::TempDir;
 
 /// The root for every path that an input names, so that none leads to this machine's files.
@@ -50,23 +50,24 @@ pub fn tally(bytes: &[u8], starts: &[&[u8]], format: &str) -> Corpus {
 pub fn name_by_kallsyms(text: &[u8]) {
     fs::write(SYSROOT.path().join("kallsyms"), text).unwrap();
     let Ok(mut machine) = Machine::new(&search()) else { return };
-    machine.map(Space::Kernel, 0x1000..0x8000, 0x1000, b"[kernel.kallsyms]_text", &[], 0);
-    machine.map(Space::Kernel, 0x8000..u64::MAX, 0, b"/lib/modules/fuzz.ko", &[], 0);
-    name(machine, Space::Kernel);
+    machine.map_kernel(&Map::new(0x1000..0x8000, 0x1000, b"[kernel.kallsyms]_text"));
+    machine.map_kernel(&Map::new(0x8000..u64::MAX, 0, b"/lib/modules/fuzz.ko"));
+    name(&machine, |address| machine.locate_in_kernel(address));
 }
 
 /// Names generated code with `text` for its JIT map.
 pub fn name_by_jit_map(text: &[u8]) {
     fs::write(SYSROOT.path().join("tmp/perf-7.map"), text).unwrap();
     let mut machine = Machine::new(&search()).unwrap();
-    machine.map(Space::Process(7), 0..u64::MAX, 0, b"//anon", &[], 0);
-    name(machine, Space::Process(7));
+    let mut space = AddressSpace::default();
+    machine.map(&mut space, 7, &Map::new(0..u64::MAX, 0, b"//anon"));
+    name(&machine, |address| machine.locate(&space, 7, address));
 }
 
-fn name(mut machine: Machine, space: Space) {
+fn name(machine: &Machine, locate: impl Fn(CodeAddress) -> Place) {
     let addresses = [0, 0x1000, 0x1010, 0x2000, 0x8010, u64::MAX - 1];
-    let places = addresses.map(|address| machine.locate(space, CodeAddress::Instruction(address)));
-    assert_eq!(machine.name(&places, Detail::Functions).len(), places.len());
+    let places = addresses.map(|address| locate(CodeAddress::Instruction(address)));
+    assert_eq!(Namer::new(Detail::Functions).name(machine, &places).len(), places.len());
 }
 
 fn search() -> Search {

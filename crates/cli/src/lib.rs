@@ -7,6 +7,8 @@
 
 #![doc(hidden)]
 
+#[cfg(feature = "profile")]
+mod advice;
 mod compare;
 mod draft;
 mod entry;

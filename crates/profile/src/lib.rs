@@ -27,10 +27,11 @@ pub use entry::Entry;
 pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
 pub use merge::Merger;
 pub use model::{Frame, Image, LabelValue, Location, Profile, Thread};
-pub use proftally_symbols::Search;
+pub use proftally_symbols::{Search, Unnamed, Warning as SymbolWarning};
 pub use selection::Selection;
-pub use tally::{Settings, Tally};
+pub use tally::{CutStacks, Settings, Tally};
 pub use tree::{Branch, Direction};
+pub use unknown::UnknownShare;
 
 /// The name of an address, or an image, that has none.
 pub const UNKNOWN: &str = "[unknown]";

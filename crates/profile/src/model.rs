@@ -26,7 +26,11 @@ pub struct Profile {
     /// The count and weight that filters removed, by series.
     pub(crate) left_out: BTreeMap<u32, (u64, u64)>,
     /// Why an image's addresses have no names, by image.
-    pub(crate) why_unknown: BTreeMap<u32, String>,
+    pub(crate) why_unknown: BTreeMap<u32, crate::Unnamed>,
+    /// Trouble with symbols, however few addresses it concerns. A merge does not keep these.
+    pub symbol_warnings: Vec<crate::SymbolWarning>,
+    /// How the stack dumps fared. A merge does not keep this.
+    pub cut_stacks: crate::CutStacks,
     /// A part of a run was not recorded, or was cut from its capture.
     pub(crate) is_partial: bool,
     pub(crate) moments: Vec<Moment>,

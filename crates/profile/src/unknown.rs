@@ -1,17 +1,29 @@
-//! Says where much of a report has no names, and what to do about it.
+//! Says where much of a report has no names, and why.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::site::Sites;
-use crate::{Entry, Profile};
+use crate::{Entry, Profile, Unnamed};
 
 /// An image is mentioned when its unnamed addresses have this percentage of the measures.
 const NOTABLE_PERCENT: f64 = 5.0;
 
+/// The part of a profile that has no names in one image.
+#[derive(Clone, Debug)]
+pub struct UnknownShare {
+    /// Of all measures.
+    pub percent: f64,
+    /// The image's path; `None` for addresses where nothing was mapped.
+    pub image: Option<Arc<str>>,
+    /// `None` if the capture came with these places already unnamed.
+    pub why: Option<Unnamed>,
+}
+
 impl Profile {
-    /// A line for each image whose unnamed addresses are a notable share of the measures.
+    /// Each image whose unnamed addresses are a notable share of the measures.
     /// A measure counts by its site if `by_site`, else by its innermost address.
-    pub fn unknown_advice(&self, by_site: bool) -> Vec<String> {
+    pub fn unknown_shares(&self, by_site: bool) -> Vec<UnknownShare> {
         let mut sites = Sites::new(self, None);
         let mut unknown: BTreeMap<Option<u32>, f64> = BTreeMap::new();
         for entry in self.entries() {
@@ -28,16 +40,11 @@ impl Profile {
             unknown.into_iter().map(|(image, count)| (image, 100.0 * count / total)).collect();
         shares.retain(|&(_, share)| share >= NOTABLE_PERCENT);
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        shares.into_iter().map(|(image, share)| self.advice(image, share)).collect()
-    }
-
-    fn advice(&self, image: Option<u32>, share: f64) -> String {
-        let Some(image) = image else {
-            return format!("{share:.1}% is unknown: the capture maps no file at those addresses");
+        let share = |(image, percent): (Option<u32>, f64)| UnknownShare {
+            percent,
+            image: image.map(|image| self.images[image as usize].path.clone()),
+            why: image.and_then(|image| self.why_unknown.get(&image).cloned()),
         };
-        let path = &self.images[image as usize].path;
-        let why = self.why_unknown.get(&image);
-        let why = why.map_or("it had no names there when the capture was written", String::as_str);
-        format!("{share:.1}% is unknown in {path}: {why}")
+        shares.into_iter().map(share).collect()
     }
 }

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 
-use proftally_symbols::{Detail, Machine, Search, SourceFrame};
+use proftally_symbols::{Detail, Machine, Namer, Search, SourceFrame};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let binary = std::env::args_os().nth(1).ok_or("usage: name_offsets BINARY < OFFSETS")?;
@@ -18,10 +18,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         places.push(machine.place_in(binary.as_bytes(), &[], offset));
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    for named in machine.name(&places, Detail::Lines) {
+    let mut namer = Namer::new(Detail::Lines);
+    for named in namer.name(&machine, &places) {
         writeln!(out, "{}", named.frames.iter().map(describe).collect::<Vec<_>>().join("\t"))?;
     }
-    machine.take_warnings().iter().for_each(|warning| eprintln!("{warning}"));
+    for warning in namer.take_warnings() {
+        eprintln!("{warning}");
+    }
     Ok(out.flush()?)
 }
 

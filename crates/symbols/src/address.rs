@@ -1,5 +1,7 @@
 //! The kinds of address, kept apart because mixing them gives a believable wrong name.
 
+use std::cmp::Ordering;
+
 /// A run-time address of code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CodeAddress {
@@ -25,37 +27,92 @@ impl CodeAddress {
     }
 }
 
-/// An address space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Space {
-    /// The kernel and its modules.
-    Kernel,
-    /// The process with this pid.
-    Process(i32),
-}
-
 /// A program, a library, the kernel, a module, or one process's generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ImageId(pub(crate) u32);
 
-/// Where an address was, in terms that hold for the whole capture.
+/// One of the names that a capture brought with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Place {
-    pub(crate) image: Option<ImageId>,
-    /// Which of the capture's own names covers the address.
-    pub(crate) given_name: Option<u32>,
-    pub(crate) offset: u64,
+pub struct NameId(pub(crate) u32);
+
+/// Where an address was, in terms that hold for the whole capture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// In a program, a library or the vDSO.
+    File {
+        /// The file.
+        image: ImageId,
+        /// The offset in it.
+        offset: u64,
+    },
+    /// In the kernel or in code that it loaded.
+    Kernel {
+        /// The kernel or the module.
+        image: ImageId,
+        /// The run-time address.
+        address: u64,
+    },
+    /// In code that a process generated.
+    Generated {
+        /// That process's code. A reused pid or an exec starts a younger image.
+        image: ImageId,
+        /// The run-time address.
+        address: u64,
+    },
+    /// At an address that the capture itself names.
+    Given {
+        /// The name.
+        name: NameId,
+        /// What was mapped there, if anything.
+        image: Option<ImageId>,
+        /// The file offset, or the run-time address where there is no file.
+        offset: u64,
+    },
+    /// Where nothing was mapped.
+    Unmapped {
+        /// The run-time address.
+        address: u64,
+    },
 }
 
 impl Place {
     /// The image; `None` where nothing was mapped.
     pub fn image(self) -> Option<ImageId> {
-        self.image
+        match self {
+            Self::File { image, .. }
+            | Self::Kernel { image, .. }
+            | Self::Generated { image, .. } => Some(image),
+            Self::Given { image, .. } => image,
+            Self::Unmapped { .. } => None,
+        }
     }
 
     /// The file offset, or the run-time address where there is no file.
     pub fn offset(self) -> u64 {
-        self.offset
+        match self {
+            Self::File { offset, .. } | Self::Given { offset, .. } => offset,
+            Self::Kernel { address, .. }
+            | Self::Generated { address, .. }
+            | Self::Unmapped { address } => address,
+        }
+    }
+
+    /// An image has places of one kind only, so this tells all places apart.
+    fn sort_key(self) -> (Option<ImageId>, Option<NameId>, u64) {
+        let name = if let Self::Given { name, .. } = self { Some(name) } else { None };
+        (self.image(), name, self.offset())
+    }
+}
+
+/// By image, and then by offset.
+impl Ord for Place {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.sort_key().cmp(&other.sort_key())
+    }
+}
+
+impl PartialOrd for Place {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }

@@ -1,10 +1,8 @@
 //! The images that a capture mentions, each kept once.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
 
-use crate::ImageId;
+use crate::{ImageId, Map};
 
 pub(crate) const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const VDSO: &[u8] = b"[vdso]";
@@ -29,8 +27,8 @@ pub(crate) enum Kind {
     Vdso {
         is_64_bit: bool,
     },
-    /// Memory without a file, in which this process generated code.
-    Jit {
+    /// Memory without a file, in which a process with this pid generated code.
+    Generated {
         pid: i32,
     },
     Kernel,
@@ -41,20 +39,14 @@ pub(crate) enum Kind {
 }
 
 impl Image {
-    pub(crate) fn in_process(
-        pid: i32,
-        range: &Range<u64>,
-        path: &[u8],
-        build_id: &[u8],
-        inode: u64,
-    ) -> Self {
-        if path == VDSO {
-            Self::new(Kind::Vdso { is_64_bit: range.start > u32::MAX.into() }, path, build_id)
-        } else if is_anonymous(path) && build_id.is_empty() {
-            Self::new(Kind::Jit { pid }, JIT, &[])
+    /// The image of a process's map that is not anonymous.
+    pub(crate) fn of_map(map: &Map<'_>) -> Self {
+        let kind = if map.path == VDSO {
+            Kind::Vdso { is_64_bit: map.range.start > u32::MAX.into() }
         } else {
-            Self::new(Kind::File { inode }, path, build_id)
-        }
+            Kind::File { inode: map.inode }
+        };
+        Self::new(kind, map.path, map.build_id)
     }
 
     /// The image of a capture that has offsets but no address spaces.
@@ -78,10 +70,11 @@ impl Image {
     }
 }
 
-fn is_anonymous(path: &[u8]) -> bool {
+pub(crate) fn is_anonymous(map: &Map<'_>) -> bool {
     const PREFIXES: [&str; 8] =
         ["//anon", "[anon", "[heap]", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:"];
-    path.is_empty() || PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+    let has_prefix = |prefix: &&str| map.path.starts_with(prefix.as_bytes());
+    map.build_id.is_empty() && (map.path.is_empty() || PREFIXES.iter().any(has_prefix))
 }
 
 /// Recorders write zeros for an id that they could not read.
@@ -102,6 +95,12 @@ impl Images {
             self.images.push(image.clone());
             ImageId(self.images.len() as u32 - 1)
         })
+    }
+
+    /// Each call gives a new image, because processes that share a pid do not share their code.
+    pub(crate) fn add_generated(&mut self, pid: i32) -> ImageId {
+        self.images.push(Image::new(Kind::Generated { pid }, JIT, &[]));
+        ImageId(self.images.len() as u32 - 1)
     }
 
     pub(crate) fn get(&self, id: ImageId) -> &Image {

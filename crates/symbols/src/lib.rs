@@ -1,17 +1,19 @@
 //! Turns run-time addresses into functions, lines and stacks.
 //!
-//! Tell a [`Machine`] what was mapped, in the order it happened. It [locates](Machine::locate) an
-//! address as a [`Place`], which no longer depends on the moment, and [names](Machine::name) all
-//! places at the end. An address gets its right name or none.
+//! A [`Machine`] holds the images of one capture and maps them into each process's
+//! [`AddressSpace`]. An [`Unwinder`] turns stack dumps into addresses. The machine
+//! [locates](Machine::locate) an address as a [`Place`], which no longer depends on the moment, and
+//! a [`Namer`] names places. An address gets its right name or none, and [`Unnamed`] says why not.
 //!
 //! ```
-//! use proftally_symbols::{CodeAddress, Detail, Machine, Search, Space};
+//! use proftally_symbols::{AddressSpace, CodeAddress, Detail, Machine, Map, Namer, Search};
 //!
 //! let mut machine = Machine::new(&Search::default())?;
-//! machine.map(Space::Process(7), 0x1000..0x2000, 0x400, b"/gone/libx.so", &[], 0);
-//! let place = machine.locate(Space::Process(7), CodeAddress::Instruction(0x1010));
+//! let mut space = AddressSpace::default();
+//! machine.map(&mut space, 7, &Map::new(0x1000..0x2000, 0x400, b"/gone/libx.so"));
+//! let place = machine.locate(&space, 7, CodeAddress::Instruction(0x1010));
 //! assert_eq!(place.offset(), 0x410);
-//! assert!(machine.name(&[place], Detail::Functions)[0].frames.is_empty());
+//! assert!(Namer::new(Detail::Functions).name(&machine, &[place])[0].frames.is_empty());
 //! # Ok::<(), proftally_symbols::Error>(())
 //! ```
 //!
@@ -20,27 +22,34 @@
 #![doc(hidden)]
 
 mod address;
+mod build_id;
 mod demangle;
 mod dwarf;
 mod elf;
 mod error;
+mod facts;
 mod given;
 mod image;
-mod jit;
 mod kernel;
 mod machine;
+mod moved_code;
 mod named;
+mod naming;
 mod range_map;
 mod search;
 mod sources;
-mod spaces;
+mod space;
 mod text;
+mod threads;
 mod unwind;
 
-pub use address::{CodeAddress, ImageId, Place, Space};
+pub use address::{CodeAddress, ImageId, NameId, Place};
 pub use demangle::demangle;
 pub use error::Error;
-pub use machine::Machine;
+pub use facts::{Unnamed, Warning};
+pub use machine::{Layout, Machine};
 pub use named::{Detail, Named, SourceFrame};
+pub use naming::Namer;
 pub use search::Search;
-pub use unwind::{Arch, StackEnd};
+pub use space::{AddressSpace, Map};
+pub use unwind::{Arch, Registers, StackEnd, Unwinder};

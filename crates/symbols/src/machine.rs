@@ -1,104 +1,98 @@
 //! The recorded system, as far as names need it.
 
-use std::collections::BTreeMap;
-use std::mem;
 use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
+use foldhash::HashMap;
 
 use crate::elf::Variables;
 use crate::given::GivenNames;
-use crate::image::{Image, Images, KERNEL, Kind};
-use crate::kernel::Kernel;
+use crate::image::{Image, Images, KERNEL, Kind, is_anonymous};
+use crate::kernel::{Kernel, module_name};
+use crate::moved_code::MovedCode;
 use crate::search::Finder;
 use crate::sources::Sources;
-use crate::spaces::{Mapping, Spaces};
-use crate::unwind::{Registers, Unwinder, Walk};
-use crate::{Arch, CodeAddress, Detail, Error, ImageId, Named, Place, Search, Space, StackEnd};
+use crate::space::{FileMapping, Mapping, unique_id};
+use crate::{AddressSpace, CodeAddress, Error, ImageId, Map, Place, Search};
 
-/// One capture's address spaces, images and names.
+/// One capture's images, its kernel and the names that it brought.
 pub struct Machine {
-    spaces: Spaces,
-    sources: Sources,
-    given_names: GivenNames,
-    unwinder: Unwinder,
+    /// Tells this machine from others in a cache that they share.
+    pub(crate) id: u64,
+    pub(crate) sources: Sources,
+    pub(crate) given_names: GivenNames,
+    kernel_space: AddressSpace,
+    /// The image of all kernel addresses, while the capture has symbols but no map for them.
+    unmapped_kernel: Option<ImageId>,
+    moved_code: MovedCode,
     variables: HashMap<ImageId, Option<Variables>>,
-    findings: HashMap<ImageId, Finding>,
-    warnings: Vec<String>,
-    warned: HashSet<String>,
 }
 
-/// What naming learnt about an image.
-struct Finding {
-    why_unknown: String,
-    build_id: Vec<u8>,
+/// A key for caches: under equal layouts, an address has the same place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// The [id](AddressSpace::id) of the address space.
+    pub space: u64,
+    /// The version of the capture's own names that apply; 0 if it has none.
+    pub names: u64,
 }
 
 /// The maps below a variable that may be its image's: its segments, gaps and anonymous `.bss`.
 const MAX_MAPS_BELOW_VARIABLE: usize = 12;
 
 impl Machine {
-    /// A machine with nothing mapped. Fails if something that `search` names cannot be used.
+    /// A machine with no images. Fails if something that `search` names cannot be used.
     pub fn new(search: &Search) -> Result<Self, Error> {
         let finder = Finder::new(search)?;
-        let (kernel, warning) = Kernel::new(search.kallsyms.as_deref())?;
-        Ok(Self {
-            spaces: Spaces::default(),
+        let kernel = Kernel::new(search.kallsyms.as_deref())?;
+        let mut machine = Self {
+            id: unique_id(),
             sources: Sources { images: Images::default(), finder, kernel },
             given_names: GivenNames::default(),
-            unwinder: Unwinder::default(),
+            kernel_space: AddressSpace::default(),
+            unmapped_kernel: None,
+            moved_code: MovedCode::default(),
             variables: HashMap::default(),
-            findings: HashMap::default(),
-            warnings: warning.into_iter().collect(),
-            warned: HashSet::default(),
-        })
-    }
-
-    /// Maps the file `path` from `offset` on, over whatever was in `range`.
-    ///
-    /// An empty `build_id` and an `inode` of 0 are unknown. The kernel's path is
-    /// `[kernel.kallsyms]SYMBOL`, with that symbol's address for an offset.
-    pub fn map(
-        &mut self,
-        space: Space,
-        range: Range<u64>,
-        offset: u64,
-        path: &[u8],
-        build_id: &[u8],
-        inode: u64,
-    ) {
-        let image = match (space, path.strip_prefix(KERNEL)) {
-            (Space::Process(pid), _) => Image::in_process(pid, &range, path, build_id, inode),
-            (Space::Kernel, None) => {
-                Image::new(Kind::Module { start: range.start }, path, build_id)
-            }
-            (Space::Kernel, Some(symbol)) => {
-                self.sources.kernel.set_map(&range, symbol, offset);
-                self.spaces.renew_layout(space);
-                self.set_build_id(KERNEL, build_id);
-                Image::kernel()
-            }
         };
-        let to_offset = if image.has_file() { offset.wrapping_sub(range.start) } else { 0 };
+        machine.kernel_changed();
+        Ok(machine)
+    }
+
+    /// Puts `map` into `space`, over whatever was there. `pid` says whose JIT map names it, if it
+    /// is anonymous memory.
+    pub fn map(&mut self, space: &mut AddressSpace, pid: i32, map: &Map<'_>) {
+        if map.range.is_empty() {
+            return;
+        }
+        let mapping = if !is_anonymous(map) {
+            let image = self.sources.images.intern(Image::of_map(map));
+            let file = FileMapping { image, to_offset: map.offset.wrapping_sub(map.range.start) };
+            space.program.get_or_insert(image);
+            if let Some(moved) = self.moved_code.below_file_map(&self.sources, space, map, file) {
+                space.insert(moved, Mapping::File(file));
+            }
+            Mapping::File(file)
+        } else if let Some(file) = self.moved_code.in_anonymous_map(&self.sources, space, map) {
+            Mapping::File(file)
+        } else {
+            Mapping::Generated(self.generated_code(space, pid))
+        };
+        space.insert(map.range.clone(), mapping);
+    }
+
+    /// Maps the kernel, a module, or other code that the kernel loaded.
+    pub fn map_kernel(&mut self, map: &Map<'_>) {
+        let mut range = map.range.clone();
+        let image = if let Some(symbol) = map.path.strip_prefix(KERNEL) {
+            self.sources.kernel.set_map(&range, symbol, map.offset);
+            self.set_build_id(KERNEL, map.build_id);
+            self.kernel_changed();
+            Image::kernel()
+        } else {
+            range.end = self.next_module_within(map).unwrap_or(range.end);
+            Image::new(Kind::Module { start: range.start }, map.path, map.build_id)
+        };
         let image = self.sources.images.intern(image);
-        self.spaces.map(space, range, Mapping { image, to_offset });
-    }
-
-    /// Gives the process `child` a copy of its parent's maps.
-    pub fn fork(&mut self, parent: i32, child: i32) {
-        self.spaces.fork(Space::Process(parent), Space::Process(child));
-        if self.given_names.has_own(parent) || self.given_names.has_own(child) {
-            self.spaces.renew_layout(Space::Process(child));
-        }
-    }
-
-    /// Empties a process's address space.
-    pub fn exec(&mut self, pid: i32) {
-        self.spaces.clear(Space::Process(pid));
-        if self.given_names.has_own(pid) {
-            self.spaces.renew_layout(Space::Process(pid));
-        }
+        self.kernel_space.insert(range, Mapping::Kernel(image));
     }
 
     /// Gives the build id of every map of `path`, earlier or later, that has none of its own.
@@ -110,112 +104,63 @@ impl Machine {
     /// Gives the `/proc/kallsyms` that the capture holds.
     pub fn set_kallsyms(&mut self, text: &[u8]) {
         self.sources.kernel.embed(text);
-        self.spaces.renew_layout(Space::Kernel);
+        self.kernel_changed();
     }
 
     /// Says that the capture is being made here and now, so that the running kernel's symbols
     /// and vDSO are the right ones even without a build id.
     pub fn assume_this_machine(&mut self) {
         self.sources.kernel.assume_running();
-        self.spaces.renew_layout(Space::Kernel);
+        self.kernel_changed();
     }
 
-    /// Names addresses exactly as stacks hold them, in one process or else everywhere.
+    /// Names addresses exactly as stacks hold them, for one pid or else everywhere.
     pub fn add_name(&mut self, pid: Option<i32>, range: Range<u64>, name: &[u8]) {
         self.given_names.add(pid, range, name);
-        if let Some(pid) = pid {
-            self.spaces.renew_layout(Space::Process(pid));
-        }
     }
 
-    /// A key for caching: under equal layouts, [`locate`](Self::locate) gives equal answers.
+    /// The key under which the answers of [`locate`](Self::locate) may be cached.
     #[inline]
-    pub fn layout(&self, space: Space) -> u64 {
-        // An empty kernel does not answer as an empty process does.
-        let own = self.spaces.layout(space) << 1 | u64::from(space == Space::Kernel);
-        own.wrapping_add(self.given_names.count() << 36)
+    pub fn layout(&self, space: &AddressSpace, pid: i32) -> Layout {
+        Layout { space: space.id(), names: self.given_names.version(Some(pid)) }
     }
 
-    /// Where an address is at this moment.
-    pub fn locate(&mut self, space: Space, address: CodeAddress) -> Place {
-        let pid = if let Space::Process(pid) = space { Some(pid) } else { None };
-        let given_name = self.given_names.find(pid, address.raw());
-        let address = address.within_instruction();
-        let (image, offset) = match self.spaces.find(space, address) {
-            Some((image, offset)) => (Some(image), offset),
-            None if space == Space::Kernel && self.sources.kernel.has_symbols_but_no_map() => {
-                (Some(self.sources.images.intern(Image::kernel())), address)
-            }
-            None => (None, address),
-        };
-        Place { image, given_name, offset }
+    /// The same for [`locate_in_kernel`](Self::locate_in_kernel). No process has this layout.
+    #[inline]
+    pub fn kernel_layout(&self) -> Layout {
+        Layout { space: self.kernel_space.id(), names: self.given_names.version(None) }
+    }
+
+    /// Where a process's address is. `pid` chooses among the [added names](Self::add_name).
+    pub fn locate(&self, space: &AddressSpace, pid: i32, address: CodeAddress) -> Place {
+        self.with_given_name(space.place(address.within_instruction()), Some(pid), address)
+    }
+
+    /// Where a kernel address is.
+    pub fn locate_in_kernel(&self, address: CodeAddress) -> Place {
+        let mut place = self.kernel_space.place(address.within_instruction());
+        if let (Place::Unmapped { address }, Some(image)) = (place, self.unmapped_kernel) {
+            place = Place::Kernel { image, address };
+        }
+        self.with_given_name(place, None, address)
     }
 
     /// The place at a file offset, for a capture that has located its addresses already.
     pub fn place_in(&mut self, path: &[u8], build_id: &[u8], offset: u64) -> Place {
-        let image = self.sources.images.intern(Image::of_file(path, build_id));
-        Place { image: Some(image), given_name: None, offset }
-    }
-
-    /// Appends the instruction pointer and its callers to `out`.
-    ///
-    /// `registers` has a value for each bit of `mask`, in perf's numbering, and `stack` is the
-    /// memory from the stack pointer upwards.
-    pub fn unwind(
-        &mut self,
-        pid: i32,
-        arch: Arch,
-        mask: u64,
-        registers: &[u64],
-        stack: &[u8],
-        out: &mut Vec<CodeAddress>,
-    ) -> StackEnd {
-        let Self { unwinder, sources, spaces, .. } = self;
-        let walk = Walk { unwinder, sources, spaces, space: Space::Process(pid), arch };
-        walk.run(Registers::from_perf(arch, mask, registers), stack, out)
-    }
-
-    /// Names `places`, in their order. Each call reads the images anew, so ask for all at once.
-    pub fn name(&mut self, places: &[Place], detail: Detail) -> Vec<Named> {
-        let mut names = vec![Named::default(); places.len()];
-        let mut by_image = BTreeMap::<ImageId, Vec<(u64, usize)>>::new();
-        for (index, place) in places.iter().enumerate() {
-            match (place.given_name, place.image) {
-                (Some(given), _) => names[index] = self.given_names.named(given),
-                (None, Some(image)) => {
-                    by_image.entry(image).or_default().push((place.offset, index))
-                }
-                (None, None) => {}
-            }
-        }
-        let sources = &self.sources;
-        let jobs = Vec::from_iter(by_image).into_par_iter().with_max_len(1);
-        let answers = jobs.map(|(image, mut wanted)| {
-            wanted.sort_unstable();
-            let offsets: Vec<_> = wanted.iter().map(|&(offset, _)| offset).collect();
-            (image, wanted, sources.name(image, &offsets, detail))
-        });
-        for (image, wanted, (naming, build_id)) in answers.collect::<Vec<_>>() {
-            for ((_, index), named) in wanted.into_iter().zip(naming.names) {
-                names[index] = named;
-            }
-            self.findings.insert(image, Finding { why_unknown: naming.why_unknown, build_id });
-            let warnings = naming.warnings.into_iter();
-            self.warnings.extend(warnings.filter(|warning| self.warned.insert(warning.clone())));
-        }
-        names
+        Place::File { image: self.sources.images.intern(Image::of_file(path, build_id)), offset }
     }
 
     /// The static variable at `address`, and the offset in it. Only its image's code need be mapped.
-    pub fn variable(&mut self, pid: i32, address: u64) -> Option<(String, u64)> {
-        let mappings = self.spaces.mappings(Space::Process(pid))?;
-        let below = mappings.downwards_from(address).take(MAX_MAPS_BELOW_VARIABLE);
-        let files =
-            below.map(|(_, map)| map).filter(|map| self.sources.images.get(map.image).has_file());
-        let files: Vec<_> = files.collect();
+    pub fn variable(&mut self, space: &AddressSpace, address: u64) -> Option<(String, u64)> {
+        let mut files = Vec::new();
+        for (_, mapping) in space.mappings().downwards_from(address).take(MAX_MAPS_BELOW_VARIABLE) {
+            if let Mapping::File(file) = mapping {
+                files.push(file);
+            }
+        }
         let image = files.first()?.image;
-        let own = files.iter().take_while(|map| map.image == image);
-        let to_offsets: Vec<_> = own.map(|map| map.to_offset).collect();
+        let own = files.iter().take_while(|file| file.image == image);
+        let to_offsets: Vec<_> = own.map(|file| file.to_offset).collect();
         let read = || Some(Variables::of(&self.sources.open(image).ok()?));
         self.variables.entry(image).or_insert_with(read).as_ref()?.find(address, &to_offsets)
     }
@@ -225,19 +170,51 @@ impl Machine {
         &self.sources.images.get(id).path
     }
 
-    /// The build id of the file that gave the names, else the capture's; empty if unknown.
-    pub fn image_build_id(&self, id: ImageId) -> &[u8] {
-        let found = self.findings.get(&id).map(|finding| &finding.build_id[..]);
-        found.filter(|found| !found.is_empty()).unwrap_or_else(|| self.sources.images.build_id(id))
+    fn with_given_name(&self, place: Place, pid: Option<i32>, address: CodeAddress) -> Place {
+        match self.given_names.find(pid, address.raw()) {
+            Some(name) => Place::Given { name, image: place.image(), offset: place.offset() },
+            None => place,
+        }
     }
 
-    /// Why [`name`](Self::name) left places in this image unknown, and what would help.
-    pub fn why_unknown(&self, id: ImageId) -> String {
-        self.findings.get(&id).map(|finding| finding.why_unknown.clone()).unwrap_or_default()
+    /// A child keeps the code that its parent generated, and starts an image for its own.
+    fn generated_code(&mut self, space: &mut AddressSpace, pid: i32) -> ImageId {
+        match space.generated {
+            Some((owner, image)) if owner == pid => image,
+            _ => {
+                let image = self.sources.images.add_generated(pid);
+                space.generated = Some((pid, image));
+                image
+            }
+        }
     }
 
-    /// What the user should hear however few addresses it concerns. Each comes once.
-    pub fn take_warnings(&mut self) -> Vec<String> {
-        mem::take(&mut self.warnings)
+    /// Where another module starts in the range of `map`. A module's size counts its data too,
+    /// which lies elsewhere since Linux 6.4, so the range can reach over its neighbours' code.
+    fn next_module_within(&self, map: &Map<'_>) -> Option<u64> {
+        // BPF programs come and go during a recording, and their sizes are exact.
+        let is_module = |path: &[u8]| path.starts_with(b"[") || path.starts_with(b"/");
+        if !is_module(map.path) {
+            return None;
+        }
+        let mut lowest = None;
+        for (_, mapping) in self.kernel_space.mappings().overlapping(map.range.clone()) {
+            let Mapping::Kernel(image) = mapping else { continue };
+            let other = self.sources.images.get(image);
+            if let Kind::Module { start } = other.kind
+                && start > map.range.start
+                && module_name(&other.path) != module_name(map.path)
+            {
+                lowest = Some(start);
+            }
+        }
+        lowest
+    }
+
+    fn kernel_changed(&mut self) {
+        let Sources { images, kernel, .. } = &mut self.sources;
+        self.unmapped_kernel =
+            kernel.has_symbols_but_no_map().then(|| images.intern(Image::kernel()));
+        self.kernel_space.renew_id();
     }
 }

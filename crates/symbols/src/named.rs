@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::{Unnamed, Warning};
+
 /// How much to find out about a place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,14 +20,14 @@ pub enum Detail {
 pub struct Named {
     /// The innermost inlined function first, and last the function that holds the code, whose
     /// name does not depend on the [`Detail`]. Empty for an unknown place.
-    pub frames: Vec<SourceFrame>,
+    pub frames: Arc<[SourceFrame]>,
     /// Another function has the same address, as when the linker merged identical ones.
     pub has_aliases: bool,
 }
 
 impl Named {
     pub(crate) fn function(frame: SourceFrame, has_aliases: bool) -> Self {
-        Self { frames: vec![frame], has_aliases }
+        Self { frames: Arc::new([frame]), has_aliases }
     }
 }
 
@@ -53,17 +55,18 @@ impl SourceFrame {
 }
 
 /// The answer for some places in one image.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Naming {
     /// One for each offset asked about; empty if the image gives no names at all.
     pub(crate) names: Vec<Named>,
-    /// Why an address may have no name, and what would help.
-    pub(crate) why_unknown: String,
-    pub(crate) warnings: Vec<String>,
+    /// Why an address may have no name.
+    pub(crate) why_unnamed: Unnamed,
+    pub(crate) warnings: Vec<Warning>,
 }
 
-impl Naming {
-    pub(crate) fn unknown(why: impl Into<String>) -> Self {
-        Self { why_unknown: why.into(), ..Self::default() }
+impl From<Unnamed> for Naming {
+    fn from(why_unnamed: Unnamed) -> Self {
+        let warnings = why_unnamed.warning().into_iter().collect();
+        Self { names: Vec::new(), why_unnamed, warnings }
     }
 }

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::Error;
+use crate::build_id::hex;
 
 /// Where to look for binaries, debug files and kernel symbols, beyond the usual places.
 #[derive(Clone, Debug, Default)]
@@ -169,8 +170,4 @@ fn relative(path: &Path) -> &Path {
 
 pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,43 +2,43 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use proftally_symbols::Machine;
 use proftally_tests::optional_fixture;
 
 use crate::probes::Probes;
-use crate::{PID, PROCESS, chains_in, function_at, machine, machine_with, name_every_byte};
+use crate::system::System;
+use crate::{PID, PROCESS, chains_in, function_at, name_every_byte, system, system_with};
 
 pub(crate) const WITH_LINES: &str = "pie no-pie static static-pie ibt gold gold-no-pie lld lld-no-pie mold \
     mold-no-pie unoptimized lto dwarf4 debug-frame clang musl i386 i386-no-pie aarch64 \
     aarch64-signed zlib zlib-gnu zstd build-id debuglink dwz dwo dwp dwp5";
 
 /// Each build that there is, with its code mapped.
-fn builds(more: &str) -> impl Iterator<Item = (Probes, Machine)> {
+fn builds(more: &str) -> impl Iterator<Item = (Probes, System)> {
     WITH_LINES.split(' ').chain(more.split_whitespace()).filter_map(Probes::of).map(|probes| {
         let debug = Some(probes.program.with_file_name("debug")).filter(|debug| debug.exists());
-        let mut machine = machine_with(|search| search.debug_dirs.extend(debug));
-        probes.map(&mut machine);
-        (probes, machine)
+        let mut system = system_with(|search| search.debug_dirs.extend(debug));
+        probes.map(&mut system);
+        (probes, system)
     })
 }
 
 #[test]
 fn functions_are_the_same_in_every_build() {
-    for (probes, mut machine) in builds("mini") {
-        probes.assert_functions(&mut machine);
+    for (probes, mut system) in builds("mini") {
+        probes.assert_functions(&mut system);
     }
 }
 
 #[test]
 fn lines_and_inlined_functions_are_the_same_in_every_build() {
-    for (probes, mut machine) in builds("") {
-        probes.assert_lines(&mut machine);
+    for (probes, mut system) in builds("") {
+        probes.assert_lines(&mut system);
     }
 }
 
 #[test]
 fn stubs_and_assembly_are_named_in_every_build() {
-    for (probes, mut machine) in builds("mini") {
+    for (probes, mut system) in builds("mini") {
         for (address, truth) in probes.facts("code") {
             // musl's strlen is linked in, and called directly.
             let truth = if probes.program.ends_with("musl") {
@@ -46,7 +46,7 @@ fn stubs_and_assembly_are_named_in_every_build() {
             } else {
                 truth
             };
-            assert_eq!(function_at(&mut machine, PROCESS, address), truth, "{:?}", probes.program);
+            assert_eq!(function_at(&mut system, PROCESS, address), truth, "{:?}", probes.program);
         }
     }
 }
@@ -55,15 +55,15 @@ fn stubs_and_assembly_are_named_in_every_build() {
 fn variables_are_named_with_and_without_the_maps_of_data() {
     for (probes, code_only) in builds("mini") {
         let debug = Some(probes.program.with_file_name("debug")).filter(|debug| debug.exists());
-        let mut all = machine_with(|search| search.debug_dirs.extend(debug));
+        let mut all = system_with(|search| search.debug_dirs.extend(debug));
         for map in probes.maps() {
             all.map(PROCESS, map.range, map.offset, map.path.as_os_str().as_bytes(), &[], 0);
         }
-        for mut machine in [code_only, all] {
+        for mut system in [code_only, all] {
             for (address, truth) in probes.facts("variable") {
-                let found = machine.variable(PID, address).map(|(name, at)| format!("{name} {at}"));
+                let found = system.variable(PID, address).map(|(name, at)| format!("{name} {at}"));
                 assert_eq!(found.as_deref(), Some(truth), "{:?}", probes.program);
-                assert_eq!(machine.variable(PID, address + (2 << 20)), None);
+                assert_eq!(system.variable(PID, address + (2 << 20)), None);
             }
         }
     }
@@ -112,9 +112,9 @@ fn inlined_rust_functions_have_their_full_names() {
 fn only_a_rust_program_without_lines_is_told_how_to_get_them() {
     for (level, warnings) in [("0", 1), ("line-tables-only", 0)] {
         let Some(path) = optional_fixture(&format!("symbols/scopes-rs-{level}")) else { continue };
-        let mut machine = machine();
-        name_every_byte(&mut machine, &path);
-        let said = machine.take_warnings().concat();
+        let mut system = system();
+        name_every_byte(&mut system, &path);
+        let said = system.take_warnings().concat();
         assert_eq!(said.matches("CARGO_PROFILE_RELEASE_DEBUG=line-tables-only").count(), warnings);
     }
 }

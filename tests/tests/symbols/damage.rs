@@ -3,14 +3,15 @@
 use std::fs;
 use std::path::Path;
 
-use proftally_symbols::{CodeAddress, Detail, Space};
+use proftally_symbols::{CodeAddress, Detail};
 use proftally_tests::{Run, scratch};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::probes::Probes;
+use crate::system::Space;
 use crate::{
-    PID, PROCESS, UNKNOWN, chain, function, function_at, jit, kernel, machine, name, seeded,
+    PID, PROCESS, UNKNOWN, chain, function, function_at, jit, kernel, name, seeded, system,
 };
 
 /// A text whose lines start with an address, as it is and as other programs would save it.
@@ -63,17 +64,17 @@ fn a_corrupt_binary_is_survived() {
         let path = directory.path().join("corrupt");
         proptest!(seeded(60), |(changes in changes())| {
             fs::write(&path, changed(&bytes, &changes)).unwrap();
-            let mut machine = machine();
-            probes.map_as(&mut machine, &path, &[], 0);
+            let mut system = system();
+            probes.map_as(&mut system, &path, &[], 0);
             let facts = [probes.facts("return"), probes.facts("code")].concat();
-            let locate = |&(at, _): &(u64, _)| machine.locate(PROCESS, CodeAddress::Return(at));
+            let locate = |&(at, _): &(u64, _)| system.locate(PROCESS, CodeAddress::Return(at));
             let places: Vec<_> = facts.iter().map(locate).collect();
             let [plain, detailed] = [Detail::Functions, Detail::Lines]
-                .map(|detail| machine.name(&places, detail).iter().map(function).collect::<Vec<_>>());
+                .map(|detail| system.name(&places, detail).iter().map(function).collect::<Vec<_>>());
             prop_assert_eq!(plain, detailed);
-            machine.variable(PID, probes.facts("variable")[0].0);
+            system.variable(PID, probes.facts("variable")[0].0);
             if !probes.stack().is_empty() {
-                probes.unwind(&mut machine, &probes.stack());
+                probes.unwind(&mut system, &probes.stack());
             }
         });
     }
@@ -87,10 +88,10 @@ fn a_cut_binary_gives_no_names_and_a_warning() {
     let path = directory.path().join("cut");
     proptest!(seeded(50), |(length in 4..bytes.len())| {
         fs::write(&path, &bytes[..length]).unwrap();
-        let mut machine = machine();
-        probes.map_as(&mut machine, &path, &[], 0);
-        prop_assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), UNKNOWN);
-        prop_assert!(machine.take_warnings().concat().contains("cut is damaged"));
+        let mut system = system();
+        probes.map_as(&mut system, &path, &[], 0);
+        prop_assert_eq!(function_at(&mut system, PROCESS, probes.an_address()), UNKNOWN);
+        prop_assert!(system.take_warnings().concat().contains("cut is damaged"));
     });
 }
 
@@ -102,12 +103,12 @@ fn damaged_dwarf_costs_the_lines_and_leaves_the_functions() {
     for section in ["info", "abbrev", "line"] {
         let arguments = format!("--update-section .debug_{section}=junk");
         Run::new("objcopy").args(&arguments).arg(&probes.program).arg(section).dir(&directory).ok();
-        let mut machine = machine();
-        probes.map_as(&mut machine, &Path::new(directory.path()).join(section), &[], 0);
+        let mut system = system();
+        probes.map_as(&mut system, &Path::new(directory.path()).join(section), &[], 0);
         let named =
-            name(&mut machine, PROCESS, CodeAddress::Return(probes.an_address()), Detail::Lines);
+            name(&mut system, PROCESS, CodeAddress::Return(probes.an_address()), Detail::Lines);
         assert_eq!(chain(&named), "exported:0");
-        assert!(machine.take_warnings().concat().contains("debug information is damaged"));
+        assert!(system.take_warnings().concat().contains("debug information is damaged"));
     }
 }
 
@@ -116,9 +117,9 @@ fn a_cut_kallsyms_names_nothing_wrongly() {
     const ADDRESSES: [u64; 3] =
         [0xffff_ffff_8100_0110, 0xffff_ffff_8100_0210, 0xffff_ffff_8100_0410];
     let functions = |text: &str| {
-        let mut machine = machine();
-        machine.set_kallsyms(text.as_bytes());
-        ADDRESSES.map(|address| function_at(&mut machine, Space::Kernel, address))
+        let mut system = system();
+        system.machine.set_kallsyms(text.as_bytes());
+        ADDRESSES.map(|address| function_at(&mut system, Space::Kernel, address))
     };
     let whole = functions(kernel::KALLSYMS);
     let start = kernel::KALLSYMS.find("startup_64").unwrap();
@@ -135,17 +136,17 @@ proptest! {
     #[test]
     fn a_corrupt_map_gives_only_names_that_are_in_it(changes in changes()) {
         let text = changed(jit::MAP.as_bytes(), &changes[..changes.len().min(4)]);
-        let (mut machine, _root) = jit::with_map(&text);
-        let found = function_at(&mut machine, PROCESS, jit::CODE);
+        let (mut system, _root) = jit::with_map(&text);
+        let found = function_at(&mut system, PROCESS, jit::CODE);
         prop_assert!(found == UNKNOWN || String::from_utf8_lossy(&text).contains(&found));
     }
 
     #[test]
     fn a_corrupt_kallsyms_gives_only_names_that_are_in_it(changes in changes()) {
         let text = changed(kernel::KALLSYMS.as_bytes(), &changes);
-        let mut machine = machine();
-        machine.set_kallsyms(&text);
-        let found = function_at(&mut machine, Space::Kernel, 0xffff_ffff_8100_0110);
+        let mut system = system();
+        system.machine.set_kallsyms(&text);
+        let found = function_at(&mut system, Space::Kernel, 0xffff_ffff_8100_0110);
         prop_assert!(found == UNKNOWN || String::from_utf8_lossy(&text).contains(&found));
     }
 }

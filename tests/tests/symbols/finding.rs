@@ -10,7 +10,7 @@ use proftally_symbols::{Machine, Search};
 use proftally_tests::{optional_fixture, scratch};
 
 use crate::probes::Probes;
-use crate::{PROCESS, UNKNOWN, function_at, machine, machine_with};
+use crate::{PROCESS, UNKNOWN, function_at, system, system_with};
 
 pub(crate) fn install(from: &Path, to: &Path) {
     fs::create_dir_all(to.parent().unwrap()).unwrap();
@@ -38,12 +38,12 @@ fn links_in_a_sysroot_stay_inside_it() {
     symlink(&outside, inside("escape")).unwrap();
     symlink("/circle", inside("circle")).unwrap();
 
-    let mut machine = machine_with(|search| search.sysroot = Some(root.path().into()));
-    probes.map_as(&mut machine, Path::new("/bin/program"), &[], 0);
-    probes.assert_lines(&mut machine);
+    let mut system = system_with(|search| search.sysroot = Some(root.path().into()));
+    probes.map_as(&mut system, Path::new("/bin/program"), &[], 0);
+    probes.assert_lines(&mut system);
     for path in [Path::new("/escape"), Path::new("/circle"), &outside] {
-        probes.map_as(&mut machine, path, &[], 0);
-        assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), UNKNOWN);
+        probes.map_as(&mut system, path, &[], 0);
+        assert_eq!(function_at(&mut system, PROCESS, probes.an_address()), UNKNOWN);
     }
 }
 
@@ -55,9 +55,9 @@ fn a_debug_directory_may_hold_the_file_in_several_ways() {
     for place in places {
         let directory = scratch();
         install(&probes.program.with_file_name("pie"), &directory.path().join(place));
-        let mut machine = machine_with(|search| search.debug_dirs.push(directory.path().into()));
-        probes.map(&mut machine);
-        probes.assert_lines(&mut machine);
+        let mut system = system_with(|search| search.debug_dirs.push(directory.path().into()));
+        probes.map(&mut system);
+        probes.assert_lines(&mut system);
     }
 }
 
@@ -70,9 +70,9 @@ fn a_debug_file_does_without_its_binary() {
         };
         let directory = scratch();
         install(&debug, &directory.path().join(build_id_path(&probes) + ".debug"));
-        let mut machine = machine_with(|search| search.debug_dirs.push(directory.path().into()));
-        probes.map_as(&mut machine, Path::new("/gone"), &probes.build_id(), 0);
-        probes.assert_lines(&mut machine);
+        let mut system = system_with(|search| search.debug_dirs.push(directory.path().into()));
+        probes.map_as(&mut system, Path::new("/gone"), &probes.build_id(), 0);
+        probes.assert_lines(&mut system);
     }
 }
 
@@ -82,9 +82,9 @@ fn a_build_id_may_be_padded_with_zeros() {
     let padded = [probes.build_id(), vec![0; 4]].concat();
     for path in [&probes.program, Path::new("/gone")] {
         let debug = probes.program.with_file_name("debug");
-        let mut machine = machine_with(|search| search.debug_dirs.push(debug));
-        probes.map_as(&mut machine, path, &padded, 0);
-        probes.assert_lines(&mut machine);
+        let mut system = system_with(|search| search.debug_dirs.push(debug));
+        probes.map_as(&mut system, path, &padded, 0);
+        probes.assert_lines(&mut system);
     }
 }
 
@@ -94,9 +94,9 @@ fn a_path_need_not_be_utf8() {
     let directory = scratch();
     let path = directory.path().join(OsStr::from_bytes(b"caf\xe9"));
     install(&probes.program, &path);
-    let mut machine = machine();
-    probes.map_as(&mut machine, &path, &[], 0);
-    probes.assert_lines(&mut machine);
+    let mut system = system();
+    probes.map_as(&mut system, &path, &[], 0);
+    probes.assert_lines(&mut system);
 }
 
 #[test]

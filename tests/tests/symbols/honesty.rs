@@ -4,24 +4,27 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use proftally_symbols::{CodeAddress, Detail, Space};
+use proftally_symbols::{CodeAddress, Detail, Unnamed};
 use proftally_tests::{optional_fixture, scratch, shared, tool};
 
 use crate::probes::Probes;
+use crate::system::Space;
 use crate::{
-    PROCESS, UNKNOWN, function, function_at, machine, machine_with, name_every_byte, why_unknown,
+    PROCESS, UNKNOWN, function, function_at, name_every_byte, system, system_with, why_unknown,
 };
 
 #[test]
 fn another_build_gives_no_names_and_one_warning() {
     let (Some(probes), Some(other)) = (Probes::of("pie"), Probes::of("no-pie")) else { return };
-    let mut machine = machine();
-    probes.map(&mut machine);
-    machine.set_build_id(probes.program.as_os_str().as_encoded_bytes(), &[0x5a; 20]);
-    assert!(why_unknown(&mut machine, PROCESS, probes.an_address()).contains("has changed"));
-    probes.map_as(&mut machine, &probes.program, &[0x5a; 20], 1);
-    assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), UNKNOWN);
-    let warnings = machine.take_warnings();
+    let mut system = system();
+    probes.map(&mut system);
+    system.machine.set_build_id(probes.program.as_os_str().as_encoded_bytes(), &[0x5a; 20]);
+    assert!(
+        why_unknown(&mut system, PROCESS, probes.an_address()).to_string().contains("has changed")
+    );
+    probes.map_as(&mut system, &probes.program, &[0x5a; 20], 1);
+    assert_eq!(function_at(&mut system, PROCESS, probes.an_address()), UNKNOWN);
+    let warnings = system.take_warnings();
     assert!(matches!(&warnings[..], [only] if only.contains("build id")), "{warnings:?}");
 
     // Nor does another build's debug file lend its names to a stripped one.
@@ -29,8 +32,8 @@ fn another_build_gives_no_names_and_one_warning() {
     let Some(linked) = Probes::of("debuglink") else { return };
     fs::copy(&linked.program, directory.path().join("debuglink")).unwrap();
     fs::copy(&other.program, directory.path().join("linked.dbg")).unwrap();
-    linked.map_as(&mut machine, &directory.path().join("debuglink"), &[], 0);
-    let why = why_unknown(&mut machine, PROCESS, linked.an_address());
+    linked.map_as(&mut system, &directory.path().join("debuglink"), &[], 0);
+    let why = why_unknown(&mut system, PROCESS, linked.an_address()).to_string();
     assert!(why.contains("linked.dbg is from another build"), "{why}");
 }
 
@@ -39,7 +42,7 @@ fn a_stripped_function_does_not_take_its_neighbours_name() {
     for (library, exported) in [("library", "first"), ("sizeless", "sizeless")] {
         let names = |suffix| {
             let path = optional_fixture(&format!("symbols/{library}{suffix}.so"))?;
-            Some(name_every_byte(&mut machine(), &path).iter().map(function).collect::<Vec<_>>())
+            Some(name_every_byte(&mut system(), &path).iter().map(function).collect::<Vec<_>>())
         };
         let (Some(whole), Some(stripped)) = (names(""), names("-stripped")) else { continue };
         let hidden = whole.iter().position(|name| name == "hidden").unwrap();
@@ -54,7 +57,7 @@ fn a_stripped_function_does_not_take_its_neighbours_name() {
 #[test]
 fn merged_functions_are_one_with_aliases() {
     let Some(path) = optional_fixture("symbols/library-merged.so") else { return };
-    let mut names = name_every_byte(&mut machine(), &path);
+    let mut names = name_every_byte(&mut system(), &path);
     names.retain(|named| !named.frames.is_empty());
     let mut found: Vec<_> =
         names.iter().map(|named| (function(named), named.has_aliases)).collect();
@@ -66,20 +69,20 @@ fn merged_functions_are_one_with_aliases() {
 }
 
 #[test]
-fn the_reason_names_the_remedy() {
+fn the_reason_is_given() {
     let Some(probes) = Probes::of("stripped") else { return };
     let directory = scratch();
     fs::write(directory.path().join("script"), "#!/bin/sh\n").unwrap();
     for (path, reason) in [
-        (&*probes.program, "stripped; install its debug package"),
-        (&directory.path().join("gone"), "gone was not found; pass --sysroot"),
+        (&*probes.program, "the file is stripped"),
+        (&directory.path().join("gone"), "gone was not found"),
         (&directory.path().join("script"), "is not an ELF file"),
         (directory.path(), "not a regular file"),
-        (Path::new("//anon"), "--perf-basic-prof"),
+        (Path::new("//anon"), "there is no /tmp/perf-7.map"),
     ] {
-        let mut machine = machine();
-        probes.map_as(&mut machine, path, &[], 0);
-        let why = why_unknown(&mut machine, PROCESS, probes.an_address());
+        let mut system = system();
+        probes.map_as(&mut system, path, &[], 0);
+        let why = why_unknown(&mut system, PROCESS, probes.an_address()).to_string();
         assert!(why.contains(reason), "{why}");
     }
 }
@@ -95,9 +98,9 @@ fn a_deleted_files_successor_is_used_only_if_it_is_the_same() {
         (vec![], inode + 1, UNKNOWN),
         (vec![], 0, UNKNOWN),
     ] {
-        let mut machine = machine();
-        probes.map_as(&mut machine, &deleted, &build_id, inode);
-        assert_eq!(function_at(&mut machine, PROCESS, probes.an_address()), expected);
+        let mut system = system();
+        probes.map_as(&mut system, &deleted, &build_id, inode);
+        assert_eq!(function_at(&mut system, PROCESS, probes.an_address()), expected);
     }
 }
 
@@ -105,22 +108,22 @@ fn a_deleted_files_successor_is_used_only_if_it_is_the_same() {
 fn without_a_build_id_another_inode_gives_no_names_until_the_user_vouches_for_it() {
     let Some(probes) = Probes::of("pie") else { return };
     let inode = probes.program.metadata().unwrap().ino() + 1;
-    let mut machine = machine();
-    probes.map_as(&mut machine, &probes.program, &[], inode);
-    assert!(why_unknown(&mut machine, PROCESS, probes.an_address()).contains("--sysroot /"));
-    let mut machine = machine_with(|search| search.sysroot = Some("/".into()));
-    probes.map_as(&mut machine, &probes.program, &[], inode);
-    probes.assert_lines(&mut machine);
+    let mut system = system();
+    probes.map_as(&mut system, &probes.program, &[], inode);
+    assert_eq!(why_unknown(&mut system, PROCESS, probes.an_address()), Unnamed::Replaced);
+    let mut system = system_with(|search| search.sysroot = Some("/".into()));
+    probes.map_as(&mut system, &probes.program, &[], inode);
+    probes.assert_lines(&mut system);
 }
 
 #[test]
 fn files_that_cannot_be_checked_are_doubted_under_another_kernel() {
     let Some(probes) = Probes::of("pie") else { return };
-    let mut machine = machine();
-    machine.map(Space::Kernel, 0x1000..0x2000, 0x1000, b"[kernel.kallsyms]_text", &[0x5a; 20], 0);
-    probes.map(&mut machine);
-    probes.assert_functions(&mut machine);
-    assert!(machine.take_warnings().concat().contains("may be from another system"));
+    let mut system = system();
+    system.map(Space::Kernel, 0x1000..0x2000, 0x1000, b"[kernel.kallsyms]_text", &[0x5a; 20], 0);
+    probes.map(&mut system);
+    probes.assert_functions(&mut system);
+    assert!(system.take_warnings().concat().contains("may be from another system"));
 }
 
 #[test]
@@ -146,14 +149,14 @@ fn a_missing_part_of_the_dwarf_is_named() {
         let directory = scratch();
         let alone = directory.path().join(variant);
         fs::copy(&probes.program, &alone).unwrap();
-        let mut machine = machine();
-        probes.map_as(&mut machine, &alone, &[], 0);
+        let mut system = system();
+        probes.map_as(&mut system, &alone, &[], 0);
         let address = CodeAddress::Return(probes.an_address());
         assert_eq!(
-            function(&crate::name(&mut machine, PROCESS, address, Detail::Lines)),
+            function(&crate::name(&mut system, PROCESS, address, Detail::Lines)),
             "exported"
         );
-        let said = machine.take_warnings().concat();
+        let said = system.take_warnings().concat();
         assert!(said.contains(part) && said.contains("is missing"), "{said}");
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fs;
 
-use proftally_symbols::{CodeAddress, Detail, Machine, Search, Space};
+use proftally_symbols::{CodeAddress, Detail, Machine, Search};
 use proftally_tests::{scratch, skip};
 
 use crate::damage::resaved;
 use crate::probes::hex;
-use crate::{PROCESS, UNKNOWN, function, function_at, machine, machine_with, why_unknown};
+use crate::system::{Space, System};
+use crate::{PROCESS, UNKNOWN, function, function_at, system, system_with, why_unknown};
 
 pub(crate) const KALLSYMS: &str = "\
 0000000000000000 A fixed_percpu_data
@@ -28,12 +29,12 @@ const MODULE: u64 = 0xffff_ffff_c000_1000;
 const OFFSETS: [u64; 6] = [0, 0x1ef, 0x1ff, 0x310, 0x400, 0x100_0000];
 const TRUTH: [&str; 6] = ["startup_64", "do_work", "arch_idle", "do_work", UNKNOWN, UNKNOWN];
 
-fn functions_from(machine: &mut Machine, text: u64) -> [String; 6] {
-    OFFSETS.map(|offset| function_at(machine, Space::Kernel, text + offset))
+fn functions_from(system: &mut System, text: u64) -> [String; 6] {
+    OFFSETS.map(|offset| function_at(system, Space::Kernel, text + offset))
 }
 
-fn map_kernel(machine: &mut Machine, text: u64, build_id: &[u8]) {
-    machine.map(
+fn map_kernel(system: &mut System, text: u64, build_id: &[u8]) {
+    system.map(
         Space::Kernel,
         text..text + 0x200_0000,
         text,
@@ -46,12 +47,12 @@ fn map_kernel(machine: &mut Machine, text: u64, build_id: &[u8]) {
 #[test]
 fn embedded_symbols_need_no_map_and_read_the_same_however_saved() {
     for text in resaved(KALLSYMS) {
-        let mut machine = machine();
-        machine.set_kallsyms(&text);
-        assert_eq!(functions_from(&mut machine, TEXT), TRUTH, "{}", String::from_utf8_lossy(&text));
-        assert_eq!(function_at(&mut machine, Space::Kernel, MODULE + 0x90), "snd_close");
-        assert_eq!(function_at(&mut machine, Space::Kernel, MODULE + 0x9000), UNKNOWN);
-        assert_eq!(machine.take_warnings(), [""; 0]);
+        let mut system = system();
+        system.machine.set_kallsyms(&text);
+        assert_eq!(functions_from(&mut system, TEXT), TRUTH, "{}", String::from_utf8_lossy(&text));
+        assert_eq!(function_at(&mut system, Space::Kernel, MODULE + 0x90), "snd_close");
+        assert_eq!(function_at(&mut system, Space::Kernel, MODULE + 0x9000), UNKNOWN);
+        assert_eq!(system.take_warnings(), [""; 0]);
     }
 }
 
@@ -60,12 +61,12 @@ fn a_copy_from_another_boot_is_moved_but_its_modules_are_not_guessed() {
     let directory = scratch();
     let path = directory.path().join("kallsyms");
     fs::write(&path, KALLSYMS).unwrap();
-    let mut machine = machine_with(|search| search.kallsyms = Some(path));
-    map_kernel(&mut machine, TEXT + 0x1560_0000, &[]);
-    assert_eq!(functions_from(&mut machine, TEXT + 0x1560_0000), TRUTH);
+    let mut system = system_with(|search| search.kallsyms = Some(path));
+    map_kernel(&mut system, TEXT + 0x1560_0000, &[]);
+    assert_eq!(functions_from(&mut system, TEXT + 0x1560_0000), TRUTH);
     let mut map_module = |start, path: &[u8]| {
-        machine.map(Space::Kernel, start..start + 0x4000, 0, path, &[], 0);
-        function_at(&mut machine, Space::Kernel, MODULE + 8)
+        system.map(Space::Kernel, start..start + 0x4000, 0, path, &[], 0);
+        function_at(&mut system, Space::Kernel, MODULE + 8)
     };
     assert_eq!(map_module(MODULE, b"/lib/modules/6.1/snd-hda.ko.xz"), "snd_open");
     assert_eq!(map_module(MODULE - 0x1000, b"[snd_hda]"), UNKNOWN);
@@ -76,10 +77,10 @@ fn a_copy_from_another_boot_is_moved_but_its_modules_are_not_guessed() {
 fn zeroed_symbols_are_refused() {
     let zeroed: String =
         KALLSYMS.lines().map(|line| format!("{:016}{}\n", 0, &line[16..])).collect();
-    let mut machine = machine();
-    machine.set_kallsyms(zeroed.as_bytes());
-    assert!(why_unknown(&mut machine, Space::Kernel, TEXT).contains("kptr_restrict"));
-    assert_eq!(machine.take_warnings().len(), 1);
+    let mut system = system();
+    system.machine.set_kallsyms(zeroed.as_bytes());
+    assert!(why_unknown(&mut system, Space::Kernel, TEXT).to_string().contains("kptr_restrict"));
+    assert_eq!(system.take_warnings().len(), 1);
 
     let directory = scratch();
     let mut search = Search::default();
@@ -90,11 +91,11 @@ fn zeroed_symbols_are_refused() {
 
 #[test]
 fn a_damaged_line_is_reported_and_its_code_goes_to_no_neighbour() {
-    let mut machine = machine();
-    machine.set_kallsyms(KALLSYMS.replace("810001f0 W", "8100?1f0 W").as_bytes());
-    assert_eq!(function_at(&mut machine, Space::Kernel, TEXT + 0x1f8), UNKNOWN);
-    assert_eq!(function_at(&mut machine, Space::Kernel, TEXT), "startup_64");
-    assert!(machine.take_warnings().concat().contains("line 6 is not understood"));
+    let mut system = system();
+    system.machine.set_kallsyms(KALLSYMS.replace("810001f0 W", "8100?1f0 W").as_bytes());
+    assert_eq!(function_at(&mut system, Space::Kernel, TEXT + 0x1f8), UNKNOWN);
+    assert_eq!(function_at(&mut system, Space::Kernel, TEXT), "startup_64");
+    assert!(system.take_warnings().concat().contains("line 6 is not understood"));
 }
 
 #[test]
@@ -107,32 +108,32 @@ fn the_running_kernel_names_only_its_own_captures() {
     else {
         return skip("the kernel hides its addresses");
     };
-    let function_with = |prepare: &dyn Fn(&mut Machine)| {
-        let mut machine = machine();
-        prepare(&mut machine);
-        function_at(&mut machine, Space::Kernel, schedule + 1)
+    let function_with = |prepare: &dyn Fn(&mut System)| {
+        let mut system = system();
+        prepare(&mut system);
+        function_at(&mut system, Space::Kernel, schedule + 1)
     };
     let exact =
-        |m: &mut Machine| m.map(Space::Kernel, text..end, text, b"[kernel.kallsyms]_text", &[], 0);
+        |m: &mut System| m.map(Space::Kernel, text..end, text, b"[kernel.kallsyms]_text", &[], 0);
     assert_eq!(function_with(&exact), "schedule");
-    assert_eq!(function_with(&Machine::assume_this_machine), "schedule");
+    assert_eq!(function_with(&|system| system.machine.assume_this_machine()), "schedule");
     assert_eq!(function_with(&|_| {}), UNKNOWN);
-    assert_eq!(function_with(&|machine| map_kernel(machine, text, &[])), UNKNOWN);
-    assert_eq!(function_with(&|machine| map_kernel(machine, text, &[0x5a; 20])), UNKNOWN);
+    assert_eq!(function_with(&|system| map_kernel(system, text, &[])), UNKNOWN);
+    assert_eq!(function_with(&|system| map_kernel(system, text, &[0x5a; 20])), UNKNOWN);
 }
 
 #[test]
 fn our_vdso_names_only_this_machines_captures() {
     const START: u64 = 0x7fff_0000_0000;
     for is_ours in [true, false] {
-        let mut machine = machine();
+        let mut system = system();
         if is_ours {
-            machine.assume_this_machine();
+            system.machine.assume_this_machine();
         }
-        machine.map(PROCESS, START..START + 0x2000, 0, b"[vdso]", &[], 0);
-        let locate = |address| machine.locate(PROCESS, CodeAddress::Instruction(address));
+        system.map(PROCESS, START..START + 0x2000, 0, b"[vdso]", &[], 0);
+        let locate = |address| system.locate(PROCESS, CodeAddress::Instruction(address));
         let places: Vec<_> = (START..START + 0x2000).map(locate).collect();
-        let names = machine.name(&places, Detail::Functions);
+        let names = system.name(&places, Detail::Functions);
         assert_eq!(names.iter().any(|named| function(named).ends_with("clock_gettime")), is_ours);
     }
 }

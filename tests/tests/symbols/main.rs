@@ -10,42 +10,44 @@ mod probes;
 mod reports;
 mod spaces;
 mod stacks;
+mod system;
 
 use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use proftally_symbols::{CodeAddress, Detail, Machine, Named, Search, Space};
+use proftally_symbols::{CodeAddress, Detail, Named, Search, Unnamed};
 use proptest::test_runner::{Config, RngSeed};
+
+use crate::system::{Space, System};
 
 const PID: i32 = 7;
 const PROCESS: Space = Space::Process(PID);
 const UNKNOWN: &str = "[unknown]";
 
-fn machine() -> Machine {
-    machine_with(|_| {})
+fn system() -> System {
+    system_with(|_| {})
 }
 
-fn machine_with(configure: impl FnOnce(&mut Search)) -> Machine {
+fn system_with(configure: impl FnOnce(&mut Search)) -> System {
     let mut search = Search::default();
     configure(&mut search);
-    Machine::new(&search).expect("a usable search")
+    System::new(&search)
 }
 
-fn name(machine: &mut Machine, space: Space, address: CodeAddress, detail: Detail) -> Named {
-    let place = machine.locate(space, address);
-    machine.name(&[place], detail).remove(0)
+fn name(system: &mut System, space: Space, address: CodeAddress, detail: Detail) -> Named {
+    let place = system.locate(space, address);
+    system.name(&[place], detail).remove(0)
 }
 
 /// The function that holds an instruction.
-fn function_at(machine: &mut Machine, space: Space, address: u64) -> String {
-    function(&name(machine, space, CodeAddress::Instruction(address), Detail::Functions))
+fn function_at(system: &mut System, space: Space, address: u64) -> String {
+    function(&name(system, space, CodeAddress::Instruction(address), Detail::Functions))
 }
 
-fn why_unknown(machine: &mut Machine, space: Space, address: u64) -> String {
-    assert_eq!(function_at(machine, space, address), UNKNOWN);
-    let image = machine.locate(space, CodeAddress::Instruction(address)).image();
-    machine.why_unknown(image.expect("an image"))
+fn why_unknown(system: &mut System, space: Space, address: u64) -> Unnamed {
+    assert_eq!(function_at(system, space, address), UNKNOWN);
+    system.why_unnamed(system.locate(space, CodeAddress::Instruction(address)))
 }
 
 fn function(named: &Named) -> String {
@@ -59,15 +61,15 @@ fn chain(named: &Named) -> String {
 }
 
 /// The names of every byte of a file.
-fn name_every_byte(machine: &mut Machine, path: &Path) -> Vec<Named> {
+fn name_every_byte(system: &mut System, path: &Path) -> Vec<Named> {
     let offsets = 0..path.metadata().unwrap().len();
-    let place = |offset| machine.place_in(path.as_os_str().as_bytes(), &[], offset);
+    let place = |offset| system.machine.place_in(path.as_os_str().as_bytes(), &[], offset);
     let places: Vec<_> = offsets.map(place).collect();
-    machine.name(&places, Detail::Lines)
+    system.name(&places, Detail::Lines)
 }
 
 fn chains_in(path: &Path) -> BTreeSet<String> {
-    let names = name_every_byte(&mut machine(), path);
+    let names = name_every_byte(&mut system(), path);
     names.iter().map(chain).filter(|chain| !chain.is_empty()).collect()
 }
 

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use proftally_symbols::{Arch, CodeAddress, Detail, Machine, StackEnd};
+use proftally_symbols::{Arch, CodeAddress, Detail, Registers, StackEnd};
 use proftally_tests::{Run, optional_fixture};
 
+use crate::system::System;
 use crate::{PID, PROCESS, chain, name};
 
 pub(crate) struct Probes {
@@ -51,17 +52,17 @@ impl Probes {
     }
 
     /// Maps the code, as a recorder would report it.
-    pub(crate) fn map(&self, machine: &mut Machine) {
-        self.map_as(machine, &self.program, &[], 0);
+    pub(crate) fn map(&self, system: &mut System) {
+        self.map_as(system, &self.program, &[], 0);
     }
 
     /// The same, with another identity for the program.
-    pub(crate) fn map_as(&self, machine: &mut Machine, path: &Path, build_id: &[u8], inode: u64) {
+    pub(crate) fn map_as(&self, system: &mut System, path: &Path, build_id: &[u8], inode: u64) {
         for map in self.maps().filter(|map| map.is_code) {
             let is_program = map.path.file_name() == self.program.file_name();
             let (path, id, inode) =
                 if is_program { (path, build_id, inode) } else { (map.path, &[][..], 0) };
-            machine.map(PROCESS, map.range, map.offset, path.as_os_str().as_bytes(), id, inode);
+            system.map(PROCESS, map.range, map.offset, path.as_os_str().as_bytes(), id, inode);
         }
     }
 
@@ -77,9 +78,9 @@ impl Probes {
     }
 
     #[track_caller]
-    pub(crate) fn assert_functions(&self, machine: &mut Machine) {
+    pub(crate) fn assert_functions(&self, system: &mut System) {
         for (address, truth) in self.facts("return") {
-            let named = name(machine, PROCESS, CodeAddress::Return(address), Detail::Functions);
+            let named = name(system, PROCESS, CodeAddress::Return(address), Detail::Functions);
             let holder = truth.rsplit([' ', ':']).nth(1).unwrap();
             assert_eq!(chain(&named), format!("{holder}:0"), "{}", self.program.display());
             assert!(!named.has_aliases, "{holder}");
@@ -87,30 +88,24 @@ impl Probes {
     }
 
     #[track_caller]
-    pub(crate) fn assert_lines(&self, machine: &mut Machine) {
+    pub(crate) fn assert_lines(&self, system: &mut System) {
         for (address, truth) in self.facts("return") {
-            let named = name(machine, PROCESS, CodeAddress::Return(address), Detail::Lines);
+            let named = name(system, PROCESS, CodeAddress::Return(address), Detail::Lines);
             assert_eq!(chain(&named), truth, "{}", self.program.display());
             assert!(named.frames.iter().all(|f| f.file.as_ref().unwrap().ends_with("probes.c")));
         }
-        assert_eq!(machine.take_warnings(), [""; 0]);
+        assert_eq!(system.take_warnings(), [""; 0]);
     }
 
     pub(crate) fn stack(&self) -> Vec<u8> {
         bytes(self.lines("stack").next().unwrap())
     }
 
-    pub(crate) fn unwind(
-        &self,
-        machine: &mut Machine,
-        stack: &[u8],
-    ) -> (Vec<CodeAddress>, StackEnd) {
+    pub(crate) fn unwind(&self, system: &mut System, stack: &[u8]) -> (Vec<CodeAddress>, StackEnd) {
         let (mask, values) = self.facts("registers")[0];
         let registers: Vec<_> = values.split(' ').map(hex).collect();
         let arch = if registers.len() == 33 { Arch::Aarch64 } else { Arch::X86_64 };
-        let mut frames = Vec::new();
-        let end = machine.unwind(PID, arch, mask, &registers, stack, &mut frames);
-        (frames, end)
+        system.unwind(PID, Registers::from_perf(arch, mask, &registers), stack)
     }
 
     pub(crate) fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {

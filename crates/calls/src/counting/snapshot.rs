@@ -91,6 +91,7 @@ impl Snapshot {
         events(&mut tally);
         let mut outcome = Outcome::default();
         let profile = tally.finish(&mut outcome).map_err(io::Error::other)?;
+        outcome.warnings.extend(profile.symbol_warnings.iter().map(ToString::to_string));
         Ok(Self { profile, warnings: outcome.warnings })
     }
 }

@@ -10,7 +10,7 @@ use proftally_record::{PerfFile, Recording, Run};
 use super::serve::{self, task};
 use super::{Keys, StackOptions, timeline};
 use crate::load::describe;
-use crate::{Loader, Options, Output, Session, event_matches, usage};
+use crate::{Loader, Options, Output, Session, advice, event_matches, usage};
 
 /// Records a command into a sink.
 pub type Recorder<'a> =
@@ -171,7 +171,9 @@ impl<'a> Plan<'a> {
         (self.check)(&profile, session)?;
         let by_site = self.kinds[0] != Kind::Samples;
         if self.keys.has(Field::Function) || self.requires_stacks() || self.lines {
-            profile.unknown_advice(by_site).into_iter().for_each(|advice| session.warn(advice));
+            for share in profile.unknown_shares(by_site) {
+                session.warn(advice::unknown_share(&share));
+            }
         }
         serve::caveats(&profile, &self.keys).for_each(|caveat| session.warn(caveat));
         if let Some(output) = &self.timeline {
@@ -210,6 +212,7 @@ impl Loader for Plan<'_> {
             let tally = Tally::new(settings.clone())?;
             merger.add(session.read(path, &self.needs(), tally, |tally, outcome| {
                 let mut profile = tally.finish(outcome)?;
+                add_warnings(&profile, false, outcome);
                 self.choose(&mut profile, outcome, &self.options.events())?;
                 Ok(profile)
             })?);
@@ -249,6 +252,7 @@ impl Loader for Plan<'_> {
         perf_file.iter_mut().for_each(|file| tally.copy_to(file));
         let mut recording = (self.recorder)(&run, &needs, &mut tally)?;
         let mut profile = tally.finish(&mut recording.outcome)?;
+        add_warnings(&profile, true, &mut recording.outcome);
         session.recorded(recording.clone());
         if let Some((draft, file)) = draft.zip(perf_file) {
             draft.commit(file.finish(&recording), session.pid())?;
@@ -259,6 +263,11 @@ impl Loader for Plan<'_> {
         self.choose(&mut profile, &recording.outcome, &[])?;
         self.finish(profile, session)
     }
+}
+
+fn add_warnings(profile: &Profile, is_live: bool, outcome: &mut Outcome) {
+    outcome.warnings.extend(profile.symbol_warnings.iter().map(advice::symbol_warning));
+    outcome.warnings.extend(advice::cut_stacks(&profile.cut_stacks, is_live));
 }
 
 fn is_profile(path: Option<&Path>) -> bool {

@@ -5,7 +5,10 @@ use proftally_capture::{
     self as capture, Chain, Dump, FrameId, Frames, Map, Measure, Metric, Sink, StackId, Symbols,
     Task,
 };
-use proftally_symbols::{Arch, CodeAddress, Machine, Space, StackEnd};
+use proftally_symbols::{
+    self as symbols, AddressSpace, Arch, CodeAddress, Layout, Machine, Registers, StackEnd,
+    Unwinder,
+};
 
 use super::Settings;
 use super::naming::Locations;
@@ -14,37 +17,49 @@ use crate::{Error, Profile};
 
 const CACHE_BITS: u32 = 16;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Space {
+    Kernel,
+    Process(i32),
+}
+
 pub(super) struct Locator {
     machine: Machine,
+    spaces: HashMap<i32, AddressSpace>,
+    unwinder: Unwinder,
     locations: Locations,
-    /// Recent answers as `[address, layout and kind of address, location + 1]`.
-    cache: Vec<[u64; 3]>,
+    /// Recent answers as `[address, space and kind of address, version of names, location + 1]`.
+    cache: Vec<[u64; 4]>,
     defined_frames: HashMap<FrameId, u32>,
     defined_stacks: HashMap<StackId, Stack>,
     located: Vec<u32>,
     latest: Callers,
     unwound: Vec<CodeAddress>,
     depth: usize,
-    dumps: DumpCounts,
+    dumps: CutStacks,
 }
 
 /// The user callers of one stack, outermost first. The next stack mostly starts the same way.
 #[derive(Default)]
 struct Callers {
-    layout: u64,
+    layout: Layout,
     addresses: Vec<u64>,
     locations: Vec<u32>,
 }
 
 /// How the stack dumps fared.
-#[derive(Default)]
-struct DumpCounts {
-    are_ours: bool,
-    all: u64,
-    too_short: u64,
-    no_unwind_info: u64,
-    other_arch: u64,
-    too_deep: u64,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CutStacks {
+    /// The number of dumps.
+    pub all: u64,
+    /// Those whose stack is deeper than the dump.
+    pub too_short: u64,
+    /// Those that reach a frame with no known way out.
+    pub no_unwind_info: u64,
+    /// Those of a processor that cannot be unwound.
+    pub other_arch: u64,
+    /// Those with more frames than were asked for.
+    pub too_deep: u64,
 }
 
 impl Locator {
@@ -55,31 +70,38 @@ impl Locator {
         }
         Ok(Self {
             machine,
+            spaces: HashMap::default(),
+            unwinder: Unwinder::default(),
             locations: Locations::default(),
-            cache: vec![[0; 3]; 1 << CACHE_BITS],
+            cache: vec![[0; 4]; 1 << CACHE_BITS],
             defined_frames: HashMap::default(),
             defined_stacks: HashMap::default(),
             located: Vec::new(),
             latest: Callers::default(),
             unwound: Vec::new(),
             depth: settings.depth.unwrap_or(usize::MAX),
-            dumps: DumpCounts { are_ours: settings.live, ..DumpCounts::default() },
+            dumps: CutStacks::default(),
         })
     }
 
     pub(super) fn follow(&mut self, event: &Task<'_>) {
         match *event {
             Task::Start { task, parent } if task.pid != parent.pid => {
-                self.machine.fork(parent.pid, task.pid);
+                let space = self.spaces.get(&parent.pid).cloned().unwrap_or_default();
+                self.spaces.insert(task.pid, space);
             }
-            Task::Exec(task, _) => self.machine.exec(task.pid),
+            Task::Exec(task, _) => drop(self.spaces.remove(&task.pid)),
             _ => {}
         }
     }
 
     pub(super) fn map(&mut self, map: &Map<'_>) {
-        let space = map.pid.map_or(Space::Kernel, Space::Process);
-        self.machine.map(space, map.range.clone(), map.offset, map.path, map.build_id, map.inode);
+        let Map { pid, offset, path, build_id, inode, .. } = *map;
+        let map = symbols::Map { range: map.range.clone(), offset, path, build_id, inode };
+        match pid {
+            Some(pid) => self.machine.map(self.spaces.entry(pid).or_default(), pid, &map),
+            None => self.machine.map_kernel(&map),
+        }
     }
 
     pub(super) fn learn(&mut self, symbols: &Symbols<'_>) {
@@ -111,7 +133,7 @@ impl Locator {
 
     /// The static variable at an address, as `name` or `name+0x40`.
     pub(super) fn variable(&mut self, pid: i32, address: u64) -> Option<String> {
-        let (name, offset) = self.machine.variable(pid, address)?;
+        let (name, offset) = self.machine.variable(self.spaces.get(&pid)?, address)?;
         Some(if offset == 0 { name } else { format!("{name}+{offset:#x}") })
     }
 
@@ -164,15 +186,21 @@ impl Locator {
 
     /// How many stacks were cut in unwinding, which [`Self::name`] warns of.
     pub(super) fn cut_here(&self) -> u64 {
-        let DumpCounts { too_short, no_unwind_info, other_arch, too_deep, .. } = self.dumps;
+        let CutStacks { too_short, no_unwind_info, other_arch, too_deep, .. } = self.dumps;
         too_short + no_unwind_info + other_arch + too_deep
     }
 
-    pub(super) fn name(mut self, profile: &mut Profile, lines: bool, warnings: &mut Vec<String>) {
+    pub(super) fn name(self, profile: &mut Profile, lines: bool) {
         drop(self.cache);
-        self.locations.name(&mut self.machine, lines, profile);
-        warnings.extend(self.machine.take_warnings());
-        warnings.extend(self.dumps.warnings());
+        self.locations.name(&self.machine, lines, profile);
+        profile.cut_stacks = self.dumps;
+    }
+
+    fn layout(&mut self, space: Space) -> Layout {
+        match space {
+            Space::Kernel => self.machine.kernel_layout(),
+            Space::Process(pid) => self.machine.layout(self.spaces.entry(pid).or_default(), pid),
+        }
     }
 
     fn push_defined(&mut self, ids: &[FrameId]) {
@@ -187,7 +215,7 @@ impl Locator {
         if chain.dump.is_none() || self.unwound.is_empty() {
             self.push_addresses(space, chain.user, chain.starts_at_return);
         } else {
-            let layout = self.machine.layout(space);
+            let layout = self.layout(space);
             (0..self.unwound.len()).for_each(|it| self.push(space, layout, self.unwound[it]));
         }
         is_cut
@@ -196,7 +224,7 @@ impl Locator {
     #[inline]
     fn push_addresses(&mut self, space: Space, addresses: &[u64], starts_at_return: bool) {
         let Some((&first, callers)) = addresses.split_first() else { return };
-        let layout = self.machine.layout(space);
+        let layout = self.layout(space);
         let kind = if starts_at_return { CodeAddress::Return } else { CodeAddress::Instruction };
         self.push(space, layout, kind(first));
         if space == Space::Kernel {
@@ -206,7 +234,7 @@ impl Locator {
         }
     }
 
-    fn push_user_callers(&mut self, space: Space, layout: u64, callers: &[u64]) {
+    fn push_user_callers(&mut self, space: Space, layout: Layout, callers: &[u64]) {
         let known = if self.latest.layout == layout { &self.latest.addresses[..] } else { &[] };
         let shared = known.iter().zip(callers.iter().rev()).take_while(|(a, b)| a == b).count();
         let (own, start) = (&callers[..callers.len() - shared], self.located.len());
@@ -221,18 +249,21 @@ impl Locator {
     }
 
     #[inline(always)]
-    fn push(&mut self, space: Space, layout: u64, address: CodeAddress) {
+    fn push(&mut self, space: Space, layout: Layout, address: CodeAddress) {
         let (raw, tag) = match address {
-            CodeAddress::Instruction(raw) => (raw, layout << 1),
-            CodeAddress::Return(raw) => (raw, layout << 1 | 1),
+            CodeAddress::Instruction(raw) => (raw, layout.space << 1),
+            CodeAddress::Return(raw) => (raw, layout.space << 1 | 1),
         };
         let hash = (raw ^ tag.rotate_left(24)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let slot = &mut self.cache[(hash >> (64 - CACHE_BITS)) as usize];
-        if slot[0] != raw || slot[1] != tag || slot[2] == 0 {
-            let location = self.locations.placed(self.machine.locate(space, address));
-            *slot = [raw, tag, u64::from(location) + 1];
+        if slot[..3] != [raw, tag, layout.names] || slot[3] == 0 {
+            let place = match space {
+                Space::Kernel => self.machine.locate_in_kernel(address),
+                Space::Process(pid) => self.machine.locate(&self.spaces[&pid], pid, address),
+            };
+            *slot = [raw, tag, layout.names, u64::from(self.locations.placed(place)) + 1];
         }
-        self.located.push((slot[2] - 1) as u32);
+        self.located.push((slot[3] - 1) as u32);
     }
 
     /// Fills `unwound`, and says whether it ends before the outermost frame.
@@ -248,7 +279,9 @@ impl Locator {
             }
         };
         let Dump { mask, registers, stack, .. } = *dump;
-        match self.machine.unwind(pid, arch, mask, registers, stack, &mut self.unwound) {
+        let registers = Registers::from_perf(arch, mask, registers);
+        let space = self.spaces.entry(pid).or_default();
+        match self.unwinder.unwind(&self.machine, space, registers, stack, &mut self.unwound) {
             _ if self.unwound.len() > self.depth => {
                 self.unwound.truncate(self.depth);
                 self.dumps.too_deep += 1;
@@ -258,29 +291,5 @@ impl Locator {
             _ => self.dumps.no_unwind_info += 1,
         }
         true
-    }
-}
-
-impl DumpCounts {
-    fn warnings(&self) -> impl Iterator<Item = String> {
-        let too_short = match self.are_ours {
-            true => "they are deeper than the stack dump; --depth 256 takes the largest",
-            false => {
-                "they are deeper than the stack dump; \
-                `perf record --call-graph dwarf,65528` takes the largest"
-            }
-        };
-        let no_unwind_info = "they reach code with no unwind tables here; \
-            supply its files, or build with frame pointers and use `perf record -g`";
-        let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
-            build with frame pointers and use `perf record -g`";
-        let causes = [
-            (self.too_short, too_short),
-            (self.no_unwind_info, no_unwind_info),
-            (self.other_arch, other_arch),
-            (self.too_deep, "they are deeper than --depth"),
-        ];
-        let causes = causes.into_iter().filter(|&(count, _)| count > 0);
-        causes.map(|(count, why)| format!("{count} of {} stacks are cut short: {why}", self.all))
     }
 }

@@ -21,6 +21,7 @@ use crate::stacks::Stack;
 use crate::values::wait_bucket;
 use crate::{Error, NameTest, Profile, Search};
 use labels::Labels;
+pub use locator::CutStacks;
 use locator::Locator;
 use rows::Rows;
 use threads::Threads;
@@ -80,7 +81,7 @@ impl<'a> Tally<'a> {
         self.copy = Some(sink);
     }
 
-    /// Names what was tallied. Trouble with symbols is added to the outcome's warnings.
+    /// Names what was tallied.
     pub fn finish(self, outcome: &mut Outcome) -> Result<Profile, Error> {
         let Self { settings, series, threads, locator, labels, rows, mut profile, .. } = self;
         profile.rows = rows.finish();
@@ -100,7 +101,7 @@ impl<'a> Tally<'a> {
                 one ends at the limit of --depth, in generated code and at a coroutine's start"
             ));
         }
-        locator.name(&mut profile, settings.lines, &mut outcome.warnings);
+        locator.name(&mut profile, settings.lines);
         labels.name(&mut profile, settings.skip);
         profile.checked()
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use proftally_capture as capture;
-use proftally_symbols::{Detail, ImageId, Machine, Place, SourceFrame, demangle};
+use proftally_symbols::{Detail, ImageId, Machine, Namer, Place, SourceFrame, demangle};
 
 use super::text::Texts;
 use crate::{Frame, Image, Location, Profile};
@@ -47,18 +47,22 @@ impl Locations {
         push(&mut self.all, location)
     }
 
-    pub(super) fn name(mut self, machine: &mut Machine, lines: bool, profile: &mut Profile) {
+    pub(super) fn name(mut self, machine: &Machine, lines: bool, profile: &mut Profile) {
         let mut pending: Vec<(Place, u32)> = self.places.drain().collect();
         pending.sort_unstable();
         let places: Vec<Place> = pending.iter().map(|&(place, _)| place).collect();
-        let names = machine.name(&places, if lines { Detail::Lines } else { Detail::Functions });
+        let mut namer = Namer::new(if lines { Detail::Lines } else { Detail::Functions });
+        let names = namer.name(machine, &places);
+        profile.symbol_warnings = namer.take_warnings();
         let mut images: HashMap<ImageId, u32> = HashMap::default();
         for ((place, index), named) in pending.into_iter().zip(names) {
             let image = place.image().map(|id| {
-                let add = || self.image(machine.image_path(id), machine.image_build_id(id));
+                let add = || self.image(machine.image_path(id), namer.build_id(machine, id));
                 let image = *images.entry(id).or_insert_with(add);
-                if named.frames.is_empty() {
-                    profile.why_unknown.entry(image).or_insert_with(|| machine.why_unknown(id));
+                if named.frames.is_empty()
+                    && let Some(why) = namer.why_unnamed(machine, id)
+                {
+                    profile.why_unknown.entry(image).or_insert_with(|| why.clone());
                 }
                 image
             });
@@ -69,7 +73,7 @@ impl Locations {
                 line,
             };
             self.all[index as usize] = Location {
-                frames: named.frames.into_iter().map(frame).collect(),
+                frames: named.frames.iter().cloned().map(frame).collect(),
                 image,
                 offset: place.offset(),
                 has_offset: image.is_some(),

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
-use rayon::prelude::*;
 
 use crate::elf::{Binary, ElfFile, Section};
 use crate::search::{Finder, path_of};
+use crate::threads::Threads;
 
 pub(super) type Reader<'data> = EndianSlice<'data, RunTimeEndian>;
 
@@ -32,19 +32,18 @@ pub(super) struct Sections {
 }
 
 impl Sections {
-    pub(super) fn load(file: &ElfFile) -> Result<Self, String> {
+    pub(super) fn load(file: &ElfFile, threads: Threads) -> Result<Self, String> {
         let object = file.parse().ok_or("it changed while it was read")?;
         let needed = object.sections().filter_map(|section| {
             let name = plain_name(section.name().ok()?).filter(|name| is_needed(name))?;
             Some((name, section))
         });
-        let inflated =
-            needed.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(|(name, section)| {
-                Ok((name.to_owned(), file.contents(&section).map_err(|error| error.to_string())?))
-            });
+        let inflated = threads.map(needed.collect(), |(name, section)| {
+            Ok((name.to_owned(), file.contents(&section).map_err(|error| error.to_string())?))
+        });
         let endian =
             if object.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(Self { by_name: inflated.collect::<Result<_, String>>()?, endian })
+        Ok(Self { by_name: inflated.into_iter().collect::<Result<_, String>>()?, endian })
     }
 
     pub(super) fn dwarf(&self) -> gimli::Result<Dwarf<Reader<'_>>> {
@@ -97,7 +96,11 @@ pub(super) fn supplement(finder: &Finder, file: &ElfFile) -> Result<Option<ElfFi
 /// The package of a binary's split units. Each unit in it is checked by its own id.
 pub(super) fn package(finder: &Finder, binary: &Binary) -> Option<ElfFile> {
     let mut candidates = finder.companions(&binary.recorded_path, &binary.name_with(".dwp"));
-    candidates.extend(binary.files().map(|file| file.path.with_added_extension("dwp")));
+    for file in binary.files() {
+        let mut path = file.path.clone().into_os_string();
+        path.push(".dwp");
+        candidates.push(path.into());
+    }
     open_each(candidates).next()
 }
 

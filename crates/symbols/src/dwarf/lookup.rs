@@ -14,6 +14,7 @@ use super::scopes::{Scopes, rust_module};
 use crate::demangle::is_mangled;
 use crate::elf::Binary;
 use crate::search::{Finder, path_of};
+use crate::threads::Threads;
 use crate::{SourceFrame, demangle};
 
 /// What the threads that work on one image share.
@@ -151,7 +152,7 @@ impl<'data> SplitUnits<'_, 'data> {
         let parts = load.comp_dir.iter().chain(&load.path);
         let path: PathBuf = parts.map(|part| path_of(part.slice())).collect();
         let found = files::split_units(self.finder, self.binary, &path).find_map(|file| {
-            let sections = self.sections.alloc(Sections::load(&file).ok()?);
+            let sections = self.sections.alloc(Sections::load(&file, Threads::One).ok()?);
             let mut dwarf = sections.split_dwarf().ok()?;
             dwarf.make_dwo(&load.parent);
             let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;

@@ -5,17 +5,16 @@ mod lookup;
 mod scopes;
 
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::Arc;
 
 use gimli::{AbbreviationsCacheStrategy, Dwarf};
-use rayon::prelude::*;
 
 use self::files::{Reader, Sections};
 use self::lookup::{Inputs, look_up};
 use crate::elf::{Binary, ElfFile, has_dwarf};
 use crate::search::Finder;
-use crate::{Named, SourceFrame};
+use crate::threads::Threads;
+use crate::{Named, SourceFrame, Warning};
 
 /// Each thread indexes the units anew, which pays only if it then has this many addresses.
 const MIN_ADDRESSES_PER_THREAD: usize = 1000;
@@ -26,7 +25,7 @@ const MAX_THREADS: usize = 4;
 pub(crate) struct Lines {
     /// One for each address, or none at all.
     pub(crate) sources: Vec<Source>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warning: Option<Warning>,
 }
 
 /// What DWARF says about one address.
@@ -42,19 +41,24 @@ pub(crate) struct Source {
 impl Source {
     /// Leaves an unknown place unknown, so that asking for lines changes no function's total.
     pub(crate) fn add_to(mut self, named: &mut Named) {
-        if let Some(holder) = named.frames.pop() {
-            self.inlined.push(SourceFrame { file: self.file, line: self.line, ..holder });
-            named.frames = self.inlined;
+        if let Some(holder) = named.frames.last() {
+            self.inlined.push(SourceFrame { file: self.file, line: self.line, ..holder.clone() });
+            named.frames = self.inlined.into();
         }
     }
 }
 
-pub(crate) fn read(finder: &Finder, binary: &Binary, addresses: &[Option<u64>]) -> Lines {
+pub(crate) fn read(
+    finder: &Finder,
+    binary: &Binary,
+    addresses: &[Option<u64>],
+    threads: Threads,
+) -> Lines {
     let Some(file) = binary.files().find(|file| file.parse().is_some_and(|f| has_dwarf(&f))) else {
         return Lines::default();
     };
-    read_file(finder, binary, file, addresses)
-        .unwrap_or_else(|cause| Lines { sources: Vec::new(), warnings: vec![damaged(file, cause)] })
+    read_file(finder, binary, file, addresses, threads)
+        .unwrap_or_else(|cause| Lines { sources: Vec::new(), warning: Some(damaged(file, cause)) })
 }
 
 fn read_file(
@@ -62,23 +66,25 @@ fn read_file(
     binary: &Binary,
     file: &ElfFile,
     addresses: &[Option<u64>],
+    threads: Threads,
 ) -> Result<Lines, String> {
     let mut missing = Vec::new();
     let supplement = files::supplement(finder, file).map_err(|path| missing.push(path));
     let (supplement, package) = (supplement.ok().flatten(), files::package(finder, binary));
-    let sections = Sections::load(file)?;
-    let supplement = supplement.as_ref().map(Sections::load).transpose()?;
+    let load = |file| Sections::load(file, threads);
+    let sections = load(file)?;
+    let supplement = supplement.as_ref().map(load).transpose()?;
     let inputs = Inputs {
         finder,
         binary,
         dwarf: Arc::new(
             combine(&sections, supplement.as_ref()).map_err(|error| error.to_string())?,
         ),
-        package: package.as_ref().map(Sections::load).transpose()?,
+        package: package.as_ref().map(load).transpose()?,
     };
-    let threads = rayon::current_num_threads().min(MAX_THREADS);
-    let share = addresses.len().div_ceil(threads).max(MIN_ADDRESSES_PER_THREAD);
-    let parts: Vec<_> = addresses.par_chunks(share).map(|part| look_up(&inputs, part)).collect();
+    let share = addresses.len().div_ceil(threads.count().min(MAX_THREADS));
+    let shares = addresses.chunks(share.max(MIN_ADDRESSES_PER_THREAD));
+    let parts = threads.map(shares.collect(), |part| look_up(&inputs, part));
     let mut sources = Vec::new();
     let mut damage = None;
     for part in parts {
@@ -91,9 +97,12 @@ fn read_file(
         damage = check_units(&inputs.dwarf).err();
     }
     // Sound DWARF looks damaged without its other parts.
-    let warning = missing.first().map(|part| incomplete(binary, part));
+    let warning = missing
+        .into_iter()
+        .next()
+        .map(|part| Warning::MissingDwarf { binary: binary.recorded_path.clone(), part });
     let warning = warning.or_else(|| Some(damaged(file, damage?)));
-    Ok(Lines { sources, warnings: warning.into_iter().collect() })
+    Ok(Lines { sources, warning })
 }
 
 fn combine<'a>(
@@ -118,16 +127,6 @@ fn check_units(dwarf: &Dwarf<Reader<'_>>) -> gimli::Result<()> {
     Ok(())
 }
 
-fn damaged(file: &ElfFile, cause: impl Display) -> String {
-    let path = file.path.display();
-    format!("{path}: its debug information is damaged, so source lines are lacking: {cause}")
-}
-
-fn incomplete(binary: &Binary, part: &Path) -> String {
-    format!(
-        "{}: a part of its debug information, {}, is missing or from another build, so lines or \
-         inlined functions are lacking; pass --debug-dir with that file in it",
-        binary.recorded_path.display(),
-        part.display()
-    )
+fn damaged(file: &ElfFile, cause: impl Display) -> Warning {
+    Warning::DamagedDwarf { path: file.path.clone(), cause: cause.to_string() }
 }

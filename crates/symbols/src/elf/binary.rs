@@ -1,20 +1,19 @@
 //! Finds the very file that was mapped, and its debug file.
 
-use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object::{Object, ObjectSection};
 
-use super::file::{ElfFile, OpenError, same_build};
+use super::file::{ElfFile, OpenError};
 use super::segments::Segments;
-use crate::named::Naming;
-use crate::search::{Finder, hex, path_of};
-use crate::text::hexadecimal;
+use super::vdso::own_vdso;
+use crate::build_id::{hex, same_build};
+use crate::search::{Finder, path_of};
+use crate::{Unnamed, Warning};
 
-const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
 /// MiniDebugInfo holds only symbols: some megabytes for the largest programs.
 const MAX_MINI_DEBUG_INFO: u64 = 1 << 30;
 
@@ -28,7 +27,7 @@ pub(crate) struct Binary {
     /// A file that is where the debug file would be, but belongs to another build.
     pub(crate) wrong_debug_file: Option<PathBuf>,
     pub(crate) segments: Segments,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Binary {
@@ -38,9 +37,9 @@ impl Binary {
         path: &[u8],
         build_id: &[u8],
         inode: u64,
-    ) -> Result<Self, Naming> {
+    ) -> Result<Self, Unnamed> {
         if path.starts_with(b"[") {
-            return Err(Naming::unknown("no file holds this code"));
+            return Err(Unnamed::NoFile);
         }
         let undeleted = path.strip_suffix(b" (deleted)");
         let path = path_of(undeleted.unwrap_or(path));
@@ -51,15 +50,14 @@ impl Binary {
             candidates.extend(by_build_id(finder, build_id));
         } else if !finder.has_sysroot() && is_replaced(path, inode, undeleted.is_some()) {
             candidates.remove(0);
-            let why = format!(
-                "the capture has no build id for it, and the file now at that path is another one; \
-                 {WHERE_TO_POINT}, or `--sysroot /` if this one is an exact copy"
-            );
-            let main = first_match(&candidates, build_id).map_err(|_| Naming::unknown(why))?;
+            let main = first_match(&candidates, build_id).map_err(|_| Unnamed::Replaced)?;
             return Ok(Self::new(finder, path, main));
         }
-        let main = first_match(&candidates, build_id).map_err(|fault| fault.naming(build_id))?;
-        Ok(Self::new(finder, path, main))
+        match first_match(&candidates, build_id) {
+            Ok(main) => Ok(Self::new(finder, path, main)),
+            Err(_) if path.as_os_str().is_empty() => Err(Unnamed::NoPath),
+            Err(why) => Err(why),
+        }
     }
 
     /// The vDSO, which is in perf's cache or in our own memory.
@@ -67,14 +65,13 @@ impl Binary {
         finder: &Finder,
         build_id: &[u8],
         is_ours: impl FnOnce() -> bool,
-    ) -> Result<Self, Naming> {
+    ) -> Result<Self, Unnamed> {
         let ours = own_vdso().filter(|ours| match build_id {
             [] => is_ours(),
             _ => same_build(build_id, &ours.build_id),
         });
         let main = ours.or_else(|| first_match(&by_build_id(finder, build_id), build_id).ok());
-        let why = "it is not known to be the running kernel's, and perf's cache has no copy";
-        Ok(Self::new(finder, Path::new("[vdso]"), main.ok_or(Naming::unknown(why))?))
+        Ok(Self::new(finder, Path::new("[vdso]"), main.ok_or(Unnamed::NoVdso)?))
     }
 
     fn new(finder: &Finder, recorded_path: &Path, main: ElfFile) -> Self {
@@ -98,14 +95,19 @@ impl Binary {
     }
 
     /// The symbols that Fedora and others keep, compressed, in a stripped file.
-    pub(crate) fn mini_debug_info(&self) -> Result<Option<ElfFile>, String> {
+    pub(crate) fn mini_debug_info(&self) -> Result<Option<ElfFile>, Warning> {
         let section = self.main.section(".gnu_debugdata").filter(|_| self.debug.is_none());
         let Some(section) = section else { return Ok(None) };
-        let damaged = || format!("{}: its MiniDebugInfo is damaged", self.main.path.display());
+        let damaged = || Warning::DamagedMiniDebugInfo { path: self.main.path.clone() };
         let mut bytes = Vec::new();
         let mut reader = lzma_rust2::XzReader::new(section.bytes(), true).take(MAX_MINI_DEBUG_INFO);
         reader.read_to_end(&mut bytes).map_err(|_| damaged())?;
         ElfFile::new(&self.main.path, Arc::new(bytes)).map(Some).map_err(|_| damaged())
+    }
+
+    pub(crate) fn is_rust(&self) -> bool {
+        let Some(comment) = self.main.section(".comment") else { return false };
+        comment.bytes().split(|&byte| byte == 0).any(|tool| tool.starts_with(b"rustc "))
     }
 
     fn find_debug_file(&mut self, finder: &Finder) -> Option<ElfFile> {
@@ -129,11 +131,10 @@ impl Binary {
             match ElfFile::open(&path) {
                 Ok(debug) if !debug.parse().is_some_and(adds) => {}
                 Ok(debug) if belongs(&debug) => return Some(debug),
-                Ok(_) => _ = self.wrong_debug_file.get_or_insert(path),
-                Err(error @ OpenError::Damaged(_)) => {
-                    damage.get_or_insert(format!("{} {error}", path.display()));
+                Ok(_) => {
+                    self.wrong_debug_file.get_or_insert(path);
                 }
-                Err(_) => {}
+                Err(error) => damage = damage.or(error.reason(&path).warning()),
             }
         }
         self.warnings.extend(damage);
@@ -182,60 +183,24 @@ fn by_build_id(finder: &Finder, build_id: &[u8]) -> Vec<PathBuf> {
     ids.flat_map(|id| [finder.binaries(id), finder.debug_files(id)]).flatten().collect()
 }
 
-/// What was wrong with the first candidate that exists.
-enum Fault {
-    Open(PathBuf, OpenError),
-    OtherBuild(ElfFile),
-}
-
-fn first_match(candidates: &[PathBuf], build_id: &[u8]) -> Result<ElfFile, Fault> {
+/// The first candidate with the build id, or what was wrong with the first that exists.
+fn first_match(candidates: &[PathBuf], build_id: &[u8]) -> Result<ElfFile, Unnamed> {
     let mut first_fault = None;
     for path in candidates {
         let fault = match ElfFile::open(path) {
             Ok(file) if build_id.is_empty() || same_build(build_id, &file.build_id) => {
                 return Ok(file);
             }
-            Ok(file) => Fault::OtherBuild(file),
+            Ok(file) => Unnamed::OtherBuild {
+                path: file.path,
+                actual_id: hex(&file.build_id),
+                recorded_id: hex(build_id),
+            },
             Err(OpenError::Absent) => continue,
-            Err(error) => Fault::Open(path.clone(), error),
+            Err(error) => error.reason(path),
         };
         first_fault.get_or_insert(fault);
     }
     let path = candidates.first().cloned().unwrap_or_default();
-    Err(first_fault.unwrap_or(Fault::Open(path, OpenError::Absent)))
-}
-
-impl Fault {
-    fn naming(self, build_id: &[u8]) -> Naming {
-        match self {
-            Self::Open(path, error) => {
-                let fact = format!("{} {error}", path.display());
-                let naming = Naming::unknown(format!("{fact}; {WHERE_TO_POINT}"));
-                let is_damaged = matches!(error, OpenError::Damaged(_));
-                Naming { warnings: is_damaged.then_some(fact).into_iter().collect(), ..naming }
-            }
-            Self::OtherBuild(file) => {
-                let actual = if file.build_id.is_empty() { "none" } else { &hex(&file.build_id) };
-                let warning = format!(
-                    "{} is not the file that was recorded and gives no names: its build id is \
-                     {actual}, the capture's is {}",
-                    file.path.display(),
-                    hex(build_id)
-                );
-                let why = format!("the file has changed since the recording; {WHERE_TO_POINT}");
-                Naming { warnings: vec![warning], ..Naming::unknown(why) }
-            }
-        }
-    }
-}
-
-fn own_vdso() -> Option<ElfFile> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let line = maps.lines().find(|line| line.ends_with(" [vdso]"))?;
-    let (start, end) = line.split(' ').next()?.split_once('-')?;
-    let (start, end) = (hexadecimal(start)?, hexadecimal(end)?);
-    let mut bytes = vec![0; (end - start) as usize];
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
-    ElfFile::new(Path::new("[vdso]"), Arc::new(bytes)).ok()
+    Err(first_fault.unwrap_or_else(|| OpenError::Absent.reason(&path)))
 }

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use object::{Object, ObjectSection};
+
+use crate::Unnamed;
 
 type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
@@ -106,22 +108,15 @@ fn map(path: &Path) -> io::Result<memmap2::Mmap> {
     unsafe { memmap2::Mmap::map(&File::open(path)?) }
 }
 
-/// Old perf files pad a shorter build id with zeros, and all of them cut a longer one to 20 bytes.
-pub(crate) fn same_build(recorded: &[u8], actual: &[u8]) -> bool {
-    const PERF_LENGTH: usize = 20;
-    let is_padded = |rest: &[u8]| rest.iter().all(|&byte| byte == 0);
-    !actual.is_empty()
-        && (recorded.strip_prefix(actual).is_some_and(is_padded)
-            || recorded.len() == PERF_LENGTH && actual.starts_with(recorded))
-}
-
-impl fmt::Display for OpenError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Absent => write!(formatter, "was not found"),
-            Self::Unreadable(error) => write!(formatter, "cannot be read: {error}"),
-            Self::NotElf => write!(formatter, "is not an ELF file"),
-            Self::Damaged(error) => write!(formatter, "is damaged: {error}"),
-        }
+impl OpenError {
+    pub(crate) fn reason(self, path: &Path) -> Unnamed {
+        let path = path.to_owned();
+        let cause = match self {
+            Self::Absent => "was not found".to_owned(),
+            Self::Unreadable(error) => format!("cannot be read: {error}"),
+            Self::NotElf => "is not an ELF file".to_owned(),
+            Self::Damaged(error) => return Unnamed::Damaged { path, cause: error.to_string() },
+        };
+        Unnamed::CannotOpen { path, cause }
     }
 }

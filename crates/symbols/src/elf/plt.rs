@@ -13,7 +13,7 @@ use crate::{Named, SourceFrame, demangle};
 
 pub(crate) const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
-pub(super) struct Plt<'file> {
+pub(crate) struct Plt<'file> {
     file: &'file object::File<'file>,
     /// Each section's address and code.
     sections: Vec<(u64, &'file [u8])>,
@@ -27,7 +27,7 @@ enum Target {
 }
 
 impl<'file> Plt<'file> {
-    pub(super) fn new(file: &'file object::File<'file>) -> Self {
+    pub(crate) fn new(file: &'file object::File<'file>) -> Self {
         let sections = SECTIONS.iter().filter_map(|name| file.section_by_name(name));
         let sections =
             sections.filter_map(|section| Some((section.address(), section.data().ok()?)));
@@ -35,7 +35,7 @@ impl<'file> Plt<'file> {
     }
 
     /// `None` outside the stubs.
-    pub(super) fn name(&self, address: u64, functions: &Functions<'file>) -> Option<Named> {
+    pub(crate) fn name(&self, address: u64, functions: &Functions<'file>) -> Option<Named> {
         let holds =
             |(start, code): &&(u64, &[u8])| address.wrapping_sub(*start) < code.len() as u64;
         let &(start, code) = self.sections.iter().find(holds)?;

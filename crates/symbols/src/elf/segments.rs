@@ -1,5 +1,7 @@
 //! From file offsets to the addresses that symbols and DWARF use.
 
+use std::ops::Range;
+
 use object::{Object, ObjectSegment};
 
 /// A file's loadable segments.
@@ -54,6 +56,13 @@ impl Segments {
             let within = offset.checked_sub(segment.offset).filter(|&at| at < segment.file_size)?;
             segment.address.checked_add(within)
         })
+    }
+
+    /// The file offsets of each executable segment.
+    pub(crate) fn code_offsets(&self) -> Vec<Range<u64>> {
+        let code = self.0.iter().filter(|segment| segment.is_code);
+        code.map(|segment| segment.offset..segment.offset.saturating_add(segment.file_size))
+            .collect()
     }
 
     /// For each segment, what turns its offsets into addresses when added. Code comes last.

@@ -16,7 +16,7 @@ use crate::{Named, SourceFrame};
 const MAX_NESTED: usize = 256;
 
 /// The symbols of code. Their names stay in the file until they are wanted.
-pub(super) struct Functions<'file> {
+pub(crate) struct Functions<'file> {
     tables: Vec<Table<'file>>,
     /// By start.
     entries: Vec<Entry>,
@@ -41,7 +41,7 @@ struct Entry {
 
 /// The symbols that start at one address and hold another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Found {
+pub(crate) struct Found {
     start: u64,
     /// The least size with which a symbol holds the address; 0 if none has a size.
     size: u64,
@@ -59,7 +59,7 @@ pub(super) fn tables<'file>(files: &'file [object::File<'file>]) -> Vec<Table<'f
 }
 
 impl<'file> Functions<'file> {
-    pub(super) fn new(files: &'file [object::File<'file>]) -> Self {
+    pub(crate) fn new(files: &'file [object::File<'file>]) -> Self {
         let tables = tables(files);
         let mut entries = Vec::new();
         for (number, table) in tables.iter().enumerate() {
@@ -78,12 +78,12 @@ impl<'file> Functions<'file> {
         Self { tables, entries, is_go }
     }
 
-    pub(super) fn is_stripped(&self) -> bool {
+    pub(crate) fn is_stripped(&self) -> bool {
         self.tables.iter().all(|table| table.only_exports)
     }
 
     /// `function_start` tells where the unwind tables say that an address's function starts.
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         address: u64,
         function_start: impl FnOnce(u64) -> Option<u64>,
@@ -115,7 +115,7 @@ impl<'file> Functions<'file> {
         indirect.map(|symbol| name_of(&symbol)).min_by_key(|name| (underscores(name), name.clone()))
     }
 
-    pub(super) fn name(&self, found: Found) -> Named {
+    pub(crate) fn name(&self, found: Found) -> Named {
         let holders = self.starting_at(found.start).iter().filter(|entry| entry.size >= found.size);
         let aliases: Vec<_> = holders.filter_map(|entry| self.alias(entry)).collect();
         let best = aliases.iter().min_by_key(|alias| alias.rank());

@@ -12,24 +12,24 @@ use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
 use self::kallsyms::{Kallsyms, PAGE};
+use crate::build_id::same_build;
 use crate::demangle::function_of;
-use crate::elf::same_build;
 use crate::named::Naming;
 use crate::search::{Finder, path_of};
-use crate::{Error, Named, SourceFrame};
+use crate::{Error, Named, SourceFrame, Unnamed, Warning};
 
 const RUNNING: &str = "/proc/kallsyms";
-const ADVICE: &str = "pass --kallsyms with a copy of the recorded system's /proc/kallsyms";
 
 /// What the user and the capture say about the recorded kernel.
 #[derive(Debug, Default)]
 pub(crate) struct Kernel {
     from_user: Option<Arc<Kallsyms>>,
+    warning_about_users_file: Option<Warning>,
     embedded: Option<Vec<u8>>,
     is_mapped: bool,
     anchor: Option<Anchor>,
     is_running: bool,
-    chosen: OnceLock<Result<KernelSymbols, Refusal>>,
+    chosen: OnceLock<Result<KernelSymbols, Unnamed>>,
 }
 
 /// Where one symbol was during the recording, which tells where they all were.
@@ -47,23 +47,19 @@ pub(crate) struct KernelSymbols {
     shift: u64,
     /// The table was read from the kernel that we run on.
     pub(crate) is_running: bool,
-    warning: Option<String>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    why: String,
-    /// The capture brought symbols, so their loss is a surprise.
-    warn: bool,
+    warning: Option<Warning>,
 }
 
 impl Kernel {
-    /// Also returns a warning about lines of the user's file.
-    pub(crate) fn new(kallsyms: Option<&Path>) -> Result<(Self, Option<String>), Error> {
-        let Some(path) = kallsyms else { return Ok((Self::default(), None)) };
+    pub(crate) fn new(kallsyms: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = kallsyms else { return Ok(Self::default()) };
         let table = read(path).map_err(|cause| Error::new(path, cause))?;
-        let warning = table.complaint.as_ref().map(|text| format!("{}: {text}", path.display()));
-        Ok((Self { from_user: Some(table.into()), ..Self::default() }, warning))
+        let warning_about_users_file = bad_lines(&table, &path.to_string_lossy());
+        Ok(Self { from_user: Some(table.into()), warning_about_users_file, ..Self::default() })
+    }
+
+    pub(crate) fn warning_about_users_file(&self) -> Option<Warning> {
+        self.warning_about_users_file.clone()
     }
 
     pub(crate) fn embed(&mut self, text: &[u8]) {
@@ -97,54 +93,52 @@ impl Kernel {
 
     /// Whether the recorded kernel is known to be the build that we run on.
     pub(crate) fn is_running(&self, finder: &Finder, build_id: &[u8]) -> bool {
-        if self.is_running || !build_id.is_empty() {
-            return self.is_running || is_running_build(build_id);
+        if self.is_running {
+            true
+        } else if build_id.is_empty() {
+            self.symbols(finder, build_id).is_ok_and(|symbols| symbols.is_running)
+        } else {
+            is_running_build(build_id)
         }
-        self.symbols(finder, build_id).as_ref().is_ok_and(|symbols| symbols.is_running)
     }
 
-    pub(crate) fn symbols(&self, finder: &Finder, id: &[u8]) -> &Result<KernelSymbols, Refusal> {
-        self.chosen.get_or_init(|| self.choose(finder, id))
+    pub(crate) fn symbols(&self, finder: &Finder, id: &[u8]) -> Result<&KernelSymbols, &Unnamed> {
+        self.chosen.get_or_init(|| self.choose(finder, id)).as_ref()
     }
 
-    fn choose(&self, finder: &Finder, build_id: &[u8]) -> Result<KernelSymbols, Refusal> {
+    fn choose(&self, finder: &Finder, build_id: &[u8]) -> Result<KernelSymbols, Unnamed> {
         if let Some(table) = &self.from_user {
             return Ok(self.placed(table.clone()));
         }
         let local = || self.on_this_machine(finder, build_id);
-        let Some(text) = &self.embedded else {
-            return local().map_err(|why| Refusal { why, warn: false });
-        };
+        let Some(text) = &self.embedded else { return local() };
         match Kallsyms::parse(text) {
             Ok(table) => {
-                let complaint = table.complaint.as_ref();
-                let warning = complaint.map(|text| format!("the capture's kallsyms: {text}"));
+                let warning = bad_lines(&table, "the capture's kallsyms");
                 Ok(KernelSymbols { warning, ..self.placed(table.into()) })
             }
-            Err(cause) => local().map_err(|_| Refusal {
-                why: format!("the capture's kallsyms was refused: {cause}"),
-                warn: true,
-            }),
+            Err(cause) => local().map_err(|_| Unnamed::EmbeddedKallsyms { cause }),
         }
     }
 
-    fn on_this_machine(&self, finder: &Finder, build_id: &[u8]) -> Result<KernelSymbols, String> {
+    fn on_this_machine(&self, finder: &Finder, build_id: &[u8]) -> Result<KernelSymbols, Unnamed> {
         let running = || {
-            let table = read(Path::new(RUNNING)).map_err(|why| format!("{RUNNING}: {why}"))?;
+            let table =
+                read(Path::new(RUNNING)).map_err(|cause| Unnamed::RunningKallsyms { cause })?;
             Ok(KernelSymbols { is_running: true, ..self.placed(table.into()) })
         };
         if self.is_running {
             return running();
         }
         let Some(anchor) = &self.anchor else {
-            return Err(format!("the capture does not say where the kernel was loaded; {ADVICE}"));
+            return Err(Unnamed::KernelNotPlaced);
         };
         if build_id.is_empty() {
             let symbols = running()?;
             return if anchor.fits_exactly(&symbols.table) {
                 Ok(symbols)
             } else {
-                Err(format!("the capture does not say which kernel it was made on; {ADVICE}"))
+                Err(Unnamed::KernelNotIdentified)
             };
         }
         let cached = finder.cached_kallsyms(build_id).and_then(|path| read(&path).ok());
@@ -153,7 +147,7 @@ impl Kernel {
             // It is quicker to read than the kernel's own, but its modules may be another boot's.
             Some(symbols) if symbols.shift == 0 => Ok(symbols),
             _ if is_running_build(build_id) => running().or_else(|why| cached.ok_or(why)),
-            _ => cached.ok_or(format!("the running kernel is another build; {ADVICE}")),
+            _ => cached.ok_or(Unnamed::OtherKernel),
         }
     }
 
@@ -185,8 +179,8 @@ impl KernelSymbols {
             Some(first) if first.wrapping_sub(start) < PAGE => {
                 self.name(addresses, 0, |module| module == name)
             }
-            Some(_) => Naming::unknown(format!("the module has since been loaded anew; {ADVICE}")),
-            None => Naming::unknown(format!("kallsyms does not list this module; {ADVICE}")),
+            Some(_) => Unnamed::ModuleMoved.into(),
+            None => Unnamed::ModuleNotListed.into(),
         }
     }
 
@@ -201,17 +195,14 @@ impl KernelSymbols {
         };
         Naming {
             names: addresses.iter().map(|address| name(address).unwrap_or_default()).collect(),
-            why_unknown: "kallsyms has no function at these addresses".to_owned(),
+            why_unnamed: Unnamed::NotInKallsyms,
             warnings: self.warning.iter().cloned().collect(),
         }
     }
 }
 
-impl Refusal {
-    pub(crate) fn naming(&self) -> Naming {
-        let warnings = self.warn.then(|| self.why.clone()).into_iter().collect();
-        Naming { warnings, ..Naming::unknown(&self.why) }
-    }
+fn bad_lines(table: &Kallsyms, source: &str) -> Option<Warning> {
+    Some(Warning::BadLines { source: source.to_owned(), complaint: table.complaint.clone()? })
 }
 
 fn read(path: &Path) -> Result<Kallsyms, String> {
@@ -219,7 +210,7 @@ fn read(path: &Path) -> Result<Kallsyms, String> {
 }
 
 /// `snd_hda` for `[snd_hda]` and for `/lib/modules/6.1/snd-hda.ko.xz`.
-fn module_name(path: &[u8]) -> String {
+pub(crate) fn module_name(path: &[u8]) -> String {
     let file = path_of(path).file_name().unwrap_or_default().to_string_lossy();
     let stem = file.split_once(".ko").map_or(&*file, |(stem, _)| stem);
     stem.trim_matches(['[', ']']).replace('-', "_")

@@ -12,14 +12,10 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-pub use self::registers::Arch;
-pub(crate) use self::registers::Registers;
+pub use self::registers::{Arch, Registers};
 use self::rule::{Dump, Frame, Rule};
 use self::rules::{RuleId, Rules};
-pub(crate) use self::tables::FrameTables;
-use crate::sources::Sources;
-use crate::spaces::Spaces;
-use crate::{CodeAddress, Space};
+use crate::{AddressSpace, CodeAddress, Machine};
 
 /// Why a walk up a stack ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,47 +31,43 @@ pub enum StackEnd {
 
 /// perf's largest dump, 64 KiB, has room for no more return addresses than this.
 const MAX_FRAMES: usize = 8192;
-/// Layouts come and go with processes, so the cache is emptied at this size.
+/// Address spaces come and go, so the cache is emptied at this size.
 const MAX_CACHED: usize = 1 << 17;
 /// A frame pointer that leads further is taken for something else: a usual stack's size.
 const MAX_FRAME_SIZE: u64 = 8 << 20;
 
-#[derive(Default)]
-pub(crate) struct Unwinder {
+/// Unwinds the stacks of one [`Machine`]. Clone one for each thread: clones share the tables that
+/// any of them has read, and each has a cache of its own.
+#[derive(Clone, Default)]
+pub struct Unwinder {
     rules: Rules,
-    by_layout_and_address: HashMap<(u64, u64), RuleId>,
+    by_space_and_address: HashMap<(u64, u64), RuleId>,
 }
 
-/// One walk.
-pub(crate) struct Walk<'a> {
-    pub(crate) unwinder: &'a mut Unwinder,
-    pub(crate) sources: &'a Sources,
-    pub(crate) spaces: &'a mut Spaces,
-    pub(crate) space: Space,
-    pub(crate) arch: Arch,
-}
-
-impl Walk<'_> {
-    pub(crate) fn run(
-        mut self,
+impl Unwinder {
+    /// Appends the instruction pointer and its callers to `out`. `stack` is the memory from the
+    /// stack pointer upwards. The walk ends at a frame that needs a register that is unknown.
+    pub fn unwind(
+        &mut self,
+        machine: &Machine,
+        space: &AddressSpace,
         mut registers: Registers,
         stack: &[u8],
         out: &mut Vec<CodeAddress>,
     ) -> StackEnd {
-        let arch = self.arch;
+        let arch = registers.arch;
         let ip = registers.get(arch.instruction_pointer());
         let (Some(ip), Some(start)) = (ip, registers.get(arch.stack_pointer())) else {
             out.extend(ip.map(CodeAddress::Instruction));
             return StackEnd::NoUnwindInfo;
         };
         let dump = Dump { start, bytes: stack };
-        let layout = self.spaces.layout(self.space);
-        let address_mask = self.address_mask(start);
+        let address_mask = address_mask(arch, space, start);
         let mut at =
             Position { address: CodeAddress::Instruction(ip), floor: start, is_guess: false };
         for _ in 0..MAX_FRAMES {
-            let rule = match self.rule(layout, at.address) {
-                Some(id) => self.unwinder.rules.get(id),
+            let rule = match self.rule(machine, space, arch, at.address) {
+                Some(id) => self.rules.get(id),
                 None if at.is_guess => return StackEnd::NoUnwindInfo,
                 None if at.address == CodeAddress::Return(0) => return StackEnd::Complete,
                 None => &Rule::Missing,
@@ -100,35 +92,60 @@ impl Walk<'_> {
         StackEnd::DumpTooShort
     }
 
-    /// `None` where nothing is mapped.
-    fn rule(&mut self, layout: u64, address: CodeAddress) -> Option<RuleId> {
-        let key = (layout, address.within_instruction());
-        let cache = &mut self.unwinder.by_layout_and_address;
-        if let Some(&id) = cache.get(&key) {
-            return Some(id);
+    /// The return address that a chain of frame pointers lacks after its first entry, if any.
+    ///
+    /// On aarch64 a call leaves the return address in the link register. A function that has not
+    /// stored it in a frame record, as a leaf never does, hides its caller from the chain.
+    pub fn missing_caller(
+        &mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        registers: &Registers,
+        user_chain: &[u64],
+    ) -> Option<u64> {
+        let arch = registers.arch;
+        if arch != Arch::Aarch64 {
+            return None;
         }
-        let place = self.spaces.find(self.space, key.1).or_else(|| {
-            // A trampoline may be the first thing in its map.
-            self.spaces.find(self.space, address.raw())
-        })?;
-        let id = self.unwinder.rules.find(self.sources, self.arch, place);
-        if cache.len() == MAX_CACHED {
-            cache.clear();
-        }
-        cache.insert(key, id);
-        Some(id)
+        let ip = *user_chain.first()?;
+        let id = self.rule(machine, space, arch, CodeAddress::Instruction(ip))?;
+        let Rule::Frame(frame) = self.rules.get(id) else { return None };
+        let register = frame.register_with_return_address()?;
+        let caller = registers.get(register)? & address_mask(arch, space, ip);
+        let is_mapped = space.place(caller.checked_sub(1)?).image().is_some();
+        (is_mapped && user_chain.get(1) != Some(&caller)).then_some(caller)
     }
 
-    /// aarch64 signs a return address in the bits above those that addresses use.
-    fn address_mask(&self, stack_pointer: u64) -> u64 {
-        if self.arch != Arch::Aarch64 {
-            return u64::MAX;
+    /// `None` where nothing is mapped.
+    fn rule(
+        &mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        arch: Arch,
+        address: CodeAddress,
+    ) -> Option<RuleId> {
+        let key = (space.id(), address.within_instruction());
+        if let Some(&id) = self.by_space_and_address.get(&key) {
+            return Some(id);
         }
-        let mappings = self.spaces.mappings(self.space);
-        let highest = mappings.and_then(|all| all.downwards_from(u64::MAX).next());
-        u64::MAX
-            >> (highest.map_or(0, |(range, _)| range.end - 1) | stack_pointer | 1).leading_zeros()
+        let mut find = |address| self.rules.find(&machine.sources, arch, space.place(address));
+        // A trampoline may be the first thing in its map.
+        let id = find(address.within_instruction()).or_else(|| find(address.raw()))?;
+        if self.by_space_and_address.len() == MAX_CACHED {
+            self.by_space_and_address.clear();
+        }
+        self.by_space_and_address.insert(key, id);
+        Some(id)
     }
+}
+
+/// aarch64 signs a return address in the bits above those that addresses use.
+fn address_mask(arch: Arch, space: &AddressSpace, valid_address: u64) -> u64 {
+    if arch != Arch::Aarch64 {
+        return u64::MAX;
+    }
+    let highest = space.mappings().highest_address().unwrap_or(0);
+    u64::MAX >> (highest | valid_address | 1).leading_zeros()
 }
 
 /// How far a walk has come.

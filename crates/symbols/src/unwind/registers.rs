@@ -49,22 +49,36 @@ impl Arch {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Registers {
+/// What is known of a thread's registers.
+#[derive(Clone, Debug)]
+pub struct Registers {
+    pub(super) arch: Arch,
     values: [u64; COUNT],
     /// A bit for each register whose value is known.
     known: u64,
 }
 
 impl Registers {
-    /// `values` has one entry for each bit of perf's `mask`.
-    pub(crate) fn from_perf(arch: Arch, mask: u64, values: &[u64]) -> Self {
-        let mut registers = Self { values: [0; COUNT], known: 0 };
+    /// `values` has one entry for each bit of perf's `mask`. The other registers are unknown.
+    pub fn from_perf(arch: Arch, mask: u64, values: &[u64]) -> Self {
+        let mut registers = Self::unknown(arch);
         for (bit, &value) in (0..64u8).filter(|bit| mask >> bit & 1 == 1).zip(values) {
             let x86_64 = X86_64_FROM_PERF.get(usize::from(bit)).copied().unwrap_or(NOT_NEEDED);
             registers.set(arch.choose(x86_64, bit), Some(value));
         }
         registers
+    }
+
+    /// The instruction and stack pointers alone, which is all that `/proc` gives.
+    pub fn with_ip_and_sp(arch: Arch, ip: u64, sp: u64) -> Self {
+        let mut registers = Self::unknown(arch);
+        registers.set(arch.instruction_pointer(), Some(ip));
+        registers.set(arch.stack_pointer(), Some(sp));
+        registers
+    }
+
+    fn unknown(arch: Arch) -> Self {
+        Self { arch, values: [0; COUNT], known: 0 }
     }
 
     pub(super) fn get(&self, register: Register) -> Option<u64> {

@@ -80,6 +80,19 @@ impl Frame {
         }
     }
 
+    /// `None` once the return address is on the stack, or anywhere else but in a register.
+    pub(super) fn register_with_return_address(&self) -> Option<Register> {
+        if self.is_signal || self.saved.iter().any(|&(register, _)| register == self.return_address)
+        {
+            return None;
+        }
+        match self.computed.iter().find(|(register, _)| *register == self.return_address) {
+            None => Some(self.return_address),
+            Some(&(_, Formula::Register(other, 0))) => Some(other),
+            Some(_) => None,
+        }
+    }
+
     /// Turns `registers` into the caller's and returns the address at which that goes on.
     pub(super) fn leave(
         &self,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 use gimli::UnwindContext;
@@ -11,23 +12,27 @@ use object::{Architecture, Object, ObjectSection};
 
 use super::registers::Arch;
 use super::rule::{Frame, Rule};
-use super::tables::FrameTables;
-use crate::ImageId;
-use crate::elf::{Binary, Segments, plt};
+use super::tables;
+use crate::elf::{Binary, FrameTables, Segments, plt};
 use crate::sources::Sources;
+use crate::{ImageId, Place};
 
 /// One of the few distinct rules that all places share.
 #[derive(Clone, Copy)]
 pub(super) struct RuleId(u32);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Rules {
     rules: Vec<Rule>,
     ids: HashMap<Rule, RuleId>,
     by_place: HashMap<(ImageId, u64), RuleId>,
-    images: HashMap<ImageId, Option<Code>>,
+    /// Shared with clones, so that each image is read once for all threads.
+    images: Arc<Mutex<HashMap<ImageId, Arc<LazyCode>>>>,
     context: Box<UnwindContext<usize>>,
 }
+
+/// `None` for an image that cannot be read.
+type LazyCode = OnceLock<Option<Code>>;
 
 /// What unwinding keeps of an image. None of it is mapped, since a run may overwrite the file.
 struct Code {
@@ -48,20 +53,32 @@ impl Rules {
         &self.rules[id.0 as usize]
     }
 
-    pub(super) fn find(&mut self, sources: &Sources, arch: Arch, place: (ImageId, u64)) -> RuleId {
-        if let Some(&id) = self.by_place.get(&place) {
-            return id;
+    /// `None` where nothing is mapped.
+    pub(super) fn find(&mut self, sources: &Sources, arch: Arch, place: Place) -> Option<RuleId> {
+        let Place::File { image, offset } = place else {
+            return place.image().map(|_| self.intern(Rule::Missing));
+        };
+        if let Some(&id) = self.by_place.get(&(image, offset)) {
+            return Some(id);
         }
-        let (image, offset) = place;
-        let open = || Code::new(&sources.open(image).ok()?, arch);
-        let code = self.images.entry(image).or_insert_with(open).as_ref();
+        let code = self.code(image);
+        let code = code.get_or_init(|| Code::new(&sources.open(image).ok()?, arch)).as_ref();
         let rule = code.and_then(|code| code.rule(arch, offset, &mut self.context));
-        let id = *self.ids.entry(rule.unwrap_or(Rule::Missing)).or_insert_with_key(|rule| {
+        let id = self.intern(rule.unwrap_or(Rule::Missing));
+        self.by_place.insert((image, offset), id);
+        Some(id)
+    }
+
+    fn code(&self, image: ImageId) -> Arc<LazyCode> {
+        let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
+        images.entry(image).or_default().clone()
+    }
+
+    fn intern(&mut self, rule: Rule) -> RuleId {
+        *self.ids.entry(rule).or_insert_with_key(|rule| {
             self.rules.push(rule.clone());
             RuleId(self.rules.len() as u32 - 1)
-        });
-        self.by_place.insert(place, id);
-        id
+        })
     }
 }
 
@@ -84,7 +101,7 @@ impl Code {
 
     fn rule(&self, arch: Arch, offset: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let address = self.segments.address_of(offset)?;
-        if let Some(rule) = self.tables.rule(address, context) {
+        if let Some(rule) = tables::rule(&self.tables, address, context) {
             Some(rule)
         } else if self.stubs.iter().any(|stubs| stubs.contains(&address)) {
             Some(Rule::Frame(Frame::at_entry(arch)))

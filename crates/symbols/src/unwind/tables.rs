@@ -1,183 +1,69 @@
-//! An image's call frame information: `.eh_frame` and `.debug_frame`.
+//! Reads a rule from an image's call frame information.
 
-use std::sync::OnceLock;
-
-use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
-    FrameDescriptionEntry, RegisterRule, RunTimeEndian, UnwindContext, UnwindExpression,
-    UnwindSection, Vendor,
-};
-use object::{Architecture, Object};
+use gimli::{BaseAddresses, CfaRule, RegisterRule, UnwindContext, UnwindExpression, UnwindSection};
 
 use super::registers::{COUNT, Register};
 use super::rule::{Formula, Frame, Rule};
-use crate::elf::{Binary, Section};
+use crate::elf::{Fde, FrameEntry, FrameTables, Reader};
 
-type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
-type Fde<'a> = FrameDescriptionEntry<Reader<'a>>;
-
-pub(crate) struct FrameTables {
-    eh_frame_hdr: Option<Section>,
-    eh_frame: Option<Table>,
-    debug_frame: Option<Table>,
-    bases: BaseAddresses,
-    endian: RunTimeEndian,
-    address_size: u8,
-    vendor: Vendor,
-}
-
-struct Table {
-    section: Section,
-    /// Each function's address and the offset of its entry, where the linker made no such index.
-    index: OnceLock<Vec<(u64, usize)>>,
-}
-
-impl FrameTables {
-    pub(crate) fn of(binary: &Binary) -> Self {
-        Self::new(binary, |section| section)
-    }
-
-    /// Tables that stay as they are if the files change.
-    pub(super) fn copied_from(binary: &Binary) -> Self {
-        Self::new(binary, Section::copied)
-    }
-
-    fn new(binary: &Binary, keep: fn(Section) -> Section) -> Self {
-        let section = |name| binary.files().find_map(|file| file.section(name)).map(keep);
-        let table = |name| section(name).map(|section| Table { section, index: OnceLock::new() });
-        let (eh_frame_hdr, eh_frame) = (section(".eh_frame_hdr"), table(".eh_frame"));
-        let bases = BaseAddresses::default()
-            .set_eh_frame_hdr(eh_frame_hdr.as_ref().map_or(0, |section| section.address))
-            .set_eh_frame(eh_frame.as_ref().map_or(0, |table| table.section.address));
-        let file = binary.main.parse();
-        let is = |test: fn(&object::File<'_>) -> bool| file.as_ref().is_some_and(test);
-        let is_aarch64 = is(|file| file.architecture() == Architecture::Aarch64);
-        Self {
-            eh_frame_hdr,
-            eh_frame,
-            debug_frame: table(".debug_frame"),
-            bases,
-            endian: if is(|file| file.is_little_endian()) {
-                RunTimeEndian::Little
-            } else {
-                RunTimeEndian::Big
-            },
-            address_size: if is(|file| file.is_64()) { 8 } else { 4 },
-            vendor: if is_aarch64 { Vendor::AArch64 } else { Vendor::Default },
+/// The rule at an ELF address; `None` if the tables have none that can be used.
+pub(super) fn rule(
+    tables: &FrameTables,
+    address: u64,
+    context: &mut UnwindContext<usize>,
+) -> Option<Rule> {
+    match tables.entry(address)? {
+        FrameEntry::EhFrame(section, fde) => row(&tables.bases, &section, &fde, address, context),
+        FrameEntry::DebugFrame(section, fde) => {
+            row(&tables.bases, &section, &fde, address, context)
         }
     }
+}
 
-    pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
-        let fde = self.in_eh_frame(address).map(|(_, fde)| fde);
-        Some(fde.or_else(|| Some(self.in_debug_frame(address)?.1))?.initial_address())
+fn row<'a>(
+    bases: &BaseAddresses,
+    section: &impl UnwindSection<Reader<'a>>,
+    fde: &Fde<'a>,
+    address: u64,
+    context: &mut UnwindContext<usize>,
+) -> Option<Rule> {
+    let row = fde.unwind_info_for_address(section, bases, context, address).ok()?;
+    let return_address = fde.cie().return_address_register();
+    if row.register(return_address) == Some(RegisterRule::Undefined) {
+        return Some(Rule::Outermost);
     }
-
-    pub(super) fn rule(&self, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
-        if let Some((section, fde)) = self.in_eh_frame(address) {
-            return self.row(&section, &fde, address, context);
-        }
-        let (section, fde) = self.in_debug_frame(address)?;
-        self.row(&section, &fde, address, context)
-    }
-
-    fn in_eh_frame(&self, address: u64) -> Option<(EhFrame<Reader<'_>>, Fde<'_>)> {
-        let table = self.eh_frame.as_ref()?;
-        let mut section = EhFrame::new(table.section.bytes(), self.endian);
-        section.set_address_size(self.address_size);
-        section.set_vendor(self.vendor);
-        let header = self.eh_frame_hdr.as_ref().and_then(|header| {
-            EhFrameHdr::new(header.bytes(), self.endian).parse(&self.bases, self.address_size).ok()
-        });
-        let fde = match header.as_ref().and_then(|header| header.table()) {
-            Some(index) => {
-                index.fde_for_address(&section, &self.bases, address, EhFrame::cie_from_offset).ok()
+    let code = |at: &UnwindExpression<usize>| Some(at.get(section).ok()?.0.slice().into());
+    let mut frame = Frame {
+        cfa: match row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Formula::Register(tracked(*register)?, *offset)
             }
-            None => table.find(&section, &self.bases, address),
-        };
-        Some((section, fde?))
-    }
-
-    fn in_debug_frame(&self, address: u64) -> Option<(DebugFrame<Reader<'_>>, Fde<'_>)> {
-        let table = self.debug_frame.as_ref()?;
-        let mut section = DebugFrame::new(table.section.bytes(), self.endian);
-        section.set_address_size(self.address_size);
-        section.set_vendor(self.vendor);
-        Some((section, table.find(&section, &self.bases, address)?))
-    }
-
-    fn row<'a>(
-        &self,
-        section: &impl UnwindSection<Reader<'a>>,
-        fde: &Fde<'a>,
-        address: u64,
-        context: &mut UnwindContext<usize>,
-    ) -> Option<Rule> {
-        let row = fde.unwind_info_for_address(section, &self.bases, context, address).ok()?;
-        let return_address = fde.cie().return_address_register();
-        if row.register(return_address) == Some(RegisterRule::Undefined) {
-            return Some(Rule::Outermost);
-        }
-        let code = |at: &UnwindExpression<usize>| Some(at.get(section).ok()?.0.slice().into());
-        let mut frame = Frame {
-            cfa: match row.cfa() {
-                CfaRule::RegisterAndOffset { register, offset } => {
-                    Formula::Register(tracked(*register)?, *offset)
-                }
-                CfaRule::Expression(expression) => Formula::Expression(code(expression)?),
-            },
-            saved: Vec::new(),
-            computed: Vec::new(),
-            return_address: tracked(return_address)?,
-            is_signal: fde.is_signal_trampoline(),
-        };
-        for (register, rule) in row.registers() {
-            let Some(register) = tracked(*register) else { continue };
-            let formula = match rule {
-                RegisterRule::SameValue => continue,
-                RegisterRule::Offset(offset) => {
-                    frame.saved.push((register, *offset));
-                    continue;
-                }
-                RegisterRule::ValOffset(offset) => Formula::Cfa(*offset),
-                RegisterRule::Register(other) => {
-                    tracked(*other).map_or(Formula::Unknown, |other| Formula::Register(other, 0))
-                }
-                RegisterRule::Expression(expression) => Formula::StoredAt(code(expression)?),
-                RegisterRule::ValExpression(expression) => Formula::Expression(code(expression)?),
-                _ => Formula::Unknown,
-            };
-            frame.computed.push((register, formula));
-        }
-        Some(Rule::Frame(frame))
-    }
-}
-
-impl Table {
-    fn find<'a, S: UnwindSection<Reader<'a>>>(
-        &self,
-        section: &S,
-        bases: &BaseAddresses,
-        address: u64,
-    ) -> Option<Fde<'a>> {
-        let index = self.index.get_or_init(|| {
-            let mut index = Vec::new();
-            let mut entries = section.entries(bases);
-            while let Ok(Some(entry)) = entries.next() {
-                // The entries of functions that the linker dropped stay, at address 0.
-                if let CieOrFde::Fde(partial) = entry
-                    && let Ok(fde) = partial.parse(S::cie_from_offset)
-                    && fde.initial_address() != 0
-                {
-                    index.push((fde.initial_address(), fde.offset()));
-                }
+            CfaRule::Expression(expression) => Formula::Expression(code(expression)?),
+        },
+        saved: Vec::new(),
+        computed: Vec::new(),
+        return_address: tracked(return_address)?,
+        is_signal: fde.is_signal_trampoline(),
+    };
+    for (register, rule) in row.registers() {
+        let Some(register) = tracked(*register) else { continue };
+        let formula = match rule {
+            RegisterRule::SameValue => continue,
+            RegisterRule::Offset(offset) => {
+                frame.saved.push((register, *offset));
+                continue;
             }
-            index.sort_unstable();
-            index
-        });
-        let &(_, offset) = index[..index.partition_point(|&(start, _)| start <= address)].last()?;
-        let fde = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()?;
-        fde.contains(address).then_some(fde)
+            RegisterRule::ValOffset(offset) => Formula::Cfa(*offset),
+            RegisterRule::Register(other) => {
+                tracked(*other).map_or(Formula::Unknown, |other| Formula::Register(other, 0))
+            }
+            RegisterRule::Expression(expression) => Formula::StoredAt(code(expression)?),
+            RegisterRule::ValExpression(expression) => Formula::Expression(code(expression)?),
+            _ => Formula::Unknown,
+        };
+        frame.computed.push((register, formula));
     }
+    Some(Rule::Frame(frame))
 }
 
 fn tracked(register: gimli::Register) -> Option<Register> {

@@ -7,32 +7,25 @@ use std::path::PathBuf;
 use crate::named::Naming;
 use crate::search::Finder;
 use crate::text::{self, hexadecimal, split_field, unquoted};
-use crate::{Named, SourceFrame, demangle};
+use crate::{Named, SourceFrame, Unnamed, Warning, demangle};
 
-const HOW_TO_GET_A_MAP: &str = "run node with --perf-basic-prof, Java with \
-    -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, Python with -X perf, \
-    or .NET with DOTNET_PerfMapEnabled=1";
-
-/// Names the ascending `addresses` of process `pid`.
-pub(crate) fn name(finder: &Finder, pid: i32, addresses: &[u64]) -> Naming {
+/// Names the ascending `addresses` of a process, if it `is_last` of those that had its `pid`.
+pub(super) fn name(finder: &Finder, pid: i32, is_last: bool, addresses: &[u64]) -> Naming {
     let recorded = PathBuf::from(format!("/tmp/perf-{pid}.map"));
     let Some(path) = finder.by_path(&recorded).into_iter().find(|path| path.is_file()) else {
-        let path = recorded.display();
-        return Naming::unknown(format!(
-            "the code was generated at run time and there is no {path}; {HOW_TO_GET_A_MAP}"
-        ));
+        return Unnamed::NoJitMap { path: recorded }.into();
     };
-    let shown = path.display();
+    if !is_last {
+        return Unnamed::JitMapOfLaterProcess { path }.into();
+    }
     let bytes = match fs::read(&path) {
         Ok(bytes) => bytes,
-        Err(error) => return Naming::unknown(format!("{shown} cannot be read: {error}")),
+        Err(error) => return Unnamed::UnreadableJitMap { path, cause: error.to_string() }.into(),
     };
     let (names, complaint) = look_up(&text::decode(&bytes), addresses);
-    Naming {
-        names,
-        why_unknown: format!("{shown} does not list these addresses"),
-        warnings: complaint.iter().map(|complaint| format!("{shown}: {complaint}")).collect(),
-    }
+    let source = path.display().to_string();
+    let warning = complaint.map(|complaint| Warning::BadLines { source, complaint });
+    Naming { names, why_unnamed: Unnamed::NotInJitMap { path }, warnings: Vec::from_iter(warning) }
 }
 
 /// The map has no times. Where a runtime used an address again, the last name stands, with aliases.

@@ -1,0 +1,107 @@
+//! Turns the facts about missing names and cut stacks into advice, which names the tools' flags.
+
+use proftally_profile::{CutStacks, SymbolWarning, UnknownShare, Unnamed};
+
+const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
+
+/// How much of a report has no names in one image, why, and what would help.
+pub(crate) fn unknown_share(share: &UnknownShare) -> String {
+    let percent = share.percent;
+    let Some(image) = &share.image else {
+        return format!("{percent:.1}% is unknown: the capture maps no file at those addresses");
+    };
+    let why = match &share.why {
+        Some(why) => with_remedy(why.to_string(), remedy(why)),
+        None => "it had no names there when the capture was written".to_owned(),
+    };
+    if image.is_empty() {
+        format!("{percent:.1}% is unknown: {why}")
+    } else {
+        format!("{percent:.1}% is unknown in {image}: {why}")
+    }
+}
+
+/// The warning, and what would help.
+pub(crate) fn symbol_warning(warning: &SymbolWarning) -> String {
+    let remedy = match warning {
+        SymbolWarning::MissingDwarf { .. } => Some("pass --debug-dir with that file in it".into()),
+        _ => None,
+    };
+    with_remedy(warning.to_string(), remedy)
+}
+
+/// A line for each cause of cut stacks. `is_live` says that this tool recorded them.
+pub(crate) fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
+    let too_short = if is_live {
+        "they are deeper than the stack dump; --depth 256 takes the largest"
+    } else {
+        "they are deeper than the stack dump; \
+        `perf record --call-graph dwarf,65528` takes the largest"
+    };
+    let no_unwind_info = "they reach code with no unwind tables here; \
+        supply its files, or build with frame pointers and use `perf record -g`";
+    let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
+        build with frame pointers and use `perf record -g`";
+    let mut lines = Vec::new();
+    for (count, why) in [
+        (stacks.too_short, too_short),
+        (stacks.no_unwind_info, no_unwind_info),
+        (stacks.other_arch, other_arch),
+        (stacks.too_deep, "they are deeper than --depth"),
+    ] {
+        if count > 0 {
+            lines.push(format!("{count} of {} stacks are cut short: {why}", stacks.all));
+        }
+    }
+    lines
+}
+
+fn with_remedy(fact: String, remedy: Option<String>) -> String {
+    match remedy {
+        Some(remedy) => format!("{fact}; {remedy}"),
+        None => fact,
+    }
+}
+
+fn remedy(why: &Unnamed) -> Option<String> {
+    let remedy = match why {
+        Unnamed::CannotOpen { .. } | Unnamed::Damaged { .. } | Unnamed::OtherBuild { .. } => {
+            WHERE_TO_POINT
+        }
+        Unnamed::Replaced => {
+            &format!("{WHERE_TO_POINT}, or `--sysroot /` if this one is an exact copy")
+        }
+        Unnamed::WrongDebugFile { .. } => "pass --debug-dir with this build's debug file in it",
+        Unnamed::Stripped { is_rust: true, .. } => "build it with CARGO_PROFILE_RELEASE_STRIP=none",
+        Unnamed::Stripped { build_id, .. } => {
+            let build = if build_id.is_empty() { "" } else { &format!(" (build id {build_id})") };
+            &format!(
+                "install its debug package (-dbgsym, -dbg or -debuginfo), \
+                 or pass --debug-dir with its debug file{build} in it"
+            )
+        }
+        Unnamed::NoJitMap { .. } => {
+            "run node with --perf-basic-prof, Java with -XX:+UnlockDiagnosticVMOptions \
+             -XX:+DumpPerfMapAtExit, Python with -X perf, or .NET with DOTNET_PerfMapEnabled=1"
+        }
+        Unnamed::KernelNotPlaced
+        | Unnamed::KernelNotIdentified
+        | Unnamed::OtherKernel
+        | Unnamed::ModuleMoved
+        | Unnamed::ModuleNotListed => {
+            "pass --kallsyms with a copy of the recorded system's /proc/kallsyms"
+        }
+        Unnamed::NoFile
+        | Unnamed::NoPath
+        | Unnamed::NoSymbol
+        | Unnamed::NoVdso
+        | Unnamed::No32BitVdso
+        | Unnamed::UnreadableJitMap { .. }
+        | Unnamed::JitMapOfLaterProcess { .. }
+        | Unnamed::NotInJitMap { .. }
+        | Unnamed::RunningKallsyms { .. }
+        | Unnamed::EmbeddedKallsyms { .. }
+        | Unnamed::NotInKallsyms => return None,
+    };
+    Some(remedy.to_owned())
+}

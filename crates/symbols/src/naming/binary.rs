@@ -1,0 +1,110 @@
+//! Names from an ELF file: functions from its symbols, lines from its DWARF.
+
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+use crate::build_id::hex;
+use crate::elf::{Binary, ElfFile, FrameTables, Functions, Plt};
+use crate::named::Naming;
+use crate::search::Finder;
+use crate::threads::Threads;
+use crate::{Detail, Named, Unnamed, Warning, dwarf};
+
+/// What is kept of a binary once its files are closed.
+pub(super) struct BinaryFacts {
+    pub(super) build_id: Vec<u8>,
+    recorded_path: PathBuf,
+    is_rust: bool,
+}
+
+/// Names the ascending file `offsets` of a binary.
+pub(super) fn name(
+    finder: &Finder,
+    binary: &Binary,
+    offsets: &[u64],
+    detail: Detail,
+    threads: Threads,
+) -> Naming {
+    let addresses: Vec<_> = offsets.iter().map(|&at| binary.segments.address_of(at)).collect();
+    let by_symbols = || name_by_symbols(binary, &addresses);
+    if detail == Detail::Functions {
+        return by_symbols();
+    }
+    let by_dwarf = || dwarf::read(finder, binary, &addresses, threads);
+    let (mut naming, lines) = threads.join(by_symbols, by_dwarf);
+    for (named, source) in naming.names.iter_mut().zip(lines.sources) {
+        source.add_to(named);
+    }
+    naming.warnings.extend(lines.warning);
+    naming
+}
+
+fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>]) -> Naming {
+    let mut warnings = binary.warnings.clone();
+    let mini = binary.mini_debug_info().unwrap_or_else(|damage| {
+        warnings.push(damage);
+        None
+    });
+    let files: Vec<_> = binary.files().chain(&mini).filter_map(ElfFile::parse).collect();
+    let main = binary.main.parse();
+    let plt = main.as_ref().map(Plt::new);
+    let functions = Functions::new(&files);
+    let frame_tables = LazyCell::new(|| FrameTables::of(binary));
+    // Neighbouring addresses are mostly in one function, which is then demangled once.
+    let mut last = None;
+    let mut name = |address: u64| {
+        if let Some(stub) = plt.as_ref().and_then(|plt| plt.name(address, &functions)) {
+            return Some(stub);
+        }
+        let found = functions.find(address, |address| frame_tables.function_start(address))?;
+        match &last {
+            Some((previous, named)) if *previous == found => Some(Named::clone(named)),
+            _ => {
+                let named = functions.name(found);
+                last = Some((found, named.clone()));
+                Some(named)
+            }
+        }
+    };
+    let names = addresses.iter().map(|at| at.and_then(&mut name).unwrap_or_default()).collect();
+    Naming { names, why_unnamed: why_unnamed(binary, functions.is_stripped()), warnings }
+}
+
+fn why_unnamed(binary: &Binary, is_stripped: bool) -> Unnamed {
+    if !is_stripped {
+        Unnamed::NoSymbol
+    } else if let Some(path) = &binary.wrong_debug_file {
+        Unnamed::WrongDebugFile { path: path.clone() }
+    } else {
+        Unnamed::Stripped { build_id: hex(&binary.main.build_id), is_rust: binary.is_rust() }
+    }
+}
+
+impl BinaryFacts {
+    pub(super) fn of(binary: &Binary) -> Self {
+        Self {
+            build_id: binary.main.build_id.clone(),
+            recorded_path: binary.recorded_path.clone(),
+            is_rust: binary.is_rust(),
+        }
+    }
+
+    /// Rust's standard library comes with its lines even where the program was built without.
+    pub(super) fn warning_about_lines<'a>(
+        &self,
+        names: impl Iterator<Item = &'a Named>,
+    ) -> Option<Warning> {
+        if !self.is_rust {
+            return None;
+        }
+        let mut lacks_lines = false;
+        for frame in names.flat_map(|named| named.frames.iter()) {
+            match frame.file.as_deref() {
+                Some(file) if file.starts_with("/rustc/") || file.starts_with("/rust/deps/") => {}
+                Some(_) => return None,
+                None => lacks_lines |= frame.function.contains("::"),
+            }
+        }
+        lacks_lines.then(|| Warning::RustWithoutLines { path: self.recorded_path.clone() })
+    }
+}

@@ -1,0 +1,221 @@
+//! Names each distinct place once, by sending its image to whatever knows its names.
+
+mod binary;
+mod jit;
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use foldhash::{HashMap, HashSet};
+
+use self::binary::BinaryFacts;
+use crate::image::Kind;
+use crate::named::Naming;
+use crate::threads::Threads;
+use crate::{Detail, ImageId, Machine, Named, Place, Unnamed, Warning};
+
+/// Names places, and remembers the answers.
+///
+/// It may serve several machines that were made with the same [`Search`](crate::Search). A file
+/// that they have in common is then read only for the places that are new.
+pub struct Namer {
+    detail: Detail,
+    may_start_threads: bool,
+    images: HashMap<ImageKey, KnownImage>,
+    warnings: Vec<Warning>,
+    warned: HashSet<Warning>,
+}
+
+/// Images with equal keys have equal names.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum ImageKey {
+    File { path: Box<[u8]>, build_id: Box<[u8]>, inode: u64 },
+    OfOneMachine { machine: u64, image: ImageId },
+}
+
+#[derive(Default)]
+struct KnownImage {
+    by_offset: HashMap<u64, Named>,
+    why_unnamed: Option<Unnamed>,
+    /// `None` unless an ELF file gave the names.
+    binary: Option<BinaryFacts>,
+}
+
+/// The offsets of one image that have to be looked up, in ascending order.
+struct Job {
+    image: ImageId,
+    offsets: Vec<u64>,
+}
+
+impl Namer {
+    /// A namer that knows nothing yet.
+    pub fn new(detail: Detail) -> Self {
+        Self {
+            detail,
+            may_start_threads: true,
+            images: HashMap::default(),
+            warnings: Vec::new(),
+            warned: HashSet::default(),
+        }
+    }
+
+    /// Starts no threads, as suits code that runs inside someone else's program.
+    pub fn on_one_thread(self) -> Self {
+        Self { may_start_threads: false, ..self }
+    }
+
+    /// Names `places`, in their order. An image with new places is read again, so ask for many
+    /// at once. Generated code is always looked up anew, since its runtime's map grows.
+    pub fn name(&mut self, machine: &Machine, places: &[Place]) -> Vec<Named> {
+        self.warn(machine.sources.kernel.warning_about_users_file());
+        let mut names = vec![Named::default(); places.len()];
+        let mut indices_by_image = BTreeMap::<ImageId, Vec<usize>>::new();
+        for (index, &place) in places.iter().enumerate() {
+            if let Place::Given { name, .. } = place {
+                names[index] = machine.given_names.named(name);
+            } else if let Some(image) = place.image() {
+                indices_by_image.entry(image).or_default().push(index);
+            }
+        }
+
+        let mut jobs = Vec::new();
+        for (&image, indices) in &indices_by_image {
+            let known = self.images.entry(ImageKey::of(machine, image)).or_default();
+            if !machine.sources.images.get(image).has_file() {
+                known.by_offset.clear();
+            }
+            let mut offsets: Vec<_> = indices.iter().map(|&index| places[index].offset()).collect();
+            offsets.retain(|offset| !known.by_offset.contains_key(offset));
+            offsets.sort_unstable();
+            offsets.dedup();
+            if !offsets.is_empty() {
+                jobs.push(Job { image, offsets });
+            }
+        }
+        self.run(machine, jobs);
+
+        for (image, indices) in indices_by_image {
+            let known = &self.images[&ImageKey::of(machine, image)];
+            for index in indices {
+                names[index] = known.by_offset[&places[index].offset()].clone();
+            }
+            if known.binary.is_some() && machine.sources.may_be_another_systems_file(image) {
+                self.warn([Warning::UncheckedFiles]);
+            }
+        }
+        names
+    }
+
+    /// The build id of the file that gave the names, else the capture's; empty if unknown.
+    pub fn build_id<'a>(&'a self, machine: &'a Machine, image: ImageId) -> &'a [u8] {
+        let known = self.images.get(&ImageKey::of(machine, image));
+        match known.and_then(|known| known.binary.as_ref()) {
+            Some(binary) if !binary.build_id.is_empty() => &binary.build_id,
+            _ => machine.sources.images.build_id(image),
+        }
+    }
+
+    /// Why [`name`](Self::name) left places in this image without names, if it left any.
+    pub fn why_unnamed(&self, machine: &Machine, image: ImageId) -> Option<&Unnamed> {
+        self.images.get(&ImageKey::of(machine, image))?.why_unnamed.as_ref()
+    }
+
+    /// The warnings since the last call. Each comes once.
+    pub fn take_warnings(&mut self) -> Vec<Warning> {
+        mem::take(&mut self.warnings)
+    }
+
+    fn run(&mut self, machine: &Machine, jobs: Vec<Job>) {
+        if jobs.is_empty() {
+            return;
+        }
+        let youngest = youngest_code_by_pid(machine, &jobs);
+        let detail = self.detail;
+        let work = |threads: Threads| {
+            let jobs = jobs.iter().collect();
+            threads.map(jobs, |job| look_up(machine, job, detail, &youngest, threads))
+        };
+        let answers =
+            if self.may_start_threads { Threads::start(work) } else { work(Threads::One) };
+
+        for (job, (mut naming, binary)) in jobs.into_iter().zip(answers) {
+            let known = self.images.entry(ImageKey::of(machine, job.image)).or_default();
+            naming.names.resize(job.offsets.len(), Named::default());
+            known.by_offset.extend(job.offsets.into_iter().zip(naming.names));
+            known.why_unnamed = Some(naming.why_unnamed);
+            if let Some(binary) = binary {
+                if detail == Detail::Lines {
+                    naming.warnings.extend(binary.warning_about_lines(known.by_offset.values()));
+                }
+                known.binary = Some(binary);
+            }
+            self.warn(naming.warnings);
+        }
+    }
+
+    fn warn(&mut self, warnings: impl IntoIterator<Item = Warning>) {
+        for warning in warnings {
+            if self.warned.insert(warning.clone()) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+}
+
+impl ImageKey {
+    fn of(machine: &Machine, image: ImageId) -> Self {
+        let images = &machine.sources.images;
+        match images.get(image).kind {
+            Kind::File { inode } => Self::File {
+                path: images.get(image).path.clone(),
+                build_id: images.build_id(image).into(),
+                inode,
+            },
+            _ => Self::OfOneMachine { machine: machine.id, image },
+        }
+    }
+}
+
+/// A pid has one JIT map, which the last of its programs that ran generated code has written.
+fn youngest_code_by_pid(machine: &Machine, jobs: &[Job]) -> HashMap<i32, ImageId> {
+    let mut youngest = HashMap::default();
+    // Jobs are in the order in which their images appeared.
+    for job in jobs {
+        if let Kind::Generated { pid } = machine.sources.images.get(job.image).kind {
+            youngest.insert(pid, job.image);
+        }
+    }
+    youngest
+}
+
+fn look_up(
+    machine: &Machine,
+    job: &Job,
+    detail: Detail,
+    youngest: &HashMap<i32, ImageId>,
+    threads: Threads,
+) -> (Naming, Option<BinaryFacts>) {
+    let (sources, offsets) = (&machine.sources, &job.offsets[..]);
+    let image = sources.images.get(job.image);
+    let naming = match image.kind {
+        Kind::File { .. } | Kind::Vdso { .. } => match sources.open(job.image) {
+            Ok(binary) => {
+                let naming = binary::name(&sources.finder, &binary, offsets, detail, threads);
+                return (naming, Some(BinaryFacts::of(&binary)));
+            }
+            Err(why) => why.into(),
+        },
+        Kind::Generated { pid } => {
+            jit::name(&sources.finder, pid, youngest[&pid] == job.image, offsets)
+        }
+        Kind::Kernel => match sources.kernel_symbols() {
+            Ok(symbols) => symbols.name_kernel(offsets),
+            Err(why) => why.clone().into(),
+        },
+        Kind::Module { start } => match sources.kernel_symbols() {
+            Ok(symbols) => symbols.name_module(&image.path, start, offsets),
+            Err(why) => why.clone().into(),
+        },
+    };
+    (naming, None)
+}
