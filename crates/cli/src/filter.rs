@@ -55,24 +55,31 @@ impl Filter {
         if self.time.is_some() && !has_times {
             bail!("--time needs the time of each event, which this capture does not keep");
         }
-        let mut unserved = [
-            (!self.pids.is_empty()).then_some("--pid needs process ids"),
-            (!self.tids.is_empty()).then_some("--tid needs thread ids"),
-            self.process.as_ref().map(|_| "--process needs the names of processes"),
-            self.thread.as_ref().map(|_| "--thread needs the names of threads"),
-        ];
-        let mut is_empty = true;
+        let mut needs_pids = !self.pids.is_empty();
+        let mut needs_tids = !self.tids.is_empty();
+        let mut needs_processes = self.process.is_some();
+        let mut needs_threads = self.thread.is_some();
+        let mut lacking = None;
         for (pid, tid, process, thread) in threads {
-            let known = [pid.is_some(), tid.is_some(), process.is_some(), thread.is_some()];
-            unserved.iter_mut().zip(known).filter(|it| it.1).for_each(|(need, _)| *need = None);
-            is_empty = false;
-            if unserved == [None; 4] {
-                break;
-            }
+            needs_pids &= pid.is_none();
+            needs_tids &= tid.is_none();
+            needs_processes &= process.is_none();
+            needs_threads &= thread.is_none();
+            lacking = if needs_pids {
+                Some("--pid needs process ids")
+            } else if needs_tids {
+                Some("--tid needs thread ids")
+            } else if needs_processes {
+                Some("--process needs the names of processes")
+            } else if needs_threads {
+                Some("--thread needs the names of threads")
+            } else {
+                return Ok(());
+            };
         }
-        match unserved.into_iter().flatten().next() {
-            Some(need) if !is_empty => bail!("{need}, which this capture does not keep"),
-            _ => Ok(()),
+        match lacking {
+            Some(need) => bail!("{need}, which this capture does not keep"),
+            None => Ok(()),
         }
     }
 
@@ -98,9 +105,11 @@ pub fn event_matches(wanted: &str, name: &str) -> bool {
 
 /// An event's name without the mark that an ordinary user's recording gives it.
 pub fn unrestricted(event: &str) -> &str {
-    let without_u = event.strip_suffix('u');
-    let after_terms = without_u.filter(|name| name.ends_with('/'));
-    after_terms.or_else(|| without_u?.strip_suffix(':')).unwrap_or(event)
+    if event.ends_with("/u") {
+        &event[..event.len() - 1]
+    } else {
+        event.strip_suffix(":u").unwrap_or(event)
+    }
 }
 
 fn parse_window(text: &str) -> Result<Range<u64>, String> {

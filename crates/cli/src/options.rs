@@ -98,11 +98,11 @@ impl Options {
 
     /// The name of the program or of the attached process.
     pub(crate) fn program_name(&self) -> Option<OsString> {
-        let attached = || {
-            let name = fs::read(format!("/proc/{}/comm", self.attach?)).ok()?;
-            Some(PathBuf::from(OsStr::from_bytes(name.trim_ascii_end())))
-        };
-        Some(self.program().map(Path::to_owned).or_else(attached)?.file_name()?.to_owned())
+        if let Some(program) = self.program() {
+            return program.file_name().map(OsStr::to_owned);
+        }
+        let name = fs::read(format!("/proc/{}/comm", self.attach?)).ok()?;
+        Path::new(OsStr::from_bytes(name.trim_ascii_end())).file_name().map(OsStr::to_owned)
     }
 
     /// The command's words, any of which may name a file that it reads.

@@ -16,7 +16,10 @@ impl Input {
     pub(crate) fn rewind(&self) -> Option<&'static str> {
         let is_rewound = self.0.is_some_and(|at| seek(io::stdin(), SeekFrom::Start(at)).is_ok());
         let kind = FileType::from_raw_mode(fstat(io::stdin()).ok()?.st_mode);
-        (!is_rewound && kind != FileType::CharacterDevice).then_some(
+        if is_rewound || kind == FileType::CharacterDevice {
+            return None;
+        }
+        Some(
             "standard input is a pipe, so what one run reads from it the next does not get; \
              redirect a file to give each run the same",
         )

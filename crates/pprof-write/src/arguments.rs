@@ -24,7 +24,7 @@ pub(crate) struct Arguments {
     /// In text: only the N most frequent backtraces of each event; 0 is all
     #[arg(long, value_name = "N", help_heading = "Report")]
     pub(crate) top: Option<usize>,
-    /// In folded and svg: what a stack's width is [default: count for samples and calls, else weight]
+    /// In folded and svg: what a stack's width is [default: weight, but count for folded samples and calls]
     #[arg(long, help_heading = "Report")]
     value: Option<Value>,
     /// In folded and svg: start each stack with these
@@ -98,7 +98,12 @@ impl Arguments {
             (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
             (self.options.runs() > 1, "--repeat is for reports of medians; this writes one run"),
         ];
-        misfits.into_iter().find(|misfit| misfit.0).map_or(Ok(format), |(_, why)| Err(usage(why)))
+        for (is_misfit, why) in misfits {
+            if is_misfit {
+                return Err(usage(why));
+            }
+        }
+        Ok(format)
     }
 
     pub(crate) fn view(&self) -> View {

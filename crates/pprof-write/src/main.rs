@@ -91,7 +91,9 @@ fn check_destination(format: Format, options: &Options, output: &Output) -> anyh
 fn drop_idle_series(profile: &mut Profile) {
     let mut is_used: Vec<bool> =
         (0..profile.series().len()).map(|series| profile.lost(series, |_| true) > 0).collect();
-    profile.entries().for_each(|entry| is_used[entry.series()] = true);
+    for entry in profile.entries() {
+        is_used[entry.series()] = true;
+    }
     if is_used.contains(&true) && is_used.contains(&false) {
         profile.keep_series(|series| is_used[series]);
     }
@@ -124,8 +126,9 @@ fn select<'a>(
             "waits still open at the end are left out: {open}; contention lists them"
         ));
     }
-    let writes_counts =
-        format == Format::Legacy || format == Format::Folded && view.quantity.is_none();
+    let writes_counts = matches!(format, Format::Legacy | Format::Folded)
+        && view.quantity.is_none()
+        && view.quantity(&selection) == Quantity::Count;
     if writes_counts && series.kind == Kind::Samples && has_uneven_periods(&selection) {
         let remedy = if format == Format::Folded { "--value weight" } else { "--format pprof" };
         session.warn(format!(

@@ -58,13 +58,10 @@ pub(crate) fn changes(
         (false, false) => session.warn(format!("{one_sided}, which is not compared")),
         (false, true) => {}
     }
-    let doubts = [
-        (session.is_partial, "a part of the run was not recorded"),
-        (session.was_interrupted(), "the run was interrupted"),
-        (may_be_over, "what was dropped, or is still waiting, may exceed it"),
-    ];
-    let is_open = budget.is_some() && !session.is_over_budget;
-    if let Some((_, doubt)) = doubts.iter().find(|doubt| doubt.0 && is_open) {
+    if budget.is_some()
+        && !session.is_over_budget
+        && let Some(doubt) = doubt(session, may_be_over)
+    {
         session.is_unjudged = true;
         session.say(format_args!("the budget cannot be judged, since {doubt}"));
     }
@@ -79,16 +76,40 @@ pub(crate) fn changes(
     Ok(Report::new(sections, summary))
 }
 
-/// The baseline's section of the same event. Recorders call the CPU's clock by several names, and
-/// an ordinary user's events end in `:u`, so an only section also matches by what it measures.
-fn counterpart<'a>(baseline: &'a Report, section: &Section, all: &Report) -> Option<&'a Section> {
-    let event = |section: &Section| match (section.unit(), section.sampling) {
-        (Content::Nanoseconds, Sampling::Samples(..)) => None,
-        _ => Some(unrestricted(&section.name).to_owned()),
+/// Why a total within the budget does not show that the run kept it.
+fn doubt(session: &Session, may_be_over: bool) -> Option<&'static str> {
+    if session.is_partial {
+        Some("a part of the run was not recorded")
+    } else if session.was_interrupted() {
+        Some("the run was interrupted")
+    } else if may_be_over {
+        Some("what was dropped, or is still waiting, may exceed it")
+    } else {
+        None
+    }
+}
+
+/// The baseline's section of the same event as `section`, which is one of `report`'s.
+fn counterpart<'a>(
+    baseline: &'a Report,
+    section: &Section,
+    report: &Report,
+) -> Option<&'a Section> {
+    match (&baseline.sections[..], &report.sections[..]) {
+        ([only], [_]) if measure_the_same(only, section) => Some(only),
+        (sections, _) => sections.iter().find(|other| other.name == section.name),
+    }
+}
+
+/// Recorders call the CPU's clock by several names, and an ordinary user's events end in `:u`.
+fn measure_the_same(a: &Section, b: &Section) -> bool {
+    let is_clock = |section: &Section| {
+        section.unit() == Content::Nanoseconds && matches!(section.sampling, Sampling::Samples(..))
     };
-    match (&baseline.sections[..], &all.sections[..]) {
-        ([only], [_]) if event(only) == event(section) => Some(only),
-        (sections, _) => sections.iter().find(|it| it.name == section.name),
+    match (is_clock(a), is_clock(b)) {
+        (true, true) => true,
+        (false, false) => unrestricted(&a.name) == unrestricted(&b.name),
+        _ => false,
     }
 }
 
@@ -108,6 +129,13 @@ pub(super) fn columns(table: &Table, unit: Content) -> Vec<Column> {
 struct Sides<'a> {
     before: Vec<&'a Section>,
     after: Vec<&'a Section>,
+}
+
+/// One quantity in one run.
+struct Reading {
+    value: i128,
+    /// How many samples it was estimated from; 0 if it was counted.
+    samples: i128,
 }
 
 /// The medians of one quantity, and the largest change that noise would explain.
@@ -157,25 +185,24 @@ impl Sides<'_> {
 
     fn row(&self, runs: &[Rows<'_>]) -> Change {
         let sections = self.before.iter().chain(&self.after);
-        self.change(sections.zip(runs).map(|(section, rows)| reading(section, rows)).collect())
+        self.change(
+            sections.zip(runs).map(|(section, rows)| Reading::of_rows(section, rows)).collect(),
+        )
     }
 
     fn total(&self) -> Change {
         let sections = self.before.iter().chain(&self.after);
-        let total = |section: &&Section| {
-            let samples = if let Sampling::Samples(_, all) = section.sampling { all } else { 0 };
-            with_variance(section.total.into(), samples.into())
-        };
-        self.change(sections.map(total).collect())
+        self.change(sections.map(|section| Reading::of_total(section)).collect())
     }
 
     /// Noise is what sampling explains, plus the wider of the two sides' spreads.
-    fn change(&self, readings: Vec<(i128, f64)>) -> Change {
+    fn change(&self, readings: Vec<Reading>) -> Change {
         let (before, after) = readings.split_at(self.before.len());
-        let [old, new] = [before, after].map(|side| side.iter().map(|it| it.0).collect::<Runs>());
-        let variance_of_mean = |side: &[(i128, f64)]| {
-            side.iter().map(|it| it.1).sum::<f64>() / side.len().pow(2) as f64
+        let values = |side: &[Reading]| side.iter().map(|reading| reading.value).collect::<Runs>();
+        let variance_of_mean = |side: &[Reading]| {
+            side.iter().map(Reading::variance).sum::<f64>() / side.len().pow(2) as f64
         };
+        let (old, new) = (values(before), values(after));
         let sampling = DEVIATIONS * (variance_of_mean(before) + variance_of_mean(after)).sqrt();
         let noise = sampling + old.spread().max(new.spread()) as f64;
         let is_lone_estimate =
@@ -187,10 +214,13 @@ impl Sides<'_> {
     fn headline(&self, total: &Change) -> String {
         let model = self.after[0];
         let [before, after] = [total.before, total.after].map(|it| model.unit().show(it));
-        let mut notes: Vec<String> =
-            total.percent().map(|it| format!("{it:+.1}%")).into_iter().collect();
-        let is_noise = total.size() != 0 && total.is_noise() == Some(true);
-        notes.extend(is_noise.then(|| "within noise".to_owned()));
+        let mut notes = Vec::new();
+        if let Some(percent) = total.percent() {
+            notes.push(format!("{percent:+.1}%"));
+        }
+        if total.size() != 0 && total.is_noise() == Some(true) {
+            notes.push("within noise".to_owned());
+        }
         if self.before.len() + self.after.len() > 2 {
             notes.push(format!("medians of {} and {} runs", self.before.len(), self.after.len()));
         }
@@ -200,16 +230,22 @@ impl Sides<'_> {
     }
 }
 
-/// The measure of some rows, and its variance.
-fn reading(section: &Section, rows: &Rows<'_>) -> (i128, f64) {
-    let total = |name: &str| section.table.position(name).map_or(0, |column| sum(rows, column));
-    let samples = if let Sampling::Samples(name, _) = section.sampling { total(name) } else { 0 };
-    with_variance(total(section.measure), samples)
-}
+impl Reading {
+    fn of_rows(section: &Section, rows: &Rows<'_>) -> Self {
+        let sum = |name: &str| section.table.position(name).map_or(0, |column| sum(rows, column));
+        let samples = if let Sampling::Samples(name, _) = section.sampling { sum(name) } else { 0 };
+        Self { value: sum(section.measure), samples }
+    }
 
-/// A count of n samples varies by n, and each stands for the measure divided by n.
-fn with_variance(measure: i128, samples: i128) -> (i128, f64) {
-    (measure, if samples > 0 { (measure as f64).powi(2) / samples as f64 } else { 0.0 })
+    fn of_total(section: &Section) -> Self {
+        let samples = if let Sampling::Samples(_, all) = section.sampling { all } else { 0 };
+        Self { value: section.total.into(), samples: samples.into() }
+    }
+
+    /// A count of n samples varies by n, and each stands for the value divided by n.
+    fn variance(&self) -> f64 {
+        if self.samples > 0 { (self.value as f64).powi(2) / self.samples as f64 } else { 0.0 }
+    }
 }
 
 impl Change {
@@ -222,7 +258,13 @@ impl Change {
     }
 
     fn is_noise(&self) -> Option<bool> {
-        Some(self.size().abs() as f64 <= self.noise).filter(|&it| it || !self.has_unknown_noise)
+        if self.size().abs() as f64 <= self.noise {
+            Some(true)
+        } else if self.has_unknown_noise {
+            None
+        } else {
+            Some(false)
+        }
     }
 
     /// Growth from nothing exceeds every budget.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use proftally_capture::{Kind, Series, Unit};
 
 use super::canonical::sorted;
-use super::{View, printable};
+use super::{View, check_inlining, is_measured, printable};
 use crate::{Frame, Selection, UNKNOWN};
 
 /// What callgrind calls an image or a file that it does not know.
@@ -15,19 +15,28 @@ const NO_NAME: &str = "???";
 
 /// Writes one series with its count and weight as events. Of `view`, only `inline` applies.
 pub fn callgrind(selection: &Selection<'_>, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    if view.inline {
+        check_inlining(selection)?;
+    }
     let graph = Graph::new(selection, view);
     let (events, divisor) = events(selection.series());
     let cost = |[count, weight]: Cost| format!("{count} {}", weight / divisor);
-    let own_costs = graph.costs.iter().filter(|(site, _)| site.callee.is_none());
-    let total =
-        own_costs.fold([0; 2], |sum, (_, it)| [sum[0] + it.1[0], sum[1] + it.1[1] / divisor]);
+    let (mut total_count, mut total_weight) = (0, 0);
+    for (site, (_, [count, weight])) in &graph.costs {
+        if site.callee.is_none() {
+            total_count += count;
+            total_weight += weight / divisor;
+        }
+    }
     writeln!(out, "# callgrind format\nversion: 1\ncreator: proftally")?;
     if let Some((pid, program)) = only_process(selection) {
-        pid.map_or(Ok(()), |pid| writeln!(out, "pid: {pid}"))?;
+        if let Some(pid) = pid {
+            writeln!(out, "pid: {pid}")?;
+        }
         writeln!(out, "cmd: {}", printable(program))?;
     }
     writeln!(out, "part: 1\n\npositions: line\nevents: {events}")?;
-    writeln!(out, "summary: {} {}", total[0], total[1])?;
+    writeln!(out, "summary: {total_count} {total_weight}")?;
     let mut names = Names::default();
     let mut current = None;
     for (site, &(calls, value)) in &graph.costs {
@@ -41,7 +50,7 @@ pub fn callgrind(selection: &Selection<'_>, view: &View, out: &mut dyn Write) ->
         }
         writeln!(out, "{} {}", site.line, cost(value))?;
     }
-    writeln!(out, "\ntotals: {} {}", total[0], total[1])
+    writeln!(out, "\ntotals: {total_count} {total_weight}")
 }
 
 /// The events' names, and what a weight is divided by. Haiku's `Time` is in microseconds.
@@ -88,7 +97,9 @@ impl<'a> Graph<'a> {
             let image = profile.image(location).map_or(NO_NAME, |image| &image.path);
             let start = shown.len();
             shown.extend(view.frames(location).iter().rev().map(|frame| (image, Some(frame))));
-            shown.extend(location.frames.is_empty().then_some((image, None)));
+            if location.frames.is_empty() {
+                shown.push((image, None));
+            }
             spans.push(start..shown.len());
         }
         let (functions, steps) = functions(&shown);
@@ -96,14 +107,16 @@ impl<'a> Graph<'a> {
         let mut costs = HashMap::<Site, (u64, Cost)>::default();
         let mut last_seen_in = vec![usize::MAX; functions.len()];
         let mut path = Vec::new();
-        for (number, entry) in selection.entries().filter(|it| it.count() > 0).enumerate() {
+        for (number, entry) in selection.entries().filter(|&entry| is_measured(entry)).enumerate() {
             let locations = profile.stacks.locations(entry.row.key.stack).rev();
             path.clear();
             path.extend(locations.flat_map(|it| &steps[spans[it as usize].clone()]).copied());
-            path.extend(path.is_empty().then_some(steps[0]));
+            if path.is_empty() {
+                path.push(steps[0]);
+            }
             for (depth, &(function, line)) in path.iter().enumerate() {
                 last_seen_in[function as usize] = number;
-                let callee = path.get(depth + 1).map(|step| step.0);
+                let callee = path.get(depth + 1).map(|&(callee, _)| callee);
                 let (calls, cost) = costs.entry(Site { function, callee, line }).or_default();
                 *calls = calls.saturating_add(entry.count());
                 // Viewers add up the calls into a function, so recursion must count only once.

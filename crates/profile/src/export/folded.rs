@@ -8,17 +8,15 @@ use crate::{Selection, UNKNOWN};
 
 /// Writes a line for each distinct stack: its frames from the outermost in, and its value.
 pub fn folded(selection: &Selection<'_>, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let paths = Paths::new(&[selection], view, spell);
-    let mut line = Vec::new();
+    let paths = Paths::new(&[selection], view, spell)?;
     for path in &paths.all {
-        line.clear();
-        for &step in paths.steps(path) {
-            line.extend(paths.names[step as usize].as_bytes());
-            line.push(b';');
+        for (depth, &step) in paths.steps(path).iter().enumerate() {
+            if depth > 0 {
+                out.write_all(b";")?;
+            }
+            out.write_all(paths.names[step as usize].as_bytes())?;
         }
-        line.pop();
-        writeln!(line, " {}", path.values[0])?;
-        out.write_all(&line)?;
+        writeln!(out, " {}", path.values[0])?;
     }
     Ok(())
 }

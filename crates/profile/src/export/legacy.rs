@@ -9,8 +9,8 @@ use object::{Object, ObjectSegment, ReadCache};
 use proftally_capture::{Kind, Unit};
 
 use super::canonical::{Layout, MAPPING_SIZE, mapping_start};
-use super::printable;
-use crate::Selection;
+use super::{has_true_counts, is_measured, printable};
+use crate::{Entry, Selection};
 
 /// Stands for an address that is not known. Perl's pprof stops reading at address 0.
 const NO_ADDRESS: u64 = 1;
@@ -20,7 +20,7 @@ const NO_ADDRESS: u64 = 1;
 /// It fails with [`io::ErrorKind::InvalidInput`], before writing, if the capture gave names in
 /// place of file offsets.
 pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let entries = || selection.entries().filter(|entry| entry.count() > 0);
+    let entries = || selection.entries().filter(|&entry| is_measured(entry));
     let layout = Layout::new(selection.profile, entries().map(|entry| entry.row));
     let has_offsets = layout.places.iter().any(|it| it.mapping.is_some() && it.address != 0);
     if !has_offsets && layout.places.iter().any(|it| it.mapping.is_some() || !it.frames.is_empty())
@@ -29,6 +29,12 @@ pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> 
                      file offsets; use --format pprof";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
     }
+    // Where a capture lacks counts, each microsecond or event is one.
+    let is_counted = has_true_counts(selection);
+    let unit = if is_time(selection) { 1000 } else { 1 };
+    let count =
+        |entry: Entry<'_>| if is_counted { entry.count() } else { entry.weight().div_ceil(unit) };
+    let period = if is_counted { period(selection) } else { 1 };
     let mut records = BTreeMap::<Vec<u64>, u64>::new();
     for entry in entries() {
         // Readers take 1 from each address but the first, to get from a return to its call.
@@ -37,12 +43,14 @@ pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> 
             place.address.max(NO_ADDRESS).saturating_add(u64::from(depth > 0))
         });
         let mut stack: Vec<u64> = addresses.collect();
-        stack.extend(stack.is_empty().then_some(NO_ADDRESS));
-        *records.entry(stack).or_default() += entry.count();
+        if stack.is_empty() {
+            stack.push(NO_ADDRESS);
+        }
+        *records.entry(stack).or_default() += count(entry);
     }
 
     let mut put = |words: &[u64]| words.iter().try_for_each(|it| out.write_all(&it.to_le_bytes()));
-    put(&[0, 3, 0, period(selection), 0])?;
+    put(&[0, 3, 0, period, 0])?;
     for (stack, &count) in &records {
         put(&[count, stack.len() as u64])?;
         put(stack)?;
@@ -73,7 +81,10 @@ fn map_starts(layout: &Layout<'_>) -> Vec<u64> {
 }
 
 fn code_offset(path: &str) -> Option<u64> {
-    let file = ReadCache::new(Path::new(path).is_file().then(|| File::open(path).ok())??);
+    if !Path::new(path).is_file() {
+        return None;
+    }
+    let file = ReadCache::new(File::open(path).ok()?);
     let elf = object::File::parse(&file).ok()?;
     let code = elf.segments().find(|segment| segment.permissions().executable())?;
     code.file_range().0.checked_sub(code.address().checked_rem(code.align())?)
@@ -81,11 +92,15 @@ fn code_offset(path: &str) -> Option<u64> {
 
 /// Microseconds for each count. Go's pprof rejects 0, so what is not time gets 1.
 fn period(selection: &Selection<'_>) -> u64 {
+    match selection.weight().checked_div(selection.count()).or(selection.series().period) {
+        Some(nanoseconds) if is_time(selection) => (nanoseconds.saturating_add(500) / 1000).max(1),
+        _ => 1,
+    }
+}
+
+fn is_time(selection: &Selection<'_>) -> bool {
     let series = selection.series();
-    let is_time = series.kind == Kind::Samples && series.unit == Unit::Nanoseconds;
-    let mean = selection.weight().checked_div(selection.count()).or(series.period);
-    mean.filter(|_| is_time)
-        .map_or(1, |nanoseconds| (nanoseconds.saturating_add(500) / 1000).max(1))
+    series.kind == Kind::Samples && series.unit == Unit::Nanoseconds
 }
 
 /// Both pprofs delete a caller that is second in 31 of 32 records, as a signal handler's frame.

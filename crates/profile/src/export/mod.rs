@@ -26,18 +26,31 @@ use proftally_capture::Kind;
 pub use svg::svg;
 pub use text::text;
 
-use crate::{LabelValue, Profile, UNKNOWN};
+use crate::{Entry, LabelValue, Profile, Selection, UNKNOWN};
 
 /// The position of the series that a viewer should show first: the busiest one.
 ///
 /// The system calls that waits were derived from outnumber those, so they come last.
 pub fn main_series(profile: &Profile) -> Option<usize> {
-    let all = profile.series.iter().enumerate().filter(|(_, it)| it.kind != Kind::Counters);
+    let all = profile.series.iter().enumerate().filter(|(_, series)| series.kind != Kind::Counters);
     let first = all.min_by_key(|&(index, series)| {
-        let count = profile.select(index).count();
-        (count == 0, series.name.contains("syscalls:"), Reverse(count), series.kind, &series.name)
+        let selection = profile.select(index);
+        let is_empty = !selection.entries().any(is_measured);
+        let is_system_call = series.name.contains("syscalls:");
+        (is_empty, is_system_call, Reverse(selection.count()), series.kind, &series.name)
     });
     first.map(|(index, _)| index)
+}
+
+/// Whether an entry has a count or a weight, unlike one that only holds a lock or still waits.
+fn is_measured(entry: Entry<'_>) -> bool {
+    entry.count() > 0 || entry.weight() > 0
+}
+
+/// Whether the counts can stand for the weights. Some producers keep only weights, and some give a
+/// count of 0 to what weighs less than a period.
+fn has_true_counts(selection: &Selection<'_>) -> bool {
+    selection.entries().all(|entry| entry.count() > 0 || entry.weight() == 0)
 }
 
 /// The one frame that is shown where there is no stack: what was waited on, if that is known.

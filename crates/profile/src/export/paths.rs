@@ -1,18 +1,23 @@
 //! Stacks as paths of names from the outermost frame in, which is all that a flame graph knows.
 
 use std::borrow::Cow;
+use std::io;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use proftally_capture::{Kind, Metric, Series, Unit};
 
 use super::canonical::sorted;
-use super::{printable, stand_in};
+use super::{check_inlining, has_true_counts, printable, stand_in};
 use crate::{Entry, Frame, Location, Selection, Thread, UNKNOWN};
 
 /// What to show of a series.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct View {
-    /// The value of a stack. By default samples and calls are counted, and the rest weighed.
+    /// The value of a stack. By default samples and calls are counted, if the capture has their
+    /// counts, and the rest are weighed.
     pub quantity: Option<Quantity>,
     /// Show inlined functions as frames of their own.
     pub inline: bool,
@@ -47,11 +52,14 @@ pub enum Root {
 }
 
 impl View {
-    pub(super) fn quantity(&self, series: &Series) -> Quantity {
-        self.quantity.unwrap_or(match series.kind {
-            Kind::Samples | Kind::Calls => Quantity::Count,
-            _ => Quantity::Weight,
-        })
+    /// The value that is written for each stack of a selection.
+    pub fn quantity(&self, selection: &Selection<'_>) -> Quantity {
+        let is_counted = matches!(selection.series().kind, Kind::Samples | Kind::Calls);
+        match self.quantity {
+            Some(quantity) => quantity,
+            None if is_counted && has_true_counts(selection) => Quantity::Count,
+            None => Quantity::Weight,
+        }
     }
 
     /// The functions shown at a location, innermost first.
@@ -89,7 +97,10 @@ impl Root {
             Self::ThreadName => (&thread.name, None),
         };
         let name = name.as_deref().unwrap_or(UNKNOWN);
-        id.map_or(name.into(), |id| format!("{name}-{id}"))
+        match id {
+            Some(id) => format!("{name}-{id}"),
+            None => name.into(),
+        }
     }
 }
 
@@ -112,14 +123,24 @@ pub(super) struct Path {
 pub(super) type Spelling = for<'a> fn(Option<&'a str>, Option<&'a str>) -> Cow<'a, str>;
 
 impl Paths {
-    pub(super) fn new(selections: &[&Selection<'_>], view: &View, spell: Spelling) -> Self {
-        let mut paths = Self { names: Vec::new(), steps: Vec::new(), all: Vec::new() };
+    pub(super) fn new(
+        selections: &[&Selection<'_>],
+        view: &View,
+        spell: Spelling,
+    ) -> io::Result<Self> {
+        let mut builder =
+            Builder { view, spell, names: IndexSet::default(), steps: Vec::new(), all: Vec::new() };
         for (side, selection) in selections.iter().enumerate() {
-            paths.add(side, selection, view, spell);
+            if view.inline {
+                check_inlining(selection)?;
+            }
+            builder.add(side, selection);
         }
-        let (names, positions) = sorted(paths.names.into_iter().map(Some).collect());
-        let Self { mut steps, mut all, .. } = paths;
-        steps.iter_mut().for_each(|step| *step = positions[*step as usize].unwrap_or_default());
+        let Builder { names, mut steps, mut all, .. } = builder;
+        let (names, positions) = sorted(names.into_iter().map(Some).collect());
+        for step in &mut steps {
+            *step = positions[*step as usize].unwrap_or_default();
+        }
         all.sort_unstable_by_key(|path| &steps[path.start..path.end]);
         all.dedup_by(|next, kept| {
             let is_same = steps[next.start..next.end] == steps[kept.start..kept.end];
@@ -128,51 +149,71 @@ impl Paths {
             }
             is_same
         });
-        Self { names, steps, all }
+        Ok(Self { names, steps, all })
     }
 
     pub(super) fn steps(&self, path: &Path) -> &[u32] {
         &self.steps[path.start..path.end]
     }
+}
 
-    fn add(&mut self, side: usize, selection: &Selection<'_>, view: &View, spell: Spelling) {
-        let (profile, quantity) = (selection.profile, view.quantity(selection.series()));
-        let Self { names, steps, all } = self;
-        // Each location and thread has a run of names, which are made distinct later.
-        let mut run = |of: &mut dyn Iterator<Item = (Option<&str>, Option<&str>)>| {
-            let start = names.len() as u32;
-            names.extend(of.map(|(name, image)| printable(&spell(name, image)).into_owned()));
-            start..names.len() as u32
-        };
-        let mut locations = vec![None; profile.locations.len()];
-        let mut threads = vec![None; profile.threads.len()];
-        let mut stand_ins = vec![None; profile.label_sets.len()];
+/// [`Paths`] in the order in which they were met. Stacks that differ only in addresses repeat.
+struct Builder<'v> {
+    view: &'v View,
+    spell: Spelling,
+    names: IndexSet<String, RandomState>,
+    steps: Vec<u32>,
+    all: Vec<Path>,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, side: usize, selection: &Selection<'_>) {
+        let (profile, quantity) = (selection.profile, self.view.quantity(selection));
+        let mut by_location: Vec<Option<Vec<u32>>> = vec![None; profile.locations.len()];
+        let mut known_paths = HashMap::default();
         for entry in selection.entries().filter(|&entry| quantity.of(entry) > 0) {
-            let start = steps.len();
-            let roots = threads[entry.row.key.thread as usize].get_or_insert_with(|| {
-                let roots: Vec<_> = view.roots.iter().map(|it| it.name(entry.thread())).collect();
-                run(&mut roots.iter().map(|root| (Some(&**root), None)))
-            });
-            steps.extend(roots.clone());
-            for index in profile.stacks.locations(entry.row.key.stack).rev() {
-                let frames = locations[index as usize].get_or_insert_with(|| {
-                    let location = &profile.locations[index as usize];
-                    let image = profile.image(location).map(|image| &*image.path);
-                    let known = view.frames(location).iter().rev().map(|it| Some(&*it.function));
-                    let unknown = location.frames.is_empty().then_some(None);
-                    run(&mut known.chain(unknown).map(|function| (function, image)))
-                });
-                steps.extend(frames.clone());
+            let key = &entry.row.key;
+            let has_stack = entry.locations().next().is_some();
+            let thread = (!self.view.roots.is_empty()).then_some(key.thread);
+            let labels = (!has_stack).then_some(key.labels);
+            let path = *known_paths.entry((thread, key.stack, labels)).or_insert(self.all.len());
+            if path == self.all.len() {
+                let start = self.steps.len();
+                for root in &self.view.roots {
+                    self.push_name(&root.name(entry.thread()));
+                }
+                for index in profile.stacks.locations(key.stack).rev() {
+                    let names = by_location[index as usize].get_or_insert_with(|| {
+                        self.names_at(&profile.locations[index as usize], selection)
+                    });
+                    self.steps.extend_from_slice(names);
+                }
+                if !has_stack {
+                    self.push_name(&stand_in(entry.labels()));
+                }
+                self.all.push(Path { start, end: self.steps.len(), values: [0; 2] });
             }
-            if entry.locations().next().is_none() {
-                let frame = stand_ins[entry.row.key.labels as usize].get_or_insert_with(|| {
-                    run(&mut [(Some(&*stand_in(entry.labels())), None)].into_iter())
-                });
-                steps.extend(frame.clone());
-            }
-            let mut values = [0; 2];
-            values[side] = quantity.of(entry);
-            all.push(Path { start, end: steps.len(), values });
+            self.all[path].values[side] += quantity.of(entry);
         }
+    }
+
+    /// Outermost first.
+    fn names_at(&mut self, location: &Location, selection: &Selection<'_>) -> Vec<u32> {
+        let image = selection.profile.image(location).map(|image| &*image.path);
+        if location.frames.is_empty() {
+            return vec![self.intern(None, image)];
+        }
+        let frames = self.view.frames(location).iter().rev();
+        frames.map(|frame| self.intern(Some(&frame.function), image)).collect()
+    }
+
+    fn push_name(&mut self, name: &str) {
+        let step = self.intern(Some(name), None);
+        self.steps.push(step);
+    }
+
+    fn intern(&mut self, function: Option<&str>, image: Option<&str>) -> u32 {
+        let name = printable(&(self.spell)(function, image)).into_owned();
+        self.names.insert_full(name).0 as u32
     }
 }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use proftally_capture::{Kind, Series};
+use proftally_capture::{Kind, Series, Unit};
 
 use super::canonical::{Layout, MAPPING_SIZE, Place};
-use super::printable;
+use super::{check_inlining, has_true_counts, is_measured, printable};
 use crate::{Profile, UNKNOWN};
 
 /// These come first, in this order.
@@ -18,13 +18,18 @@ const THRIFT_FIRST_FRAME: usize = 2;
 /// Writes each series' backtraces, the most frequent first: `top` of each, or all.
 pub fn text(profile: &Profile, top: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
     let layout = Layout::new(profile, profile.rows.iter());
-    let lines: Vec<Vec<String>> = layout.places.iter().map(|it| describe(it, &layout)).collect();
+    let mut lines: Vec<Option<Vec<String>>> = vec![None; layout.places.len()];
     let thrift_rank = |series: &Series| THRIFT_CATEGORIES.iter().position(|it| *it == series.name);
     let mut all: Vec<_> = profile.series.iter().enumerate().collect();
     all.sort_by_key(|&(_, it)| (thrift_rank(it).unwrap_or(usize::MAX), it.kind, &it.name));
-    for (index, series) in all {
+    let selections: Vec<_> = all.into_iter().map(|(index, _)| profile.select(index)).collect();
+    for selection in &selections {
+        check_inlining(selection)?;
+    }
+    for selection in &selections {
+        let (series, is_counted) = (selection.series(), has_true_counts(selection));
         let mut totals = BTreeMap::<_, (u64, u64)>::new();
-        for entry in profile.select(index).entries().filter(|entry| entry.count() > 0) {
+        for entry in selection.entries().filter(|&entry| is_measured(entry)) {
             let names = ["name", "second_name"].map(|key| {
                 entry
                     .text(key)
@@ -32,19 +37,25 @@ pub fn text(profile: &Profile, top: Option<usize>, out: &mut dyn Write) -> io::R
                     .filter(|it| series.kind == Kind::Calls && !it.is_empty())
             });
             let stack: Vec<u32> = layout.stack(entry.row.key.stack).collect();
-            let total = totals.entry((names, stack)).or_default();
-            *total = (total.0 + entry.count(), total.1 + entry.weight());
+            let (count, weight) = totals.entry((names, stack)).or_default();
+            *count += entry.count();
+            *weight += entry.weight();
         }
         let mut backtraces: Vec<_> = totals.into_iter().collect();
-        backtraces.sort_by_key(|&(_, total)| Reverse(total));
+        backtraces.sort_by_key(|&(_, (count, weight))| {
+            Reverse(if is_counted { (count, weight) } else { (weight, count) })
+        });
         let (shown, hidden) = backtraces.split_at(backtraces.len().min(top.unwrap_or(usize::MAX)));
         let first_frame = if thrift_rank(series).is_some() { THRIFT_FIRST_FRAME } else { 0 };
         for ((names, stack), total) in shown {
-            writeln!(out, "{}:", printable(&title(series, *names, *total)))?;
-            for (number, line) in
-                (first_frame..).zip(stack.iter().flat_map(|&it| &lines[it as usize]))
-            {
-                writeln!(out, "  #{number:<2} {line}")?;
+            writeln!(out, "{}:", printable(&title(series, *names, *total, is_counted)))?;
+            let mut number = first_frame;
+            for &place in stack {
+                let describe = || describe(&layout.places[place as usize], &layout);
+                for line in lines[place as usize].get_or_insert_with(describe) {
+                    writeln!(out, "  #{number:<2} {line}")?;
+                    number += 1;
+                }
             }
             writeln!(out)?;
         }
@@ -60,7 +71,12 @@ pub fn text(profile: &Profile, top: Option<usize>, out: &mut dyn Write) -> io::R
     Ok(())
 }
 
-fn title(series: &Series, names: [Option<&str>; 2], (count, weight): (u64, u64)) -> String {
+fn title(
+    series: &Series,
+    names: [Option<&str>; 2],
+    (count, weight): (u64, u64),
+    is_counted: bool,
+) -> String {
     let about = if series.estimated { "about " } else { "" };
     let what = match (series.kind, names) {
         (Kind::Calls, [Some(first), Some(second)]) => format!("calls to {first} with a {second}"),
@@ -69,7 +85,9 @@ fn title(series: &Series, names: [Option<&str>; 2], (count, weight): (u64, u64))
         (Kind::Allocations, _) if series.live_only => format!("blocks in use of {weight} bytes"),
         (Kind::Allocations, _) => format!("calls for {weight} bytes"),
         (Kind::Waits, _) => format!("calls for {weight} ns"),
-        _ => "samples".into(),
+        _ if is_counted => "samples".into(),
+        _ if series.unit == Unit::Nanoseconds => format!("samples for {weight} ns"),
+        _ => format!("samples for {weight} events"),
     };
     format!("{}: {about}{count} {what}", series.name)
 }

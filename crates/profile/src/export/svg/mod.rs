@@ -35,12 +35,15 @@ pub fn svg(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let series = selection.series();
-    // Counts of two runs compare only if they were sampled alike; weights always do.
-    let quantity = view.quantity.or(baseline.map(|_| Quantity::Weight));
-    let view = View { quantity, ..view.clone() };
-    let quantity = view.quantity(series);
+    // A width must be in proportion to the weight. Counts are, and read better, only where every
+    // sample has the same period, which two runs need not share.
+    let mut view = view.clone();
+    if baseline.is_some() || !has_one_period(selection) {
+        view.quantity.get_or_insert(Quantity::Weight);
+    }
+    let quantity = view.quantity(selection);
     let selections: Vec<_> = [selection].into_iter().chain(baseline).collect();
-    let paths = Paths::new(&selections, &view, spell);
+    let paths = Paths::new(&selections, &view, spell)?;
     let graph = Graph::new(&paths, baseline.is_some());
     let boxes = graph.visible_boxes();
     let rows = boxes.iter().map(|it| it.depth + 1).max().unwrap_or(1);
@@ -81,6 +84,12 @@ pub fn svg(
     writeln!(out, "<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("flame.js"))
 }
 
+fn has_one_period(selection: &Selection<'_>) -> bool {
+    let (count, weight) = (u128::from(selection.count()), u128::from(selection.weight()));
+    let mut entries = selection.entries();
+    entries.all(|entry| u128::from(entry.weight()) * count == u128::from(entry.count()) * weight)
+}
+
 fn spell<'a>(function: Option<&'a str>, image: Option<&'a str>) -> Cow<'a, str> {
     match (function, image.and_then(|path| path.rsplit('/').next())) {
         (None, Some(image)) => format!("{UNKNOWN} in {image}").into(),
@@ -107,11 +116,20 @@ fn escape(text: &str) -> String {
 
 /// At most `room` characters of a name. Its end tells most, once its parameters are gone.
 fn label(name: &str, room: usize) -> String {
-    let fits = |name: &str| name.chars().count() <= room;
-    let bare = name.rsplit_once('(').filter(|it| !it.0.is_empty() && it.1.ends_with(')'));
-    let name = bare.filter(|_| !fits(name)).map_or(name, |it| it.0);
-    let end = name.chars().skip((name.chars().count() + 1).saturating_sub(room));
-    if fits(name) { name.into() } else { ['…'].into_iter().chain(end).collect() }
+    let length = |name: &str| name.chars().count();
+    if length(name) <= room {
+        return name.into();
+    }
+    let bare = match name.rsplit_once('(') {
+        Some((function, parameters)) if !function.is_empty() && parameters.ends_with(')') => {
+            function
+        }
+        _ => name,
+    };
+    if length(bare) <= room {
+        return bare.into();
+    }
+    ['…'].into_iter().chain(bare.chars().skip(length(bare) + 1 - room)).collect()
 }
 
 /// One of eight colours, the same for a name in every graph.
