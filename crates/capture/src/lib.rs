@@ -16,8 +16,8 @@ pub mod proc_maps;
 pub use error::Error;
 pub use event::{
     Arch, Chain, Counter, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line, LockKind, Map,
-    Measure, Metric, Owner, Series, SeriesId, Sink, Stack, StackId, Symbols, Task, TaskId, Thread,
-    ThreadId, ThreadState, Unit,
+    Measure, Metric, Multiplexing, Owner, Series, SeriesId, Sink, Stack, StackId, Symbols, Task,
+    TaskId, Thread, ThreadId, ThreadState, Unit,
 };
 pub use outcome::{Damage, Needs, Outcome};
 
@@ -46,3 +46,6 @@ mod waits;
 pub use formats::{read_file, read_stream};
 #[cfg(feature = "readers")]
 pub use input::install_shrink_guard;
+#[cfg(feature = "readers")]
+#[doc(hidden)]
+pub use perf::decoder as perf_decoder;

@@ -10,14 +10,8 @@
 mod advice;
 mod error;
 mod event;
-mod perf_file;
-#[cfg(feature = "preload")]
-mod preloaded;
-mod run;
-mod target;
-
-cfg_select! {
-    any(
+#[cfg_attr(
+    not(any(
         target_arch = "x86_64",
         target_arch = "x86",
         target_arch = "aarch64",
@@ -25,12 +19,15 @@ cfg_select! {
         target_arch = "powerpc64",
         target_arch = "loongarch64",
         target_arch = "s390x",
-    ) => { mod perf; }
-    _ => {
-        #[path = "perf/absent.rs"]
-        mod perf;
-    }
-}
+    )),
+    path = "perf/absent.rs"
+)]
+mod perf;
+mod perf_file;
+#[cfg(feature = "preload")]
+mod preloaded;
+mod run;
+mod target;
 
 use proftally_capture::{Needs, Sink};
 

@@ -2,6 +2,7 @@
 
 mod definition;
 mod measure;
+mod multiplexing;
 mod series;
 mod system;
 
@@ -9,6 +10,7 @@ pub use definition::{
     Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
 };
 pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack, ThreadState};
+pub use multiplexing::Multiplexing;
 pub use series::{Kind, Series, SeriesId, Unit};
 pub use system::{Map, Symbols, Task, TaskId};
 
@@ -20,6 +22,9 @@ pub use system::{Map, Symbols, Task, TaskId};
 pub trait Sink {
     /// Something that the capture measures. Sent again under the same id when more is known.
     fn series(&mut self, id: SeriesId, series: &Series) {}
+    /// A recorder's time 0 is this moment, in nanoseconds on `CLOCK_MONOTONIC`. It is sent before
+    /// any measure that has a time.
+    fn start(&mut self, clock: u64) {}
     /// A process or thread starts, is named, execs or ends.
     fn task(&mut self, task: &Task<'_>) {}
     /// A file appears in an address space, replacing what was there.

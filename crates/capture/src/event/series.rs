@@ -1,6 +1,6 @@
 //! What a capture measures, and how much it knows about it.
 
-use super::Metric;
+use super::{Metric, Multiplexing};
 
 /// Names a [`Series`] within one capture. For perf events it is the event's index in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,6 +56,9 @@ pub struct Series {
     pub metrics: Vec<Metric>,
     /// Counts and weights were scaled up from a sample of the allocations or waits.
     pub estimated: bool,
+    /// The sampled event had a hardware counter for only a part of the time. Measures have the
+    /// weights that were seen, and [`Multiplexing::scale`] estimates the whole from their sums.
+    pub multiplexing: Option<Multiplexing>,
     /// An allocation's size is the mean for its stack, not the size that was asked for.
     pub mean_sizes: bool,
     /// Only blocks that were still in use are counted, not all that were allocated.
@@ -77,6 +80,7 @@ impl Series {
             has_stacks: false,
             metrics: Vec::new(),
             estimated: false,
+            multiplexing: None,
             mean_sizes: false,
             live_only: false,
             unsupported: false,

@@ -1,5 +1,6 @@
 //! `perf_event_attr`: what an event counts, and which fields its records have.
 
+use super::decoder::Layout;
 use crate::fields::Endian;
 
 /// The bits of `sample_type`.
@@ -54,7 +55,7 @@ pub(super) enum Flag {
     ExcludeGuest = 20,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Attr {
     pub(super) kind: u32,
     /// The size that the writer's version has.
@@ -100,6 +101,12 @@ impl Attr {
             branch_sample_type: fields.at(72).u64().unwrap_or(0),
             sample_regs_user: fields.at(80).u64().unwrap_or(0),
         })
+    }
+
+    pub(super) fn with_layout(layout: Layout) -> Self {
+        let Layout { sample_type, read_format, sample_regs_user } = layout;
+        let flags = 1 << Flag::SampleIdAll as u32;
+        Self { sample_type, read_format, sample_regs_user, flags, ..Self::default() }
     }
 
     #[inline]

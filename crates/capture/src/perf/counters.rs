@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::attr::{Flag, field};
+use super::body::{NO_TASK, Read};
 use super::events::{Event, Events};
-use super::record::Record;
-use super::sample::{Reading, Readings};
-use super::system::NO_TASK;
+use super::multiplexing::RunningTimes;
+use super::sample::Reading;
 use crate::fields::{Fields, until_nul};
 use crate::{Counter, Owner, SeriesId, Sink, Task, TaskId};
 
@@ -15,6 +15,7 @@ pub(super) struct Counters {
     pub(super) is_needed: bool,
     /// The series that have readings.
     pub(super) read: HashSet<SeriesId>,
+    pub(super) running_times: RunningTimes,
     /// The last totals of each counter that is read more than once.
     totals: HashMap<Key, Reading>,
     /// For each thread, how long its events were enabled.
@@ -36,29 +37,9 @@ struct Key {
 }
 
 impl Counters {
-    /// A `READ` record: what a thread had counted when it ended. `None` if it is malformed.
-    #[inline(always)]
-    pub(super) fn parse_read<'a>(
-        record: &Record<'a>,
-        events: &Events,
-    ) -> Option<(usize, TaskId, Readings<'a>)> {
-        let mut body = record.body();
-        let task = TaskId { pid: body.i32()?, tid: body.i32()? };
-        let own = events.of_other(record);
-        let readings =
-            Readings::parse(&mut body, events.all.get(own.unwrap_or(0))?.attr.read_format)?;
-        let own = own.or_else(|| events.with_id(readings.iter().next()?.id?));
-        Some((own.unwrap_or(0), task, readings))
-    }
-
-    /// Its readings cover the thread's whole life, so they have no time.
-    pub(super) fn read_record(
-        &mut self,
-        record: &Record<'_>,
-        events: &Events,
-        sink: &mut dyn Sink,
-    ) -> Option<()> {
-        let (own, task, readings) = Self::parse_read(record, events)?;
+    /// A `READ` record's readings cover the thread's whole life, so they have no time.
+    pub(super) fn read_record(&mut self, read: Read<'_>, events: &Events, sink: &mut dyn Sink) {
+        let Read { event: own, task, readings } = read;
         let is_inherited = events.all[own].attr.is(Flag::InheritStat);
         let task = (task != NO_TASK).then_some(task);
         self.has_inherited |= is_inherited;
@@ -71,7 +52,6 @@ impl Counters {
                 self.take(&events.all[index], task, None, reading, sink);
             }
         }
-        Some(())
     }
 
     /// Sends what was counted since the counter's last reading, and returns that amount.
@@ -184,6 +164,7 @@ impl Counters {
             return;
         }
         self.read.insert(event.series);
+        self.running_times.add(event.series, step.enabled, step.running);
         if self.is_needed {
             // A count that took no time comes from a source that keeps none.
             let is_timed = step.value == 0 || (step.enabled, step.running) != (Some(0), Some(0));

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::attr::{Attr, Flag, field};
-use super::event_name;
 use super::record::{self, Record};
-use crate::{Kind, Series, SeriesId, TaskId, Unit};
+use super::{event_name, off_cpu};
+use crate::{Kind, Multiplexing, Series, SeriesId, TaskId, Unit};
 
 /// Far more than every tracepoint of a kernel, on every processor of a large machine.
 const MAX_EVENTS: usize = 1 << 16;
@@ -15,7 +15,7 @@ const MAX_IDS: usize = 1 << 22;
 const AFTER_TIME: u64 = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
 
 /// Events of perf's own making that count nanoseconds.
-const TIMES: [&str; 4] = ["offcpu-time", "duration_time", "user_time", "system_time"];
+const TIMES: [&str; 4] = [off_cpu::EVENT_NAME, "duration_time", "user_time", "system_time"];
 
 pub(super) struct Event {
     pub(super) attr: Attr,
@@ -27,6 +27,9 @@ pub(super) struct Event {
     pub(super) follows_tasks: bool,
     /// The kernel accepted it and gave it ids.
     pub(super) was_opened: bool,
+    /// Its samples are the times that threads did not run.
+    pub(super) is_off_cpu: bool,
+    pub(super) multiplexing: Option<Multiplexing>,
     /// Where a sample's body has its time.
     time_offset: usize,
     /// How far before their end its other records have the fields of a [`SampleId`].
@@ -88,6 +91,8 @@ impl Events {
             period: attr.fixed_period().unwrap_or(attr.sample_period),
             follows_tasks: attr.is(Flag::EnableOnExec),
             was_opened: self.ids_listed > ids_before,
+            is_off_cpu: false,
+            multiplexing: None,
             time_offset: attr.width(field::IDENTIFIER | field::IP | field::TID),
             sample_id_from_end: attr.width(field::TID | field::TIME | AFTER_TIME),
             attr,
@@ -129,12 +134,12 @@ impl Events {
     /// The time of a record that has one.
     #[inline]
     pub(super) fn time_of(&self, record: &Record<'_>) -> Option<u64> {
-        match record.kind {
-            record::SAMPLE => record.body().at(self.all[self.of_sample(record)?].time_offset).u64(),
-            _ => match self.time_from_end {
-                Some(length) => record.body().last(length).u64(),
-                None => self.sample_id(record).time,
-            },
+        if record.kind == record::SAMPLE {
+            return record.body().at(self.all[self.of_sample(record)?].time_offset).u64();
+        }
+        match self.time_from_end {
+            Some(length) => record.body().last(length).u64(),
+            None => self.sample_id(record).time,
         }
     }
 
@@ -166,7 +171,14 @@ impl Event {
         if !self.is_sampled() {
             return Series::new(name, Kind::Counters, unit);
         }
+        if self.is_off_cpu {
+            // Each sample is a wait of its own length, whatever period the attribute has.
+            let has_stacks = attr.has(field::CALLCHAIN | field::RAW);
+            let has_times = attr.has(field::TIME);
+            return Series { has_times, has_stacks, ..Series::new(name, Kind::Samples, unit) };
+        }
         Series {
+            multiplexing: self.multiplexing,
             // A sample that carries a reading weighs what was counted since the last one.
             period: attr.fixed_period().filter(|_| !attr.has(field::READ)),
             frequency: attr.is(Flag::Freq).then_some(attr.sample_period),

@@ -4,9 +4,9 @@
 use super::attr::{Attr, TYPE_TRACEPOINT};
 use super::record::{self, Record};
 use super::session::Session;
-use super::{system, tracing};
-use crate::Arch;
+use super::tracing;
 use crate::fields::{Fields, until_nul};
+use crate::{Arch, Symbols};
 
 const TRACING_DATA: u64 = 1;
 const BUILD_ID: u64 = 2;
@@ -16,9 +16,12 @@ const ARCH: u64 = 6;
 const EVENT_DESC: u64 = 12;
 pub(super) const DIR_FORMAT: u64 = 24;
 const CLOCK_DATA: u64 = 29;
-const LAST_FEATURE: u64 = 33;
+const HYBRID_TOPOLOGY: u64 = 30;
+/// `HEADER_CLN_SIZE`.
+const LAST_FEATURE: u64 = 34;
 
 const EVENT_UPDATE_NAME: u64 = 2;
+const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
 
 impl Session<'_> {
     /// `None` if the feature is malformed.
@@ -47,6 +50,7 @@ impl Session<'_> {
                 let (wall, clock) = (fields.at(8).u64()?, fields.at(16).u64()?);
                 self.clock.wall_offset = Some(i128::from(wall) - i128::from(clock));
             }
+            HYBRID_TOPOLOGY => self.is_hybrid = true,
             ..=LAST_FEATURE => {}
             _ => self.skipped.features += 1,
         }
@@ -76,9 +80,7 @@ impl Session<'_> {
                 self.add_event(attr, ids).ok()?;
             }
             record::HEADER_FEATURE => self.feature(body.u64()?, body.rest())?,
-            record::HEADER_BUILD_ID => {
-                self.sink.symbols(&system::build_id(record.misc, body.rest())?)
-            }
+            record::HEADER_BUILD_ID => self.sink.symbols(&build_id(record.misc, body.rest())?),
             record::EVENT_UPDATE if body.u64()? == EVENT_UPDATE_NAME => {
                 if let Some(event) = self.events.with_id_mut(body.u64()?) {
                     event.name = Some(String::from_utf8_lossy(until_nul(body.rest())).into_owned());
@@ -110,7 +112,7 @@ impl Session<'_> {
         while !fields.rest().is_empty() {
             let (_kind, misc, size) = (fields.u32()?, fields.u16()?, fields.u16()?);
             let body = fields.bytes(u64::from(size).checked_sub(record::HEADER_SIZE as u64)?)?;
-            self.sink.symbols(&system::build_id(misc, body)?);
+            self.sink.symbols(&build_id(misc, body)?);
         }
         Some(())
     }
@@ -128,6 +130,13 @@ impl Session<'_> {
         self.has_news = true;
         Some(())
     }
+}
+
+/// `HEADER_BUILD_ID`, or an entry of the feature, which has the same layout.
+fn build_id(misc: u16, body: &[u8]) -> Option<Symbols<'_>> {
+    let (field, path) = body.get(4..)?.split_first_chunk::<24>()?;
+    let size = if misc & MISC_BUILD_ID_SIZE != 0 { field[20].min(20) } else { 20 };
+    Some(Symbols::BuildId { path: until_nul(path), id: &field[..size.into()] })
 }
 
 fn string<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {

@@ -3,8 +3,11 @@
 use foldhash::HashMap;
 
 use super::attr::{Flag, TYPE_TRACEPOINT, field};
+use super::deferred::Release;
 use super::events::Event;
+use super::stack::End;
 use super::tracing::{Field, Tracepoint};
+use crate::callchain::Callchain;
 use crate::fields::Fields;
 use crate::stack_ids::StackIds;
 use crate::waits::{self, Pairing, Wait};
@@ -114,6 +117,13 @@ fn futex_number(machine: &str) -> Option<u64> {
     }
 }
 
+/// A wait that is not sent until its user frames have come, which is after the exit from the call.
+struct DeferredWait {
+    pid: i32,
+    callchain: Callchain,
+    end: Option<u64>,
+}
+
 /// Pairs the entries and exits of a recording.
 pub(super) struct Futexes {
     pub(super) series: SeriesId,
@@ -122,6 +132,9 @@ pub(super) struct Futexes {
     /// When a signal interrupted a thread's wait. If the thread ends next, the signal killed it,
     /// and the wait was still open.
     interrupted: HashMap<i32, u64>,
+    deferred: HashMap<i32, DeferredWait>,
+    /// The waits whose deferred frames never came.
+    without_callers: u64,
     /// The labels of each process's futexes, by address.
     objects: HashMap<i32, HashMap<u64, LabelsId>>,
     labels_defined: u32,
@@ -135,6 +148,8 @@ impl Futexes {
             probes,
             pairing: Pairing::new(series),
             interrupted: HashMap::default(),
+            deferred: HashMap::default(),
+            without_callers: 0,
             objects: HashMap::default(),
             labels_defined: 0,
             stacks: StackIds::default(),
@@ -162,7 +177,7 @@ impl Futexes {
         probe: Probe,
         raw: Fields<'_>,
         (task, time): (TaskId, u64),
-        stack: impl FnOnce() -> Option<Chain<'a>>,
+        stack: impl FnOnce() -> Option<(Chain<'a>, End)>,
         sink: &mut dyn Sink,
     ) -> Option<()> {
         if let Some((field, futex)) = probe.call
@@ -171,6 +186,10 @@ impl Futexes {
             return Some(());
         }
         let thread = task.tid as u32;
+        let has_ended = self.deferred.get(&task.tid).is_some_and(|wait| wait.end.is_some());
+        if probe.enters() || has_ended || self.interrupted.contains_key(&task.tid) {
+            self.release(task.tid, Release::Missing, sink);
+        }
         if let Some(end) = self.interrupted.remove(&task.tid) {
             self.pairing.end(thread, end, sink);
         }
@@ -181,7 +200,18 @@ impl Futexes {
                     Wait { owner: Owner::Task(task), start: time, labels: None, stack: None };
                 if WAITING_COMMANDS.contains(&command) {
                     wait.labels = Some(self.object(task.pid, address.read(raw)?, sink));
-                    wait.stack = stack().map(|chain| self.stacks.define(task.pid, chain, sink));
+                    match stack() {
+                        Some((chain, End::Deferred(cookie))) => {
+                            let (user, cookie) = (chain.user.to_vec(), Some(cookie));
+                            let callchain = Callchain { user, cookie, ..Callchain::default() };
+                            let deferred = DeferredWait { pid: task.pid, callchain, end: None };
+                            self.deferred.insert(task.tid, deferred);
+                        }
+                        Some((chain, _)) => {
+                            wait.stack = Some(self.stacks.define(task.pid, chain, sink));
+                        }
+                        None => {}
+                    }
                     self.pairing.begin(thread, wait);
                 } else {
                     // The exit from this call must not end a wait whose own exit was lost.
@@ -192,9 +222,12 @@ impl Futexes {
             Edge::Exit { result } => {
                 let result = result.read(raw)? as i32;
                 if NEVER_SLEPT.contains(&result) {
+                    self.deferred.remove(&task.tid);
                     self.pairing.take(thread);
                 } else if INTERRUPTED.contains(&result) {
                     self.interrupted.insert(task.tid, time);
+                } else if let Some(deferred) = self.deferred.get_mut(&task.tid) {
+                    deferred.end = Some(time);
                 } else {
                     self.pairing.end(thread, time, sink);
                 }
@@ -203,10 +236,23 @@ impl Futexes {
         Some(())
     }
 
+    /// Gives the thread's wait its stack if that was deferred, and sends the wait if it has ended.
+    pub(super) fn release(&mut self, tid: i32, release: Release<'_>, sink: &mut dyn Sink) {
+        let Some(mut deferred) = self.deferred.remove(&tid) else { return };
+        let Some(mut wait) = self.pairing.take(tid as u32) else { return };
+        self.without_callers += u64::from(!release.complete(&mut deferred.callchain));
+        wait.stack = Some(self.stacks.define(deferred.pid, deferred.callchain.as_chain(), sink));
+        self.pairing.begin(tid as u32, wait);
+        if let Some(end) = deferred.end {
+            self.pairing.end(tid as u32, end, sink);
+        }
+    }
+
     /// Follows a task's life. Call it before the sink hears of that.
     pub(super) fn task(&mut self, task: &Task<'_>, time: u64, sink: &mut dyn Sink) {
         match *task {
             Task::End(task) => {
+                self.release(task.tid, Release::Missing, sink);
                 let time = self.interrupted.remove(&task.tid).unwrap_or(time);
                 self.pairing.leave_open(task.tid as u32, time, sink);
             }
@@ -221,14 +267,26 @@ impl Futexes {
         self.stacks.forget(pid);
     }
 
-    /// Sends the waits that are left, and returns the warning on doubled ones.
-    pub(super) fn finish(mut self, time: u64, sink: &mut dyn Sink) -> Option<String> {
+    /// Sends the waits that are left, and returns the warnings.
+    pub(super) fn finish(mut self, time: u64, sink: &mut dyn Sink) -> Vec<String> {
+        let mut deferred: Vec<i32> = self.deferred.keys().copied().collect();
+        deferred.sort_unstable();
+        for tid in deferred {
+            self.release(tid, Release::Missing, sink);
+        }
         let mut interrupted: Vec<_> = self.interrupted.into_iter().collect();
         interrupted.sort_unstable();
         for (tid, end) in interrupted {
             self.pairing.end(tid as u32, end, sink);
         }
-        self.pairing.finish(time, sink)
+        let mut warnings = Vec::from_iter(self.pairing.finish(time, sink));
+        if self.without_callers > 0 {
+            warnings.push(format!(
+                "{} wait(s) have no callers, because their deferred call chains are not in the file",
+                self.without_callers
+            ));
+        }
+        warnings
     }
 
     fn object(&mut self, pid: i32, address: u64, sink: &mut dyn Sink) -> LabelsId {

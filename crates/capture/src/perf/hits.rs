@@ -1,11 +1,12 @@
-//! What a sample stands for: a hit, one for each member of its group, or a step of a futex call.
+//! What a sample stands for: a hit, one for each member of its group, a time off the CPU, or a
+//! step of a futex call.
 
 use super::attr::field;
 use super::record::{Mode, Record};
 use super::sample::Sample;
 use super::session::Session;
 use super::stack::{self, End};
-use crate::{Measure, Metric, Owner, Stack};
+use crate::{Measure, Metric, Owner, Stack, ThreadState};
 
 impl Session<'_> {
     #[inline]
@@ -17,11 +18,15 @@ impl Session<'_> {
         }
 
         let event = &self.events.all[index];
+        if event.is_off_cpu {
+            self.off_cpu_time(sample, index, time);
+            return Some(());
+        }
         let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
         let period = sample.period.unwrap_or(event.period);
-        let hit = Measure { time, ..Measure::new(event.series, owner, 1, period) };
+        let hit = Measure { time, cpu: sample.cpu, ..Measure::new(event.series, owner, 1, period) };
         let Some(readings) = sample.readings else {
-            self.hit(hit, &sample, index, record);
+            self.hit(hit, &sample, index, record.mode());
             return Some(());
         };
         for reading in readings.iter() {
@@ -34,10 +39,28 @@ impl Session<'_> {
             };
             let weight = self.counters.take(member, sample.task, time, reading, self.sink);
             if weight > 0 && !member.is_dummy() {
-                self.hit(Measure { series: member.series, weight, ..hit }, &sample, index, record);
+                let hit = Measure { series: member.series, weight, ..hit };
+                self.hit(hit, &sample, index, record.mode());
             }
         }
         Some(())
+    }
+
+    #[inline(never)]
+    fn off_cpu_time(&mut self, sample: Sample<'_>, index: usize, time: Option<u64>) {
+        let event = &self.events.all[index];
+        let sample = match &self.off_cpu {
+            Some(off_cpu) if event.attr.has(field::RAW) => off_cpu.unpack(&sample, self.endian),
+            _ => Some(sample),
+        };
+        let Some(sample) = sample else {
+            self.skipped.samples_of_no_event += 1;
+            return;
+        };
+        let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
+        let hit = Measure::new(event.series, owner, 1, sample.period.unwrap_or(event.period));
+        let hit = Measure { time, state: Some(ThreadState::OffCpu), ..hit };
+        self.hit(hit, &sample, index, Mode::User);
     }
 
     fn futex_call(&mut self, sample: &Sample<'_>, event: usize, mode: Mode, time: Option<u64>) {
@@ -48,32 +71,25 @@ impl Session<'_> {
         let (attr, endian) = (&self.events.all[event].attr, self.endian);
         let has_stack = self.needs.stacks && attr.has(field::CALLCHAIN | field::STACK_USER);
         let stacks = has_stack.then_some(&mut self.stacks);
-        let stack = || Some(stacks?.build(sample, attr, mode, endian).0);
+        let stack = || Some(stacks?.build(sample, attr, mode, endian));
         let taken = futexes.sample(probe, endian.fields(sample.raw), moment, stack, self.sink);
         self.skipped.samples_of_no_event += u64::from(taken.is_none());
     }
 
     /// Sends `hit` with the stack of a sample that this event took.
     #[inline(always)]
-    fn hit(
-        &mut self,
-        hit: Measure<'static>,
-        sample: &Sample<'_>,
-        event: usize,
-        record: &Record<'_>,
-    ) {
+    fn hit(&mut self, hit: Measure<'static>, sample: &Sample<'_>, event: usize, mode: Mode) {
         let attr = &self.events.all[event].attr;
         if !self.needs_samples || attr.is_dummy() {
             return;
         }
-        let mode = record.mode();
         if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
             let stack = Stack::Chain(stack::innermost(ip, mode));
             return self.sink.measure(&Measure { stack, ..hit });
         }
         let (chain, end) = self.stacks.build(sample, attr, mode, self.endian);
         let metrics: &[_] = match (end, sample.task) {
-            (End::Deferred, Some(task)) => {
+            (End::Deferred(_), Some(task)) => {
                 return self.deferred.hold(task.tid, hit, &self.stacks.callchain, self.sink);
             }
             (End::Whole, _) => &[],

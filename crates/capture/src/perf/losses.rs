@@ -7,11 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::events::Events;
-use super::record::{self, Record};
+use super::record::Record;
 use super::sample;
-
-/// Samples that the user's own filter dropped.
-const MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
 
 /// Counts by event.
 #[derive(Default)]
@@ -22,24 +19,25 @@ pub(super) struct Losses {
 }
 
 impl Losses {
-    /// Takes a `LOST` or `LOST_SAMPLES` record. `None` if it is malformed.
-    pub(super) fn add(&mut self, record: &Record<'_>, events: &Events) -> Option<()> {
-        let mut body = record.body();
-        let (counts, event) = if record.kind == record::LOST {
-            let named = events.with_id(body.u64()?);
-            let is_real = |&index: &usize| !events.all[index].is_dummy();
-            (&mut self.in_buffers, named.filter(is_real).or((0..events.all.len()).find(is_real)))
-        } else if record.misc & MISC_LOST_SAMPLES_BPF != 0 {
-            return Some(());
-        } else {
-            let id = events.sample_id(record);
-            let event = id.event.unwrap_or(0);
-            let is_summary = id.time.unwrap_or(0) == 0
-                && sample::counts_its_losses(&events.all.get(event)?.attr);
-            (if is_summary { &mut self.at_the_end } else { &mut self.in_hardware }, Some(event))
-        };
-        let count = counts.entry(event.unwrap_or(0)).or_default();
-        *count = count.saturating_add(body.u64()?);
+    /// Takes a `LOST` record.
+    pub(super) fn add_records(&mut self, id: u64, count: u64, events: &Events) {
+        let is_real = |&index: &usize| !events.all[index].is_dummy();
+        let event = events.with_id(id).filter(is_real).or((0..events.all.len()).find(is_real));
+        add(&mut self.in_buffers, event.unwrap_or(0), count);
+    }
+
+    /// Takes a `LOST_SAMPLES` record. `None` if the file has no events.
+    pub(super) fn add_samples(
+        &mut self,
+        record: &Record<'_>,
+        count: u64,
+        events: &Events,
+    ) -> Option<()> {
+        let id = events.sample_id(record);
+        let event = id.event.unwrap_or(0);
+        let is_summary =
+            id.time.unwrap_or(0) == 0 && sample::counts_its_losses(&events.all.get(event)?.attr);
+        add(if is_summary { &mut self.at_the_end } else { &mut self.in_hardware }, event, count);
         Some(())
     }
 
@@ -49,4 +47,9 @@ impl Losses {
         let all = buffers.iter().chain(&self.in_hardware);
         all.map(|(&event, &count)| (event, count)).filter(|&(_, count)| count > 0)
     }
+}
+
+fn add(counts: &mut BTreeMap<usize, u64>, event: usize, count: u64) {
+    let sum = counts.entry(event).or_default();
+    *sum = sum.saturating_add(count);
 }

@@ -1,12 +1,16 @@
 //! perf.data, as a file, a pipe or a directory.
 //!
 //! [`scan`] frames the records and puts them in time order; [`session`] turns them into events.
+//! The layouts are in [`record`], [`sample`] and [`body`], which [`decoder`] offers to the recorders.
 //! Names follow `linux/perf_event.h` and the kernel's `perf.data-file-format.txt`.
 
 mod attr;
+mod body;
 mod clock;
 mod compressed;
 mod counters;
+pub mod decoder;
+mod deferred;
 mod directory;
 mod event_name;
 mod events;
@@ -15,13 +19,15 @@ mod file;
 mod futex;
 mod hits;
 mod losses;
+mod multiplexing;
+mod off_cpu;
 mod record;
+mod requests;
 mod sample;
 mod scan;
 mod session;
 mod stack;
 mod summary;
-mod system;
 mod tracing;
 
 pub(crate) use directory::read as read_directory;

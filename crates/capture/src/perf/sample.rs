@@ -10,6 +10,7 @@ pub(super) struct Sample<'a> {
     pub(super) ip: Option<u64>,
     pub(super) task: Option<TaskId>,
     pub(super) time: Option<u64>,
+    pub(super) cpu: Option<u32>,
     pub(super) period: Option<u64>,
     pub(super) readings: Option<Readings<'a>>,
     pub(super) callchain: &'a [u8],
@@ -40,8 +41,12 @@ impl<'a> Sample<'a> {
         if attr.has(field::TIME) {
             sample.time = Some(fields.u64()?);
         }
-        for field in [field::ADDR, field::ID, field::STREAM_ID, field::CPU] {
+        for field in [field::ADDR, field::ID, field::STREAM_ID] {
             skip(&mut fields, field)?;
+        }
+        if attr.has(field::CPU) {
+            sample.cpu = Some(fields.u32()?);
+            let _reserved = fields.u32()?;
         }
         if attr.has(field::PERIOD) {
             sample.period = Some(fields.u64()?);
@@ -114,11 +119,14 @@ pub(super) struct Readings<'a> {
 
 /// One counter's totals.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
+pub struct Reading {
     pub(super) id: Option<u64>,
-    pub(super) value: u64,
-    pub(super) enabled: Option<u64>,
-    pub(super) running: Option<u64>,
+    /// The count.
+    pub value: u64,
+    /// Nanoseconds that the event was enabled.
+    pub enabled: Option<u64>,
+    /// Nanoseconds that it was really counting.
+    pub running: Option<u64>,
 }
 
 impl<'a> Readings<'a> {

@@ -61,6 +61,9 @@ impl<'m, 's> Scanner<'m, 's> {
         while let Some(next) = (0..parts.len()).min_by_key(|&index| parts[index].1.time) {
             let (place, part) = &mut parts[next];
             let mut result = self.scan_stride(part, *place, has_rounds);
+            if self.session.requests.is_done {
+                return None;
+            }
             if !has_rounds {
                 part.file.release();
             }
@@ -80,6 +83,9 @@ impl<'m, 's> Scanner<'m, 's> {
         let mut inflater = None;
         let mut wanted = record::HEADER_SIZE;
         loop {
+            if self.session.requests.is_done {
+                return Ok(None);
+            }
             let offset = input.offset();
             let window = input.peek(wanted)?;
             let result = match Record::frame(window, self.session.endian) {
@@ -87,6 +93,7 @@ impl<'m, 's> Scanner<'m, 's> {
                     let (kind, trailer) = (record.kind, record.trailer_length());
                     let result = self.accept(&record, None, &mut inflater);
                     let length = record.bytes.len();
+                    let is_last_at_hand = length == window.len();
                     input.advance(length);
                     wanted = record::HEADER_SIZE;
                     match kind {
@@ -97,6 +104,10 @@ impl<'m, 's> Scanner<'m, 's> {
                             }
                         }
                         _ => {}
+                    }
+                    // A live stream may have nothing more for a long time.
+                    if is_last_at_hand {
+                        self.session.ask_sink();
                     }
                     result
                 }

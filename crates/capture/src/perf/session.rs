@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::attr::{Attr, field};
+use super::body::{Body, NO_TASK, Read};
 use super::clock::Clock;
 use super::counters::Counters;
+use super::deferred::{Deferred, Release};
 use super::events::Events;
 use super::futex::{self, Futexes};
 use super::losses::Losses;
+use super::off_cpu::{self, OffCpu};
 use super::record::{self, Record};
+use super::requests::Requests;
 use super::sample::Sample;
-use super::stack::{Deferred, StackBuilder};
-use super::system::{self, NO_TASK};
+use super::stack::StackBuilder;
 use super::tracing::Tracepoint;
 use crate::fields::Endian;
 use crate::time_order::Receiver;
@@ -35,12 +38,16 @@ pub(super) struct Session<'s> {
     pub(super) is_ours: bool,
     /// It says that it missed a part of the run.
     pub(super) is_partial: bool,
+    /// The processor has several types of core.
+    pub(super) is_hybrid: bool,
     pub(super) tracepoints: HashMap<u64, Tracepoint>,
     pub(super) clock: Clock,
     pub(super) stacks: StackBuilder,
     pub(super) deferred: Deferred,
     pub(super) counters: Counters,
     pub(super) futexes: Result<Option<Futexes>, &'static str>,
+    pub(super) off_cpu: Option<OffCpu>,
+    pub(super) requests: Requests,
     pub(super) losses: Losses,
     pub(super) skipped: Skipped,
     pub(super) needs_samples: bool,
@@ -78,12 +85,15 @@ impl<'s> Session<'s> {
             machine: String::new(),
             is_ours: false,
             is_partial: false,
+            is_hybrid: false,
             tracepoints: HashMap::default(),
             clock: Clock::default(),
             stacks: StackBuilder::default(),
             deferred: Deferred::default(),
             counters,
             futexes: Ok(None),
+            off_cpu: None,
+            requests: Requests::default(),
             losses: Losses::default(),
             skipped: Skipped::default(),
             needs_samples: needs.kinds.contains(&Kind::Samples),
@@ -138,21 +148,22 @@ impl<'s> Session<'s> {
     }
 
     fn admit_other(&mut self, record: &Record<'_>) -> Option<(Option<u64>, bool)> {
-        let is_needed = match record.kind {
-            record::COMM | record::FORK | record::EXIT => system::task(record).map(|_| true)?,
-            record::MMAP | record::MMAP2 => {
-                system::map(record).map(|_| system::maps_host_code(record))?
-            }
-            record::KSYMBOL => !system::generated_code(record)?.range.is_empty(),
-            record::READ => Counters::parse_read(record, &self.events).map(|_| true)?,
-            record::CALLCHAIN_DEFERRED => deferred_frames(record).map(|_| self.needs.stacks)?,
-            record::LOST | record::LOST_SAMPLES => {
-                self.losses.add(record, &self.events).map(|()| false)?
-            }
-            kind => {
-                self.skipped.throttles += u64::from(kind == record::THROTTLE);
+        let is_needed = match Body::parse(record, &self.events)? {
+            Body::Task(_) | Body::Map(_) | Body::GeneratedCode(_) | Body::Read(_) => true,
+            Body::DeferredChain { .. } => self.needs.stacks,
+            Body::Lost { id, count } => {
+                self.losses.add_records(id, count, &self.events);
                 false
             }
+            Body::LostSamples(count) => {
+                self.losses.add_samples(record, count, &self.events)?;
+                false
+            }
+            Body::Throttle => {
+                self.skipped.throttles += 1;
+                false
+            }
+            Body::Switch { .. } | Body::Other => false,
         };
         Some((self.events.time_of(record), is_needed))
     }
@@ -168,7 +179,11 @@ impl<'s> Session<'s> {
     #[cold]
     fn announce_news(&mut self) {
         self.has_news = false;
-        for event in self.events.all.iter().filter(|event| !event.is_dummy()) {
+        for event in self.events.all.iter_mut().filter(|event| !event.is_dummy()) {
+            event.is_off_cpu = event.name.as_deref() == Some(off_cpu::EVENT_NAME);
+            if event.is_off_cpu {
+                self.off_cpu.get_or_insert_default();
+            }
             self.sink.series(event.series, &event.describe());
         }
         if !matches!(self.futexes, Ok(Some(_))) {
@@ -185,6 +200,9 @@ impl<'s> Session<'s> {
     fn dispatch(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
         self.announce();
         let time = time.map(|time| self.clock.since_start(time));
+        if !self.sink_wants(time) {
+            return Some(());
+        }
         match record.kind {
             record::SAMPLE => self.sample(record, time),
             _ => self.dispatch_other(record, time),
@@ -192,55 +210,62 @@ impl<'s> Session<'s> {
     }
 
     fn dispatch_other(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
-        let futexes = self.futexes.as_mut().ok().and_then(Option::as_mut);
-        match record.kind {
-            record::READ => self.counters.read_record(record, &self.events, self.sink)?,
-            record::MMAP | record::MMAP2 => {
-                let map = system::map(record)?;
-                if let (Some(futexes), Some(pid)) = (futexes, map.pid) {
+        match Body::parse(record, &self.events)? {
+            Body::Read(read) => self.read_record(read),
+            Body::Map(map) => {
+                if let (Ok(Some(futexes)), Some(pid)) = (&mut self.futexes, map.pid) {
                     futexes.stacks.forget(pid);
                 }
                 self.sink.map(&map);
             }
-            record::KSYMBOL => {
-                let map = system::generated_code(record)?;
+            Body::GeneratedCode(map) => {
                 self.sink.map(&map);
                 self.sink.symbols(&Symbols::Range { pid: None, range: map.range, name: map.path });
             }
-            record::CALLCHAIN_DEFERRED => {
-                let (cookie, frames) = deferred_frames(record)?;
+            Body::DeferredChain { cookie, frames } => {
                 let tid = self.events.sample_id(record).task.map_or(-1, |task| task.tid);
                 self.stacks.callchain.set(self.endian.words(frames));
-                self.deferred.release(tid, Some((cookie, &self.stacks.callchain.user)), self.sink);
+                let release = Release::Frames { cookie, user: &self.stacks.callchain.user };
+                self.deferred.release(tid, release, self.sink);
+                if let Ok(Some(futexes)) = &mut self.futexes {
+                    futexes.release(tid, release, self.sink);
+                }
             }
-            _ => {
-                // Our recorder marks the end of a recording with the exit of no task.
-                let task = system::task(record)?;
-                if task == Task::End(NO_TASK) {
-                    return Some(());
-                }
-                match task {
-                    Task::Start { task, .. } => self.counters.start_thread(task.tid),
-                    Task::Exec(task, _) | Task::End(task) => {
-                        self.deferred.release(task.tid, None, self.sink)
-                    }
-                    Task::Name(..) => {}
-                }
-                if let Some(futexes) = futexes {
-                    futexes.task(&task, time.unwrap_or(0), self.sink);
-                }
-                self.sink.task(&task);
-            }
+            // Our recorder marks the start and the end of a recording with the exit of no task.
+            Body::Task(Task::End(NO_TASK)) => {}
+            Body::Task(task) => self.task(&task, time),
+            _ => {}
         }
         Some(())
     }
-}
 
-/// The cookie and the words of a `CALLCHAIN_DEFERRED` record.
-fn deferred_frames<'a>(record: &Record<'a>) -> Option<(u64, &'a [u8])> {
-    let mut body = record.body();
-    let (cookie, depth) = (body.u64()?, body.u64()?);
-    Some((cookie, body.array(depth, 8)?))
+    fn read_record(&mut self, read: Read<'_>) {
+        let event = &self.events.all[read.event];
+        if !self.is_ours || !event.is_sampled() {
+            return self.counters.read_record(read, &self.events, self.sink);
+        }
+        // Our recorder saves only the times of a sampled event, and no count.
+        if let Some(times) = read.first() {
+            self.counters.running_times.add(event.series, times.enabled, times.running);
+        }
+    }
+
+    fn task(&mut self, step: &Task<'_>, time: Option<u64>) {
+        match *step {
+            Task::Start { task, .. } => self.counters.start_thread(task.tid),
+            Task::Exec(task, _) | Task::End(task) => {
+                self.deferred.release(task.tid, Release::StackGone, self.sink);
+            }
+            Task::Name(..) => {}
+        }
+        if let Ok(Some(futexes)) = &mut self.futexes {
+            futexes.task(step, time.unwrap_or(0), self.sink);
+        }
+        match &mut self.off_cpu {
+            Some(off_cpu) => off_cpu.task(step, self.sink),
+            None => self.sink.task(step),
+        }
+    }
 }
 
 impl Receiver for Session<'_> {
@@ -253,6 +278,7 @@ impl Receiver for Session<'_> {
     fn receive(&mut self, bytes: &[u8], time: u64) -> Option<usize> {
         let record = Record::frame(bytes, self.endian).ok()?;
         self.dispatch(&record, Some(time))?;
-        Some(record.bytes.len())
+        // Without a length the queue drops the rest of the run.
+        (!self.requests.is_done).then_some(record.bytes.len())
     }
 }

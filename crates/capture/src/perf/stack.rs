@@ -2,21 +2,17 @@
 
 use std::slice;
 
-use foldhash::HashMap;
-
 use super::attr::{Attr, branch, field};
 use super::record::Mode;
 use super::sample::Sample;
 use crate::callchain::Callchain;
 use crate::fields::Endian;
-use crate::{Arch, Chain, Dump, Measure, Sink, Stack};
+use crate::{Arch, Chain, Dump};
 
 const ABI_64: u64 = 2;
 /// The registers that perf dumps by default.
 const X86_64_REGISTERS: u64 = 0xff_0fff;
 const AARCH64_REGISTERS: u64 = 0x1_ffff_ffff;
-/// Samples wait for their user frames only while there are fewer than this.
-const MAX_DEFERRED: usize = 1 << 16;
 
 /// The sampled address alone.
 #[inline]
@@ -34,8 +30,8 @@ pub(super) enum End {
     Whole,
     /// Its outer frames are missing. Our recorder marks a stack that it could not unwind so.
     Cut,
-    /// Its user frames come in a later record.
-    Deferred,
+    /// Its user frames come in a later record, which has this cookie.
+    Deferred(u64),
 }
 
 /// Buffers for the stack of one sample at a time.
@@ -67,7 +63,7 @@ impl StackBuilder {
         let has_dump = attr.has(field::STACK_USER) && sample.registers_abi != 0;
         if !has_dump || arch == Arch::Other && self.callchain.user.len() > 1 {
             let end = match self.callchain {
-                Callchain { cookie: Some(_), .. } => End::Deferred,
+                Callchain { cookie: Some(cookie), .. } => End::Deferred(cookie),
                 Callchain { ends_open: true, .. } => End::Cut,
                 _ => End::Whole,
             };
@@ -125,55 +121,6 @@ impl StackBuilder {
             (None, X86_64_REGISTERS) => Arch::X86_64,
             (None, mask) if mask & AARCH64_REGISTERS == AARCH64_REGISTERS => Arch::Aarch64,
             (None, _) => Arch::Other,
-        }
-    }
-}
-
-/// Samples whose user frames the kernel sends later, when their thread leaves it.
-#[derive(Default)]
-pub(super) struct Deferred {
-    by_thread: HashMap<i32, Vec<(Measure<'static>, Callchain)>>,
-    count: usize,
-}
-
-impl Deferred {
-    pub(super) fn hold(
-        &mut self,
-        tid: i32,
-        measure: Measure<'static>,
-        callchain: &Callchain,
-        sink: &mut dyn Sink,
-    ) {
-        self.by_thread.entry(tid).or_default().push((measure, callchain.clone()));
-        self.count += 1;
-        if self.count == MAX_DEFERRED {
-            self.release_all(sink);
-        }
-    }
-
-    /// Sends a thread's samples; those with this cookie get these user frames.
-    pub(super) fn release(&mut self, tid: i32, frames: Option<(u64, &[u64])>, sink: &mut dyn Sink) {
-        for (measure, callchain) in self.by_thread.remove(&tid).unwrap_or_default() {
-            let mut chain = callchain.as_chain();
-            if let Some((_, user)) = frames.filter(|&(cookie, _)| callchain.cookie == Some(cookie))
-            {
-                // A sample of user code has its exact address already.
-                let rest = user.get(chain.user.len()..).unwrap_or_default();
-                let user = [chain.user, rest].concat();
-                chain.user = &user;
-                sink.measure(&Measure { stack: Stack::Chain(chain), ..measure });
-            } else {
-                sink.measure(&Measure { stack: Stack::Chain(chain), ..measure });
-            }
-            self.count -= 1;
-        }
-    }
-
-    pub(super) fn release_all(&mut self, sink: &mut dyn Sink) {
-        let mut threads: Vec<i32> = self.by_thread.keys().copied().collect();
-        threads.sort_unstable();
-        for tid in threads {
-            self.release(tid, None, sink);
         }
     }
 }

@@ -7,8 +7,14 @@ use crate::{Damage, Kind, Outcome, Owner, Series};
 impl Session<'_> {
     pub(super) fn finish(mut self, damage: Option<Damage>) -> Outcome {
         self.announce();
+        self.announce_multiplexing();
+        let was_stopped = self.requests.is_done;
+        let damage = damage.filter(|_| !was_stopped);
         self.deferred.release_all(self.sink);
-        if damage.is_none() {
+        if let Some(off_cpu) = self.off_cpu.take() {
+            off_cpu.finish(self.sink);
+        }
+        if damage.is_none() && !was_stopped {
             self.announce_unsupported();
         }
         let mut warnings = Vec::from_iter(self.newer_than_us());
@@ -17,6 +23,9 @@ impl Session<'_> {
             || self.skipped.throttles > 0 && self.needs_samples && !self.counters.is_needed;
         warnings.extend(other_losses);
         warnings.extend(self.skipped.warnings(self.needs.kinds.contains(&Kind::Samples)));
+        if self.needs_samples && (self.is_ours || !self.counters.is_needed) {
+            warnings.extend(self.multiplexing_warnings());
+        }
         if self.counters.is_needed {
             warnings.extend(self.counter_warnings());
         }
@@ -27,16 +36,16 @@ impl Session<'_> {
         let wall_start =
             wall_start.and_then(|(start, offset)| (i128::from(start) + offset).try_into().ok());
         let holds = self.holds();
-        if self.needs.kinds.contains(&Kind::Waits) {
-            warnings.extend(match self.futexes {
-                Ok(futexes) => {
-                    futexes.and_then(|open| open.finish(elapsed.unwrap_or(0), self.sink))
-                }
-                Err(warning) => Some(warning.to_owned()),
-            });
+        // A wait that is open when the sink stops the read may end in the part that is not read.
+        if self.needs_waits && !was_stopped {
+            match self.futexes {
+                Ok(Some(open)) => warnings.extend(open.finish(elapsed.unwrap_or(0), self.sink)),
+                Ok(None) => {}
+                Err(warning) => warnings.push(warning.to_owned()),
+            }
         }
         let mut outcome = Outcome {
-            was_stopped: false,
+            was_stopped,
             is_partial,
             format: "perf.data",
             holds,

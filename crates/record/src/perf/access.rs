@@ -48,7 +48,7 @@ impl Access {
         event.in_kernel = false;
         event.name = match event.name.rfind([':', '/']) {
             Some(end) => {
-                event.name[..=end].to_owned() + &event.name[end + 1..].replace(['u', 'k'], "")
+                event.name[..=end].to_owned() + &event.name[end + 1..].replace(['u', 'k', 'h'], "")
             }
             None => event.name + ":",
         } + "u";

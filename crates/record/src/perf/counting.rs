@@ -51,7 +51,7 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     let Counters { trees, mut switches } = counters;
     let mut ledger = Ledger::new(&trees, &session, run);
     let events: Vec<_> = trees.iter().flat_map(Tree::counting).collect();
-    session.run(&events, &mut outcome, |record| {
+    session.run(&events, &mut outcome, sink, |record, sink| {
         switches.consume(record, sink);
         ledger.consume(record, sink);
     })?;

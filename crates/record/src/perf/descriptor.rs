@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
+use proftally_capture::perf_decoder::Layout;
 
 use crate::event::{Event, Source};
 
@@ -23,42 +24,56 @@ pub(super) struct Reading {
 /// A disabled event whose records have the layout that [`super::record`] reads.
 pub(super) fn attributes(event: &Event) -> perf_event_attr {
     let times = sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING;
+    let task_and_time = sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
     let mut attr = perf_event_attr {
         size: size_of::<perf_event_attr>() as u32,
-        type_: event.source as u32,
-        config: event.config,
-        sample_type: (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into(),
+        type_: event.source.number(),
+        config: event.configs[0],
+        config3: event.configs[3],
+        sample_type: (task_and_time | sys::PERF_SAMPLE_IDENTIFIER).into(),
         read_format: (times | sys::PERF_FORMAT_LOST).into(),
         clockid: libc::CLOCK_MONOTONIC,
         ..Default::default()
     };
+    (attr.config1, attr.config2) = (event.configs[1], event.configs[2]);
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);
     attr.set_disabled(1);
     attr.set_exclude_user((!event.in_user).into());
     attr.set_exclude_kernel((!event.in_kernel).into());
-    attr.set_exclude_hv((!event.in_user || !event.in_kernel).into());
-    attr.set_precise_ip(event.precision);
+    let modifiers = event.modifiers;
+    let in_hypervisor = modifiers.in_hypervisor || event.in_user && event.in_kernel;
+    attr.set_exclude_hv((!in_hypervisor).into());
+    attr.set_exclude_idle(modifiers.exclude_idle.into());
+    attr.set_exclude_host(modifiers.exclude_host.into());
+    attr.set_exclude_guest(modifiers.exclude_guest.into());
+    attr.set_pinned(modifiers.pinned.into());
+    attr.set_exclusive(modifiers.exclusive.into());
+    attr.set_precise_ip(modifiers.precision);
     attr
+}
+
+/// What a decoder must know of an event.
+pub(super) fn layout(attr: &perf_event_attr) -> Layout {
+    Layout {
+        sample_type: attr.sample_type,
+        // The count of lost records comes last, and not every kernel has it.
+        read_format: attr.read_format & !u64::from(sys::PERF_FORMAT_LOST),
+        sample_regs_user: attr.sample_regs_user,
+    }
 }
 
 /// An event that counts nothing, and that anyone who may use perf events may open.
 pub(super) fn dummy() -> Event {
-    Event {
-        name: "dummy".into(),
-        source: Source::Software,
-        config: sys::PERF_COUNT_SW_DUMMY.into(),
-        in_user: true,
-        in_kernel: false,
-        precision: 0,
-        period: None,
-    }
+    let event = Event::new("dummy", Source::Software, sys::PERF_COUNT_SW_DUMMY.into());
+    Event { in_kernel: false, ..event }
 }
 
 impl Descriptor {
     /// Opens an event on a thread (0 is the caller), for one CPU or wherever it runs.
     pub(super) fn open(mut attr: perf_event_attr, tid: i32, cpu: Option<i32>) -> io::Result<Self> {
         let lost = u64::from(sys::PERF_FORMAT_LOST);
+        let is_generic = [sys::PERF_TYPE_HARDWARE, sys::PERF_TYPE_HW_CACHE].contains(&attr.type_);
         loop {
             let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
             // SAFETY: `attr` is initialised, and its size is at most that of the structure.
@@ -72,6 +87,10 @@ impl Descriptor {
             match cause.raw_os_error() {
                 Some(libc::EINVAL) if attr.read_format & lost != 0 => attr.read_format &= !lost,
                 Some(libc::EINVAL) if attr.build_id() != 0 => attr.set_build_id(0),
+                // Nor could a generic event name its PMU on Arm (6.6), but the CPU implies that.
+                Some(libc::ENOENT) if is_generic && cpu.is_some() && attr.config >> 32 != 0 => {
+                    attr.config &= u64::from(u32::MAX);
+                }
                 _ => return Err(cause),
             }
         }
@@ -136,6 +155,6 @@ impl Reading {
     }
 }
 
-fn check(result: c_int) -> io::Result<()> {
+pub(super) fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

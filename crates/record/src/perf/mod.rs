@@ -5,10 +5,14 @@ mod counting;
 #[allow(unsafe_code)]
 mod descriptor;
 mod escapes;
+mod exits;
+#[allow(unsafe_code)]
+mod last_losses;
 mod ledger;
 mod record;
 #[allow(unsafe_code)]
 mod ring;
+mod sampler;
 mod sampling;
 mod session;
 mod switches;

@@ -1,9 +1,9 @@
-//! Copies out of a ring what we use of a record, in the one layout that we ask the kernel for.
+//! A record that was copied out of its ring, so that it can wait for its turn.
 
-use perf_event_open_sys::bindings as sys;
-use proftally_capture::{Map, Sink, Task, TaskId};
+use proftally_capture::perf_decoder::{self, Content, Decoder};
+use proftally_capture::{Arch, Chain, Dump, Map, Sink, Task, TaskId};
 
-use super::descriptor::Reading;
+use super::descriptor::{Reading, attributes, dummy, layout};
 
 pub(super) struct Record {
     /// Nanoseconds on `CLOCK_MONOTONIC`.
@@ -19,6 +19,8 @@ pub(super) enum Body {
     Window {
         open: bool,
     },
+    /// The sink is about to get a checkpoint. The session adds these too.
+    Checkpoint,
     Start {
         parent: TaskId,
     },
@@ -39,8 +41,7 @@ pub(super) enum Body {
 }
 
 pub(super) struct Mapping {
-    start: u64,
-    length: u64,
+    range: std::ops::Range<u64>,
     offset: u64,
     inode: u64,
     build_id: Vec<u8>,
@@ -48,101 +49,64 @@ pub(super) struct Mapping {
 }
 
 pub(super) struct Sample {
-    pub(super) id: u64,
-    pub(super) address: u64,
-    /// One of `PERF_RECORD_MISC_KERNEL`, `PERF_RECORD_MISC_USER` and the like.
-    pub(super) mode: u32,
-    /// Meaningless for an event with a fixed period.
-    pub(super) period: u64,
-    /// The kernel's call chain, with its context markers.
-    pub(super) chain: Vec<u64>,
-    pub(super) is_64_bit: bool,
-    pub(super) registers: Vec<u64>,
+    /// The event's index in the decoder.
+    pub(super) event: usize,
+    /// `None` for an event with a fixed period.
+    pub(super) period: Option<u64>,
+    /// The foreign, kernel and user addresses and the registers, one after another.
+    words: Vec<u64>,
+    /// How many of them each of the first three parts has.
+    lengths: [usize; 3],
+    /// The architecture and the mask of the registers, if there are any.
+    dump: Option<(Arch, u64)>,
     pub(super) stack: Vec<u8>,
 }
 
-/// The fields that every sample has.
-///
-/// Asked for the period, the kernel samples every occurrence of a software event whatever fixed
-/// period it has. The CPU's number then fills the same place, so that there is one layout.
-pub(super) fn sample_fields(has_fixed_period: bool) -> u64 {
-    let last = if has_fixed_period { sys::PERF_SAMPLE_CPU } else { sys::PERF_SAMPLE_PERIOD };
-    let task = sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
-    u64::from(sys::PERF_SAMPLE_IP | task | sys::PERF_SAMPLE_ID | last)
+/// A decoder for the records of every event that [`attributes`] describes and that takes no samples.
+pub(super) fn decoder() -> Decoder {
+    Decoder::new(layout(&attributes(&dummy())))
 }
-
-/// The user registers in a stack dump: all general ones, numbered as in `asm/perf_regs.h`.
-pub(super) const REGISTERS: u64 = cfg_select! {
-    target_arch = "x86_64" => { 0xff_01ff }
-    target_arch = "aarch64" => { (1 << 33) - 1 }
-    _ => { 0 }
-};
 
 impl Record {
     /// `None` for a kind of record that we have no use for.
-    pub(super) fn decode(bytes: &[u8], ring: usize) -> Option<Self> {
-        let mut fields = Fields(bytes);
-        let kind = fields.u32()?;
-        let misc = u32::from(u16::from_ne_bytes(fields.array()?));
-        let _size: [u8; 2] = fields.array()?;
-        if kind == sys::PERF_RECORD_SAMPLE {
-            return Self::sample(fields, misc, ring);
-        }
-        if let sys::PERF_RECORD_THROTTLE | sys::PERF_RECORD_LOST = kind {
-            // A sampled event writes these too, and its records end differently.
-            let (_, count) = (fields.u64()?, fields.u64()?);
-            let lost = kind == sys::PERF_RECORD_LOST;
-            return Some(Self::ours(0, if lost { Body::Lost(count) } else { Body::Throttled }));
-        }
-        let time = u64::from_ne_bytes(*bytes.last_chunk()?);
-        let (task, body) = match kind {
-            sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT => {
-                let (pid, parent_pid) = (fields.i32()?, fields.i32()?);
-                let (tid, parent_tid) = (fields.i32()?, fields.i32()?);
-                let start = Body::Start { parent: TaskId { pid: parent_pid, tid: parent_tid } };
-                (TaskId { pid, tid }, if kind == sys::PERF_RECORD_FORK { start } else { Body::End })
+    pub(super) fn decode(bytes: &[u8], ring: usize, decoder: &mut Decoder) -> Option<Self> {
+        use perf_decoder::Body as Decoded;
+        let decoded = decoder.decode(bytes)?;
+        let writer = decoded.task;
+        let (task, body) = match decoded.content {
+            Content::Sample { event, period, chain } => {
+                (writer, Body::Sample(Box::new(Sample::copy(event, period, &chain))))
             }
-            sys::PERF_RECORD_COMM => {
-                let exec = misc & sys::PERF_RECORD_MISC_COMM_EXEC != 0;
-                (fields.task()?, Body::Name { name: fields.text()?, exec })
-            }
-            sys::PERF_RECORD_MMAP2 => (fields.task()?, Body::Map(Mapping::decode(fields, misc)?)),
-            sys::PERF_RECORD_READ => {
-                let task = fields.task()?;
-                let (value, enabled, running) = (fields.u64()?, fields.u64()?, fields.u64()?);
-                (task, Body::Read(Reading { value, enabled, running }))
-            }
-            sys::PERF_RECORD_SWITCH => {
-                (fields.task()?, Body::Switch { out: misc & sys::PERF_RECORD_MISC_SWITCH_OUT != 0 })
-            }
-            _ => return None,
+            Content::Other(body) => match body {
+                Decoded::Task(Task::Start { task, parent }) => (task, Body::Start { parent }),
+                Decoded::Task(Task::Name(task, name)) => {
+                    (task, Body::Name { name: name.to_vec(), exec: false })
+                }
+                Decoded::Task(Task::Exec(task, name)) => {
+                    (task, Body::Name { name: name.to_vec(), exec: true })
+                }
+                Decoded::Task(Task::End(task)) => (task, Body::End),
+                Decoded::Map(Map { range, offset, inode, build_id, path, .. }) => {
+                    let (build_id, path) = (build_id.to_vec(), path.to_vec());
+                    (writer, Body::Map(Box::new(Mapping { range, offset, inode, build_id, path })))
+                }
+                Decoded::Read(read) => {
+                    let totals = read.first()?;
+                    let (enabled, running) = (totals.enabled?, totals.running?);
+                    (read.task, Body::Read(Reading { value: totals.value, enabled, running }))
+                }
+                Decoded::Switch { out } => (writer, Body::Switch { out }),
+                Decoded::Lost { count, .. } => (writer, Body::Lost(count)),
+                Decoded::Throttle => (writer, Body::Throttled),
+                _ => return None,
+            },
         };
-        Some(Self { time, task, ring, body })
+        Some(Self { time: decoded.time, task, ring, body })
     }
 
     /// A record that belongs to no task.
     pub(super) fn ours(time: u64, body: Body) -> Self {
         Self { time, task: TaskId { pid: -1, tid: -1 }, ring: 0, body }
-    }
-
-    fn sample(mut fields: Fields<'_>, misc: u32, ring: usize) -> Option<Self> {
-        let (address, task, time) = (fields.u64()?, fields.task()?, fields.u64()?);
-        let (id, period) = (fields.u64()?, fields.u64()?);
-        // The chain, the registers and the stack are there only if they were asked for.
-        let chain = fields.u64().and_then(|length| fields.words(length)).unwrap_or_default();
-        let abi = fields.u64().filter(|&abi| abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE));
-        let registers = abi.and_then(|_| fields.words(REGISTERS.count_ones().into()));
-        let sample = Sample {
-            id,
-            address,
-            mode: misc & sys::PERF_RECORD_MISC_CPUMODE_MASK,
-            period,
-            chain,
-            is_64_bit: abi == Some(sys::PERF_SAMPLE_REGS_ABI_64.into()),
-            registers: registers.unwrap_or_default(),
-            stack: fields.stack().unwrap_or_default().to_vec(),
-        };
-        Some(Self { time, task, ring, body: Body::Sample(Box::new(sample)) })
     }
 
     /// Passes on a record about a task or an address space, and ignores any other.
@@ -154,7 +118,7 @@ impl Record {
             Body::Name { name, exec: false } => sink.task(&Task::Name(task, name)),
             Body::End => sink.task(&Task::End(task)),
             Body::Map(mapping) => {
-                let range = mapping.start..mapping.start.saturating_add(mapping.length);
+                let range = mapping.range.clone();
                 let mut map = Map::new(Some(task.pid), range, mapping.offset, &mapping.path);
                 map.build_id = &mapping.build_id;
                 map.inode = mapping.inode;
@@ -165,59 +129,27 @@ impl Record {
     }
 }
 
-impl Mapping {
-    fn decode(mut fields: Fields<'_>, misc: u32) -> Option<Box<Self>> {
-        let (start, length, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
-        let identity: [u8; 24] = fields.array()?;
-        let (inode, build_id) = match misc & sys::PERF_RECORD_MISC_MMAP_BUILD_ID {
-            0 => (Fields(&identity[8..]).u64()?, Vec::new()),
-            _ => (0, identity[4..].get(..identity[0].into())?.to_vec()),
-        };
-        let _protection_and_flags = fields.u64()?;
-        Some(Box::new(Self { start, length, offset, inode, build_id, path: fields.text()? }))
-    }
-}
-
-/// The unread part of a record.
-struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    fn bytes(&mut self, length: u64) -> Option<&'a [u8]> {
-        self.0.split_off(..usize::try_from(length).ok()?)
+impl Sample {
+    fn copy(event: usize, period: Option<u64>, chain: &Chain<'_>) -> Self {
+        let (registers, stack) =
+            chain.dump.map(|dump| (dump.registers, dump.stack)).unwrap_or_default();
+        Self {
+            event,
+            period,
+            words: [chain.foreign, chain.kernel, chain.user, registers].concat(),
+            lengths: [chain.foreign.len(), chain.kernel.len(), chain.user.len()],
+            dump: chain.dump.map(|dump| (dump.arch, dump.mask)),
+            stack: stack.to_vec(),
+        }
     }
 
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
-
-    fn u32(&mut self) -> Option<u32> {
-        self.array().map(u32::from_ne_bytes)
-    }
-
-    fn i32(&mut self) -> Option<i32> {
-        self.array().map(i32::from_ne_bytes)
-    }
-
-    fn u64(&mut self) -> Option<u64> {
-        self.array().map(u64::from_ne_bytes)
-    }
-
-    fn task(&mut self) -> Option<TaskId> {
-        Some(TaskId { pid: self.i32()?, tid: self.i32()? })
-    }
-
-    fn words(&mut self, count: u64) -> Option<Vec<u64>> {
-        let (words, _) = self.bytes(count.checked_mul(8)?)?.as_chunks();
-        Some(words.iter().copied().map(u64::from_ne_bytes).collect())
-    }
-
-    fn text(&self) -> Option<Vec<u8>> {
-        self.0.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
-    }
-
-    /// The part of a stack dump that the kernel filled.
-    fn stack(&mut self) -> Option<&'a [u8]> {
-        let room = self.u64()?;
-        self.bytes(room)?.get(..usize::try_from(self.u64()?).ok()?)
+    pub(super) fn chain(&self) -> Chain<'_> {
+        let mut chain = Chain::default();
+        let mut rest = &self.words[..];
+        (chain.foreign, rest) = rest.split_at(self.lengths[0]);
+        (chain.kernel, rest) = rest.split_at(self.lengths[1]);
+        (chain.user, rest) = rest.split_at(self.lengths[2]);
+        chain.dump = self.dump.map(|(arch, mask)| Dump::new(arch, mask, rest, &self.stack));
+        chain
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Ring {
     memory: MmapRaw,
     /// Holds a record that wraps around the end.
     joined: Vec<u8>,
+    /// It had no room for the largest record when it last held any, so some may have been dropped.
+    pub(super) was_full: bool,
 }
 
 impl Ring {
@@ -35,7 +37,7 @@ impl Ring {
     fn map(owner: &Descriptor, size: usize) -> io::Result<Self> {
         let memory =
             MmapOptions::new().len(page_size() + size).map_raw(owner.as_fd().as_raw_fd())?;
-        Ok(Self { memory, joined: Vec::new() })
+        Ok(Self { memory, joined: Vec::new(), was_full: false })
     }
 
     pub(super) fn size(&self) -> usize {
@@ -56,6 +58,7 @@ impl Ring {
             )
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let first = position;
         while position < end {
             let start = position as usize % size;
             // SAFETY: only bytes between tail and head are asked for, which the kernel leaves alone.
@@ -78,6 +81,10 @@ impl Ring {
             tail.store(position, Ordering::Release);
         }
         tail.store(end, Ordering::Release);
+        if first < end {
+            let filled = head.load(Ordering::Acquire) - first;
+            self.was_full = filled + u64::from(u16::MAX) >= size as u64;
+        }
     }
 }
 

@@ -9,15 +9,16 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use perf_event_open_sys::bindings::perf_event_attr;
-use proftally_capture::{Outcome, TaskId};
+use proftally_capture::perf_decoder::Decoder;
+use proftally_capture::{Outcome, Sink, TaskId};
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::descriptor::{Descriptor, attributes, dummy};
 use super::escapes::Escapes;
-use super::record::{Body, Record};
+use super::record::{self, Body, Record};
 use super::ring::Ring;
-use super::system;
+use super::{last_losses, system};
 use crate::target::{Step, Target, now};
 use crate::{Error, Run};
 
@@ -30,6 +31,13 @@ const BACKLOG_BYTES: usize = 128 << 20;
 /// Further behind than this, the rings fill and the kernel counts what it drops.
 const BACKLOG_ROUNDS: usize = 8192;
 
+/// The records that one pass over the rings has settled.
+struct Round {
+    records: Vec<Record>,
+    /// No record to come is older than this.
+    horizon: u64,
+}
+
 pub(super) struct Session {
     pub(super) target: Target,
     /// The threads that were there at first. All others inherit their events.
@@ -38,8 +46,11 @@ pub(super) struct Session {
     /// For each CPU, the events that tell of tasks and maps. The first owns the CPU's ring.
     pub(super) watchers: Vec<Vec<Descriptor>>,
     pub(super) rings: Vec<Ring>,
+    pub(super) decoder: Decoder,
     /// Samples whose stack dumps were dropped because the consumer was behind.
     pub(super) shed_dumps: u64,
+    /// A ring was full at the end, and the kernel did not say how many records it dropped.
+    pub(super) has_uncounted_losses: bool,
     ready: OwnedFd,
     attached: bool,
     delayed: bool,
@@ -66,7 +77,9 @@ impl Session {
             cpus,
             watchers: Vec::new(),
             rings: Vec::new(),
+            decoder: record::decoder(),
             shed_dumps: 0,
+            has_uncounted_losses: false,
             ready,
             attached: run.attach.is_some(),
             delayed: run.delay.is_some(),
@@ -157,14 +170,18 @@ impl Session {
     }
 
     /// Runs the target with `events` enabled within the time window, and hands `consume` the
-    /// records in time order. `outcome` is told of programs that got away.
+    /// records in time order. The sink gets its checkpoints and may end the recording, and
+    /// `outcome` is told of programs that got away.
     pub(super) fn run(
         &mut self,
         events: &[&Descriptor],
         outcome: &mut Outcome,
-        mut consume: impl FnMut(&Record),
+        sink: &mut dyn Sink,
+        mut consume: impl FnMut(&Record, &mut dyn Sink),
     ) -> Result<(), Error> {
         let mut escapes = Escapes::default();
+        let requests = self.target.requests();
+        requests.update(sink);
         let (sender, receiver) = sync_channel(BACKLOG_ROUNDS);
         let backlog = &AtomicUsize::new(0);
         thread::scope(|scope| {
@@ -172,12 +189,21 @@ impl Session {
             let session = &mut *self;
             let pump = pump.spawn_scoped(scope, move || session.pump(events, &sender, backlog));
             let pump = pump.map_err(Error::during("start a thread"))?;
-            for records in receiver {
+            let mut is_recording = false;
+            for Round { records, horizon } in receiver {
                 for record in records {
+                    if let Body::Window { open } = record.body {
+                        is_recording = open;
+                    }
                     escapes.consume(&record);
-                    consume(&record);
+                    consume(&record, sink);
                     backlog.fetch_sub(dump_size(&record), Ordering::Relaxed);
                 }
+                if is_recording && let Some(time) = requests.due_checkpoint(sink, horizon) {
+                    consume(&Record::ours(horizon, Body::Checkpoint), sink);
+                    sink.checkpoint(time);
+                }
+                requests.update(sink);
             }
             pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })?;
@@ -191,7 +217,7 @@ impl Session {
     fn pump(
         &mut self,
         events: &[&Descriptor],
-        sender: &SyncSender<Vec<Record>>,
+        sender: &SyncSender<Round>,
         backlog: &AtomicUsize,
     ) -> Result<(), Error> {
         let switch = |open| {
@@ -218,9 +244,13 @@ impl Session {
             // Whatever caused a record from before this moment is in some ring by now.
             let horizon = if step == Step::Ended { u64::MAX } else { now() };
             self.drain(&mut pending, backlog);
+            if step == Step::Ended && self.lost_by_watchers().is_none() {
+                pending.extend(self.last_losses(backlog));
+            }
             pending.sort_by_key(|record| record.time);
             let later = pending.split_off(pending.partition_point(|record| record.time < horizon));
-            if sender.send(mem::replace(&mut pending, later)).is_err() || step == Step::Ended {
+            let records = mem::replace(&mut pending, later);
+            if sender.send(Round { records, horizon }).is_err() || step == Step::Ended {
                 return Ok(());
             }
             step = self.target.wait(&[PollFd::new(&self.ready, PollFlags::IN)], TICK)?;
@@ -232,7 +262,9 @@ impl Session {
     fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|bytes| {
-                let Some(mut record) = Record::decode(bytes, index) else { return };
+                let Some(mut record) = Record::decode(bytes, index, &mut self.decoder) else {
+                    return;
+                };
                 if let Body::Sample(sample) = &mut record.body
                     && backlog.load(Ordering::Relaxed) > BACKLOG_BYTES
                 {
@@ -243,6 +275,21 @@ impl Session {
                 records.push(record);
             });
         }
+    }
+
+    /// The `LOST` records that the kernel has not written yet.
+    fn last_losses(&mut self, backlog: &AtomicUsize) -> Vec<Record> {
+        let rings = &self.rings[self.rings.len() - self.cpus.len()..];
+        for ((ring, watchers), &cpu) in rings.iter().zip(&self.watchers).zip(&self.cpus) {
+            if ring.was_full {
+                self.has_uncounted_losses |=
+                    last_losses::provoke_record(&watchers[0], cpu).is_err();
+            }
+        }
+        let mut records = Vec::new();
+        self.drain(&mut records, backlog);
+        records.retain(|record| matches!(record.body, Body::Lost(_)));
+        records
     }
 
     /// How many records about tasks and maps found no room, where the kernel says.

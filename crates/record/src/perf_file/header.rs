@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use proftally_capture::{Kind, Series, Unit};
+use proftally_capture::{Kind, Outcome, Series, Unit};
+use rustix::time::{ClockId, clock_getres};
 
 use super::bytes::{Bytes, MISC_KERNEL, MISC_USER};
 use crate::event::{Event, Source};
@@ -63,9 +64,9 @@ pub(super) fn tail(features: &[Feature], offset: u64) -> Bytes {
 }
 
 /// The sections that we write, by ascending number.
-pub(super) fn features(series: &[Series], build_ids: &BuildIds, is_partial: bool) -> Vec<Feature> {
+pub(super) fn features(series: &[Series], build_ids: &BuildIds, outcome: &Outcome) -> Vec<Feature> {
     // Readers tell by this that inherited counts are in their right places, and if any are missing.
-    let gap = if is_partial { " partial" } else { "" };
+    let gap = if outcome.is_partial { " partial" } else { "" };
     let version = format!("proftally {}{gap}", env!("CARGO_PKG_VERSION"));
     let system = rustix::system::uname();
     let string = |text: &str| {
@@ -80,8 +81,23 @@ pub(super) fn features(series: &[Series], build_ids: &BuildIds, is_partial: bool
         (6, string(&system.machine().to_string_lossy())),
         (12, event_descriptions(series)),
     ];
+    if let (Some(clock), Some(wall)) = (outcome.clock_start, outcome.wall_start)
+        && series.iter().any(|series| series.has_times)
+    {
+        features.extend(clock_features(clock, wall));
+    }
     features.retain(|(_, section)| !section.0.is_empty());
     features
+}
+
+/// `HEADER_CLOCKID` and `HEADER_CLOCK_DATA`: the clock's resolution, and one moment on both the
+/// monotonic clock and the wall clock.
+fn clock_features(clock: u64, wall: u64) -> [Feature; 2] {
+    const VERSION: u32 = 1;
+    let (mut resolution, mut moment) = (Bytes::default(), Bytes::default());
+    resolution.u64(clock_getres(ClockId::Monotonic).tv_nsec as u64);
+    moment.u32(VERSION).i32(libc::CLOCK_MONOTONIC).u64(wall).u64(clock);
+    [(23, resolution), (29, moment)]
 }
 
 /// The build id of each mapped file, and whether it belongs to the kernel.
@@ -122,7 +138,7 @@ fn attributes<'a>(out: &'a mut Bytes, series: &Series) -> &'a mut Bytes {
     // perf refuses a tracepoint without its format, which nothing here needs. The name remains.
     let event = Event::parse(&series.name).ok().filter(|event| event.source != Source::Tracepoint);
     let (source, config) = match &event {
-        Some(event) => (event.source, event.config),
+        Some(event) => (event.source, event.configs[0]),
         None if series.unit == Unit::Nanoseconds => (Source::Software, SOFTWARE_CPU_CLOCK),
         None => (Source::Software, SOFTWARE_OTHER),
     };
@@ -140,14 +156,19 @@ fn attributes<'a>(out: &'a mut Bytes, series: &Series) -> &'a mut Bytes {
         (11, counts),
         (18, true),
         (20, true),
+        // `use_clockid`.
+        (25, series.has_times),
     ];
     let flags: u64 = flags.iter().map(|&(bit, is_set)| u64::from(is_set) << bit).sum();
-    out.u32(source as u32).u32(ATTR_SIZE).u64(config);
+    out.u32(source.number()).u32(ATTR_SIZE).u64(config);
     out.u64(series.period.or(series.frequency).unwrap_or((!counts).into()));
     let time = if series.has_times { SAMPLE_TIME } else { 0 };
     let chain = if series.has_stacks { SAMPLE_CALLCHAIN } else { 0 };
     out.u64(SAMPLE_TYPE | time | chain).u64(READ_FORMAT);
     // C fills a bit field from the other end on a big-endian machine.
     out.u64(if cfg!(target_endian = "big") { flags.reverse_bits() } else { flags });
-    out.padded(&[], ATTR_SIZE as usize - 48)
+    let [_, config1, config2, _] = event.map(|event| event.configs).unwrap_or_default();
+    out.u64(0).u64(config1).u64(config2).padded(&[], 20);
+    out.i32(if series.has_times { libc::CLOCK_MONOTONIC } else { 0 });
+    out.padded(&[], ATTR_SIZE as usize - 96)
 }

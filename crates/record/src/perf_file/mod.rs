@@ -34,8 +34,6 @@ const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 
 const NO_TASK: TaskId = TaskId { pid: -1, tid: -1 };
-/// The file's time at the start of the recording. perf takes a time of 0 for none.
-const ORIGIN: u64 = 1_000_000_000;
 /// For each of the kernel's and the user's part. It keeps a sample within a record's 64 KiB.
 const MAX_FRAMES: usize = 4000;
 const FLUSH_BYTES: usize = 256 << 10;
@@ -52,7 +50,10 @@ pub struct PerfFile {
     records: Bytes,
     /// How many bytes of records are.
     data_size: u64,
-    /// The latest time so far, which records without one of their own get.
+    /// When the recording started, on the monotonic clock.
+    origin: u64,
+    /// The latest time so far, which records without one of their own get. Before the start it is
+    /// 0, which perf takes for none.
     time: u64,
     failure: Option<io::Error>,
 }
@@ -66,7 +67,8 @@ impl PerfFile {
             build_ids: BuildIds::default(),
             records: Bytes::default(),
             data_size: 0,
-            time: ORIGIN,
+            origin: 0,
+            time: 0,
             failure: None,
         }
     }
@@ -75,20 +77,30 @@ impl PerfFile {
     pub fn finish(mut self, recording: &Recording) -> io::Result<()> {
         // The end of no task marks the recording's, which may be long after the last sample.
         self.advance(recording.outcome.elapsed);
+        self.add_running_times();
         self.task(&Task::End(NO_TASK));
         self.flush();
         if let Some(failure) = self.failure {
             return Err(failure);
         }
-        let features =
-            header::features(&self.series, &self.build_ids, recording.outcome.is_partial);
+        let features = header::features(&self.series, &self.build_ids, &recording.outcome);
         let head = header::head(&self.series, self.data_size, &features).0;
         self.file.write_all(&header::tail(&features, head.len() as u64 + self.data_size).0)?;
         self.file.write_all_at(&head, 0)
     }
 
+    /// Says in a reading without a count for how long each multiplexed event had a counter.
+    fn add_running_times(&mut self) {
+        for index in 0..self.series.len() {
+            let Some(times) = self.series[index].multiplexing else { continue };
+            let mut counter = Counter::new(SeriesId(index as u32), Owner::Unknown, 0);
+            (counter.enabled, counter.running) = (Some(times.enabled), Some(times.running));
+            self.counter(&counter);
+        }
+    }
+
     fn advance(&mut self, time: Option<u64>) {
-        self.time = self.time.max(ORIGIN + time.unwrap_or(0));
+        self.time = self.time.max(self.origin + time.unwrap_or(0));
     }
 
     /// The time for a record, unless the recording has no times.
@@ -168,6 +180,12 @@ impl Sink for PerfFile {
             None if self.data_size == 0 => self.series.push(series.clone()),
             None => self.refuse("an event that begins after the first records"),
         }
+    }
+
+    fn start(&mut self, clock: u64) {
+        (self.origin, self.time) = (clock, clock);
+        // The end of no task marks the start too, which may be long before the first sample.
+        self.task(&Task::End(NO_TASK));
     }
 
     fn task(&mut self, event: &Task<'_>) {
