@@ -12,6 +12,7 @@ mod outcome;
 pub mod pprof_schema;
 #[doc(hidden)]
 pub mod proc_maps;
+mod wait_bucket;
 
 pub use error::Error;
 pub use event::{
@@ -20,6 +21,8 @@ pub use event::{
     TaskId, Thread, ThreadId, ThreadState, Unit,
 };
 pub use outcome::{Damage, Needs, Outcome};
+#[doc(hidden)]
+pub use wait_bucket::WaitBucket;
 
 #[cfg(feature = "readers")]
 mod callchain;

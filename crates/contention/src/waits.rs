@@ -24,7 +24,7 @@ pub(crate) fn blocked_if_known(selection: &Selection<'_>) -> Option<u64> {
 
 /// Whether it is a wait, finished or not, rather than only a hold.
 pub(crate) fn is_wait(entry: Entry<'_>) -> bool {
-    entry.count() > 0 || entry.metric(Metric::OpenWaits) > 0
+    entry.count() > 0 || entry.weight() > 0 || entry.metric(Metric::OpenWaits) > 0
 }
 
 pub(crate) fn has_label(profile: &Profile, key: &str) -> bool {

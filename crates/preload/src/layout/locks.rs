@@ -1,7 +1,7 @@
 //! The lock recorder's records. Times are nanoseconds on `CLOCK_MONOTONIC`.
 
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, compiler_fence, fence};
 
 use super::{Id, Record, Tally};
 
@@ -50,6 +50,8 @@ pub struct Object {
 pub struct Holder {
     /// The return address of the call that took it, or 0.
     pub caller: u64,
+    /// The module that held `caller` then. It is none if `stack` is that call's.
+    pub module: Id,
     /// That call's stack, or else the stack that released the lock, or none.
     pub stack: Id,
 }
@@ -66,19 +68,13 @@ pub struct Key {
     pub stack: Id,
     /// Who held the lock meanwhile.
     pub holder: Holder,
-    /// The [`bucket`] of each wait, or [`Key::HOLDS`].
+    /// The number of each wait's [bucket](super::wait_bucket), or [`Key::HOLDS`].
     pub bucket: u64,
 }
 
 impl Key {
     /// In place of a bucket, in a row of holds.
     pub const HOLDS: u64 = u64::MAX;
-}
-
-/// A duration cut to its six highest bits, which makes 32 buckets to a doubling.
-pub fn bucket(nanoseconds: u64) -> u64 {
-    let shift = nanoseconds.max(32).ilog2() - 5;
-    nanoseconds >> shift << shift
 }
 
 /// Finished waits or holds.
@@ -119,8 +115,12 @@ pub struct Activity {
     pub wait: Wait,
     /// Its locks, in no order.
     pub held: [Held; MAX_HELD],
-    /// The writer's note of the slot that this belongs to.
-    pub slot: AtomicU64,
+    /// The writer's cache of the modules from which the thread has taken locks.
+    pub modules: [CachedModule; 16],
+    /// Counts up from 0 within a process.
+    pub number: AtomicU64,
+    /// The address of the writer's state for the thread, which passes on with it.
+    pub thread_state: AtomicU64,
     /// The writer's link to the process's previous one.
     pub previous: AtomicU64,
 }
@@ -131,6 +131,23 @@ impl Activity {
     pub fn hold_on(&self, address: u64) -> Option<&Held> {
         self.held.iter().find(|held| held.address.load(Relaxed) == address)
     }
+
+    /// Where it took the lock at `address`, if it holds that. Any thread or process may ask.
+    pub fn holder_of(&self, address: u64) -> Option<Holder> {
+        self.hold_on(address)?.holder_of(address)
+    }
+}
+
+/// The addresses of a module.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct CachedModule {
+    /// The first.
+    pub start: AtomicU64,
+    /// How many there are; 0 in a free entry.
+    pub length: AtomicU64,
+    /// The module, or none for generated code.
+    pub id: AtomicU64,
 }
 
 /// A wait in progress.
@@ -147,6 +164,12 @@ pub struct Wait {
     pub object: AtomicU64,
     /// As in [`Key`].
     pub stack: AtomicU64,
+    /// The mutex that it must take again after a condition variable; else 0.
+    pub mutex: AtomicU64,
+    /// That mutex's [`Object`], or the stack that made or used it if it has none yet.
+    pub mutex_object: AtomicU64,
+    /// When that condition variable was signalled, or when the wait times out.
+    pub woken: AtomicU64,
 }
 
 impl Wait {
@@ -166,6 +189,8 @@ pub struct Held {
     /// As in [`Holder`].
     pub caller: AtomicU64,
     /// As in [`Holder`].
+    pub module: AtomicU64,
+    /// As in [`Holder`].
     pub stack: AtomicU64,
     /// When it was taken, if holds are measured. A read-write lock has it in any case, or 0 if
     /// nobody waited then.
@@ -173,18 +198,35 @@ pub struct Held {
 }
 
 impl Held {
-    /// Fills a free place.
+    /// Stands for the address while a place is filled, so that a signal handler takes another.
+    const RESERVED: u64 = 1;
+
+    /// Fills a free place. The address comes last, so whoever finds it finds its holder too.
     #[inline(always)]
     pub fn set(&self, address: u64, holder: Holder) {
-        self.address.store(address, Relaxed);
+        self.address.store(Self::RESERVED, Relaxed);
+        compiler_fence(Release);
         self.caller.store(holder.caller, Relaxed);
+        self.module.store(holder.module.0, Relaxed);
         self.stack.store(holder.stack.0, Relaxed);
+        self.address.store(address, Release);
     }
 
-    /// Where it was taken.
+    /// Where it was taken, for the thread that holds it.
     #[inline(always)]
     pub fn holder(&self) -> Holder {
-        Holder { caller: self.caller.load(Relaxed), stack: Id(self.stack.load(Relaxed)) }
+        let (module, stack) = (Id(self.module.load(Relaxed)), Id(self.stack.load(Relaxed)));
+        Holder { caller: self.caller.load(Relaxed), module, stack }
+    }
+
+    /// The same for any other thread, unless the place has gone to another lock meanwhile.
+    pub fn holder_of(&self, address: u64) -> Option<Holder> {
+        if self.address.load(Acquire) != address {
+            return None;
+        }
+        let holder = self.holder();
+        fence(Acquire);
+        (self.address.load(Relaxed) == address).then_some(holder)
     }
 }
 

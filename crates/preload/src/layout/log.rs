@@ -32,17 +32,27 @@ impl<'a> Log<'a> {
         })
     }
 
-    /// The entries of the block at `offset`.
-    pub fn entries(self, offset: u64, block: &Block) -> impl Iterator<Item = Result<Id, Damaged>> {
-        let end = offset.saturating_add(block.used.load(Acquire));
-        let mut next = offset + size_of::<Block>() as u64;
+    /// The tags and ids of the entries in the block at `offset`, from `position` bytes into it.
+    /// `position` advances, so that a later call gives what has been added since.
+    pub fn entries(
+        self,
+        offset: u64,
+        position: &mut u64,
+    ) -> impl Iterator<Item = Result<(u32, Id), Damaged>> {
+        // SAFETY: a block's start is nothing but numbers.
+        let used = unsafe { self.at::<Block>(offset) }.map_or(0, |block| block.used.load(Acquire));
+        *position = (*position).max(size_of::<Block>() as u64);
         iter::from_fn(move || {
-            let at = next;
-            (at < end).then(|| {
-                let entry = self.head(Id(at));
-                next = entry.map_or(end, |entry| at + u64::from(entry.length));
-                entry.map(Entry::id).ok_or(Damaged(at))
-            })
+            if *position >= used {
+                return None;
+            }
+            let id = Id(offset + *position);
+            let Some(entry) = self.head(id) else {
+                *position = used;
+                return Some(Err(Damaged(id.0)));
+            };
+            *position += u64::from(entry.length);
+            Some(Ok((entry.tag, id)))
         })
     }
 
@@ -54,6 +64,11 @@ impl<'a> Log<'a> {
         }
         // SAFETY: `Record` promises that any bytes are a `T`.
         unsafe { self.at(id.0) }
+    }
+
+    /// Whether the view is long enough to have this id.
+    pub fn reaches(self, id: Id) -> bool {
+        id.0 < size_of_val(self.0) as u64
     }
 
     fn head(self, id: Id) -> Option<&'a Entry<()>> {

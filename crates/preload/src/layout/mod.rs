@@ -18,6 +18,8 @@ pub mod locks;
 mod log;
 mod program;
 pub mod timer;
+// A link to the file in `proftally-capture`, on which the libraries cannot depend.
+pub mod wait_bucket;
 
 use core::hash::Hash;
 use core::ops::Deref;

@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use proftally_capture::{Kind, Measure, Metric, Needs, Series, SeriesId, Sink, Stack, Unit};
+use proftally_capture::{Kind, Measure, Metric, Needs, Series, Sink, Stack, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
 use proftally_preload::layout::allocations::{Allocations, Heap, PythonPools};
 
-use super::replay::Image;
-use super::{Ended, Process, Setup};
+use super::programs::{ProcessId, Program};
+use super::reading::{Moment, Reader};
+use super::replay::Replay;
+use super::{SERIES, Setup};
 use crate::{Error, Recording, Run};
 
-const SERIES: SeriesId = SeriesId(0);
 const OF_FREES: [Metric; 4] =
     [Metric::PeakBytes, Metric::LiveObjects, Metric::LiveBytes, Metric::Temporary];
 
@@ -25,82 +26,111 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
         ));
     }
     let library = if needs.frees { Library::FREES } else { Library::ALLOCATIONS };
-    let setup = Setup { library, stacks: needs.stacks, options: [0; 3], needs_malloc: true };
-    let mut ended = super::run(run, &setup)?;
-    ended.recording.outcome.holds.push(Kind::Allocations);
-
     let mut series = Series::new("allocations", Kind::Allocations, Unit::Bytes);
     series.has_stacks = needs.stacks;
     series.metrics.push(Metric::Reallocs);
     series.metrics.extend(needs.frees.then_some(OF_FREES).into_iter().flatten());
     series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
-    sink.series(SERIES, &series);
-    let mut peaks = peaks(&ended)?.into_iter();
-    ended.replay(SERIES, sink, |process| send(process, peaks.next().flatten()))
+    let setup = Setup {
+        library,
+        stacks: needs.stacks,
+        options: [0; 3],
+        needs_malloc: true,
+        has_generated_code: false,
+        series,
+    };
+    super::record(run, &setup, &mut AllocationsReader::default(), sink)
 }
 
-/// The moment of each program's peak, in the order of replay. Of the programs that one process
-/// ran in turn, only the one that held most has it.
-fn peaks(ended: &Ended) -> Result<Vec<Option<u64>>, Error> {
-    let view = ended.memory.view()?;
-    let images = Image::all(view.log(), ended.memory.header().newest_block.load(Relaxed))?;
-    let mut peaks: Vec<Option<u64>> = vec![None; images.len()];
-    let mut largest: HashMap<u64, (u64, usize)> = HashMap::default();
-    for (index, image) in images.iter().enumerate() {
-        let Some(heap) = image.entries::<Heap>().next() else { continue };
-        let peak = heap.peak.load(Relaxed);
-        let held = |row: &Row<Allocations>| row.values.live_at(peak).saturating_mul(row.key.size);
-        let rows = image.entries::<Row<Allocations>>();
-        let bytes = rows.map(|row| held(row)).fold(0, u64::saturating_add);
-        let (most, holder) = largest.entry(image.record.pid).or_insert((bytes, index));
-        if bytes >= *most {
-            peaks[*holder] = None;
-            (*most, *holder, peaks[index]) = (bytes, index, Some(peak));
+#[derive(Default)]
+struct AllocationsReader {
+    /// The largest heap of each process. Of the programs that it ran in turn, only one has it.
+    peaks: HashMap<ProcessId, Peak>,
+}
+
+struct Peak {
+    program: u64,
+    /// As [`Heap::peak`] names it.
+    moment: u64,
+    bytes: u64,
+}
+
+impl Reader for AllocationsReader {
+    type State = ();
+
+    fn begin(&mut self, programs: &[Program<'_>], _: &Moment<'_>) {
+        self.peaks.clear();
+        for program in programs {
+            let Some(heap) = program.entries::<Heap>().next() else { continue };
+            let moment = heap.peak.load(Relaxed);
+            let mut bytes: u64 = 0;
+            for row in program.entries::<Row<Allocations>>() {
+                bytes =
+                    bytes.saturating_add(row.values.live_at(moment).saturating_mul(row.key.size));
+            }
+            if self.peaks.get(&program.process).is_none_or(|earlier| bytes >= earlier.bytes) {
+                self.peaks.insert(program.process, Peak { program: program.number, moment, bytes });
+            }
         }
     }
-    Ok(peaks)
+
+    fn read(&mut self, replay: &mut Replay<'_>, _: &mut ()) {
+        let program = replay.program;
+        let peak = self.peaks.get(&program.process).filter(|peak| peak.program == program.number);
+        replay.for_changed_rows(|row| values(&row.values, peak), send_row);
+        if program.entries::<PythonPools>().next().is_some() {
+            let advice = "CPython serves objects of up to 512 bytes from its own pools; \
+                          set PYTHONMALLOC=malloc to count them";
+            replay.warn(advice.into());
+        }
+        let missed = program.entries::<Heap>().next().map_or(0, |heap| heap.missed.load(Relaxed));
+        if replay.is_last && missed > 0 {
+            let pid = replay.pid;
+            replay.warn(format!(
+                "{missed} allocations or frees of process {pid} could not be followed, \
+                 so its peak and leaks are not exact"
+            ));
+        }
+    }
 }
 
-fn send(process: &mut Process<'_>, peak: Option<u64>) {
-    let heap = process.entries::<Heap>().next();
-    for row in process.entries::<Row<Allocations>>() {
-        send_row(process, row, peak);
-    }
-    if process.entries::<PythonPools>().next().is_some() {
-        let advice = "CPython serves objects of up to 512 bytes from its own pools; \
-                      set PYTHONMALLOC=malloc to count them";
-        process.warn(advice.into());
-    }
-    if let Some(missed @ 1..) = heap.map(|heap| heap.missed.load(Relaxed)) {
-        let pid = process.pid;
-        process.warn(format!(
-            "{missed} allocations or frees of process {pid} could not be followed, \
-             so its peak and leaks are not exact"
-        ));
-    }
-}
-
-fn send_row(process: &mut Process<'_>, row: &Row<Allocations>, peak: Option<u64>) {
-    let (size, values) = (row.key.size, &row.values);
-    let (resized, live) = (values.resized.load(Relaxed), values.live.load(Relaxed));
-    let count = resized.saturating_add(values.fresh.load(Relaxed));
+/// A row's allocations, its reallocations, its blocks at the peak and now, and its temporary ones.
+fn values(row: &Allocations, peak: Option<&Peak>) -> [u64; 5] {
+    let resized = row.resized.load(Relaxed);
+    let count = resized.saturating_add(row.fresh.load(Relaxed));
     if count == 0 {
-        return;
+        return [0; 5];
     }
-    let stack = process.stack(row.key.stack);
-    let mut metrics = vec![
-        (Metric::Reallocs, resized),
-        (Metric::PeakBytes, peak.map_or(0, |peak| values.live_at(peak)).saturating_mul(size)),
-        (Metric::LiveObjects, live),
-        (Metric::LiveBytes, live.saturating_mul(size)),
-        (Metric::Temporary, values.temporary.load(Relaxed)),
-        (Metric::CutStacks, if stack.is_some_and(|stack| stack.is_cut) { count } else { 0 }),
-    ];
-    metrics.retain(|&(_, value)| value != 0);
-    let owner = process.owner(row.thread);
+    let at_peak = peak.map_or(0, |peak| row.live_at(peak.moment));
+    [count, resized, at_peak, row.live.load(Relaxed), row.temporary.load(Relaxed)]
+}
+
+fn send_row(replay: &mut Replay<'_>, row: &Row<Allocations>, before: [u64; 5], now: [u64; 5]) {
+    let (size, stack) = (row.key.size, replay.stack(row.key.stack));
+    let metrics_of = |[count, resized, at_peak, live, temporary]: [u64; 5]| {
+        [
+            (Metric::Reallocs, resized),
+            (Metric::PeakBytes, at_peak.saturating_mul(size)),
+            (Metric::LiveObjects, live),
+            (Metric::LiveBytes, live.saturating_mul(size)),
+            (Metric::Temporary, temporary),
+            (Metric::CutStacks, if stack.is_some_and(|stack| stack.is_cut) { count } else { 0 }),
+        ]
+    };
+    let (mut added, mut withdrawn) = (Vec::new(), Vec::new());
+    for ((metric, before), (_, now)) in metrics_of(before).into_iter().zip(metrics_of(now)) {
+        if now > before {
+            added.push((metric, now - before));
+        } else if now < before {
+            withdrawn.push((metric, before - now));
+        }
+    }
+    let ([count_before, ..], [count_now, ..]) = (before, now);
+    let count = count_now.saturating_sub(count_before);
+    let owner = replay.owner(row.thread);
     let mut measure = Measure::new(SERIES, owner, count, count.saturating_mul(size));
     measure.size = Some(size);
-    measure.metrics = &metrics;
+    (measure.metrics, measure.withdrawn) = (&added, &withdrawn);
     measure.stack = stack.map_or(Stack::None, |stack| Stack::Defined(stack.id));
-    process.sink.measure(&measure);
+    replay.sink.measure(&measure);
 }

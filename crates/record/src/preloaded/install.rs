@@ -1,7 +1,6 @@
 //! Finds or makes a file that `LD_PRELOAD` can name.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -83,9 +82,8 @@ fn cached(library: &Library) -> Option<PathBuf> {
     if !is_private(&directory) || !can_preload(&directory) {
         return None;
     }
-    let mut hasher = DefaultHasher::new();
-    hasher.write(library.bytes);
-    let path = directory.join(format!("{:016x}-{}", hasher.finish(), library.file_name));
+    let id: String = build_id(library.bytes)?.iter().map(|byte| format!("{byte:02x}")).collect();
+    let path = directory.join(format!("{id}-{}", library.file_name));
     if !fs::read(&path).is_ok_and(|bytes| bytes == library.bytes) {
         let mut file = tempfile::NamedTempFile::new_in(&directory).ok()?;
         file.write_all(library.bytes).ok()?;

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{process, slice};
 
 use memchr::memmem;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw, RemapOptions};
 use proftally_preload::layout::{GRAIN, Header, Log, MAGIC};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::process::{Resource, getrlimit};
@@ -22,6 +22,8 @@ pub(super) struct Memory {
     file: File,
     name: String,
     header: MmapRaw,
+    /// The file, as far as its blocks had been handed out when it was last mapped.
+    blocks: MmapRaw,
 }
 
 impl Memory {
@@ -37,9 +39,10 @@ impl Memory {
             file.set_len(capacity)?;
             fcntl_add_seals(&file, SealFlags::SHRINK)?;
             let header = MmapOptions::new().len(size_of::<Header>()).map_raw(&file)?;
-            Ok((file, header))
+            let blocks = MmapOptions::new().len(GRAIN as usize).map_raw(&file)?;
+            Ok((file, header, blocks))
         };
-        let (file, header) = create().map_err(Error::during("create the shared memory"))?;
+        let (file, header, blocks) = create().map_err(Error::during("create the shared memory"))?;
         // SAFETY: the mapping is large enough and aligned, and nobody else knows it yet.
         unsafe {
             header.as_mut_ptr().cast::<Header>().write(Header {
@@ -48,7 +51,7 @@ impl Memory {
                 ..settings
             })
         };
-        Ok(Self { file, name, header })
+        Ok(Self { file, name, header, blocks })
     }
 
     /// What the library needs to open it.
@@ -67,23 +70,23 @@ impl Memory {
         unsafe { &*self.header.as_ptr().cast() }
     }
 
-    /// Maps the blocks that have been handed out.
-    pub(super) fn view(&self) -> Result<View, Error> {
-        let map = || {
-            let end = self.header().taken.load(Relaxed).saturating_add(GRAIN);
-            let length = end.min(self.file.metadata()?.len());
-            MmapOptions::new().len(length as usize).map_raw(&self.file)
+    /// Extends [`Self::log`] to the blocks that have been handed out since the last call.
+    pub(super) fn map_new_blocks(&mut self) -> Result<(), Error> {
+        let end = self.header().taken.load(Relaxed).saturating_add(GRAIN);
+        let mut extend = || -> std::io::Result<()> {
+            let length = end.min(self.file.metadata()?.len()) as usize;
+            if length > self.blocks.len() {
+                // SAFETY: the file is that long, and nothing borrows the mapping.
+                unsafe { self.blocks.remap(length, RemapOptions::new().may_move(true)) }?;
+            }
+            Ok(())
         };
-        map().map(View).map_err(Error::during("map the shared memory"))
+        extend().map_err(Error::during("map the shared memory"))
     }
-}
 
-pub(super) struct View(MmapRaw);
-
-impl View {
     pub(super) fn log(&self) -> Log<'_> {
         // SAFETY: the mapping is aligned, and its file is sealed against shrinking.
-        Log(unsafe { slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) })
+        Log(unsafe { slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len() / 8) })
     }
 }
 

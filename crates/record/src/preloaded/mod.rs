@@ -1,23 +1,26 @@
 //! Recording from inside the program, through the preload library.
 //!
-//! A recorder calls [`run`], announces its series, and then [`Ended::replay`]s each process.
+//! A recorder calls [`record`] with a [`Reader`] of its own records. The shared memory is read at
+//! each checkpoint that the sink asks for, and once more at the end.
 
 mod allocations;
 mod census;
 mod install;
 #[allow(unsafe_code)]
 mod memory;
+mod programs;
+mod reading;
 mod replay;
 pub(crate) mod timer;
 mod unseen;
 mod waits;
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use proftally_capture::{Outcome, Owner, SeriesId, Sink};
+use proftally_capture::{Outcome, Series, SeriesId, Sink};
 use proftally_preload::Library;
 use proftally_preload::layout::{Header, MAX_DEPTH};
 
@@ -25,13 +28,15 @@ pub use allocations::allocations;
 use census::Census;
 use install::Installed;
 use memory::Memory;
-pub(crate) use replay::Process;
-use replay::{Defined, Image};
+use programs::Program;
+use reading::{Moment, Reader, Readings};
 pub use waits::waits;
 
-use crate::target::{Step, Target};
+use crate::target::{Requests, Step, Target, now};
 use crate::{Error, Recording, Run};
 
+/// Each of these recorders has one series.
+const SERIES: SeriesId = SeriesId(0);
 const DEFAULT_DEPTH: u32 = 128;
 const CENSUS_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -43,22 +48,21 @@ pub(crate) struct Setup {
     pub(crate) options: [u64; 3],
     /// The recorder sees nothing of a program that has its own `malloc`.
     pub(crate) needs_malloc: bool,
+    /// Code outside every module is taken to be generated at run time, so a JIT's map may name it.
+    pub(crate) has_generated_code: bool,
+    pub(crate) series: Series,
 }
 
-/// A command that has run, and what it left in the shared memory.
-pub(crate) struct Ended {
-    pub(crate) recording: Recording,
-    memory: Memory,
-    census: Census,
-    program: OsString,
-    needs_malloc: bool,
-}
-
-/// Runs the command to its end with the library in it.
-pub(crate) fn run(run: &Run, setup: &Setup) -> Result<Ended, Error> {
+/// Runs the command to its end with the library in it, and sends what `reader` finds.
+fn record(
+    run: &Run,
+    setup: &Setup,
+    reader: &mut impl Reader,
+    sink: &mut dyn Sink,
+) -> Result<Recording, Error> {
     let program = check(run, setup)?;
     let library = Installed::find(&setup.library)?;
-    let memory = Memory::new(Header {
+    let mut memory = Memory::new(Header {
         depth: if setup.stacks { run.depth.unwrap_or(DEFAULT_DEPTH).into() } else { 0 },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },
         options: setup.options,
@@ -75,33 +79,79 @@ pub(crate) fn run(run: &Run, setup: &Setup) -> Result<Ended, Error> {
     let mut census = Census::before_the_command();
     let mut target = Target::start(run, &environment)?;
     target.release()?;
-    let header = memory.header();
-    let close = || {
-        header.has_closed.store(1, Relaxed);
-        header.recording.store(0, Relaxed);
-    };
+    sink.series(SERIES, &setup.series);
+    let mut readings = Readings::new(reader, setup);
+    let checkpoints = follow(&mut target, &mut memory, &mut census, &mut readings, sink)?;
+    let running = census.take();
+    if !run.no_inherit {
+        target.is_outlived_by(running.into_iter().filter(|&pid| memory.is_mapped_by(pid)));
+    }
+    let mut outcome = Outcome::default();
+    outcome.format = "recording";
+    outcome.holds.push(setup.series.kind);
+    let mut recording = target.finish(outcome);
+    checkpoints?;
+
+    let start = recording.outcome.clock_start.unwrap_or(0);
+    let window = start..start + recording.outcome.elapsed.unwrap_or(0);
+    let end = Moment { window, is_end: true, command_pid: recording.pid as i32, census: &census };
+    readings.read(&mut memory, &end, sink)?;
+    let (programs, warnings, lost) = readings.finish();
+    recording.outcome.warnings.extend(warnings);
+    report_unseen(&program, &programs.all(memory.log()), lost, setup, &mut recording)?;
+    Ok(recording)
+}
+
+/// Opens and closes the window and gives checkpoints, until the command has ended. The inner
+/// error is that of a failed reading, which does not cut the command short.
+fn follow(
+    target: &mut Target,
+    memory: &mut Memory,
+    census: &mut Census,
+    readings: &mut Readings<'_, impl Reader>,
+    sink: &mut dyn Sink,
+) -> Result<Result<(), Error>, Error> {
+    let requests = target.requests();
+    let (mut checkpoints, mut last_census) = (Ok(()), Instant::now());
+    let mut has_closed = false;
     loop {
-        match target.wait(&[], CENSUS_INTERVAL)? {
-            Step::Running if header.processes.load(Relaxed) > 1 => _ = census.take(),
+        requests.update(sink);
+        let step = target.wait(&[], Requests::INTERVAL)?;
+        let header = memory.header();
+        match step {
             Step::Running => {}
             Step::WindowOpens => {
                 header.opened.store(target.window_start().unwrap_or(0), Relaxed);
                 header.recording.store(1, Release);
             }
-            Step::WindowCloses => {
-                close();
-                census.take();
+            Step::WindowCloses | Step::Ended => {
+                header.has_closed.store(1, Relaxed);
+                header.recording.store(0, Relaxed);
+                has_closed = true;
             }
-            Step::Ended => break close(),
+        }
+        if step == Step::Ended {
+            return Ok(checkpoints);
+        }
+        let time = now();
+        let may_read = !has_closed && checkpoints.is_ok();
+        let due = requests.due_checkpoint(sink, time).filter(|_| may_read);
+        let has_children = header.processes.load(Relaxed) > 1;
+        if step == Step::WindowCloses
+            || has_children && (due.is_some() || last_census.elapsed() >= CENSUS_INTERVAL)
+        {
+            census.take();
+            last_census = Instant::now();
+        }
+        if let Some(elapsed) = due {
+            let (window, command_pid) = (time - elapsed..time, target.pid());
+            let moment = Moment { window, is_end: false, command_pid, census };
+            checkpoints = readings.read(memory, &moment, sink);
+            if checkpoints.is_ok() {
+                sink.checkpoint(elapsed);
+            }
         }
     }
-    if !run.no_inherit {
-        target.is_outlived_by(census.take().into_iter().filter(|&pid| memory.is_mapped_by(pid)));
-    }
-    let mut outcome = Outcome::default();
-    outcome.format = "recording";
-    let recording = target.finish(outcome);
-    Ok(Ended { recording, memory, census, program, needs_malloc: setup.needs_malloc })
 }
 
 /// Refuses what is sure to record nothing, before the user has waited for it.
@@ -124,45 +174,31 @@ fn check(run: &Run, setup: &Setup) -> Result<OsString, Error> {
     }
 }
 
-impl Ended {
-    /// Hands each process to `read`, in the order they began, then reports what was lost or unseen.
-    pub(crate) fn replay(
-        self,
-        series: SeriesId,
-        sink: &mut dyn Sink,
-        mut read: impl FnMut(&mut Process<'_>),
-    ) -> Result<Recording, Error> {
-        let Self { mut recording, memory, program, needs_malloc, .. } = self;
-        let (header, warnings) = (memory.header(), &mut recording.outcome.warnings);
-        let view = memory.view()?;
-        let images = Image::all(view.log(), header.newest_block.load(Relaxed))?;
-        let lost = header.lost.load(Relaxed);
-        // A command that fails before the library is loaded has its own status to give.
-        let has_failed = recording.status.is_some_and(|status| status != 0);
-        if images.is_empty() && (lost != 0 || !has_failed) {
-            let cause = if lost == 0 { unseen::NOT_LOADED } else { NO_ROOM };
-            return Err(Error::Unavailable(format!(
-                "cannot record {}: {cause}",
-                program.display()
-            )));
-        }
-        let mut defined = Defined::default();
-        for image in &images {
-            read(&mut Process::begin(image, &mut defined, warnings, sink));
-        }
-        let mut unseen = unseen::survey(&images, needs_malloc);
-        if images.is_empty() {
-            let program = program.display();
-            unseen.push(format!("{program} was not recorded: it failed before the recorder began"));
-        }
-        recording.outcome.is_partial |= !unseen.is_empty() || lost != 0;
-        warnings.extend(unseen);
-        if lost != 0 {
-            sink.lost(series, Owner::Unknown, lost);
-            warnings.push(format!("{lost} events were lost: {NO_ROOM}"));
-        }
-        Ok(recording)
+/// Warns of what was lost or not recorded, and fails if that is everything.
+fn report_unseen(
+    command: &OsStr,
+    programs: &[Program<'_>],
+    lost: u64,
+    setup: &Setup,
+    recording: &mut Recording,
+) -> Result<(), Error> {
+    let command = command.display();
+    // A command that fails before the library is loaded has its own status to give.
+    let has_failed = recording.status.is_some_and(|status| status != 0);
+    if programs.is_empty() && (lost != 0 || !has_failed) {
+        let cause = if lost == 0 { unseen::NOT_LOADED } else { NO_ROOM };
+        return Err(Error::Unavailable(format!("cannot record {command}: {cause}")));
     }
+    let mut unseen = unseen::survey(programs, setup.needs_malloc);
+    if programs.is_empty() {
+        unseen.push(format!("{command} was not recorded: it failed before the recorder began"));
+    }
+    if lost != 0 {
+        unseen.push(format!("{lost} events were lost: {NO_ROOM}"));
+    }
+    recording.outcome.is_partial |= !unseen.is_empty();
+    recording.outcome.warnings.extend(unseen);
+    Ok(())
 }
 
 const NO_ROOM: &str = "the recorder ran out of memory (see `ulimit -v` and `ulimit -f`)";

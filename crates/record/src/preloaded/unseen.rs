@@ -18,7 +18,7 @@ use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
 use rustix::process::{getgid, getuid};
 
 use super::memory::map_program;
-use super::replay::Image;
+use super::programs::Program;
 
 pub(super) const NOT_LOADED: &str = "it ended before the recorder was loaded, or could not load it \
      or reach this process through /proc, as after a change of user or namespace";
@@ -29,13 +29,13 @@ const MAX_SCRIPTS: usize = 5;
 type Elf<'a> = ElfFile64<'a, NativeEndian>;
 
 /// A line for each program that ran and is missing from the recording, wholly or in part.
-pub(super) fn survey(images: &[Image<'_>], needs_malloc: bool) -> Vec<String> {
+pub(super) fn survey(images: &[Program<'_>], needs_malloc: bool) -> Vec<String> {
     let last_number: HashMap<_, _> = (images.iter())
         .filter(|image| image.record.is_new_program != 0)
         .map(|image| (image.record.pid, image.number))
         .collect();
     let mut silent = BTreeMap::<_, u64>::new();
-    for launch in images.iter().flat_map(Image::entries::<Launch>) {
+    for launch in images.iter().flat_map(Program::entries::<Launch>) {
         let pid = launch.pid.load(Relaxed);
         if pid != 0 && last_number.get(&pid).is_none_or(|&last| last <= launch.after_process) {
             let program = OsStr::from_bytes(launch.bytes(0));

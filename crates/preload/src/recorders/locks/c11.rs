@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use super::pthread::mutex::{self, Mutex};
-use super::pthread::{Deadline, idle};
+use super::pthread::{Deadline, condition, idle};
 use super::{EBUSY, ETIMEDOUT};
 
 export!("mtx_lock" => lock, with_caller);
@@ -34,13 +34,25 @@ unsafe extern "C" fn mtx_unlock(mutex: &Mutex) -> c_int {
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn cnd_wait(cond: u64, mutex: &Mutex) -> c_int {
     // SAFETY: the arguments are the caller's.
-    status(unsafe { idle::cond_wait(cond, mutex) })
+    status(unsafe { condition::wait(cond, mutex) })
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn cnd_timedwait(cond: u64, mutex: &Mutex, until: Deadline) -> c_int {
     // SAFETY: the arguments are the caller's.
-    status(unsafe { idle::cond_timed_wait(cond, mutex, until) })
+    status(unsafe { condition::timed_wait(cond, mutex, until) })
+}
+
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+unsafe extern "C" fn cnd_signal(cond: u64) -> c_int {
+    // SAFETY: the argument is the caller's.
+    status(unsafe { condition::signal(cond) })
+}
+
+#[cfg_attr(preloaded, unsafe(no_mangle))]
+unsafe extern "C" fn cnd_broadcast(cond: u64) -> c_int {
+    // SAFETY: the argument is the caller's.
+    status(unsafe { condition::broadcast(cond) })
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]

@@ -2,8 +2,8 @@
 
 use core::arch::naked_asm;
 
+use super::recorded::Recorded;
 use super::wait::Ending;
-use super::watched::Watched;
 use super::{__errno_location, EINTR, ETIMEDOUT};
 use crate::layout::Id;
 use crate::layout::locks::{Holder, Kind};
@@ -60,14 +60,14 @@ unsafe extern "C" fn watch(
         SYSCALL.get()(number, address, operation, value, timeout, other_address, mask)
     };
     let is_futex = number as u32 == sys::FUTEX as u32;
-    let Some(watched) = is_futex.then(Watched::get).flatten() else { return call() };
+    let Some(recorded) = is_futex.then(Recorded::get).flatten() else { return call() };
     let command = operation as u32 & COMMAND;
     if WAITS.contains(&command) {
-        return watched.wait(Kind::Futex, address, Id::NONE, call, ending);
+        return recorded.wait(Kind::Futex, address, Id::NONE, call, ending);
     }
     if WAKES.contains(&command) {
         // Taking such a lock is never seen, but whoever wakes its waiters has just released it.
-        watched.end_turn(address, Holder::default(), None);
+        recorded.note_release(address, Holder::default(), None);
     }
     call()
 }

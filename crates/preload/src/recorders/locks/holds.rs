@@ -1,62 +1,62 @@
 //! Follows which locks a thread holds, and where it took them.
 //!
 //! A stack costs many times what a free lock does. So a hold always has its return address, and
-//! a stack only from the thread's allowance, or from its release if another thread waits.
+//! a stack only within the thread's budget, or from its release if another thread waits.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::now;
-use super::watched::{Local, Watched};
+use super::recorded::{Local, Recorded};
 use crate::layout::Id;
 use crate::layout::locks::{Activity, Held, Holder, Key, Kind, TooManyHolds};
 use crate::runtime::{shared_memory, thread};
 
 /// The stacks that a thread may take for free locks before it has to earn more.
-const ALLOWANCE: u64 = 1000;
+const STACK_BUDGET: u64 = 1000;
 /// A thread earns one by waiting this many nanoseconds, so they cost it about a hundredth.
-const PRICE: u64 = 50_000;
+const WAIT_PER_STACK: u64 = 50_000;
 
 /// The calling thread's activity, if a hold needs no more than a place in it. This keeps the
 /// commonest case, a busy thread with a free mutex, to a few instructions.
 #[inline(always)]
-pub(crate) fn plain_activity() -> Option<&'static Activity> {
+pub(crate) fn fast_path_activity() -> Option<&'static Activity> {
     let local = thread::existing()?.local::<Local>();
     let is_open = shared_memory::header()?.has_closed.load(Relaxed) == 0;
     // While holds are measured, no stack counts as spent.
     local
         .activity
         .get()
-        .filter(|_| is_open && local.spent_stacks.get() >= ALLOWANCE)
+        .filter(|_| is_open && local.spent_stacks.get() >= STACK_BUDGET)
         .map(|it| &**it)
 }
 
-impl Watched {
+impl Recorded {
     /// Describes a call that is about to take a lock, so that the work does not lengthen the hold.
     #[inline(always)]
     pub(crate) fn holder(self, caller: u64) -> Holder {
         let spent = &self.local().spent_stacks;
-        if spent.get() >= ALLOWANCE {
-            return Holder { caller, stack: Id::NONE };
+        if spent.get() >= STACK_BUDGET {
+            return Holder { caller, module: self.module_of(caller), stack: Id::NONE };
         }
         spent.set(spent.get() + u64::from(!self.measures_holds()));
-        Holder { caller, stack: self.stack() }
+        Holder { caller, module: Id::NONE, stack: self.stack() }
     }
 
     pub(crate) fn earn_stacks(self, waited: u64) {
         let spent = &self.local().spent_stacks;
-        spent.set(spent.get().saturating_sub(waited / PRICE));
+        spent.set(spent.get().saturating_sub(waited / WAIT_PER_STACK));
     }
 
     #[inline(always)]
     pub(crate) fn took(self, kind: Kind, address: u64, holder: Holder) {
         let Some(held) = self.activity.hold_on(0) else { return self.took_unlisted() };
-        held.set(address, holder);
         if self.measures_holds() {
             held.since.store(now(), Relaxed);
         } else if kind == Kind::RwLock {
             held.since.store(if self.has_waiters(address) { now() } else { 0 }, Relaxed);
         }
+        held.set(address, holder);
     }
 
     #[cold]
@@ -83,7 +83,7 @@ impl Watched {
             self.count_hold(kind, address, held);
         }
         if may_have_waiters {
-            self.end_turn(
+            self.note_release(
                 address,
                 holder,
                 (kind == Kind::RwLock).then(|| held.since.load(Relaxed)),
@@ -100,8 +100,8 @@ impl Watched {
         if unlisted.get() > 0 {
             unlisted.set(unlisted.get() - 1);
         } else if is_anybodys_to_release {
-            for held in self.holds_on(address) {
-                self.end_turn(address, held.holder(), None);
+            for holder in self.holds_on(address).filter_map(|held| held.holder_of(address)) {
+                self.note_release(address, holder, None);
             }
             self.forget_holders(address);
         }

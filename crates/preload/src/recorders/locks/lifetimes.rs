@@ -6,8 +6,8 @@ use core::ffi::c_int;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::recorded::Recorded;
 use super::shadow;
-use super::watched::Watched;
 use crate::layout::locks::Kind;
 use crate::runtime::tls;
 use crate::walk::Module;
@@ -58,10 +58,10 @@ wrap! {
 
 fn created(kind: Kind, address: u64, result: c_int) -> c_int {
     if result == 0
-        && let Some(watched) = Watched::get()
+        && let Some(recorded) = Recorded::get()
     {
-        watched.created(kind, address);
-        if let Some(held) = watched.activity.hold_on(address) {
+        recorded.created(kind, address);
+        if let Some(held) = recorded.activity.hold_on(address) {
             held.address.store(0, Relaxed);
         }
     }

@@ -5,15 +5,17 @@
 
 mod c11;
 mod futex;
+mod history;
 mod holds;
 mod life;
 mod lifetimes;
+mod modules;
 mod objects;
 mod pthread;
+mod recorded;
+mod retake;
 mod shadow;
-mod turns;
 mod wait;
-mod watched;
 
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
@@ -26,8 +28,11 @@ use crate::runtime::{interpose, thread};
 pub(crate) struct Shared {
     life: AtomicPtr<Entry<Life>>,
     newest_activity: AtomicU64,
+    /// How many activities there are.
+    activities: AtomicU64,
     has_too_many_holds: AtomicBool,
-    histories: turns::HoldHistories,
+    histories: history::HoldHistories,
+    condition_waiters: retake::ConditionWaiters,
 }
 
 // SAFETY: it holds only numbers, and pointers that may be null.
@@ -35,9 +40,10 @@ unsafe impl ProcessState for Shared {}
 
 pub(crate) const RECORDER: Recorder = Recorder {
     process_size: size_of::<Shared>(),
-    thread_size: size_of::<watched::Local>(),
+    thread_size: size_of::<recorded::Local>(),
     loaded,
     process_begins: || _ = life::begin(),
+    around_unload: modules::around_unload,
     ..Recorder::new("PROFTALLY_LOCKS")
 };
 
@@ -68,6 +74,14 @@ pub(crate) struct Timespec {
     nanoseconds: i64,
 }
 
+impl Timespec {
+    /// The program's deadlines can be any numbers.
+    fn nanoseconds(&self) -> u64 {
+        let whole = (self.seconds.max(0) as u64).saturating_mul(1_000_000_000);
+        whole.saturating_add(self.nanoseconds.max(0) as u64)
+    }
+}
+
 unsafe extern "C" {
     safe fn clock_gettime(clock: c_int, time: &mut Timespec) -> c_int;
     safe fn __errno_location() -> &'static core::cell::Cell<c_int>;
@@ -75,7 +89,12 @@ unsafe extern "C" {
 
 #[inline(always)]
 fn now() -> u64 {
+    read_clock(CLOCK_MONOTONIC)
+}
+
+#[inline(always)]
+fn read_clock(clock: c_int) -> u64 {
     let mut time = Timespec::default();
-    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    clock_gettime(clock, &mut time);
     time.seconds as u64 * 1_000_000_000 + time.nanoseconds as u64
 }

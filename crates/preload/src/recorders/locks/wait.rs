@@ -3,11 +3,13 @@
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::fence;
 
 use super::now;
-use super::watched::Watched;
+use super::recorded::Recorded;
 use crate::layout::Id;
-use crate::layout::locks::{Durations, Held, KEEPS_TIMES, Key, Kind, Span, bucket};
+use crate::layout::locks::{Durations, Holder, KEEPS_TIMES, Key, Kind, Span};
+use crate::layout::wait_bucket::WaitBucket;
 use crate::runtime::tables::add;
 use crate::runtime::thread;
 
@@ -30,7 +32,7 @@ pub(crate) enum Ending {
     NeverWaited,
 }
 
-impl Watched {
+impl Recorded {
     /// Records `block` as a wait. `stack` is the caller's, if that has been taken already.
     #[inline(never)]
     pub(crate) fn wait<R: Copy>(
@@ -42,7 +44,7 @@ impl Watched {
         ending: impl FnOnce(R) -> Ending,
     ) -> R {
         // A signal handler's wait lies within the one that it interrupted.
-        if self.activity.wait.start.load(Relaxed) != 0 {
+        if self.is_waiting() {
             return block();
         }
         let mut cleanup = Cleanup::uninit();
@@ -59,20 +61,55 @@ impl Watched {
     fn begin(self, kind: Kind, address: u64, stack: Id) {
         // The holder used the lock before this thread did.
         let first_use = || {
-            let mut stacks = self.holds_on(address).map(|held| held.holder().stack);
-            stacks.find(|&stack| stack != Id::NONE).unwrap_or(stack)
+            let holders = self.holds_on(address).filter_map(|held| held.holder_of(address));
+            holders.map(|holder| holder.stack).find(|&stack| stack != Id::NONE).unwrap_or(stack)
         };
         let object = if kind == Kind::Join { stack } else { self.object(kind, address, first_use) };
         let wait = &self.activity.wait;
+        // The tool must see that the last wait has ended before it sees any part of this one.
+        fence(Release);
         wait.address.store(address, Relaxed);
         wait.kind.store(kind as u64, Relaxed);
         wait.object.store(object.0, Relaxed);
         wait.stack.store(stack.0, Relaxed);
         let start = now();
         if has_holders(kind as u64) {
-            self.history(address).join(start);
+            self.history(address).add_waiter(start);
         }
         wait.start.store(start, Release);
+    }
+
+    /// Who is to blame for a wait for a lock that has just ended.
+    #[inline(never)]
+    fn blame(self, kind: u64, address: u64, start: u64, ending: Ending) -> Holder {
+        let longest = self.history(address).remove_waiter(address, start);
+        if ending != Ending::GaveUp || kind == Kind::Futex as u64 {
+            return longest.unwrap_or_default();
+        }
+        // The lock is still held. Other readers may have come and gone while one stayed throughout.
+        let mut present = None;
+        for held in self.holds_on(address) {
+            let Some(holder) = held.holder_of(address) else { continue };
+            if kind == Kind::RwLock as u64 && held.since.load(Relaxed) <= start {
+                return holder;
+            }
+            present.get_or_insert(holder);
+        }
+        longest.or(present).unwrap_or_default()
+    }
+
+    /// Counts the end of a wait on a condition variable as a wait for its mutex, if it was one.
+    /// Returns when the rest ended.
+    #[inline(never)]
+    fn count_retake(self, stack: Id, ending: Ending, end: u64) -> u64 {
+        let Some(retake) = self.finish_retake(ending == Ending::Served, end) else { return end };
+        let (holder, start) = (retake.holder, end - retake.length);
+        let first_use = || {
+            if holder.module == Id::NONE && holder.stack != Id::NONE { holder.stack } else { stack }
+        };
+        let object = self.object(Kind::Mutex, retake.mutex, first_use);
+        self.count(Key { kind: Kind::Mutex as u64, object, stack, holder, bucket: 0 }, start, end);
+        start
     }
 
     /// Counts a finished wait or hold, as far as it lies in the window.
@@ -85,7 +122,7 @@ impl Watched {
                     let span = Span { thread: tables.thread_id(), key, start, length };
                     return tables.append(span, &[]).map(drop);
                 }
-                key.bucket = bucket(length);
+                key.bucket = WaitBucket::of(length).number().into();
             }
             let Durations { count, total, longest } = &tables.row::<Durations>(key)?.values;
             longest.store(longest.load(Relaxed).max(length), Relaxed);
@@ -101,25 +138,25 @@ extern "C" fn abandon(_: usize) {
 }
 
 fn end(ending: Ending) -> Option<()> {
-    let (end, watched) = (now(), Watched::get()?);
-    let wait = &watched.activity.wait;
+    let (end, recorded) = (now(), Recorded::get()?);
+    let wait = &recorded.activity.wait;
     let start = Some(wait.start.load(Relaxed)).filter(|&start| start != 0)?;
     let (mut key, address) = (wait.key(), wait.address.load(Relaxed));
     wait.start.store(0, Relaxed);
+    let mut own_end = end;
     if has_holders(key.kind) {
-        let is_still_held = ending == Ending::GaveUp && key.kind != Kind::Futex as u64;
-        let present =
-            || is_still_held.then(|| watched.holds_on(address).next().map(Held::holder))?;
-        // Other readers may have come and gone while one stayed throughout.
-        let stayed = (is_still_held && key.kind == Kind::RwLock as u64)
-            .then(|| watched.holds_on(address).find(|held| held.since.load(Relaxed) <= start));
-        let longest = watched.history(address).leave(address, start);
-        key.holder =
-            stayed.flatten().map(Held::holder).or(longest).or_else(present).unwrap_or_default();
+        key.holder = recorded.blame(key.kind, address, start, ending);
+        if key.kind == Kind::Mutex as u64 && ending == Ending::Served {
+            recorded.local().last_acquired.set((address, end));
+        }
+    } else if key.kind == Kind::CondVar as u64 {
+        own_end = recorded.count_retake(key.stack, ending, end);
     }
     if ending != Ending::NeverWaited {
-        watched.count(key, start, end);
-        watched.earn_stacks(end.saturating_sub(start));
+        if own_end >= recorded.header.opened.load(Relaxed) {
+            recorded.count(key, start, own_end);
+        }
+        recorded.earn_stacks(end.saturating_sub(start));
     }
     Some(())
 }

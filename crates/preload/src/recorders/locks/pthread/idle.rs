@@ -1,22 +1,17 @@
-//! Waits for what nobody holds: condition variables, barriers, semaphores and joins.
+//! Waits for what nobody holds: barriers, semaphores and joins.
 
 use core::ffi::c_int;
 
-use super::mutex::{self, Mutex};
 use super::{Deadline, ending, is_valid};
 use crate::layout::Id;
 use crate::layout::locks::Kind;
+use crate::recorders::locks::recorded::Recorded;
 use crate::recorders::locks::wait::Ending;
-use crate::recorders::locks::watched::Watched;
 use crate::recorders::locks::{__errno_location, CLOCK_REALTIME, EBUSY};
 
 type Returned = *mut usize;
 
 next! {
-    static COND_WAIT: fn(u64, &Mutex) -> c_int = c"pthread_cond_wait" @ c"GLIBC_2.3.2";
-    static COND_TIMED: fn(u64, &Mutex, Deadline) -> c_int
-        = c"pthread_cond_timedwait" @ c"GLIBC_2.3.2";
-    static COND_CLOCK: fn(u64, &Mutex, c_int, Deadline) -> c_int = c"pthread_cond_clockwait";
     static BARRIER_WAIT: fn(u64) -> c_int = c"pthread_barrier_wait";
     static SEM_WAIT: fn(u64) -> c_int = c"sem_wait";
     static SEM_TRY: fn(u64) -> c_int = c"sem_trywait";
@@ -32,53 +27,13 @@ unsafe extern "C" {
     safe fn pthread_testcancel();
 }
 
-// Callers of the older version have another sort of condition variable, and go straight to libc.
-export!("pthread_cond_wait" @ "GLIBC_2.3.2" => cond_wait);
-export!("pthread_cond_timedwait" @ "GLIBC_2.3.2" => cond_timed_wait);
-
-pub(crate) unsafe extern "C" fn cond_wait(cond: u64, mutex: &Mutex) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    on_condition(cond, mutex, || unsafe { COND_WAIT.get()(cond, mutex) })
-}
-
-pub(crate) unsafe extern "C" fn cond_timed_wait(
-    cond: u64,
-    mutex: &Mutex,
-    until: Deadline,
-) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    on_condition(cond, mutex, || unsafe { COND_TIMED.get()(cond, mutex, until) })
-}
-
-#[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn pthread_cond_clockwait(
-    cond: u64,
-    mutex: &Mutex,
-    clock: c_int,
-    until: Deadline,
-) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    on_condition(cond, mutex, || unsafe { COND_CLOCK.get()(cond, mutex, clock, until) })
-}
-
-/// libc releases the mutex and takes it again without passing through our wrappers.
-fn on_condition(cond: u64, mutex: &Mutex, block: impl FnOnce() -> c_int) -> c_int {
-    let Some(watched) = Watched::get() else { return block() };
-    let holder = mutex::releases(watched, mutex);
-    let result = watched.wait(Kind::CondVar, cond, Id::NONE, block, ending);
-    if let Some((watched, holder)) = Watched::get().zip(holder) {
-        watched.took(Kind::Mutex, mutex.address(), holder);
-    }
-    result
-}
-
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn pthread_barrier_wait(barrier: u64) -> c_int {
     // SAFETY: the argument is the caller's.
     let block = || unsafe { BARRIER_WAIT.get()(barrier) };
-    let Some(watched) = Watched::get() else { return block() };
+    let Some(recorded) = Recorded::get() else { return block() };
     // The last to arrive gets `PTHREAD_BARRIER_SERIAL_THREAD`, and has not waited.
-    watched.wait(Kind::Barrier, barrier, Id::NONE, block, ending)
+    recorded.wait(Kind::Barrier, barrier, Id::NONE, block, ending)
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
@@ -107,7 +62,7 @@ unsafe extern "C" fn sem_clockwait(semaphore: u64, clock: c_int, until: Deadline
 }
 
 fn on_semaphore(semaphore: u64, is_valid: bool, block: impl FnOnce() -> c_int) -> c_int {
-    let Some(watched) = Watched::get().filter(|_| is_valid) else { return block() };
+    let Some(recorded) = Recorded::get().filter(|_| is_valid) else { return block() };
     let errno = __errno_location();
     let before = errno.get();
     // SAFETY: it is the caller's semaphore.
@@ -116,7 +71,7 @@ fn on_semaphore(semaphore: u64, is_valid: bool, block: impl FnOnce() -> c_int) -
     }
     errno.set(before);
     let ending = |result| if result == 0 { Ending::Served } else { ending(errno.get()) };
-    watched.wait(Kind::Semaphore, semaphore, Id::NONE, block, ending)
+    recorded.wait(Kind::Semaphore, semaphore, Id::NONE, block, ending)
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
@@ -154,10 +109,12 @@ unsafe fn on_thread(
     block: impl FnOnce() -> c_int,
 ) -> c_int {
     // `pthread_join` answers a null thread with an error, where `pthread_tryjoin_np` crashes.
-    let Some(watched) = Watched::get().filter(|_| is_valid && thread != 0) else { return block() };
+    let Some(recorded) = Recorded::get().filter(|_| is_valid && thread != 0) else {
+        return block();
+    };
     // SAFETY: the caller's promise.
     match unsafe { JOIN_TRY.get()(thread, result) } {
-        EBUSY => watched.wait(Kind::Join, thread, Id::NONE, block, ending),
+        EBUSY => recorded.wait(Kind::Join, thread, Id::NONE, block, ending),
         error => error,
     }
 }

@@ -1,5 +1,6 @@
 //! Wraps the POSIX functions that wait.
 
+pub(crate) mod condition;
 pub(crate) mod idle;
 pub(crate) mod mutex;
 mod rwlock;
@@ -7,8 +8,8 @@ mod spinlock;
 
 use core::ffi::c_int;
 
+use super::recorded::Recorded;
 use super::wait::Ending;
-use super::watched::Watched;
 use super::{CLOCK_MONOTONIC, CLOCK_REALTIME, EBUSY, EINTR, EOWNERDEAD, ETIMEDOUT, Timespec};
 use crate::layout::locks::{Holder, Kind};
 
@@ -22,13 +23,13 @@ fn acquire(
     block: impl FnOnce() -> c_int,
     is_new_hold: impl FnOnce() -> bool,
 ) -> c_int {
-    let Some(watched) = Watched::get() else { return block() };
-    let holder = watched.holder(caller);
+    let Some(recorded) = Recorded::get() else { return block() };
+    let holder = recorded.holder(caller);
     let result = match attempt() {
-        EBUSY => watched.wait(kind, address, holder.stack, block, ending),
+        EBUSY => recorded.wait(kind, address, holder.stack, block, ending),
         result => result,
     };
-    note(watched, (kind, address), holder, result, is_new_hold)
+    note(recorded, (kind, address), holder, result, is_new_hold)
 }
 
 /// Takes a lock if it is free. That is never a wait, but it can be a hold that others wait for.
@@ -38,24 +39,24 @@ fn try_acquire(
     attempt: impl FnOnce() -> c_int,
     is_new_hold: impl FnOnce() -> bool,
 ) -> c_int {
-    let Some(watched) = Watched::get() else { return attempt() };
-    let holder = watched.holder(caller);
-    note(watched, (kind, address), holder, attempt(), is_new_hold)
+    let Some(recorded) = Recorded::get() else { return attempt() };
+    let holder = recorded.holder(caller);
+    note(recorded, (kind, address), holder, attempt(), is_new_hold)
 }
 
 #[inline(always)]
 fn note(
-    watched: Watched,
+    recorded: Recorded,
     (kind, address): (Kind, u64),
     holder: Holder,
     result: c_int,
     is_new_hold: impl FnOnce() -> bool,
 ) -> c_int {
     if result == EOWNERDEAD {
-        watched.forget_holders(address);
+        recorded.forget_holders(address);
     }
     if matches!(result, 0 | EOWNERDEAD) && is_new_hold() {
-        watched.took(kind, address, holder);
+        recorded.took(kind, address, holder);
     }
     result
 }

@@ -8,9 +8,9 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 use super::{Deadline, acquire, is_valid};
 use crate::layout::Id;
 use crate::layout::locks::{Holder, Kind};
-use crate::recorders::locks::holds::plain_activity;
-use crate::recorders::locks::watched::Watched;
-use crate::recorders::locks::{EBUSY, ETIMEDOUT, Timespec};
+use crate::recorders::locks::holds::fast_path_activity;
+use crate::recorders::locks::recorded::Recorded;
+use crate::recorders::locks::{EBUSY, ETIMEDOUT, Timespec, modules};
 use crate::runtime::interpose;
 
 /// The start of glibc's `pthread_mutex_t`, which its static initializers fix for good.
@@ -39,6 +39,27 @@ impl Mutex {
         self.flags.load(Relaxed) & 16 != 0
     }
 
+    /// glibc also marks every robust mutex so.
+    pub(crate) fn is_shared_by_processes(&self) -> bool {
+        self.flags.load(Relaxed) & 128 != 0
+    }
+
+    /// Whether another thread has found it held, or this one got it after a wait.
+    #[inline(always)]
+    fn is_contended(&self) -> bool {
+        const PRIORITY_INHERITING: u32 = 32;
+        const PRIORITY_CEILING: u32 = 64;
+        const FUTEX_WAITERS: u32 = 1 << 31;
+        let (word, flags) = (self.word.load(Relaxed), self.flags.load(Relaxed));
+        if flags & PRIORITY_INHERITING != 0 {
+            word & FUTEX_WAITERS != 0
+        } else if flags & PRIORITY_CEILING != 0 {
+            word & 2 != 0
+        } else {
+            word > 1
+        }
+    }
+
     /// Normal and adaptive mutexes do not check who unlocks them.
     fn is_anybodys_to_release(&self) -> bool {
         matches!(self.flags.load(Relaxed) & 127, 0 | 3)
@@ -59,11 +80,13 @@ export!("pthread_mutex_timedlock" => timed_lock, with_caller);
 export!("pthread_mutex_clocklock" => clock_lock, with_caller);
 
 pub(crate) unsafe extern "C" fn lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
-    if let Some(place) = plain_activity().and_then(|activity| activity.hold_on(0))
+    if let Some(activity) = fast_path_activity()
+        && let Some(place) = activity.hold_on(0)
+        && let Some(module) = modules::cached(activity, caller)
         && let Some((lock, try_lock)) = LOCK.known().zip(TRYLOCK.known())
         && mutex.flags.load(Relaxed) == 0
     {
-        let note = || place.set(mutex.address(), Holder { caller, stack: Id::NONE });
+        let note = || place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
         // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
         if is_single_threaded() && mutex.word.load(Relaxed) == 0 {
             note();
@@ -116,7 +139,7 @@ pub(crate) unsafe extern "C" fn try_lock(mutex: &Mutex, _: usize, _: usize, call
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 pub(crate) unsafe extern "C" fn pthread_mutex_unlock(mutex: &Mutex) -> c_int {
-    if let Some(held) = plain_activity().and_then(|activity| activity.hold_on(mutex.address()))
+    if let Some(held) = fast_path_activity().and_then(|activity| activity.hold_on(mutex.address()))
         && let Some(unlock) = UNLOCK.known()
         && mutex.word.load(Relaxed) == 1
         && mutex.is_held_once()
@@ -131,8 +154,8 @@ pub(crate) unsafe extern "C" fn pthread_mutex_unlock(mutex: &Mutex) -> c_int {
 
 #[inline(never)]
 unsafe extern "C" fn unlock_in_full(mutex: &Mutex) -> c_int {
-    if let Some(watched) = Watched::get() {
-        releases(watched, mutex);
+    if let Some(recorded) = Recorded::get() {
+        releases(recorded, mutex);
     }
     // SAFETY: the argument is the caller's.
     unsafe { UNLOCK.get()(mutex) }
@@ -140,13 +163,16 @@ unsafe extern "C" fn unlock_in_full(mutex: &Mutex) -> c_int {
 
 /// Call it before the mutex is unlocked. If that ends a hold, it returns where that began.
 #[inline(always)]
-pub(crate) fn releases(watched: Watched, mutex: &Mutex) -> Option<Holder> {
+pub(crate) fn releases(recorded: Recorded, mutex: &Mutex) -> Option<Holder> {
     if !mutex.is_held_once() {
         return None;
     }
-    let holder = watched.releases(Kind::Mutex, mutex.address(), mutex.word.load(Relaxed) != 1);
+    let holder = recorded.releases(Kind::Mutex, mutex.address(), mutex.word.load(Relaxed) != 1);
     if holder.is_none() {
-        watched.releases_unlisted(mutex.address(), mutex.is_anybodys_to_release());
+        recorded.releases_unlisted(mutex.address(), mutex.is_anybodys_to_release());
+    }
+    if mutex.is_contended() && recorded.has_condition_waiters(mutex.address()) {
+        recorded.charge_retakes(mutex.address(), holder.unwrap_or_default());
     }
     holder
 }

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use super::{Deadline, acquire, is_valid, try_acquire};
 use crate::layout::locks::Kind;
 use crate::recorders::locks::CLOCK_REALTIME;
-use crate::recorders::locks::watched::Watched;
+use crate::recorders::locks::recorded::Recorded;
 
 macro_rules! wrap {
     ($side:ident: $lock:literal = $next_lock:literal, $try:literal = $next_try:literal,
@@ -74,10 +74,10 @@ next! {
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn pthread_rwlock_unlock(lock: u64) -> c_int {
-    if let Some(watched) = Watched::get()
-        && watched.releases(Kind::RwLock, lock, true).is_none()
+    if let Some(recorded) = Recorded::get()
+        && recorded.releases(Kind::RwLock, lock, true).is_none()
     {
-        watched.releases_unlisted(lock, false);
+        recorded.releases_unlisted(lock, false);
     }
     // SAFETY: the argument is the caller's.
     unsafe { UNLOCK.get()(lock) }

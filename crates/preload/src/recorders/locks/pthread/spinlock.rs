@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use super::{acquire, try_acquire};
 use crate::layout::locks::Kind;
-use crate::recorders::locks::watched::Watched;
+use crate::recorders::locks::recorded::Recorded;
 
 next! {
     static LOCK: fn(u64) -> c_int = c"pthread_spin_lock";
@@ -28,10 +28,10 @@ unsafe extern "C" fn try_take(lock: u64, _: usize, _: usize, caller: u64) -> c_i
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn pthread_spin_unlock(lock: u64) -> c_int {
-    if let Some(watched) = Watched::get()
-        && watched.releases(Kind::Spinlock, lock, true).is_none()
+    if let Some(recorded) = Recorded::get()
+        && recorded.releases(Kind::Spinlock, lock, true).is_none()
     {
-        watched.releases_unlisted(lock, true);
+        recorded.releases_unlisted(lock, true);
     }
     // SAFETY: the argument is the caller's.
     unsafe { UNLOCK.get()(lock) }

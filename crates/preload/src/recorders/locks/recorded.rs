@@ -21,6 +21,10 @@ pub(crate) struct Local {
     pub(crate) spent_stacks: Cell<u64>,
     /// Locks that it holds beyond those in its activity.
     pub(crate) unlisted: Cell<u64>,
+    /// The mutex that it last got after a wait, and when.
+    pub(crate) last_acquired: Cell<(u64, u64)>,
+    /// Picks the entry of a full cache of modules that is replaced next.
+    pub(crate) next_cached_module: Cell<usize>,
 }
 
 // SAFETY: it holds only numbers, and a pointer that may be null.
@@ -28,14 +32,14 @@ unsafe impl ThreadState for Local {}
 
 /// The calling thread, while it is recorded.
 #[derive(Clone, Copy)]
-pub(crate) struct Watched {
+pub(crate) struct Recorded {
     pub(crate) header: &'static Header,
     pub(crate) thread: &'static Thread,
     pub(crate) activity: &'static Activity,
 }
 
-impl Watched {
-    /// Threads are watched before the window opens too, since waits and holds can reach into it.
+impl Recorded {
+    /// Threads are followed before the window opens too, since waits and holds can reach into it.
     /// Once it has closed, their activities stay as they were.
     #[inline(always)]
     pub(crate) fn get() -> Option<Self> {
@@ -56,6 +60,11 @@ impl Watched {
         self.header.options[MEASURES_HOLDS] != 0
     }
 
+    #[inline(always)]
+    pub(crate) fn is_waiting(self) -> bool {
+        self.activity.wait.start.load(Relaxed) != 0
+    }
+
     /// The caller's stack; none if stacks are off or there is no room.
     #[inline(never)]
     pub(crate) fn stack(self) -> Id {
@@ -64,20 +73,21 @@ impl Watched {
 
     /// Every thread's hold on the lock at `address`.
     pub(crate) fn holds_on(self, address: u64) -> impl Iterator<Item = &'static Held> {
-        activities(self.thread).filter_map(move |activity| activity.hold_on(address))
+        activities(self.thread.process()).filter_map(move |activity| activity.hold_on(address))
     }
 }
 
-/// Takes over the activity of the slot's last thread, unless that died with a lock.
+/// Takes over the activity of the last thread that had this state, unless that died with a lock.
 #[cold]
 fn begin(thread: &'static Thread) -> Option<&'static Entry<Activity>> {
     let (record, address) = (thread.record()?, &raw const *thread as u64);
-    let activity = activities(thread)
-        .find(|activity| activity.slot.load(Relaxed) == address)
+    let activity = activities(thread.process())
+        .find(|activity| activity.thread_state.load(Relaxed) == address)
         .filter(|activity| activity.held.iter().all(|held| held.address.load(Relaxed) == 0))
         .or_else(|| add(thread))?;
     activity.wait.start.store(0, Relaxed);
-    activity.slot.store(address, Relaxed);
+    activity.wait.mutex.store(0, Relaxed);
+    activity.thread_state.store(address, Relaxed);
     activity.thread.store(record.id().0, Relaxed);
     activity.handle.store(pthread_self() as u64, Relaxed);
     thread.local::<Local>().activity.set(Some(activity));
@@ -89,7 +99,9 @@ fn add(thread: &'static Thread) -> Option<&'static Entry<Activity>> {
         shared_memory::count_lost((!thread.is_wiped()).into());
         return None;
     };
-    let _ = thread.process::<Shared>().newest_activity.fetch_update(Release, Acquire, |newest| {
+    let process = thread.process::<Shared>();
+    activity.number.store(process.activities.fetch_add(1, Relaxed), Relaxed);
+    let _ = process.newest_activity.fetch_update(Release, Acquire, |newest| {
         activity.previous.store(newest, Relaxed);
         Some(&raw const *activity as u64)
     });
@@ -97,9 +109,11 @@ fn add(thread: &'static Thread) -> Option<&'static Entry<Activity>> {
 }
 
 /// The newest first.
-fn activities(thread: &Thread) -> impl Iterator<Item = &'static Entry<Activity>> + use<> {
+pub(crate) fn activities(
+    process: &Shared,
+) -> impl Iterator<Item = &'static Entry<Activity>> + use<> {
     // SAFETY: each link is null or an entry, which stays where it is.
     let follow = |link: u64| unsafe { (link as *const Entry<Activity>).as_ref() };
-    let newest = follow(thread.process::<Shared>().newest_activity.load(Acquire));
+    let newest = follow(process.newest_activity.load(Acquire));
     iter::successors(newest, move |activity| follow(activity.previous.load(Relaxed)))
 }

@@ -1,0 +1,1 @@
+../../../capture/src/wait_bucket.rs

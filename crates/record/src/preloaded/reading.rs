@@ -1,0 +1,109 @@
+//! Reads the shared memory at each checkpoint and at the end, and sends what has changed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use foldhash::HashSet;
+use proftally_capture::{Owner, Sink};
+use proftally_preload::layout::Damaged;
+
+use super::census::Census;
+use super::memory::Memory;
+use super::programs::{ProcessId, Program, Programs};
+use super::replay::{Replay, Sent, SentToSink};
+use super::{SERIES, Setup};
+use crate::Error;
+
+/// The part of a recorder that turns its own records into measures.
+pub(crate) trait Reader {
+    /// What it remembers of one program between readings.
+    type State: Default;
+
+    /// A reading begins. These programs will be [read](Self::read) in this order.
+    fn begin(&mut self, _programs: &[Program<'_>], _moment: &Moment<'_>) {}
+
+    /// Sends what has changed in one program since the last reading.
+    fn read(&mut self, replay: &mut Replay<'_>, state: &mut Self::State);
+}
+
+/// How far the run has come at a reading.
+pub(crate) struct Moment<'a> {
+    /// The recording window so far, on `CLOCK_MONOTONIC`.
+    pub(super) window: Range<u64>,
+    pub(super) is_end: bool,
+    pub(super) command_pid: i32,
+    pub(super) census: &'a Census,
+}
+
+/// Everything that lasts from one reading to the next.
+pub(super) struct Readings<'a, R: Reader> {
+    reader: &'a mut R,
+    programs: Programs,
+    /// By the program's number.
+    states: BTreeMap<u64, (Sent, R::State)>,
+    sent: SentToSink,
+    lost: u64,
+}
+
+impl<'a, R: Reader> Readings<'a, R> {
+    pub(super) fn new(reader: &'a mut R, setup: &Setup) -> Self {
+        let mut sent = SentToSink::default();
+        sent.has_generated_code = setup.has_generated_code;
+        Self { reader, programs: Programs::default(), states: BTreeMap::new(), sent, lost: 0 }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        memory: &mut Memory,
+        moment: &Moment<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Error> {
+        // Asked first, so that this reading has all that they wrote.
+        let mut exited: HashSet<ProcessId> = HashSet::default();
+        if !moment.is_end {
+            exited.extend(self.programs.exited_processes(memory.log()));
+        }
+        let newest_block = memory.header().newest_block.load(Acquire);
+        memory.map_new_blocks()?;
+        self.programs.update(memory.log(), newest_block).map_err(|Damaged(offset)| {
+            let cause = format!("the program overwrote the recorder's memory, at offset {offset}");
+            Error::Unavailable(cause)
+        })?;
+        // The entries just indexed can refer to blocks that began meanwhile.
+        memory.map_new_blocks()?;
+
+        let programs = self.programs.current(memory.log());
+        self.reader.begin(&programs, moment);
+        let mut finished = Vec::new();
+        for program in &programs {
+            let has_exited = exited.contains(&program.process);
+            let is_last = has_exited || moment.is_end;
+            let (sent, state) = self.states.entry(program.number).or_default();
+            let mut replay = Replay::new(program, sent, &mut self.sent, sink, is_last);
+            self.reader.read(&mut replay, state);
+            if has_exited {
+                replay.end_tasks();
+                finished.push(program.number);
+            }
+            if is_last {
+                self.states.remove(&program.number);
+            }
+        }
+        for number in finished {
+            self.programs.forget(number, memory.log());
+        }
+
+        let lost = memory.header().lost.load(Relaxed);
+        if lost > self.lost {
+            sink.lost(SERIES, Owner::Unknown, lost - self.lost);
+            self.lost = lost;
+        }
+        Ok(())
+    }
+
+    /// The programs, the warnings about them, and how many events were lost.
+    pub(super) fn finish(self) -> (Programs, Vec<String>, u64) {
+        (self.programs, self.sent.warnings, self.lost)
+    }
+}
