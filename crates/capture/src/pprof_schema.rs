@@ -182,8 +182,8 @@ pub fn unit_name(unit: Unit) -> &'static str {
 
 /// The shortest and the longest wait in the bucket of this one: 32 buckets to a doubling.
 pub fn wait_bucket(nanoseconds: u64) -> (u64, u64) {
-    let spread = u64::MAX.unbounded_shr(nanoseconds.leading_zeros() + 6);
-    (nanoseconds & !spread, nanoseconds | spread)
+    let bucket = crate::WaitBucket::of(nanoseconds);
+    (bucket.shortest(), bucket.longest())
 }
 
 /// A series, with the name of the sample type for each of its roles.
@@ -197,7 +197,7 @@ impl Description {
         let series = &self.series;
         let role_name = |role| ROLES.iter().find(|known| known.0 == role).map(|known| known.1);
         let types = self.types.iter().filter_map(|(role, name)| Some((role_name(*role)?, &**name)));
-        let description = json!({
+        let mut description = json!({
             "name": series.name,
             "kind": KINDS.iter().find(|known| known.0 == series.kind).map(|known| known.1),
             "unit": unit_name(series.unit),
@@ -209,6 +209,9 @@ impl Description {
             "live_only": series.live_only,
             "types": Value::from_iter(types),
         });
+        if series.lacks_counts {
+            description["lacks_counts"] = true.into();
+        }
         format!("{SERIES_PREFIX}{description}")
     }
 
@@ -224,6 +227,7 @@ impl Description {
         series.frequency = value["frequency"].as_u64();
         series.has_stacks = value["stacks"] == true;
         series.estimated = value["estimated"] == true;
+        series.lacks_counts = value["lacks_counts"] == true;
         series.mean_sizes = value["mean_sizes"] == true;
         series.live_only = value["live_only"] == true;
         let named = |&(role, name, _): &(Role, &str, _)| {

@@ -6,18 +6,54 @@ use std::io::{self, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::Error;
-use crate::input::Input;
+use crate::input::{HEAD_LENGTH, Input};
 
-/// The content without its byte order mark. UTF-16 becomes UTF-8; other bytes pass as they are.
+/// The content without its byte order mark. UTF-16 becomes UTF-8, and lines that end in a carriage
+/// return get a line feed for it. Other bytes pass as they are.
 pub(crate) fn open<'a>(input: &'a mut Input<'_>) -> io::Result<Input<'a>> {
+    let head = input.peek(HEAD_LENGTH)?;
+    if ends_lines_with_cr(&to_utf8(&head[..head.len().min(HEAD_LENGTH)])) {
+        return Input::from_stream(CrToLf(decoder(input)));
+    }
     Input::from_stream(decoder(input))
 }
 
 /// The start of what [`open`] gives.
 pub(crate) fn decode(head: &[u8]) -> Vec<u8> {
+    let mut text = to_utf8(head);
+    if ends_lines_with_cr(&text) {
+        replace_cr(&mut text);
+    }
+    text
+}
+
+fn to_utf8(head: &[u8]) -> Vec<u8> {
     let mut text = Vec::new();
     decoder(head).read_to_end(&mut text).expect("memory can be read");
     text
+}
+
+/// Whether the first line ends in a carriage return alone, as on the classic Mac OS.
+fn ends_lines_with_cr(text: &[u8]) -> bool {
+    let first_end = memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len());
+    let mut rest = text[first_end..].iter().peekable();
+    rest.peek() == Some(&&b'\r') && rest.find(|&&byte| byte != b'\r') != Some(&b'\n')
+}
+
+fn replace_cr(text: &mut [u8]) {
+    for byte in text.iter_mut().filter(|byte| **byte == b'\r') {
+        *byte = b'\n';
+    }
+}
+
+struct CrToLf<R>(R);
+
+impl<R: Read> Read for CrToLf<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(into)?;
+        replace_cr(&mut into[..length]);
+        Ok(length)
+    }
 }
 
 fn decoder(source: impl Read) -> impl Read {

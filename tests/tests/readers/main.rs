@@ -1,8 +1,10 @@
-//! The perf.data and .syscap readers: on the real producers' files through the tools, and on files
-//! from small writers for the layouts that this machine cannot record.
+//! The readers: on the real producers' files through the tools, and on files from small writers for
+//! the layouts that this machine cannot record.
 
 mod bytes;
 mod collect;
+mod every_format;
+mod expansion;
 mod perf_counters;
 mod perf_damage;
 mod perf_futex;
@@ -10,8 +12,13 @@ mod perf_layouts;
 mod perf_public;
 mod perf_recorded;
 mod perf_writer;
+mod pprof_agents;
+mod pprof_writer;
+mod reported;
+mod shrink_guard;
 mod syscap_layouts;
 mod syscap_recorded;
+mod text_profiles;
 mod transport;
 
 use proptest::test_runner::{Config, RngSeed};

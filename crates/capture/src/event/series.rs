@@ -59,6 +59,9 @@ pub struct Series {
     /// The sampled event had a hardware counter for only a part of the time. Measures have the
     /// weights that were seen, and [`Multiplexing::scale`] estimates the whole from their sums.
     pub multiplexing: Option<Multiplexing>,
+    /// The capture has only weights, and each of its records counts once. Counts then say nothing
+    /// of how the weight is shared.
+    pub lacks_counts: bool,
     /// An allocation's size is the mean for its stack, not the size that was asked for.
     pub mean_sizes: bool,
     /// Only blocks that were still in use are counted, not all that were allocated.
@@ -81,6 +84,7 @@ impl Series {
             metrics: Vec::new(),
             estimated: false,
             multiplexing: None,
+            lacks_counts: false,
             mean_sizes: false,
             live_only: false,
             unsupported: false,

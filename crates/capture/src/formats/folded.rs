@@ -13,6 +13,17 @@ use crate::{
 };
 
 const MAX_TITLE_LINES: usize = 5;
+/// The counts in this much of the file decide its unit.
+const SCALE_WINDOW: usize = 4 << 20;
+/// The event and its unit, for counts with 0, 3, 6 and 9 decimals.
+const SCALES: [(&str, &str); 4] = [
+    ("samples", "whole numbers"),
+    ("millisamples", "thousandths"),
+    ("microsamples", "millionths"),
+    ("nanosamples", "billionths"),
+];
+/// A unit must leave room in 64 bits for the rest of the file, and for other files.
+const MAX_SCALED_SUM: f64 = 1e16;
 
 /// Nearly every line must be a stack, and some stack must look like one: a list of words and
 /// numbers is not a profile.
@@ -35,16 +46,26 @@ pub(super) fn read(
 ) -> Result<Outcome, Error> {
     let mut input = text::open(input)?;
     check_ambiguity(input.peek(HEAD_LENGTH)?)?;
-    let mut series = Series::new("samples", Kind::Samples, Unit::Count);
+    let window = input.peek(SCALE_WINDOW)?;
+    let decimals = choose_decimals(&window[..window.len().min(SCALE_WINDOW)])?;
+    let (event, parts) = SCALES[decimals as usize / 3];
+    let mut series = Series::new(event, Kind::Samples, Unit::Count);
     series.has_stacks = true;
     sink.series(SeriesId(0), &series);
     let mut outcome = outcome("folded stacks", Kind::Samples);
     if !needs.kinds.contains(&Kind::Samples) {
         return Ok(outcome);
     }
+    if decimals > 0 {
+        outcome.warnings.push(format!("the counts have fractions, so they are given in {parts}"));
+    }
+    let mut rounded = 0;
     let mut stacks = Stacks::default();
     let mut is_past_title = false;
     for number in 1.. {
+        if sink.is_done() {
+            break;
+        }
         let offset = input.offset();
         let Some(line) = input.line()? else { break };
         if is_blank_or_comment(line) {
@@ -56,7 +77,7 @@ pub(super) fn read(
             continue;
         }
         let is_whole = line.ends_with(b"\n");
-        let (stack, count) = match parse(line) {
+        let (stack, count) = match parse(line, decimals) {
             Ok(parsed) => parsed,
             Err(cause) if is_whole => return Err(invalid(number, cause)),
             Err(_) => {
@@ -69,8 +90,12 @@ pub(super) fn read(
             outcome.warnings.push(warning.into());
         }
         let stack = stacks.frames(stack, sink).ok_or_else(|| invalid(number, "too many frames"))?;
-        let measure = Measure::new(SeriesId(0), Owner::Unknown, count, count);
+        rounded += u64::from(count.is_rounded);
+        let measure = Measure::new(SeriesId(0), Owner::Unknown, count.value, count.value);
         sink.measure(&Measure { stack: Stack::Frames(stack), ..measure });
+    }
+    if rounded > 0 {
+        outcome.warnings.push(format!("{rounded} count(s) are rounded to {parts}"));
     }
     Ok(outcome)
 }
@@ -88,20 +113,63 @@ fn is_title(line: &[u8]) -> bool {
     !line.contains(&b';') && split(line).is_none()
 }
 
-/// Prose and source code put a blank after a semicolon, and tables leave cells empty.
+/// Whether the two innermost frames look like functions. Tables leave cells empty, and prose and
+/// source code put a blank after a semicolon and between their words.
 fn has_caller(stack: &[u8]) -> bool {
-    let is_name = |name: &[u8]| {
-        name.first().is_some_and(|first| !first.is_ascii_whitespace())
-            && name.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii())
+    let mut frames = Frames::of(stack);
+    let (Some(callee), Some(caller)) = (frames.next(), frames.next()) else { return false };
+    let is_spaced = callee.starts_with(b" ") || caller.starts_with(b" ");
+    [callee, caller].map(<[u8]>::trim_ascii).into_iter().all(|name| {
+        let is_one_name = !name.contains(&b' ') || has_path(name) || name.ends_with(b")");
+        name.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii())
             && !name.ends_with(b",")
-    };
-    stack.contains(&b';') && stack.rsplit(|&byte| byte == b';').take(2).all(is_name)
+            && (is_one_name || !is_spaced)
+    })
 }
 
 /// A name that only a profile would have, for one whose stacks are a single frame each.
 fn is_symbol(name: &[u8]) -> bool {
-    let is_code = name.starts_with(b"__") || memchr::memmem::find(name, b"::").is_some();
-    matches!(name, b"main" | b"[unknown]") || is_code && !name.contains(&b' ')
+    let is_code = name.starts_with(b"__") || has_path(name);
+    let is_one_name = !name.contains(&b' ') || name.starts_with(b"<");
+    matches!(name, b"main" | b"[unknown]") || is_code && is_one_name
+}
+
+fn has_path(name: &[u8]) -> bool {
+    memchr::memmem::find(name, b"::").is_some()
+}
+
+/// The frames of a stack, innermost first. The semicolon of a type such as `[u8; 32]` divides none.
+struct Frames<'a> {
+    rest: Option<&'a [u8]>,
+    /// The offset of the stack's first `[`.
+    first_bracket: usize,
+}
+
+impl<'a> Frames<'a> {
+    fn of(stack: &'a [u8]) -> Self {
+        Self { rest: Some(stack), first_bracket: memchr::memchr(b'[', stack).unwrap_or(usize::MAX) }
+    }
+}
+
+impl<'a> Iterator for Frames<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        let rest = self.rest?;
+        let mut end = rest.len();
+        while let Some(semicolon) = memchr::memrchr(b';', &rest[..end]) {
+            let after = &rest[semicolon + 1..end];
+            let is_in_brackets = self.first_bracket < semicolon
+                && memchr::memchr2(b'[', b']', after).is_some_and(|at| after[at] == b']');
+            if !is_in_brackets {
+                self.rest = Some(&rest[..semicolon]);
+                return Some(&rest[semicolon + 1..]);
+            }
+            end = semicolon;
+        }
+        self.rest.take()
+    }
 }
 
 /// The stack, and the last word if that looks like a number.
@@ -114,14 +182,87 @@ fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     (is_number && count.last()?.is_ascii_digit() && is_plain).then_some((stack, count))
 }
 
-fn parse(line: &[u8]) -> Result<(&[u8], u64), String> {
+/// The stack, and its count in a unit that keeps this many decimals.
+fn parse(line: &[u8], decimals: u32) -> Result<(&[u8], Scaled), String> {
     let (stack, count) =
         split(line).ok_or_else(|| format!("{} is not a stack and a count", quoted(line)))?;
-    // Three zeros after a point may be thousands.
-    let whole = count.strip_suffix(b".0").or(count.strip_suffix(b".00")).unwrap_or(count);
-    let count = text::decimal(whole)
-        .ok_or_else(|| format!("the count {} is not a plain whole number", quoted(count)))?;
-    Ok((stack, count))
+    let number = Decimal::parse(count).filter(|it| decimals > 0 || !it.may_be_thousands());
+    let number =
+        number.ok_or_else(|| format!("the count {} is not a plain number", quoted(count)))?;
+    let scaled = number.scale(decimals);
+    Ok((stack, scaled.ok_or_else(|| format!("the count {} is too large", quoted(count)))?))
+}
+
+/// How many decimals the counts in `text` need: 0, 3, 6 or 9.
+fn choose_decimals(text: &[u8]) -> Result<u32, Error> {
+    let (mut needed, mut sum) = (0, 0.0);
+    let (mut has_whole, mut has_sure_fraction, mut first_doubtful) = (false, false, None);
+    let mut start = 0;
+    for (number, end) in (1..).zip(memchr::memchr_iter(b'\n', text).chain([text.len()])) {
+        let line = &text[start..end];
+        start = end + 1;
+        let count = split(line).and_then(|(_, count)| Some((count, Decimal::parse(count)?)));
+        let Some((digits, count)) = count.filter(|_| !is_blank_or_comment(line)) else { continue };
+        sum += count.whole as f64;
+        if count.fraction.is_empty() {
+            has_whole = true;
+        } else if count.may_be_thousands() {
+            first_doubtful = first_doubtful.or(Some((number, digits)));
+            needed = needed.max(3);
+        } else {
+            has_sure_fraction = true;
+            needed = needed
+                .max(count.fraction.iter().rposition(|&it| it != b'0').map_or(0, |it| it + 1));
+        }
+    }
+    if let Some((number, digits)) = first_doubtful.filter(|_| has_whole && !has_sure_fraction) {
+        let cause = "could have a fraction or a thousands separator; write all counts alike";
+        return Err(invalid(number, format!("the count {} {cause}", quoted(digits))));
+    }
+    let mut decimals = needed.next_multiple_of(3).min(9) as u32;
+    while decimals > 0 && sum * f64::from(10u32.pow(decimals)) > MAX_SCALED_SUM {
+        decimals -= 3;
+    }
+    Ok(decimals)
+}
+
+/// A count as it is written.
+struct Decimal<'a> {
+    whole: u64,
+    /// The digits after the point.
+    fraction: &'a [u8],
+}
+
+struct Scaled {
+    value: u64,
+    is_rounded: bool,
+}
+
+impl<'a> Decimal<'a> {
+    #[inline]
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let (whole, fraction) = text::split_once(text, b'.').unwrap_or((text, &[]));
+        let whole = if whole.is_empty() { 0 } else { text::decimal(whole)? };
+        fraction.iter().all(u8::is_ascii_digit).then_some(Self { whole, fraction })
+    }
+
+    /// `1.200` is over a thousand in some countries.
+    fn may_be_thousands(&self) -> bool {
+        self.fraction.len() == 3 && (1..1000).contains(&self.whole)
+    }
+
+    #[inline]
+    fn scale(&self, decimals: u32) -> Option<Scaled> {
+        let mut value = self.whole;
+        for place in 0..decimals as usize {
+            let digit = self.fraction.get(place).map_or(0, |digit| digit - b'0');
+            value = value.checked_mul(10)?.checked_add(digit.into())?;
+        }
+        let dropped = self.fraction.get(decimals as usize..).unwrap_or_default();
+        let rounds_up = dropped.first().is_some_and(|&digit| digit >= b'5');
+        let is_rounded = dropped.iter().any(|&digit| digit != b'0');
+        Some(Scaled { value: value.checked_add(rounds_up.into())?, is_rounded })
+    }
 }
 
 /// Refuses the two kinds of line that would parse, but into a wrong number.
@@ -152,10 +293,7 @@ struct Stacks {
 impl Stacks {
     fn frames(&mut self, stack: &[u8], sink: &mut dyn Sink) -> Option<&[FrameId]> {
         self.scratch.clear();
-        let mut end = stack.len();
-        for start in memchr::memrchr_iter(b';', stack).map(|at| at + 1).chain([0]) {
-            let name = stack[start..end].trim_ascii();
-            end = start.saturating_sub(1);
+        for name in Frames::of(stack).map(<[u8]>::trim_ascii) {
             if !name.is_empty() {
                 let frame = self.frame(name, sink);
                 self.scratch.push(frame);

@@ -3,6 +3,7 @@
 //! A new format is a module with `recognizes` and `read`, and a line in [`FORMATS`]. perf.data is
 //! large enough to lie beside this folder, in [`crate::perf`].
 
+mod expansion;
 mod folded;
 mod heaptrack;
 mod legacy_pprof;
@@ -15,8 +16,8 @@ mod wait_log;
 use std::io::Read;
 use std::path::Path;
 
-use crate::input::Input;
-use crate::{Error, Kind, Needs, Outcome, Sink, perf, text};
+use crate::input::{HEAD_LENGTH, Input};
+use crate::{Error, Kind, Needs, Outcome, Series, SeriesId, Sink, perf, text};
 use Signature::{Binary, Magic, Text};
 
 /// The first format that recognizes a capture reads it, so the surest signatures come first.
@@ -26,7 +27,11 @@ const FORMATS: &[(Signature, Reader)] = &[
     (Binary(legacy_pprof::cpu::recognizes), legacy_pprof::cpu::read),
     (Binary(heaptrack::recognizes), heaptrack::read),
     (Binary(pprof::recognizes), pprof::read),
+    (Binary(legacy_pprof::symbolized::recognizes), legacy_pprof::symbolized::read),
     (Text(legacy_pprof::heap::recognizes), legacy_pprof::heap::read),
+    (Text(legacy_pprof::java::recognizes), legacy_pprof::java::read),
+    (Text(legacy_pprof::go_count::recognizes), legacy_pprof::go_count::read),
+    (Text(legacy_pprof::threadz::recognizes), legacy_pprof::threadz::read),
     (Text(legacy_pprof::contention::recognizes), legacy_pprof::contention::read),
     (Text(|head| wait_log::has_header(head, Result::is_ok)), wait_log::read),
     // A stack such as `main;thread;event;timeout 5` looks like a wait log's faulty header.
@@ -36,8 +41,6 @@ const FORMATS: &[(Signature, Reader)] = &[
 
 /// Enough for a magic number. A live stream may have no more yet.
 const MAGIC_LENGTH: usize = 8;
-/// What the formats without a magic number are recognized by.
-const HEAD_LENGTH: usize = 64 << 10;
 /// The most frames in one stack.
 const MAX_DEPTH: usize = 1 << 20;
 
@@ -75,7 +78,9 @@ pub fn read_stream(
 
 fn read(mut input: Input<'_>, needs: &Needs, sink: &mut dyn Sink) -> Result<Outcome, Error> {
     let result = find_reader(&mut input).and_then(|read| read(&mut input, needs, sink));
-    input.finish(result)
+    let mut outcome = input.finish(result)?;
+    outcome.was_stopped = sink.is_done();
+    Ok(outcome)
 }
 
 fn find_reader(input: &mut Input<'_>) -> Result<Reader, Error> {
@@ -101,6 +106,21 @@ fn find_reader(input: &mut Input<'_>) -> Result<Reader, Error> {
 fn head<'a>(input: &'a mut Input<'_>) -> Result<&'a [u8], Error> {
     let window = input.peek(HEAD_LENGTH)?;
     Ok(&window[..window.len().min(HEAD_LENGTH)])
+}
+
+/// Whether the sink wants a checkpoint before what happens at `time`.
+fn is_checkpoint_due(time: u64, sink: &dyn Sink) -> bool {
+    sink.next_checkpoint().is_some_and(|due| due <= time)
+}
+
+/// Announces a series whose metrics come only at the end, where it must be announced again. A sink
+/// that takes checkpoints is not promised them before, since it would read them as 0.
+fn announce_before_reading(id: SeriesId, series: &Series, sink: &mut dyn Sink) {
+    if sink.next_checkpoint().is_some() {
+        sink.series(id, &Series { metrics: Vec::new(), ..series.clone() });
+    } else {
+        sink.series(id, series);
+    }
 }
 
 fn outcome(format: &'static str, kind: Kind) -> Outcome {

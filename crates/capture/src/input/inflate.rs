@@ -37,7 +37,7 @@ impl Compression {
         })
     }
 
-    /// Inflates on a second thread, where there is a processor for one.
+    /// Inflates on a second thread, where there is a processor for one and it can start.
     pub(super) fn inflate_ahead(
         self,
         stream: impl Read + Send + 'static,
@@ -46,12 +46,19 @@ impl Compression {
             return self.inflate(stream);
         }
         let (sender, chunks) = mpsc::sync_channel(CHUNKS_AHEAD);
-        thread::Builder::new().name("inflate".into()).spawn(move || {
+        // The stream is handed over only once the thread has started.
+        let (hand_over, handed) = mpsc::channel();
+        let worker = thread::Builder::new().name("inflate".into()).spawn(move || {
+            let Ok(stream) = handed.recv() else { return };
             if let Err(error) = self.inflate(stream).and_then(|from| send_chunks(from, &sender)) {
                 // Nobody listens if the reader has stopped early.
                 sender.send(Err(error)).ok();
             }
-        })?;
+        });
+        if worker.is_err() {
+            return self.inflate(stream);
+        }
+        hand_over.send(stream).expect("the thread waits for it");
         Ok(Box::new(Ahead { chunks, current: Cursor::default() }))
     }
 }

@@ -17,6 +17,8 @@ pub use shrink_guard::install_shrink_guard;
 
 use crate::{Damage, Error, Outcome};
 
+/// What the formats without a magic number are recognized by.
+pub(crate) const HEAD_LENGTH: usize = 64 << 10;
 /// The longest line of a text format.
 pub(crate) const MAX_LINE: usize = 16 << 20;
 /// Small enough to stay in the processor's cache between the kernel's copy and our parsing.

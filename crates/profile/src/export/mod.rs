@@ -50,7 +50,8 @@ fn is_measured(entry: Entry<'_>) -> bool {
 /// Whether the counts can stand for the weights. Some producers keep only weights, and some give a
 /// count of 0 to what weighs less than a period.
 fn has_true_counts(selection: &Selection<'_>) -> bool {
-    selection.entries().all(|entry| entry.count() > 0 || entry.weight() == 0)
+    !selection.series().lacks_counts
+        && selection.entries().all(|entry| entry.count() > 0 || entry.weight() == 0)
 }
 
 /// The one frame that is shown where there is no stack: what was waited on, if that is known.

@@ -7,7 +7,8 @@ mod traces;
 use blocks::Blocks;
 use traces::Traces;
 
-use super::outcome;
+use super::expansion::Expansion;
+use super::{announce_before_reading, is_checkpoint_due, outcome};
 use crate::input::Input;
 use crate::text::{self, quoted};
 use crate::{
@@ -37,7 +38,7 @@ pub(super) fn read(
     if needs.frees {
         series.metrics = ledger::METRICS.to_vec();
     }
-    sink.series(SeriesId(0), &series);
+    announce_before_reading(SeriesId(0), &series, sink);
     let mut outcome = outcome("heaptrack data", Kind::Allocations);
     if !needs.kinds.contains(&Kind::Allocations) {
         return Ok(outcome);
@@ -56,6 +57,7 @@ pub(super) fn read(
     };
     outcome.damage = reader.read_lines(input)?;
     reader.send_allocations();
+    reader.sink.series(SeriesId(0), &series);
     reader.send_metrics();
     outcome.elapsed = Some(reader.time);
     if reader.unknown_lines > 0 {
@@ -98,7 +100,13 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read_lines(&mut self, input: &mut Input<'_>) -> Result<Option<Damage>, Error> {
+        let mut expansion = Expansion::default();
         loop {
+            if self.sink.is_done() {
+                return Ok(None);
+            }
+            let record_bytes = input.offset() - self.traces.string_bytes();
+            expansion.add(self.traces.take_new_size(), record_bytes)?;
             let booked = self.blocks.book_lines(input.peek(1)?);
             input.advance(booked);
             self.has_ended &= booked == 0;
@@ -135,13 +143,17 @@ impl Reader<'_> {
             b't' => self.traces.add_trace(numbers.next()??, numbers.next()??)?,
             b'a' => {
                 let size = numbers.next()??;
-                self.pairs.push(Pair { size, trace: self.traces.check(numbers.next()??)? });
+                self.pairs.push(Pair { size, trace: self.traces.refer_to(numbers.next()??)? });
                 self.blocks.add_pair(size);
             }
             b'c' => {
                 let time = numbers.next()??.checked_mul(1_000_000)?;
-                if self.needs.times {
+                let is_due = is_checkpoint_due(time, self.sink);
+                if self.needs.times || is_due {
                     self.send_allocations();
+                }
+                if is_due {
+                    self.sink.checkpoint(time);
                 }
                 self.time = time;
             }
@@ -163,6 +175,9 @@ impl Reader<'_> {
     /// Sends what was allocated since the last call.
     fn send_allocations(&mut self) {
         for (pair, count) in self.blocks.take_counts() {
+            if self.sink.is_done() {
+                break;
+            }
             let Pair { size, trace } = self.pairs[pair];
             let measure = Measure {
                 time: self.needs.times.then_some(self.time),
@@ -178,6 +193,9 @@ impl Reader<'_> {
     fn send_metrics(&mut self) {
         let Some(ledger) = self.blocks.ledger() else { return };
         for (account, pair) in self.pairs.iter().enumerate() {
+            if self.sink.is_done() {
+                break;
+            }
             let metrics = ledger.metrics(account);
             if metrics.iter().any(|&(_, value)| value > 0) {
                 let measure = Measure {

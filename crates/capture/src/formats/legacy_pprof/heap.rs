@@ -1,6 +1,6 @@
 //! The text heap profiles of gperftools, jemalloc and Go: totals for each stack.
 
-use super::{GoNames, addresses, read_body, send};
+use super::{End, Stacks, read_body};
 use crate::formats::outcome;
 use crate::input::Input;
 use crate::text::{self, quoted, split_once};
@@ -21,6 +21,16 @@ pub(in crate::formats) fn read(
     needs: &Needs,
     sink: &mut dyn Sink,
 ) -> Result<Outcome, Error> {
+    read_with(Stacks::default(), input, needs, sink)
+}
+
+/// Reads a profile whose addresses may have names in `stacks`.
+pub(super) fn read_with(
+    mut stacks: Stacks,
+    input: &mut Input<'_>,
+    needs: &Needs,
+    sink: &mut dyn Sink,
+) -> Result<Outcome, Error> {
     let mut input = text::open(input)?;
     let mut profile = loop {
         let line = input.line()?.ok_or(Error::UnknownFormat)?;
@@ -32,15 +42,25 @@ pub(in crate::formats) fn read(
     };
     let format = if profile.is_jemalloc { "jemalloc heap profile" } else { "text heap profile" };
     let mut outcome = outcome(format, Kind::Allocations);
-    let mut names = GoNames::default();
-    outcome.damage = match read_body(&mut input, &mut names, sink, |line| profile.add_line(line))? {
-        Ok(false) if !profile.adds_up() => {
-            Some(Damage::new(input.offset(), "the profile ends before its last stack"))
+    let end = read_body(&mut input, &mut stacks, sink, |line, it| profile.add_line(line, it))?;
+    match (end, profile.unlisted()) {
+        (End::Damage(damage), _) => outcome.damage = Some(damage),
+        (End::File, unlisted) if unlisted.is_some() || profile.totals.is_none() => {
+            let cause = "the profile ends before its last stack";
+            outcome.damage = Some(Damage::new(input.offset(), cause));
         }
-        end => end.err(),
-    };
-    profile.stacks.iter_mut().for_each(|(stack, _)| names.drop_runtime(stack));
-    profile.send(needs, sink);
+        // gperftools leaves out the stacks that do not fit its buffer of 1 MB, but not their totals.
+        (End::Maps, Some(unlisted)) if profile.is_exact => {
+            let Blocks { objects, bytes } = unlisted.all.max(unlisted.live);
+            outcome.warnings.push(format!(
+                "the profiler dropped the stacks of {objects} allocation(s) of {bytes} bytes in all, \
+                 so their site is unknown and their size is their mean"
+            ));
+            profile.stacks.push((stacks.add(Vec::new()), unlisted));
+        }
+        _ => {}
+    }
+    profile.send(&mut stacks, needs, sink)?;
     Ok(outcome)
 }
 
@@ -56,9 +76,9 @@ struct Profile {
     /// The mean number of bytes between samples; 0 or 1 if nothing was left out.
     rate: u64,
     totals: Option<Counts>,
-    stacks: Vec<(Vec<u64>, Counts)>,
+    stacks: Vec<(usize, Counts)>,
     /// jemalloc's counts follow their stack on lines of their own.
-    pending: Option<Vec<u64>>,
+    pending: Option<usize>,
 }
 
 impl Profile {
@@ -82,12 +102,12 @@ impl Profile {
         Some(Self { is_exact, rate, totals: Some(Counts::parse(totals)?), ..Self::default() })
     }
 
-    fn add_line(&mut self, line: &[u8]) -> Option<()> {
+    fn add_line(&mut self, line: &[u8], stacks: &mut Stacks) -> Option<()> {
         if !self.is_jemalloc {
             let (counts, stack) = split_once(line, b'@')?;
-            self.stacks.push((addresses(stack)?, Counts::parse(counts)?));
+            self.stacks.push((stacks.parse(stack)?, Counts::parse(counts)?));
         } else if let Some(stack) = line.strip_prefix(b"@") {
-            self.pending = Some(addresses(stack)?);
+            self.pending = Some(stacks.parse(stack)?);
         } else if let Some(counts) = line.strip_prefix(b"t*:") {
             let counts = Counts::parse(counts)?;
             match self.pending.take() {
@@ -101,17 +121,16 @@ impl Profile {
         Some(())
     }
 
-    fn adds_up(&self) -> bool {
-        let sum = |part: fn(&Counts) -> u64| {
-            self.stacks.iter().map(|(_, counts)| part(counts)).fold(0, u64::saturating_add)
-        };
-        self.totals.is_some_and(|totals| {
-            totals.live.objects <= sum(|counts| counts.live.objects)
-                && totals.all.objects <= sum(|counts| counts.all.objects)
-        })
+    /// What the header's totals hold beyond the stacks, if anything.
+    fn unlisted(&self) -> Option<Counts> {
+        let mut rest = self.totals?;
+        for (_, counts) in &self.stacks {
+            rest = Counts { live: rest.live.less(counts.live), all: rest.all.less(counts.all) };
+        }
+        (rest.live.objects > 0 || rest.all.objects > 0).then_some(rest)
     }
 
-    fn send(&self, needs: &Needs, sink: &mut dyn Sink) {
+    fn send(&self, stacks: &mut Stacks, needs: &Needs, sink: &mut dyn Sink) -> Result<(), Error> {
         // Writers that do not count freed blocks leave the second pair 0, or repeat the first.
         let counts_freed = self.stacks.iter().any(|(_, counts)| counts.all.objects > 0)
             && (self.is_exact
@@ -124,7 +143,7 @@ impl Profile {
         series.mean_sizes = true;
         series.live_only = !counts_freed;
         sink.series(SeriesId(0), &series);
-        for (stack, counts) in &self.stacks {
+        for &(stack, counts) in &self.stacks {
             let counted = if counts_freed { counts.all } else { counts.live };
             let (all, live) = (counted.unsampled(self.rate), counts.live.unsampled(self.rate));
             let measure = Measure {
@@ -132,10 +151,11 @@ impl Profile {
                 metrics: &[(Metric::LiveObjects, live.objects), (Metric::LiveBytes, live.bytes)],
                 ..Measure::new(SeriesId(0), Owner::Unknown, all.objects, all.bytes)
             };
-            if all.objects > 0 || live.objects > 0 {
-                send(Kind::Allocations, measure, stack, needs, sink);
+            if all.max(live) > (Blocks { objects: 0, bytes: 0 }) {
+                stacks.send(Kind::Allocations, measure, stack, needs, sink)?;
             }
         }
+        Ok(())
     }
 }
 
@@ -153,10 +173,10 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct Blocks {
-    objects: u64,
-    bytes: u64,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Blocks {
+    pub objects: u64,
+    pub bytes: u64,
 }
 
 impl Blocks {
@@ -166,8 +186,15 @@ impl Blocks {
         Some(Self { objects: number(objects)?, bytes: number(bytes)? })
     }
 
+    fn less(self, other: Self) -> Self {
+        Self {
+            objects: self.objects.saturating_sub(other.objects),
+            bytes: self.bytes.saturating_sub(other.bytes),
+        }
+    }
+
     /// Divides by the chance that a block of the mean size is sampled, and truncates as pprof does.
-    fn unsampled(self, rate: u64) -> Self {
+    pub(super) fn unsampled(self, rate: u64) -> Self {
         if rate <= 1 || self.objects == 0 || self.bytes == 0 {
             return self;
         }

@@ -9,6 +9,8 @@ use crate::{Damage, Error, Map, Sink};
 
 /// More `name=value` lines than any profile has; each is looked for in every path.
 const MAX_VARIABLES: usize = 16;
+/// A value is part of a path, which Linux holds to this length.
+const MAX_VARIABLE_BYTES: usize = 4096;
 
 /// Sends the executable maps in the rest of the input, as those of pid -1.
 pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Option<Damage>, Error> {
@@ -25,6 +27,7 @@ pub(super) fn read(input: &mut Input<'_>, sink: &mut dyn Sink) -> Result<Option<
             sink.map(&Map { path: &path, build_id: &build_id, ..map });
         } else if let Some((name, value)) = split_once(line, b'=')
             && variables.len() < MAX_VARIABLES
+            && line.len() <= MAX_VARIABLE_BYTES
         {
             variables.push(([b"$", name.trim_ascii()].concat(), value.trim_ascii().to_vec()));
         }

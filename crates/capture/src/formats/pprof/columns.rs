@@ -1,30 +1,97 @@
 //! Tells the series of a profile from its sample types.
 
-use super::tables::Tables;
-use crate::pprof_schema::{Description, ROLES, Role, VERSION, VERSION_PREFIX, field};
-use crate::text;
-use crate::{Error, Kind, Metric, Series, Unit};
+use foldhash::{HashMap, HashSet};
 
-/// More than any profiler writes. Each is compared with all the others.
+use super::tables::Tables;
+use crate::pprof_schema::{Description, ROLES, Role, VERSION, VERSION_PREFIX, ValueType, field};
+use crate::{Error, Kind, Metric, Needs, Series, Unit, text};
+
+/// More than any profiler writes.
 const MAX_SAMPLE_TYPES: usize = 4096;
+/// For the sample types of other writers.
+const MAX_NAME_BYTES: usize = 1024;
+
+/// What profilers call a count and its weight.
+struct PairNames {
+    counts: &'static [&'static str],
+    weights: &'static [&'static str],
+    /// Weights that stay events for a caller who wants samples and not this kind of data.
+    weights_or_events: &'static [&'static str],
+    unit: Unit,
+}
+
+const ALLOCATED: PairNames = PairNames {
+    counts: &[
+        "alloc_objects",
+        "allocations",
+        "alloc-samples",
+        "alloc_samples",
+        "alloc_count",
+        "alloc_in_new_tlab_objects",
+    ],
+    weights: &["alloc_space", "alloc_size", "alloc-space", "alloc-size"],
+    weights_or_events: &["alloc_in_new_tlab_bytes", "alloc_bytes", "allocations", "malloc"],
+    unit: Unit::Bytes,
+};
+/// The JVM reports the blocks that did not fit a thread's allocation buffer on their own.
+const ALLOCATED_OUTSIDE_TLAB: PairNames = PairNames {
+    counts: &["alloc_outside_tlab_objects"],
+    weights: &[],
+    weights_or_events: &["alloc_outside_tlab_bytes"],
+    unit: Unit::Bytes,
+};
+const LIVE: PairNames = PairNames {
+    counts: &["inuse_objects", "inuse-objects", "objects", "heap-live-samples"],
+    weights: &["inuse_space", "space", "heap-space", "heap-live-size"],
+    weights_or_events: &["inuse-space", "inuse_bytes"],
+    unit: Unit::Bytes,
+};
+const WAITS: PairNames = PairNames {
+    counts: &[
+        "contentions",
+        "lock-count",
+        "lock_count",
+        "lock-acquire",
+        "locks",
+        "mutex_count",
+        "block_count",
+    ],
+    weights: &["delay", "lock-time"],
+    weights_or_events: &[
+        "lock_time",
+        "lock_duration",
+        "lock-acquire-wait",
+        "locks",
+        "mutex_duration",
+        "block_duration",
+    ],
+    unit: Unit::Nanoseconds,
+};
 
 /// A series, and where in each sample's values it lies.
 pub(super) struct Columns {
     pub series: Series,
+    /// One pair, or several that add up.
+    pub pairs: Vec<Pair>,
+    pub metrics: Vec<(Metric, usize)>,
+    pub lost: Option<usize>,
+}
+
+/// The columns of a count and its weight.
+#[derive(Clone, Copy)]
+pub(super) struct Pair {
     /// `None` where the profile has only a weight.
     pub count: Option<usize>,
     pub weight: usize,
     /// Turns the weight's unit into the series' unit.
     pub scale: u64,
-    pub metrics: Vec<(Metric, usize)>,
-    pub lost: Option<usize>,
 }
 
 /// Whether we wrote the profile.
 pub(super) fn is_ours(tables: &Tables<'_>) -> Result<bool, Error> {
     let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
     let versions = comments.filter_map(|comment| comment.strip_prefix(VERSION_PREFIX.as_bytes()));
-    match versions.filter_map(text::decimal).max() {
+    match versions.filter(|digits| digits.len() < 20).filter_map(text::decimal).max() {
         Some(version) if version > VERSION.into() => Err(Error::Invalid(format!(
             "its labels are of version {version}; it needs a newer release of this tool"
         ))),
@@ -32,18 +99,19 @@ pub(super) fn is_ours(tables: &Tables<'_>) -> Result<bool, Error> {
     }
 }
 
-pub(super) fn find(tables: &Tables<'_>) -> Result<Vec<Columns>, Error> {
-    let mut types = Types::new(tables)?;
-    let mut found = Vec::new();
-    for &comment in &tables.comments {
-        let description = Description::from_comment(tables.string(comment)?);
-        let columns = description.and_then(|description| types.described(description, &mut found));
-        found.extend(columns);
-    }
+pub(super) fn find(
+    tables: &Tables<'_>,
+    is_ours: bool,
+    needs: &Needs,
+) -> Result<Vec<Columns>, Error> {
+    let mut types = Types::new(tables, is_ours)?;
+    let mut found = types.described(tables)?;
     if found.is_empty() {
-        found.extend(types.heap());
-        found.extend(types.waits());
-        found.extend((0..types.all.len()).filter_map(|index| types.other(index)));
+        let prefers_events =
+            |kind| needs.kinds.contains(&Kind::Samples) && !needs.kinds.contains(&kind);
+        found.extend(types.heap(prefers_events(Kind::Allocations)));
+        found.extend(types.waits(prefers_events(Kind::Waits)));
+        found.extend(types.events());
     }
     Ok(found)
 }
@@ -57,17 +125,41 @@ struct Type {
 
 impl Type {
     fn new(name: &[u8], unit: &[u8]) -> Self {
-        let (unit, scale) = match unit.to_ascii_lowercase().as_slice() {
-            b"nanoseconds" | b"nanosecond" | b"ns" => (Unit::Nanoseconds, 1),
-            b"microseconds" | b"microsecond" | b"us" => (Unit::Nanoseconds, 1000),
-            b"milliseconds" | b"millisecond" | b"ms" => (Unit::Nanoseconds, 1_000_000),
-            b"seconds" | b"second" | b"s" => (Unit::Nanoseconds, 1_000_000_000),
-            b"bytes" | b"byte" | b"b" => (Unit::Bytes, 1),
-            b"kilobytes" | b"kb" => (Unit::Bytes, 1 << 10),
-            b"megabytes" | b"mb" => (Unit::Bytes, 1 << 20),
-            _ => (Unit::Count, 1),
-        };
+        let (unit, scale) = parse_unit(&String::from_utf8_lossy(unit).to_lowercase());
         Self { name: String::from_utf8_lossy(name).into_owned(), unit, scale, is_taken: false }
+    }
+
+    /// For a count of samples, what they are samples of: `cpu` for `cpu-samples`, and nothing for
+    /// `samples`.
+    fn sampled_event(&self) -> Option<String> {
+        if self.unit != Unit::Count || !self.name.contains("sample") {
+            return None;
+        }
+        let is_filler = |word: &&str| word.contains("sample") || ["count", "num"].contains(word);
+        Some(words(&self.name).filter(|word| !is_filler(word)).collect::<Vec<_>>().join(" "))
+    }
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(['-', '_', ' '])
+}
+
+/// The spellings that pprof knows, and Pyroscope's. Any other unit is a count of something.
+fn parse_unit(unit: &str) -> (Unit, u64) {
+    const SECOND: u64 = 1_000_000_000;
+    let singular = unit.strip_suffix('s').filter(|rest| rest.chars().count() > 1).unwrap_or(unit);
+    match singular {
+        "ns" | "nanosecond" | "lock_nanosecond" => (Unit::Nanoseconds, 1),
+        "us" | "μs" | "µs" | "microsecond" => (Unit::Nanoseconds, 1000),
+        "ms" | "millisecond" => (Unit::Nanoseconds, 1_000_000),
+        "s" | "sec" | "second" => (Unit::Nanoseconds, SECOND),
+        "hr" | "hour" => (Unit::Nanoseconds, 3600 * SECOND),
+        "b" | "byte" => (Unit::Bytes, 1),
+        "kb" | "kbyte" | "kilobyte" => (Unit::Bytes, 1 << 10),
+        "mb" | "mbyte" | "megabyte" => (Unit::Bytes, 1 << 20),
+        "gb" | "gbyte" | "gigabyte" => (Unit::Bytes, 1 << 30),
+        "tb" | "tbyte" | "terabyte" => (Unit::Bytes, 1 << 40),
+        _ => (Unit::Count, 1),
     }
 }
 
@@ -78,13 +170,21 @@ struct Types {
 }
 
 impl Types {
-    fn new(tables: &Tables<'_>) -> Result<Self, Error> {
-        if !(1..=MAX_SAMPLE_TYPES).contains(&tables.sample_types.len()) {
-            let count = tables.sample_types.len();
-            return Err(Error::Invalid(format!("the profile has {count} sample types")));
+    fn new(tables: &Tables<'_>, is_ours: bool) -> Result<Self, Error> {
+        let count = tables.sample_types.len();
+        if !(1..=MAX_SAMPLE_TYPES).contains(&count) {
+            return Err(Error::Invalid(format!(
+                "the profile has {count} sample types, and must have 1 to {MAX_SAMPLE_TYPES}"
+            )));
         }
-        let resolve = |value: &crate::pprof_schema::ValueType| {
-            Ok::<_, Error>(Type::new(tables.string(value.name)?, tables.string(value.unit)?))
+        let resolve = |value: &ValueType| {
+            let (name, unit) = (tables.string(value.name)?, tables.string(value.unit)?);
+            if unit.len() > MAX_NAME_BYTES || !is_ours && name.len() > MAX_NAME_BYTES {
+                let cause =
+                    format!("a sample type's name passes the limit of {MAX_NAME_BYTES} bytes");
+                return Err(Error::Invalid(cause));
+            }
+            Ok(Type::new(name, unit))
         };
         let period_type = resolve(&tables.period_type)?;
         let period = tables.number(field::PERIOD).filter(|&it| it as i64 > 0).unwrap_or(0);
@@ -95,95 +195,150 @@ impl Types {
         })
     }
 
-    /// pprof keeps every comment when it merges, and only the sample types that all inputs have.
-    fn described(&mut self, description: Description, found: &mut [Columns]) -> Option<Columns> {
-        let Description { mut series, types } = description;
-        let column = |role| {
-            let (_, name) = types.iter().find(|known| known.0 == role)?;
-            self.all.iter().position(|column| column.name == *name)
-        };
-        let weight = column(Role::Weight)?;
-        if let Some(Columns { series: known, .. }) = found.iter_mut().find(|it| it.weight == weight)
-        {
-            known.period = known.period.filter(|_| known.period == series.period);
-            known.frequency = known.frequency.filter(|_| known.frequency == series.frequency);
-            known.estimated |= series.estimated;
-            known.mean_sizes |= series.mean_sizes;
-            return None;
+    /// The series that our own comments describe. pprof keeps every comment when it merges, and
+    /// only the sample types that all inputs have.
+    fn described(&self, tables: &Tables<'_>) -> Result<Vec<Columns>, Error> {
+        let by_name: HashMap<&str, usize> =
+            self.all.iter().enumerate().rev().map(|(index, it)| (&*it.name, index)).collect();
+        let mut found: Vec<Columns> = Vec::new();
+        let mut position_by_weight: HashMap<usize, usize> = HashMap::default();
+        let mut seen = HashSet::default();
+        for &comment in tables.comments.iter().filter(|&&comment| seen.insert(comment)) {
+            let Some(Description { mut series, types }) =
+                Description::from_comment(tables.string(comment)?)
+            else {
+                continue;
+            };
+            let column = |wanted: Role| {
+                let (_, name) = types.iter().find(|(role, _)| *role == wanted)?;
+                by_name.get(name.as_str()).copied()
+            };
+            let Some(weight) = column(Role::Weight) else { continue };
+            if let Some(&position) = position_by_weight.get(&weight) {
+                let known = &mut found[position].series;
+                known.period = known.period.filter(|_| known.period == series.period);
+                known.frequency = known.frequency.filter(|_| known.frequency == series.frequency);
+                known.estimated |= series.estimated;
+                known.mean_sizes |= series.mean_sizes;
+                known.lacks_counts |= series.lacks_counts;
+                continue;
+            }
+            let mut metrics = Vec::new();
+            for &(role, ..) in ROLES {
+                if let (Role::Metric(metric), Some(column)) = (role, column(role)) {
+                    metrics.push((metric, column));
+                }
+            }
+            metrics.sort_unstable();
+            series.metrics = metrics.iter().map(|&(metric, _)| metric).collect();
+            let pairs = vec![self.pair_at(column(Role::Count), weight)];
+            position_by_weight.insert(weight, found.len());
+            found.push(Columns { series, pairs, metrics, lost: column(Role::Lost) });
         }
-        let metric = |&(role, ..): &(Role, _, _)| match role {
-            Role::Metric(metric) => Some((metric, column(role)?)),
-            _ => None,
-        };
-        let mut metrics: Vec<_> = ROLES.iter().filter_map(metric).collect();
-        metrics.sort_unstable();
-        series.metrics = metrics.iter().map(|&(metric, _)| metric).collect();
-        let (count, lost) = (column(Role::Count), column(Role::Lost));
-        Some(Columns { series, count, weight, scale: self.all[weight].scale, metrics, lost })
+        Ok(found)
     }
 
-    fn heap(&mut self) -> Option<Columns> {
-        let all_objects = ["alloc_objects", "allocations", "alloc-samples", "alloc_samples"];
-        let all_bytes = ["alloc_space", "alloc_size", "alloc-space", "alloc-size"];
-        let live_objects = ["inuse_objects", "objects", "heap-live-samples"];
-        let live_bytes = ["inuse_space", "space", "heap-space", "heap-live-size"];
-        let all = self.pair(&all_objects, &all_bytes, Unit::Bytes);
-        let live = self.pair(&live_objects, &live_bytes, Unit::Bytes);
-        let (count, weight) = all.or(live)?;
-        let mut columns = self.columns("allocations", Kind::Allocations, count, weight);
-        if let Some((objects, bytes)) = live.filter(|&(_, bytes)| self.all[bytes].scale == 1) {
-            columns.metrics.extend(objects.map(|objects| (Metric::LiveObjects, objects)));
-            columns.metrics.push((Metric::LiveBytes, bytes));
+    fn heap(&mut self, prefers_events: bool) -> Option<Columns> {
+        let mut pairs = Vec::from_iter(self.take_pair(&ALLOCATED, prefers_events));
+        pairs.extend(self.take_pair(&ALLOCATED_OUTSIDE_TLAB, prefers_events));
+        let live = self.take_pair(&LIVE, prefers_events);
+        let live_only = pairs.is_empty();
+        if live_only {
+            pairs.push(live?);
+        }
+        let mut columns = self.columns("allocations", Kind::Allocations, pairs);
+        if let Some(live) = live.filter(|live| live.scale == 1) {
+            columns.metrics.extend(live.count.map(|objects| (Metric::LiveObjects, objects)));
+            columns.metrics.push((Metric::LiveBytes, live.weight));
         }
         columns.series.metrics = columns.metrics.iter().map(|&(metric, _)| metric).collect();
-        columns.series.live_only = all.is_none();
+        columns.series.live_only = live_only;
         columns.series.estimated = self.period > 1;
         Some(columns)
     }
 
-    fn waits(&mut self) -> Option<Columns> {
-        let (counts, times) = (["contentions", "lock-count"], ["delay", "lock-time"]);
-        let (count, weight) = self.pair(&counts, &times, Unit::Nanoseconds)?;
-        let mut columns = self.columns("waits", Kind::Waits, count, weight);
+    fn waits(&mut self, prefers_events: bool) -> Option<Columns> {
+        let pair = self.take_pair(&WAITS, prefers_events)?;
+        let mut columns = self.columns("waits", Kind::Waits, vec![pair]);
         columns.series.estimated = self.period > 1;
         Some(columns)
     }
 
-    /// Any other type is an event. A count of samples belongs to the type after it, as in Go's
-    /// `samples`, `cpu` and perf_to_profile's `cycles_sample`, `cycles_event`.
-    fn other(&mut self, index: usize) -> Option<Columns> {
-        let is_free = |column: &&Type| !column.is_taken;
-        let counts_samples =
-            |column: &Type| column.unit == Unit::Count && column.name.contains("sample");
-        let first = self.all.get(index).filter(is_free)?;
-        let second = self.all.get(index + 1).filter(is_free);
-        let (count, weight) = match second {
-            Some(second) if counts_samples(first) && !counts_samples(second) => {
-                (Some(index), index + 1)
+    /// Every type that is left is an event, or the count of one.
+    fn events(&mut self) -> Vec<Columns> {
+        let counts = self.take_sample_counts();
+        let mut events = Vec::new();
+        for (weight, column) in self.all.iter().enumerate().filter(|(_, it)| !it.is_taken) {
+            let own_count = (column.unit == Unit::Count).then_some(weight);
+            let count = counts.get(&weight).copied().or(own_count);
+            let event = column.name.strip_suffix("_event").unwrap_or(&column.name);
+            let mut columns = self.columns(event, Kind::Samples, vec![self.pair_at(count, weight)]);
+            let has_period =
+                self.period_type.name == column.name && self.period_type.unit == column.unit;
+            if has_period && self.period > 0 && count != Some(weight) {
+                columns.series.period = Some(self.period);
             }
-            _ => ((first.unit == Unit::Count).then_some(index), index),
-        };
-        self.all[weight].is_taken = true;
-        let Type { name, unit, .. } = &self.all[weight];
-        let event = name.strip_suffix("_event").unwrap_or(name);
-        let mut columns = self.columns(event, Kind::Samples, count, weight);
-        let has_period = self.period_type.name == *name && self.period_type.unit == *unit;
-        if has_period && self.period > 0 && count != Some(weight) {
-            columns.series.period = Some(self.period);
+            events.push(columns);
         }
-        Some(columns)
+        events
+    }
+
+    /// Takes the counts of samples that have a weight, and returns them by that weight's column.
+    ///
+    /// `cpu-samples` counts `cpu` or `cpu-time`, wherever that stands, and `cycles_sample` counts
+    /// `cycles_event`. A plain `samples` counts the type after it, or else the one before.
+    fn take_sample_counts(&mut self) -> HashMap<usize, usize> {
+        let events: Vec<Option<String>> = self.all.iter().map(Type::sampled_event).collect();
+        let is_weight = |index: &usize| {
+            self.all.get(*index).is_some_and(|column| !column.is_taken) && events[*index].is_none()
+        };
+        let mut weights: HashMap<String, usize> = HashMap::default();
+        for index in (0..self.all.len()).filter(is_weight) {
+            let mut words: Vec<&str> = words(&self.all[index].name).collect();
+            weights.insert(words.join(" "), index);
+            words.pop();
+            weights.entry(words.join(" ")).or_insert(index);
+        }
+        let mut counts = HashMap::default();
+        for is_plain in [false, true] {
+            for (count, event) in events.iter().enumerate() {
+                let Some(event) = event.as_ref().filter(|it| it.is_empty() == is_plain) else {
+                    continue;
+                };
+                let is_free = |index: &usize| is_weight(index) && !counts.contains_key(index);
+                let weight = if is_plain {
+                    let before =
+                        count.checked_sub(1).filter(|&it| self.all[it].unit != Unit::Count);
+                    Some(count + 1).filter(is_free).or(before.filter(is_free))
+                } else {
+                    weights.get(event).copied().filter(is_free)
+                };
+                if let Some(weight) = weight.filter(|_| !self.all[count].is_taken) {
+                    counts.insert(weight, count);
+                }
+            }
+        }
+        for &count in counts.values() {
+            self.all[count].is_taken = true;
+        }
+        counts
     }
 
     /// Takes a weight of one of the names, with its count if there is one.
-    fn pair(
-        &mut self,
-        counts: &[&str],
-        weights: &[&str],
-        unit: Unit,
-    ) -> Option<(Option<usize>, usize)> {
-        let weight = self.take(weights, unit)?;
-        let count = self.take(counts, Unit::Count);
-        Some((count.or_else(|| self.take(&["samples"], Unit::Count)), weight))
+    fn take_pair(&mut self, names: &PairNames, prefers_events: bool) -> Option<Pair> {
+        let mut weight = self.take(names.weights, names.unit);
+        if weight.is_none() && !prefers_events {
+            weight = self.take(names.weights_or_events, names.unit);
+        }
+        let weight = weight?;
+        let mut count = self.take(names.counts, Unit::Count);
+        // Beside other types, a plain `samples` may be theirs.
+        let is_alone = self.all.iter().filter(|column| !column.is_taken).count() == 1;
+        let follows_samples = weight > 0 && self.all[weight - 1].name == "samples";
+        if count.is_none() && (is_alone || follows_samples) {
+            count = self.take(&["samples"], Unit::Count);
+        }
+        Some(self.pair_at(count, weight))
     }
 
     fn take(&mut self, names: &[&str], unit: Unit) -> Option<usize> {
@@ -193,10 +348,13 @@ impl Types {
         Some(index)
     }
 
-    fn columns(&self, name: &str, kind: Kind, count: Option<usize>, weight: usize) -> Columns {
-        let Type { unit, scale, .. } = self.all[weight];
-        let mut series = Series::new(name, kind, unit);
+    fn pair_at(&self, count: Option<usize>, weight: usize) -> Pair {
+        Pair { count, weight, scale: self.all[weight].scale }
+    }
+
+    fn columns(&self, name: &str, kind: Kind, pairs: Vec<Pair>) -> Columns {
+        let mut series = Series::new(name, kind, self.all[pairs[0].weight].unit);
         series.has_stacks = true;
-        Columns { series, count, weight, scale, metrics: Vec::new(), lost: None }
+        Columns { series, pairs, metrics: Vec::new(), lost: None }
     }
 }

@@ -27,6 +27,12 @@ impl<'a> Labels<'a> {
         Self { tables, is_ours, threads: HashMap::default(), sets: HashMap::default() }
     }
 
+    /// The bytes in these labels, were they written out.
+    pub(super) fn size(&self, labels: &[schema::Label]) -> u64 {
+        let strings = labels.iter().flat_map(|label| [label.key, label.str, label.num_unit]);
+        strings.map(|index| self.tables.string(index).map_or(0, |it| it.len() as u64 + 16)).sum()
+    }
+
     /// `lock` is added as the kind of a wait whose labels give none.
     pub(super) fn facts(
         &mut self,

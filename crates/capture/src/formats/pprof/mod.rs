@@ -3,15 +3,17 @@
 mod columns;
 mod labels;
 mod stacks;
+mod survey;
 mod tables;
 
-use columns::Columns;
+use columns::{Columns, Pair};
 use labels::{Facts, Labels};
 use prost::Message;
 use stacks::Stacks;
 use tables::Tables;
 
 use super::MAX_DEPTH;
+use super::expansion::Expansion;
 use crate::input::Input;
 use crate::pprof_schema::{self as schema, Sample, field};
 use crate::{Damage, Error, Kind, Measure, Metric, Needs, Outcome, SeriesId, Sink};
@@ -35,15 +37,19 @@ pub(super) fn read(
     }
     let tables = Tables::decode(bytes)?;
     let is_ours = columns::is_ours(&tables)?;
+    let mut series = columns::find(&tables, is_ours, needs)?;
+    let warnings = if is_ours { Vec::new() } else { check_values(&tables, &mut series, needs)? };
     let mut reader = Reader {
-        series: columns::find(&tables)?,
+        tables: &tables,
+        series,
         stacks: Stacks::new(&tables),
         labels: Labels::new(&tables, is_ours),
         is_ours,
         needs,
         sink,
         metrics: Vec::new(),
-        guessed_counts: false,
+        expansion: Expansion::default(),
+        sample_bytes: 0,
     };
     reader.announce();
     // Other writers give 0 for a time that they do not know.
@@ -51,9 +57,10 @@ pub(super) fn read(
     let mut outcome = Outcome {
         format: "profile.proto",
         holds: reader.series.iter().map(|columns| columns.series.kind).collect(),
-        damage: reader.read_samples(&tables)?.or(tables.damage.clone()),
+        damage: reader.read_samples()?.or(tables.damage.clone()),
         elapsed: time(field::DURATION),
         wall_start: time(field::TIME),
+        warnings,
         ..Outcome::default()
     };
     reader.announce();
@@ -67,14 +74,47 @@ pub(super) fn read(
     if tables.comments.iter().any(says) {
         outcome.note_saved_gap();
     }
-    if reader.guessed_counts {
-        let warning = "the profile has totals but no counts, so each of its records counts once";
-        outcome.warnings.push(warning.into());
-    }
+    outcome.warnings.extend(reader.warning_of_missing_counts());
     Ok(outcome)
 }
 
+/// Corrects the needed series by what their values show, and returns the warnings.
+fn check_values(
+    tables: &Tables<'_>,
+    series: &mut Vec<Columns>,
+    needs: &Needs,
+) -> Result<Vec<String>, Error> {
+    let is_needed = |columns: &Columns| needs.kinds.contains(&columns.series.kind);
+    let needed: Vec<&Columns> = series.iter().filter(|columns| is_needed(columns)).collect();
+    let all_findings = survey::take(tables, &needed)?;
+    if !all_findings.is_empty() && all_findings.iter().all(|findings| findings.is_negative()) {
+        return Err(negative_values());
+    }
+    let mut all_findings = all_findings.into_iter();
+    let mut warnings = Vec::new();
+    series.retain_mut(|columns| {
+        if !is_needed(columns) {
+            return true;
+        }
+        let findings = all_findings.next().expect("each needed series was surveyed");
+        if findings.is_negative() {
+            warnings.push(format!("{} has negative values, and is left out", columns.series.name));
+            return false;
+        }
+        warnings.extend(findings.correct(columns));
+        true
+    });
+    Ok(warnings)
+}
+
+fn negative_values() -> Error {
+    let advice = "it has negative values, as the difference of two profiles does; \
+                  give the two themselves, one with --baseline";
+    Error::Invalid(advice.into())
+}
+
 struct Reader<'a> {
+    tables: &'a Tables<'a>,
     series: Vec<Columns>,
     stacks: Stacks<'a>,
     labels: Labels<'a>,
@@ -82,7 +122,9 @@ struct Reader<'a> {
     needs: &'a Needs,
     sink: &'a mut dyn Sink,
     metrics: Vec<(Metric, u64)>,
-    guessed_counts: bool,
+    expansion: Expansion,
+    /// The size of the samples that were read so far.
+    sample_bytes: u64,
 }
 
 impl Reader<'_> {
@@ -92,9 +134,33 @@ impl Reader<'_> {
         }
     }
 
-    fn read_samples(&mut self, tables: &Tables<'_>) -> Result<Option<Damage>, Error> {
+    /// The indexes of the series that the caller needs.
+    fn needed(&self) -> Vec<usize> {
+        let is_needed = |&index: &usize| self.needs.kinds.contains(&self.series[index].series.kind);
+        (0..self.series.len()).filter(is_needed).collect()
+    }
+
+    fn warning_of_missing_counts(&self) -> Option<String> {
+        let needed = self.needed();
+        let series = needed.iter().map(|&index| &self.series[index].series);
+        let names: Vec<&str> = series.filter(|it| it.lacks_counts).map(|it| &*it.name).collect();
+        let which = match names.len() {
+            0 => return None,
+            all if all == needed.len() => String::new(),
+            _ => format!(" for {}", names.join(", ")),
+        };
+        Some(format!(
+            "the profile has totals but no counts{which}, so each of its records counts once"
+        ))
+    }
+
+    fn read_samples(&mut self) -> Result<Option<Damage>, Error> {
+        let (tables, needed) = (self.tables, self.needed());
         let mut sample = Sample::default();
         for (offset, bytes) in tables.samples() {
+            if self.sink.is_done() {
+                break;
+            }
             sample.clear();
             if sample.merge(bytes).is_err()
                 || sample.value.len() != tables.sample_types.len()
@@ -102,35 +168,49 @@ impl Reader<'_> {
             {
                 return Ok(Some(Damage::new(offset as u64, "a sample is malformed")));
             }
-            if sample.value.iter().any(|&value| value < 0) {
-                let advice = "it has negative values, as the difference of two profiles does; \
-                              give the two themselves, one with --baseline";
-                return Err(Error::Invalid(advice.into()));
+            // pprof keeps our comments in the difference of two of our profiles.
+            if self.is_ours && sample.value.iter().any(|&value| value < 0) {
+                return Err(negative_values());
             }
-            for index in 0..self.series.len() {
-                if self.needs.kinds.contains(&self.series[index].series.kind) {
-                    self.send(index, &sample)?;
+            self.sample_bytes += bytes.len() as u64;
+            for &index in &needed {
+                for pair in 0..self.series[index].pairs.len() {
+                    self.send(index, self.series[index].pairs[pair], pair == 0, &sample)?;
                 }
             }
         }
         Ok(None)
     }
 
-    fn send(&mut self, index: usize, sample: &Sample) -> Result<(), Error> {
+    /// Sends the sample's measure for one pair of a series. The first pair brings the metrics.
+    fn send(
+        &mut self,
+        index: usize,
+        pair: Pair,
+        is_first: bool,
+        sample: &Sample,
+    ) -> Result<(), Error> {
         let (id, columns) = (SeriesId(index as u32), &mut self.series[index]);
         let kind = columns.series.kind;
         let value = |column: usize| sample.value[column] as u64;
-        let weight = value(columns.weight).saturating_mul(columns.scale);
+        let weight = value(pair.weight).saturating_mul(pair.scale);
         let lost = columns.lost.map_or(0, value);
         self.metrics.clear();
-        self.metrics
-            .extend(columns.metrics.iter().map(|&(metric, column)| (metric, value(column))));
+        if is_first {
+            let metrics = columns.metrics.iter();
+            self.metrics.extend(metrics.map(|&(metric, column)| (metric, value(column))));
+        }
         let has_measure = weight > 0
-            || columns.count.is_some_and(|column| value(column) > 0)
+            || pair.count.is_some_and(|column| value(column) > 0)
             || self.metrics.iter().any(|&(_, value)| value > 0);
         if !has_measure && lost == 0 {
             return Ok(());
         }
+        // Whatever we saved must open again, so our own profiles have no such limit.
+        let mut expand = |bytes: u64| {
+            if self.is_ours { Ok(()) } else { self.expansion.add(bytes, self.sample_bytes) }
+        };
+        expand(self.labels.size(&sample.label))?;
         let guesses_lock = kind == Kind::Waits && !self.is_ours;
         let lock = guesses_lock.then(|| self.stacks.lock_kind(&sample.location_id));
         let facts = self.labels.facts(&sample.label, kind, lock, self.sink)?;
@@ -140,12 +220,16 @@ impl Reader<'_> {
         if !has_measure {
             return Ok(());
         }
-        let count = columns.count.map(value).unwrap_or_else(|| {
-            let each = facts.size.or(columns.series.period).filter(|&each| each > 0);
-            self.guessed_counts |= each.is_none();
-            columns.series.estimated |= each.is_none();
-            each.map_or(1, |each| weight.saturating_add(each / 2) / each)
-        });
+        let weight_of_one = facts.size.or(columns.series.period).filter(|&each| each > 0);
+        let count = match (pair.count, weight_of_one) {
+            (Some(column), _) => value(column),
+            (None, _) if weight == 0 => 0,
+            (None, Some(each)) => (weight.saturating_add(each / 2) / each).max(1),
+            (None, None) => {
+                (columns.series.lacks_counts, columns.series.estimated) = (true, true);
+                1
+            }
+        };
         let mut size = facts.size;
         if kind == Kind::Allocations && !self.is_ours {
             let series = &mut columns.series;
@@ -160,7 +244,7 @@ impl Reader<'_> {
             metrics: &self.metrics,
             size,
             labels: facts.labels,
-            stack: self.stacks.define(locations, self.sink)?,
+            stack: self.stacks.define(locations, self.sink, expand)?,
             ..Measure::new(id, facts.owner, count, weight)
         };
         self.sink.measure(&measure);

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
+use crate::formats::HEAD_LENGTH;
 use crate::pprof_schema::{Function, Location, Mapping, Sample, ValueType, field};
 use crate::{Damage, Error};
 
@@ -17,7 +18,7 @@ pub(super) struct Tables<'a> {
     pub sample_types: Vec<ValueType>,
     /// The whole fields. The samples among them are walked again, since they need the other tables.
     fields: &'a [u8],
-    has_samples: bool,
+    pub sample_count: u64,
     pub mappings: HashMap<u64, Mapping>,
     pub locations: HashMap<u64, Location>,
     pub functions: HashMap<u64, Function>,
@@ -38,6 +39,7 @@ enum Content<'a> {
 pub(super) fn recognizes(mut head: &[u8]) -> bool {
     let mut tables = Tables::default();
     let mut is_binary = false;
+    let is_longer = head.len() >= HEAD_LENGTH;
     while let Some((number, content)) = next_field(&mut head) {
         if let Content::Bytes(bytes) = content {
             let is_valid = number != field::SAMPLE || Sample::decode(bytes).is_ok();
@@ -47,7 +49,10 @@ pub(super) fn recognizes(mut head: &[u8]) -> bool {
             return is_binary && tables.strings.len() > 1;
         }
     }
-    is_binary && (tables.has_samples || tables.entries() > tables.strings.len())
+    // A writer may put the strings first, and they can fill the whole head.
+    let has_only_strings = tables.entries() == tables.strings.len();
+    is_binary && (tables.sample_count > 0 || !has_only_strings)
+        || is_longer && has_only_strings && tables.strings.len() > 1
 }
 
 impl<'a> Tables<'a> {
@@ -107,7 +112,7 @@ impl<'a> Tables<'a> {
     fn add(&mut self, number: u32, content: Content<'a>) -> Option<()> {
         use Content::{Bytes, Number};
         match (number, content) {
-            (field::SAMPLE, Bytes(_)) => self.has_samples = true,
+            (field::SAMPLE, Bytes(_)) => self.sample_count += 1,
             (field::SAMPLE_TYPE, Bytes(bytes)) => self.sample_types.push(decode(bytes)?),
             (field::PERIOD_TYPE, Bytes(bytes)) => self.period_type = decode(bytes)?,
             (field::MAPPING, Bytes(bytes)) => add_new(&mut self.mappings, bytes, |it| it.id)?,

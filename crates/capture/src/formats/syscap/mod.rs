@@ -14,6 +14,7 @@ mod survey;
 
 use std::time::UNIX_EPOCH;
 
+use super::announce_before_reading;
 use crate::fields::{Endian, until_nul};
 use crate::input::Input;
 use crate::{Damage, Error, Kind, Needs, Outcome, Owner, Series, SeriesId, Sink, Unit, ledger};
@@ -70,6 +71,10 @@ pub(super) fn read(
     outcome.clock_start = Some(start);
     outcome.wall_start = header.wall_start;
     Replay::run(file, header.endian, start, survey, [samples, allocations], needs, sink);
+    if let Some(id) = allocations {
+        let [_, allocations] = series(needs);
+        sink.series(id, &allocations);
+    }
     Ok(outcome)
 }
 
@@ -80,20 +85,26 @@ fn announce(
     holds: &mut Vec<Kind>,
     sink: &mut dyn Sink,
 ) -> [Option<SeriesId>; 2] {
-    let samples = Series::new("samples", Kind::Samples, Unit::Count);
-    let mut allocations = Series::new("allocations", Kind::Allocations, Unit::Bytes);
-    if needs.frees {
-        allocations.metrics = ledger::METRICS.to_vec();
-    }
+    let [samples, allocations] = series(needs);
     [(samples, survey.has_samples), (allocations, survey.has_allocations)].map(
         |(series, is_held)| {
             let id = is_held.then_some(SeriesId(holds.len() as u32))?;
             let kind = series.kind;
             holds.push(kind);
-            sink.series(id, &Series { has_times: true, has_stacks: true, ..series });
+            announce_before_reading(id, &series, sink);
             needs.kinds.contains(&kind).then_some(id)
         },
     )
+}
+
+/// The series of samples and of allocations.
+fn series(needs: &Needs) -> [Series; 2] {
+    let samples = Series::new("samples", Kind::Samples, Unit::Count);
+    let mut allocations = Series::new("allocations", Kind::Allocations, Unit::Bytes);
+    if needs.frees {
+        allocations.metrics = ledger::METRICS.to_vec();
+    }
+    [samples, allocations].map(|series| Series { has_times: true, has_stacks: true, ..series })
 }
 
 impl Header {

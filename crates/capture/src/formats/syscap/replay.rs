@@ -8,6 +8,7 @@ use super::sizes::ThreadSizes;
 use super::survey::Survey;
 use crate::callchain::{self, Callchain};
 use crate::fields::Endian;
+use crate::formats::is_checkpoint_due;
 use crate::input::{Mapped, read_ahead};
 use crate::stack_ids::StackIds;
 use crate::time_order::{Queue, Receiver};
@@ -18,6 +19,7 @@ pub(super) struct Replay<'a, 's> {
     start: u64,
     needs: &'s Needs,
     sink: &'s mut dyn Sink,
+    wants_checkpoints: bool,
     samples: Option<SeriesId>,
     allocations: Option<SeriesId>,
     processes: Processes<'a>,
@@ -42,6 +44,7 @@ impl<'a, 's> Replay<'a, 's> {
             endian,
             start,
             needs,
+            wants_checkpoints: sink.next_checkpoint().is_some(),
             sink,
             samples,
             allocations,
@@ -61,6 +64,9 @@ impl<'a, 's> Replay<'a, 's> {
             _ if samples.or(allocations).is_some() => replay.send_frames(file, survey.end),
             _ => {}
         }
+        if replay.sink.is_done() {
+            return;
+        }
         if let Some(series) = allocations {
             replay.heaps.close_all(series, replay.sink);
         }
@@ -71,13 +77,16 @@ impl<'a, 's> Replay<'a, 's> {
     fn can_use(&self, sums: &[ThreadSizes]) -> bool {
         let changes =
             |sum: &ThreadSizes| self.processes.changes_during(sum.task.pid, sum.first..=sum.last);
-        self.samples.is_none() && !sums.iter().any(changes)
+        self.samples.is_none() && !self.wants_checkpoints && !sums.iter().any(changes)
     }
 
     fn send_sums(&mut self, sums: &[ThreadSizes], series: SeriesId) {
         for thread in sums {
             self.advance(thread.task, thread.first);
             for (size, count) in thread.sorted() {
+                if self.sink.is_done() {
+                    return;
+                }
                 self.sink.measure(
                     &Origin { task: thread.task, size, stack: None }.measure(series, count),
                 );
@@ -184,6 +193,15 @@ impl Receiver for Replay<'_, '_> {
     #[inline]
     fn receive(&mut self, bytes: &[u8], _: u64) -> Option<usize> {
         let frame = Frame::parse(bytes, self.endian).ok()?;
+        let time = frame.time.saturating_sub(self.start);
+        if self.wants_checkpoints && self.is_needed(&frame) && is_checkpoint_due(time, self.sink) {
+            self.advance_history(frame.time.saturating_sub(1));
+            self.sink.checkpoint(time);
+        }
+        if self.sink.is_done() {
+            // The queue then drops the rest of the run.
+            return None;
+        }
         match (frame.kind, self.samples, self.allocations) {
             (frame::SAMPLE, Some(series), _) => self.sample(&frame, series)?,
             (frame::ALLOCATION, _, Some(series)) => self.allocation(&frame, series)?,

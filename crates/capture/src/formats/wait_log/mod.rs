@@ -14,6 +14,7 @@ mod sums;
 mod time;
 
 use std::io;
+use std::ops::ControlFlow;
 
 use ahead::Ahead;
 use header::{Cells, Header};
@@ -24,7 +25,7 @@ use replay::Replay;
 use rows::{Row, Rows};
 use sums::Sums;
 
-use super::outcome;
+use super::{is_checkpoint_due, outcome};
 use crate::input::{Input, MAX_LINE};
 use crate::text::{self, invalid, quoted};
 use crate::{Damage, Error, Kind, Needs, Outcome, SeriesId, Sink, waits};
@@ -57,11 +58,14 @@ pub(super) fn read(
         return Ok(outcome);
     }
     let (names, repeats, rows) = Default::default();
-    let ahead = (!needs.times).then(Ahead::start).transpose()?;
+    let wants_checkpoints = sink.next_checkpoint().is_some();
+    let sends_each_wait = needs.times || wants_checkpoints;
+    // Without a second thread, the second pass does the work.
+    let ahead = if sends_each_wait { None } else { Ahead::start().ok() };
     let mut reader = Reader { header, line, names, repeats, rows, ahead, sink };
     outcome.damage = reader.read_rows(&mut input)?;
     let Reader { names, rows, ahead, .. } = reader;
-    let Some((first, last)) = rows.span() else { return Ok(outcome) };
+    let Some((first, last)) = rows.span().filter(|_| !sink.is_done()) else { return Ok(outcome) };
     outcome.clock_start = Some(first);
     outcome.elapsed = Some(last - first);
 
@@ -72,8 +76,21 @@ pub(super) fn read(
         replay.finish(last, &mut sums)
     } else {
         let mut replay = Replay::new(names.objects().to_vec(), first, rows.is_in_order());
-        let receiver: &mut dyn Sink = if needs.times { sink } else { &mut sums };
-        rows.in_order(|row| replay.push(row, receiver))?;
+        let receiver: &mut dyn Sink = if sends_each_wait { sink } else { &mut sums };
+        rows.in_order(wants_checkpoints, |row| {
+            if wants_checkpoints && is_checkpoint_due(row.time - first, receiver) {
+                replay.send_before(row.time, receiver);
+                receiver.checkpoint(row.time - first);
+            }
+            if receiver.is_done() {
+                return ControlFlow::Break(());
+            }
+            replay.push(row, receiver);
+            ControlFlow::Continue(())
+        })?;
+        if receiver.is_done() {
+            return Ok(outcome);
+        }
         replay.finish(last, receiver)
     };
     sums.send(sink);
@@ -96,6 +113,9 @@ impl Reader<'_> {
     fn read_rows(&mut self, input: &mut Input<'_>) -> Result<Option<Damage>, Error> {
         let mut record = Record::new(self.header.delimiter);
         loop {
+            if self.sink.is_done() {
+                return Ok(None);
+            }
             let length = self.read_plain_rows(input.peek(1)?)?;
             input.advance(length);
 

@@ -42,6 +42,15 @@ impl Replay {
         self.moments[thread].push(row);
     }
 
+    /// Takes the rows before `time` that still wait for their thread's next row.
+    pub(super) fn send_before(&mut self, time: u64, sink: &mut dyn Sink) {
+        for thread in 0..self.moments.len() {
+            if self.moments[thread].first().is_some_and(|row| row.time < time) {
+                self.moment(thread, None, sink);
+            }
+        }
+    }
+
     /// Sends the last waits of a log that ends at `end`, and returns the warnings.
     pub(super) fn finish(mut self, end: u64, sink: &mut dyn Sink) -> Vec<String> {
         (0..self.moments.len()).for_each(|thread| self.moment(thread, None, sink));

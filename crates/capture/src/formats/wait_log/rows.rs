@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::ops::ControlFlow;
 
 const ROW_BYTES: usize = 16;
 const CHUNK_BYTES: usize = 16_384 * ROW_BYTES;
@@ -68,31 +69,40 @@ impl Rows {
         !self.is_out_of_order
     }
 
-    /// Visits the rows, those of each thread in time order.
-    pub(super) fn in_order(self, visit: impl FnMut(Row)) -> io::Result<()> {
-        if self.is_in_order() {
+    /// Visits the rows in time order: those of each thread, or `across_threads` all of them.
+    pub(super) fn in_order(
+        self,
+        across_threads: bool,
+        visit: impl FnMut(Row) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        if self.is_in_order() && !across_threads {
             return self.in_file_order(visit);
         }
         let mut rows = Vec::new();
-        self.in_file_order(|row| rows.push(row))?;
+        self.in_file_order(|row| {
+            rows.push(row);
+            ControlFlow::Continue(())
+        })?;
         rows.sort_by_key(|row| row.time);
-        rows.into_iter().for_each(visit);
+        _ = rows.into_iter().try_for_each(visit);
         Ok(())
     }
 
-    fn in_file_order(self, mut visit: impl FnMut(Row)) -> io::Result<()> {
+    fn in_file_order(self, mut visit: impl FnMut(Row) -> ControlFlow<()>) -> io::Result<()> {
         let mut visit_chunk =
-            |chunk: &[u8]| chunk.as_chunks().0.iter().map(Row::from_bytes).for_each(&mut visit);
+            |chunk: &[u8]| chunk.as_chunks().0.iter().map(Row::from_bytes).try_for_each(&mut visit);
         if let Some(mut file) = self.file {
             let chunks = file.stream_position()? / CHUNK_BYTES as u64;
             file.rewind()?;
             let mut chunk = vec![0; CHUNK_BYTES];
             for _ in 0..chunks {
                 file.read_exact(&mut chunk)?;
-                visit_chunk(&chunk);
+                if visit_chunk(&chunk).is_break() {
+                    return Ok(());
+                }
             }
         }
-        visit_chunk(&self.chunk);
+        _ = visit_chunk(&self.chunk);
         Ok(())
     }
 

@@ -36,6 +36,9 @@ impl Sums {
         let mut finished: Vec<_> = self.finished.into_iter().collect();
         finished.sort_unstable_by_key(|&(key, _)| key);
         for ((thread, object, _), sum) in finished {
+            if sink.is_done() {
+                break;
+            }
             sink.measure(&Measure {
                 metrics: &[(Metric::LongestWait, sum.longest)],
                 labels: Some(LabelsId(object)),
