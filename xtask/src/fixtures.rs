@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
-use crate::portable::Toolchain;
+use crate::portable::{self, Toolchain};
 use crate::workspace;
 
 /// Returns the directory that holds them.
@@ -24,13 +24,9 @@ pub(crate) fn build(shell: &Shell) -> anyhow::Result<PathBuf> {
 }
 
 pub(crate) fn build_portable(shell: &Shell, toolchain: &Toolchain) -> anyhow::Result<PathBuf> {
-    let directory = portable_directory(toolchain);
+    let directory = portable::target().join("fixtures").join(toolchain.architecture.name());
     run_scripts(&toolchain.c_shell(shell)?, "portable.sh", &directory)?;
     Ok(directory)
-}
-
-pub(crate) fn portable_directory(toolchain: &Toolchain) -> PathBuf {
-    workspace::target().join("portable/fixtures").join(toolchain.architecture.name())
 }
 
 fn run_scripts(shell: &Shell, script: &str, directory: &Path) -> anyhow::Result<()> {

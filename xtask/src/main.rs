@@ -2,6 +2,7 @@
 
 mod bench;
 mod cache;
+mod compatibility;
 mod demo;
 mod dist;
 mod fixtures;
@@ -32,9 +33,13 @@ enum Task {
     /// Build the tools, and install them with their manual pages, completions and libraries
     Install(dist::Install),
     /// Make a .deb for each tool, and a tarball, in target/dist
-    Dist(dist::Tools),
+    Dist(dist::Options),
     /// Install the last commit in every way, and run the tools as an ordinary user
     CheckInstall(dist::CheckOptions),
+    /// Compile the workspace with the oldest Rust that it supports
+    CheckOldestRust,
+    /// Compare the public crates' API with the last release's
+    CheckApi(compatibility::ApiOptions),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -46,7 +51,9 @@ fn main() -> anyhow::Result<()> {
         Task::Guests(options) => guests::run(&shell, &options),
         Task::Bench(options) => bench::run(&shell, &options),
         Task::Install(options) => dist::install(&shell, &options),
-        Task::Dist(tools) => dist::run(&shell, &tools),
+        Task::Dist(options) => dist::run(&shell, &options),
         Task::CheckInstall(options) => dist::check(&shell, &options),
+        Task::CheckOldestRust => compatibility::check_oldest_rust(&shell),
+        Task::CheckApi(options) => compatibility::check_api(&shell, &options),
     }
 }

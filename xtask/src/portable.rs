@@ -5,9 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use xshell::{Cmd, Shell, cmd};
 
-use crate::cache;
+use crate::{cache, workspace};
 
 pub(crate) const GLIBC: &str = "2.28";
 const RUST: &str = env!("CARGO_PKG_RUST_VERSION");
@@ -46,6 +47,8 @@ pub(crate) struct Toolchain {
     prefix: PathBuf,
     /// Holds a `cc` for the architecture.
     compiler: PathBuf,
+    /// Holds the architecture's `libgcc_s.so.1`.
+    pub(crate) libgcc: PathBuf,
 }
 
 impl Toolchain {
@@ -79,11 +82,10 @@ impl Toolchain {
                     .quiet()
                     .run()?)
             })?;
-        Ok(Self { architecture, prefix, compiler })
-    }
-
-    pub(crate) fn prefix(&self) -> &Path {
-        &self.prefix
+        let mut versions =
+            shell.read_dir(prefix.join("lib/gcc").join(conda_triple(architecture)))?;
+        let libgcc = versions.pop().context("the toolchain has no libgcc")?;
+        Ok(Self { architecture, prefix, compiler, libgcc })
     }
 
     /// The files of glibc.
@@ -112,6 +114,13 @@ impl Toolchain {
             .env(format!("AR_{in_variables}"), "llvm-ar")
     }
 
+    /// Runs a program for this toolchain's target under QEMU.
+    pub(crate) fn emulate<'a>(&self, shell: &'a Shell, program: &Path) -> Cmd<'a> {
+        let (name, sysroot) = (self.architecture.name(), self.sysroot());
+        let libgcc = &self.libgcc;
+        cmd!(shell, "qemu-{name} -L {sysroot} -E LD_LIBRARY_PATH={libgcc} {program}")
+    }
+
     /// A shell in which `cc` compiles for this toolchain's target.
     pub(crate) fn c_shell(&self, shell: &Shell) -> anyhow::Result<Shell> {
         let shell = shell.clone();
@@ -119,6 +128,11 @@ impl Toolchain {
         shell.set_var("ARCH", self.architecture.name());
         Ok(shell)
     }
+}
+
+/// Cargo's directory for this toolchain's debug builds.
+pub(crate) fn target() -> PathBuf {
+    workspace::target().join("portable")
 }
 
 fn conda_triple(architecture: Architecture) -> String {

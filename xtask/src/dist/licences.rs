@@ -12,25 +12,30 @@ use crate::workspace;
 
 const LICENCE_FILES: [&str; 5] = ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE"];
 
-/// What `cargo metadata` says of every crate that this platform builds.
-pub(super) struct Crates(Value);
+/// What `cargo metadata` says of every crate that one platform builds.
+pub(super) struct Crates {
+    metadata: Value,
+    triple: String,
+}
 
 /// The crates in one program, the program's own first.
 pub(super) struct Linked<'a>(Vec<&'a Value>);
 
 impl Crates {
-    pub(super) fn read(shell: &Shell) -> anyhow::Result<Self> {
+    pub(super) fn read(shell: &Shell, triple: String) -> anyhow::Result<Self> {
         let cargo = workspace::cargo();
-        let metadata = "metadata --locked --format-version=1 --filter-platform=host-tuple";
-        let json = shell.cmd(cargo).args(metadata.split(' ')).read()?;
-        Ok(Self(serde_json::from_str(&json)?))
+        let metadata = "metadata --locked --format-version=1 --filter-platform";
+        let json = shell.cmd(cargo).args(metadata.split(' ')).arg(&triple).read()?;
+        Ok(Self { metadata: serde_json::from_str(&json)?, triple })
     }
 
     pub(super) fn linked_into(&self, shell: &Shell, package: &str) -> anyhow::Result<Linked<'_>> {
         let cargo = workspace::cargo();
-        let list = ["--locked", "--edges=normal,no-proc-macro", "--prefix=none"];
+        let list =
+            ["--locked", "--edges=normal,no-proc-macro", "--prefix=none", "--target", &self.triple];
         let tree = cmd!(shell, "{cargo} tree --package={package} {list...}").read()?;
-        let all = self.0["packages"].as_array().context("`cargo metadata` lists no packages")?;
+        let all =
+            self.metadata["packages"].as_array().context("`cargo metadata` lists no packages")?;
         let is_in = |line: &str, it: &Value| format!("{line} ").starts_with(&(title(it) + " "));
         let find = |line| all.iter().find(|it| is_in(line, it));
         let linked =
@@ -44,14 +49,14 @@ impl Linked<'_> {
         text(&self.0[0]["description"])
     }
 
-    pub(super) fn contains(&self, name: &str) -> bool {
-        self.0.iter().any(|it| it["name"] == name)
-    }
-
     /// The files that state other people's terms, with their names.
-    pub(super) fn licences(&self, shell: &Shell) -> anyhow::Result<Vec<(&'static str, Vec<u8>)>> {
+    pub(super) fn licences(
+        &self,
+        shell: &Shell,
+        rustc: &Path,
+    ) -> anyhow::Result<Vec<(&'static str, Vec<u8>)>> {
         let mut files = vec![("THIRD-PARTY-LICENSES", self.notice(shell)?.into_bytes())];
-        let sysroot = PathBuf::from(cmd!(shell, "rustc --print=sysroot").read()?);
+        let sysroot = PathBuf::from(cmd!(shell, "{rustc} --print=sysroot").read()?);
         // A distribution's compiler keeps this in its own package.
         let standard =
             shell.read_binary_file(sysroot.join("share/doc/rust/COPYRIGHT-library.html"));

@@ -1,14 +1,13 @@
 //! Builds the tools, and lists the files that belong to each.
 
-use std::env;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use proftally_preload::Library;
+use anyhow::{Context, ensure};
 use xshell::{Shell, cmd};
 
+use super::compiler::Compiler;
 use super::licences::Crates;
-use crate::workspace;
 
 /// The package of the libraries that the tools load into a recorded program.
 pub(super) const PRELOAD: &str = "proftally-preload";
@@ -19,11 +18,13 @@ pub(super) struct Package {
     pub(super) summary: String,
     pub(super) needs_preload: bool,
     files: Vec<(Kind, Vec<u8>)>,
+    /// The `strip` that knows its architecture.
+    strip: &'static str,
 }
 
 enum Kind {
     Program,
-    Library(&'static str),
+    Library(String),
     Manual,
     Completions(&'static str),
     OwnLicence(&'static str),
@@ -39,25 +40,42 @@ pub(super) enum Layout {
 }
 
 impl Package {
-    pub(super) fn build_all(shell: &Shell, tools: &[String]) -> anyhow::Result<Vec<Self>> {
-        let crates = Crates::read(shell)?;
+    pub(super) fn build_all(
+        shell: &Shell,
+        compiler: &Compiler,
+        tools: &[String],
+    ) -> anyhow::Result<Vec<Self>> {
+        let crates = Crates::read(shell, compiler.triple(shell)?)?;
         let mut packages = Vec::new();
+        let mut libraries = BTreeMap::new();
         for tool in tools {
-            packages.push(Self::new(shell, &crates, tool, tool_files(shell, tool)?)?);
+            let built = compiler.build(shell, tool)?;
+            let files = tool_files(shell, compiler, &built.program)?;
+            let mut package = Self::new(shell, compiler, &crates, tool, files)?;
+            for library in &built.libraries {
+                let bytes = shell.read_binary_file(library)?;
+                // They are empty on a platform that has no recorders.
+                if bytes.is_empty() {
+                    continue;
+                }
+                package.needs_preload = true;
+                let recorder = library.file_name().context("a library has a name")?.display();
+                let name = format!("libproftally-{recorder}");
+                let first = libraries.entry(name).or_insert_with(|| bytes.clone());
+                ensure!(*first == bytes, "{tool} has another {recorder} than the other tools");
+            }
+            packages.push(package);
         }
-        let libraries = Library::ALL.iter().filter(|library| !library.bytes.is_empty());
-        let libraries: Vec<_> =
-            libraries.map(|it| (Kind::Library(it.file_name), it.bytes.to_vec())).collect();
-        if libraries.is_empty() {
-            packages.iter_mut().for_each(|package| package.needs_preload = false);
-        } else if packages.iter().any(|package| package.needs_preload) {
-            packages.push(Self::new(shell, &crates, PRELOAD, libraries)?);
+        if !libraries.is_empty() {
+            let files = libraries.into_iter().map(|(name, bytes)| (Kind::Library(name), bytes));
+            packages.push(Self::new(shell, compiler, &crates, PRELOAD, files.collect())?);
         }
         Ok(packages)
     }
 
     fn new(
         shell: &Shell,
+        compiler: &Compiler,
         crates: &Crates,
         name: &str,
         mut files: Vec<(Kind, Vec<u8>)>,
@@ -66,13 +84,14 @@ impl Package {
             files.push((Kind::OwnLicence(licence), shell.read_binary_file(licence)?));
         }
         let linked = crates.linked_into(shell, name)?;
-        let others = linked.licences(shell)?.into_iter();
+        let others = linked.licences(shell, &compiler.rustc())?.into_iter();
         files.extend(others.map(|(name, text)| (Kind::OtherLicences(name), text)));
         Ok(Self {
             name: name.into(),
             summary: linked.description().into(),
-            needs_preload: name != PRELOAD && linked.contains(PRELOAD),
+            needs_preload: false,
             files,
+            strip: compiler.strip(),
         })
     }
 
@@ -102,8 +121,8 @@ impl Package {
             }
         }
         if layout != Layout::AsBuilt {
-            let binaries = &binaries;
-            cmd!(shell, "strip --remove-section=.comment {binaries...}").quiet().run()?;
+            let (strip, binaries) = (self.strip, &binaries);
+            cmd!(shell, "{strip} --remove-section=.comment {binaries...}").quiet().run()?;
         }
         Ok(binaries)
     }
@@ -129,34 +148,18 @@ impl Kind {
     }
 }
 
-/// Each tool is built alone, so that it has the features and the crates that it asks for.
-fn tool_files(shell: &Shell, tool: &str) -> anyhow::Result<Vec<(Kind, Vec<u8>)>> {
-    // These flags would have other release builds start over each time.
-    let (cargo, target) = (workspace::cargo(), workspace::target().join("packaging"));
-    cmd!(shell, "{cargo} build --release --locked --package={tool} --target-dir={target}")
-        .env("CARGO_ENCODED_RUSTFLAGS", flags_without_paths(shell)?)
-        .quiet()
-        .run()?;
-    let program = target.join("release").join(tool);
-    let print = |arguments: &[&str]| cmd!(shell, "{program} {arguments...}").output();
-    let mut files = vec![(Kind::Program, shell.read_binary_file(&program)?)];
+fn tool_files(
+    shell: &Shell,
+    compiler: &Compiler,
+    program: &Path,
+) -> anyhow::Result<Vec<(Kind, Vec<u8>)>> {
+    let print = |arguments: &[&str]| compiler.command(shell, program).args(arguments).output();
+    let mut files = vec![(Kind::Program, shell.read_binary_file(program)?)];
     files.push((Kind::Manual, print(&["--man"])?.stdout));
     for name in ["bash", "fish", "zsh"] {
         files.push((Kind::Completions(name), print(&["--completions", name])?.stdout));
     }
     Ok(files)
-}
-
-/// `RUSTFLAGS`, and what keeps this machine's directories out of the panic messages.
-fn flags_without_paths(shell: &Shell) -> anyhow::Result<String> {
-    let given = shell.var("RUSTFLAGS").unwrap_or_default();
-    let mut flags: Vec<String> = given.split_whitespace().map(str::to_owned).collect();
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let cargo_home = cargo_home.context("neither CARGO_HOME nor HOME is set")?;
-    let places = [(workspace::root(), "."), (workspace::target(), "target"), (cargo_home, "cargo")];
-    flags.extend(places.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display())));
-    Ok(flags.join("\x1f"))
 }
 
 /// `install` ignores the umask, also for directories, and replaces a program that is running.

@@ -25,7 +25,7 @@ pub(super) enum Userland {
     Bookworm,
     /// Debian unstable, for its glibc.
     Newest,
-    /// glibc 2.28, with coreutils and BusyBox.
+    /// glibc 2.28, with BusyBox.
     Oldest,
 }
 
@@ -53,7 +53,7 @@ const AARCH64: Guest = Guest {
     ..DEBIAN_12
 };
 
-pub(super) const GUESTS: [Guest; 10] = [
+pub(super) const GUESTS: [Guest; 11] = [
     Guest { name: "5.10", kernel_suite: "bullseye", ..DEBIAN_12 },
     DEBIAN_12,
     Guest { name: "6.12", kernel_suite: "trixie", ..DEBIAN_12 },
@@ -89,6 +89,13 @@ pub(super) const GUESTS: [Guest; 10] = [
         runs_general_tests: false,
         features: &["on_old_glibc"],
         ..DEBIAN_12
+    },
+    Guest {
+        name: "glibc-2.28-aarch64",
+        userland: Userland::Oldest,
+        runs_general_tests: false,
+        features: &["on_old_glibc"],
+        ..AARCH64
     },
 ];
 

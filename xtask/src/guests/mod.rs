@@ -13,6 +13,7 @@ use std::time::Instant;
 use anyhow::ensure;
 use xshell::Shell;
 
+use crate::dist;
 use crate::workspace::{self, TOOLS};
 use list::{FEATURES, GUESTS, Guest};
 use programs::Programs;
@@ -43,6 +44,9 @@ pub(crate) struct Options {
     /// Build only these tools
     #[arg(long, value_delimiter = ',', value_parser = TOOLS, default_values = TOOLS)]
     tools: Vec<String>,
+    /// Take the tools from the tarballs in target/dist, in place of debug builds
+    #[arg(long, conflicts_with = "tools")]
+    dist: bool,
     /// Let the guest read this directory too
     #[arg(long, value_name = "DIR")]
     share: Vec<PathBuf>,
@@ -65,7 +69,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         if options.fetch {
             continue;
         }
-        let job = prepare(guest, &programs, options)?;
+        let job = prepare(shell, guest, &programs, options)?;
         println!("== guest {}", guest.name);
         let start = Instant::now();
         match qemu::run(shell, guest, &system, &job) {
@@ -80,9 +84,20 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn prepare(guest: &Guest, programs: &Programs<'_>, options: &Options) -> anyhow::Result<Job> {
-    programs.build_tools(&options.tools)?;
-    let tools = programs.tools_directory().display().to_string();
+fn prepare(
+    shell: &Shell,
+    guest: &Guest,
+    programs: &Programs<'_>,
+    options: &Options,
+) -> anyhow::Result<Job> {
+    let tools = if options.dist {
+        let prefix = workspace::target().join("guests/unpacked");
+        dist::unpack(shell, guest.architecture.name(), &prefix)?;
+        prefix.join("bin")
+    } else {
+        programs.build_tools(&options.tools)?
+    };
+    let tools = tools.display().to_string();
     let fixtures = programs.build_fixtures()?.display().to_string();
     let mut environment = String::new();
     for (variable, value) in [

@@ -7,7 +7,7 @@ use serde_json::Value;
 use xshell::{Cmd, Shell};
 
 use super::list::Guest;
-use crate::portable::Toolchain;
+use crate::portable::{self, Toolchain};
 use crate::{fixtures, workspace};
 
 /// Builds for one guest: with this machine's compilers if their programs run there.
@@ -23,15 +23,13 @@ impl<'a> Programs<'a> {
         Ok(Self { shell, portable: portable.transpose()? })
     }
 
-    pub(super) fn tools_directory(&self) -> PathBuf {
-        match &self.portable {
-            Some(toolchain) => portable_target().join(toolchain.triple()).join("debug"),
+    /// Returns their directory.
+    pub(super) fn build_tools(&self, tools: &[String]) -> anyhow::Result<PathBuf> {
+        self.cargo_build().args(tools.iter().map(|tool| format!("--bin={tool}"))).run()?;
+        Ok(match &self.portable {
+            Some(toolchain) => portable::target().join(toolchain.triple()).join("debug"),
             None => workspace::target().join("debug"),
-        }
-    }
-
-    pub(super) fn build_tools(&self, tools: &[String]) -> anyhow::Result<()> {
-        Ok(self.cargo_build().args(tools.iter().map(|tool| format!("--bin={tool}"))).run()?)
+        })
     }
 
     /// Returns their directory.
@@ -62,14 +60,10 @@ impl<'a> Programs<'a> {
     fn cargo_build(&self) -> Cmd<'a> {
         let cargo = match &self.portable {
             Some(toolchain) => {
-                toolchain.cargo(self.shell, "build").arg("--target-dir").arg(portable_target())
+                toolchain.cargo(self.shell, "build").arg("--target-dir").arg(portable::target())
             }
             None => self.shell.cmd(workspace::cargo()).arg("build"),
         };
         cargo.args(["--quiet", "--workspace"]).quiet()
     }
-}
-
-fn portable_target() -> PathBuf {
-    workspace::target().join("portable")
 }

@@ -89,18 +89,33 @@ fn debian(
     })
 }
 
-/// Debian no longer serves a suite with this glibc.
+/// Debian no longer serves a suite with this glibc, so it is the portable toolchain's.
 fn oldest(shell: &Shell, architecture: Architecture) -> anyhow::Result<PathBuf> {
     let toolchain = Toolchain::fetch(shell, architecture)?;
-    let busybox = bookworm(shell, architecture)?.join("usr/bin/busybox");
+    let debian = bookworm(shell, architecture)?.join("usr");
     cache::entry(&format!("glibc-{GLIBC}-{}", architecture.name()), GLIBC, |root| {
-        let (sysroot, prefix) = (toolchain.sysroot(), toolchain.prefix());
-        let bin = shell.create_dir(root.join("usr/bin"))?;
-        cmd!(shell, "cp -a {sysroot}/lib64 {root}/usr").quiet().run()?;
-        cmd!(shell, "cp {prefix}/lib/libgcc_s.so.1 {root}/usr/lib64").quiet().run()?;
-        // The tests use options of `env` and `timeout` that BusyBox lacks.
-        let programs = ["env", "timeout"].map(|name| prefix.join("bin").join(name));
-        cmd!(shell, "cp {programs...} {busybox} {sysroot}/usr/bin/getconf {bin}").quiet().run()?;
-        Ok(std::os::unix::fs::symlink("busybox", bin.join("sh"))?)
+        let (sysroot, libgcc) = (toolchain.sysroot(), &toolchain.libgcc);
+        let _directory = shell.push_dir(shell.create_dir(root.join("usr"))?);
+        shell.create_dir("bin")?;
+        cmd!(shell, "cp -a {sysroot}/lib64 .").quiet().run()?;
+        cmd!(shell, "cp {libgcc}/libgcc_s.so.1 lib64").quiet().run()?;
+        cmd!(shell, "cp {debian}/bin/busybox {sysroot}/usr/bin/getconf bin").quiet().run()?;
+        cmd!(shell, "ln -s lib64 lib").quiet().run()?;
+        cmd!(shell, "ln -s busybox bin/sh").quiet().run()?;
+
+        // The tests use options of these two that BusyBox lacks. They run on their own glibc.
+        let libraries = debian.join(format!("lib/{}-linux-gnu", architecture.name()));
+        let loader = cmd!(shell, "find {libraries} -name 'ld-linux*'").read()?;
+        cmd!(shell, "install -D {loader} debian/ld.so").quiet().run()?;
+        cmd!(shell, "cp {libraries}/libc.so.6 debian").quiet().run()?;
+        for name in ["env", "timeout"] {
+            cmd!(shell, "cp {debian}/bin/{name} debian").quiet().run()?;
+            let script = format!(
+                "#!/bin/sh\n\
+                 exec /usr/debian/ld.so --library-path /usr/debian /usr/debian/{name} \"$@\"\n"
+            );
+            cmd!(shell, "install /dev/stdin bin/{name}").stdin(script).quiet().run()?;
+        }
+        Ok(())
     })
 }

@@ -26,7 +26,8 @@ pub(super) fn from_git(check: &Check<'_>) -> anyhow::Result<()> {
 pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
     let shell = check.clone_as("to-publish")?;
     let cargo = workspace::cargo();
-    let unpublished = ["--exclude=xtask", "--exclude=proftally-tests"];
+    let unpublished =
+        ["--exclude=xtask", "--exclude=proftally-tests", "--exclude=proftally-guest-tests"];
     cmd!(shell, "{cargo} package --quiet --locked --no-verify --workspace {unpublished...}")
         .env_remove("CARGO_TARGET_DIR")
         .run()?;

@@ -16,14 +16,23 @@ pub(super) fn build_and_use(check: &Check<'_>) -> anyhow::Result<PathBuf> {
     ensure!(debs.len() >= check.tools.len() && tarballs.len() == 1, "a package is missing");
 
     let (cargo, tools, staged) = (workspace::cargo(), check.tools, check.scratch.join("staged"));
-    cmd!(shell, "{cargo} xtask install --prefix=/opt/x --destdir={staged} {tools...}").run()?;
+    cmd!(
+        shell,
+        "{cargo} xtask install --arch=x86_64 --prefix=/opt/x --destdir={staged} {tools...}"
+    )
+    .run()?;
     use_prefix(check, &staged.join("opt/x"))?;
 
     let unpacked = shell.create_dir(check.scratch.join("tarball"))?;
+    let (debs, tarballs) = (&debs, &tarballs);
     cmd!(shell, "tar -C {unpacked} --strip-components=1 -xzf {tarballs...}").run()?;
     use_prefix(check, &unpacked)?;
 
-    use_debs(check, &debs)?;
+    use_debs(check, debs)?;
+
+    // `cargo xtask guests --dist` can go on to check them on other machines.
+    let kept = shell.create_dir(crate::dist::directory())?;
+    cmd!(shell, "cp {debs...} {tarballs...} {kept}").quiet().run()?;
     Ok(dist)
 }
 
