@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::Corpus;
 use proftally_capture::{Kind, Needs, read_stream};
-use proftally_profile::{Settings, Tally};
+use proftally_profile::{Pipeline, Settings};
 use proftally_symbols::{AddressSpace, CodeAddress, Detail, Machine, Map, Namer, Place, Search};
 use tempfile::TempDir;
 
@@ -36,10 +36,11 @@ pub fn tally(bytes: &[u8], starts: &[&[u8]], format: &str) -> Corpus {
     for needs in [least, most, timed] {
         let mut settings = Settings::default();
         settings.search = search();
-        let mut tally = Tally::new(settings).unwrap();
-        match read_stream(&mut &*bytes, &needs, &mut tally) {
+        let mut namer = Namer::new(Detail::Functions);
+        let mut pipeline = Pipeline::new(settings, &mut namer).unwrap();
+        match read_stream(&mut &*bytes, &needs, &mut pipeline) {
             Ok(outcome) if !outcome.format.contains(format) => return Corpus::Reject,
-            Ok(mut outcome) => drop(tally.finish(&mut outcome)),
+            Ok(outcome) => drop(pipeline.snapshot(&outcome)),
             Err(_) => {}
         }
     }

@@ -1,28 +1,31 @@
 //! Turns the facts about missing names and cut stacks into advice, which names the tools' flags.
 
-use proftally_profile::{CutStacks, SymbolWarning, UnknownShare, Unnamed};
+use proftally_profile::{CutStacks, Findings, SymbolWarning, UnknownShare, Unnamed};
 
 const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
 
 /// How much of a report has no names in one image, why, and what would help.
 pub(crate) fn unknown_share(share: &UnknownShare) -> String {
-    let percent = share.percent;
-    let Some(image) = &share.image else {
-        return format!("{percent:.1}% is unknown: the capture maps no file at those addresses");
-    };
-    let why = match &share.why {
-        Some(why) => with_remedy(why.to_string(), remedy(why)),
-        None => "it had no names there when the capture was written".to_owned(),
-    };
-    if image.is_empty() {
-        format!("{percent:.1}% is unknown: {why}")
-    } else {
-        format!("{percent:.1}% is unknown in {image}: {why}")
+    with_remedy(share.to_string(), share.why.as_ref().and_then(remedy))
+}
+
+/// A line for each finding. `is_live` says that this tool recorded the stacks.
+pub(crate) fn findings(findings: &Findings, is_live: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let cut = findings.cut_stacks.when_recorded;
+    if cut > 0 {
+        lines.push(format!(
+            "stacks that were cut short when they were recorded: {cut}; \
+            one ends at the limit of --depth, in generated code and at a coroutine's start"
+        ));
     }
+    lines.extend(findings.symbols.iter().map(symbol_warning));
+    lines.extend(cut_stacks(&findings.cut_stacks, is_live));
+    lines
 }
 
 /// The warning, and what would help.
-pub(crate) fn symbol_warning(warning: &SymbolWarning) -> String {
+fn symbol_warning(warning: &SymbolWarning) -> String {
     let remedy = match warning {
         SymbolWarning::MissingDwarf { .. } => Some("pass --debug-dir with that file in it".into()),
         _ => None,
@@ -30,8 +33,8 @@ pub(crate) fn symbol_warning(warning: &SymbolWarning) -> String {
     with_remedy(warning.to_string(), remedy)
 }
 
-/// A line for each cause of cut stacks. `is_live` says that this tool recorded them.
-pub(crate) fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
+/// A line for each cause for which stack dumps were not unwound to their end.
+fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
     let too_short = if is_live {
         "they are deeper than the stack dump; --depth 256 takes the largest"
     } else {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use proftally_profile::Profile;
+use proftally_profile::{LabelValue, Profile};
 
 const SEPARATORS: [char; 4] = [' ', '\t', ';', ','];
 
@@ -37,13 +37,24 @@ impl Aliases {
             Some(Arc::clone(name))
         };
         // An address may be written without its `0x`, but a thread's id never with one.
-        profile.rename_objects(|key| {
+        let mut object_alias = |key: &str| {
             let key = normalize(key);
             let other = key.strip_prefix("0x").map_or_else(|| format!("0x{key}"), Into::into);
             exactly(&key).or_else(|| exactly(&other))
+        };
+        *profile = profile.with_label_texts("object", |labels| {
+            for wanted in ["address", "object"] {
+                if let Some((_, LabelValue::Text(text))) =
+                    labels.iter().find(|(key, _)| &**key == wanted)
+                    && let Some(name) = object_alias(text)
+                {
+                    return Some(name);
+                }
+            }
+            None
         });
         let mut alias = |key: &str| exactly(&normalize(key));
-        profile.rename_threads(|it| {
+        *profile = profile.with_thread_names(|it| {
             it.tid.and_then(|tid| alias(&tid.to_string())).or_else(|| alias(it.name.as_deref()?))
         });
         let (file, count) = (self.file.display(), unused.len());

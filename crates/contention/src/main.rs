@@ -122,7 +122,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
     plan.check = &check;
-    plan.skip = Some(&skip);
+    let name_locks = |profile: &Profile| proftally_locks::name_locks(profile, Some(&skip));
+    plan.analyse = &name_locks;
     plan.timeline =
         arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
     session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)

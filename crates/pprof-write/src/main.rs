@@ -41,6 +41,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.kinds.extend([Kind::Allocations, Kind::Waits, Kind::Calls]);
     plan.keys = Keys::new(&arguments.keys(), &[])?;
     plan.stacks = Stacks::Welcome;
+    plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
     plan.lines = matches!(format, Format::Pprof | Format::Text | Format::Callgrind);
     plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
     // What is live at the end of a recording says nothing about a part of it.
@@ -95,7 +96,7 @@ fn drop_idle_series(profile: &mut Profile) {
         is_used[entry.series()] = true;
     }
     if is_used.contains(&true) && is_used.contains(&false) {
-        profile.keep_series(|series| is_used[series]);
+        *profile = profile.with_series(|series| is_used[series]);
     }
 }
 

@@ -1,13 +1,14 @@
 //! A view of one row of a profile.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use proftally_capture::Metric;
+use proftally_capture::{Metric, ThreadState};
 
-use crate::model::Row;
-use crate::{LabelValue, Location, Profile, Thread};
+use crate::row::Row;
+use crate::{LabelValue, Location, Profile, Stack, Thread, WaitFacts};
 
-/// The measures that share a series, a thread, a stack, a size and labels, added up.
+/// The measures that share a series, a thread, a stack, a size, labels and a time step, added up.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     profile: &'a Profile,
@@ -41,7 +42,22 @@ impl<'a> Entry<'a> {
 
     /// The size of each allocation.
     pub fn size(self) -> Option<u64> {
-        self.row.key.size
+        self.row.key.size()
+    }
+
+    /// Their time step, in nanoseconds since the capture's start, if times were kept.
+    pub fn time_step(self) -> Option<Range<u64>> {
+        self.profile.steps[self.row.key.step as usize].clone()
+    }
+
+    /// Their CPU, if CPUs were kept.
+    pub fn cpu(self) -> Option<u32> {
+        self.row.key.cpu.map(u32::from)
+    }
+
+    /// What the thread was doing, if the capture says so.
+    pub fn state(self) -> Option<ThreadState> {
+        self.row.key.state
     }
 
     /// Whose measures they are.
@@ -49,10 +65,24 @@ impl<'a> Entry<'a> {
         &self.profile.threads[self.row.key.thread as usize]
     }
 
-    /// The stack, innermost first.
+    /// Its stack, to compare with others or to look up in the profile.
+    pub fn stack(self) -> Stack {
+        self.row.key.stack
+    }
+
+    /// The stack's locations, innermost first.
     pub fn locations(self) -> impl DoubleEndedIterator<Item = &'a Location> + Clone {
-        let locations = self.profile.stacks.locations(self.row.key.stack);
-        locations.map(move |location| &self.profile.locations[location as usize])
+        self.profile.locations(self.stack())
+    }
+
+    /// A number that it shares only with entries that have the same labels and wait facts.
+    pub fn label_set(self) -> u32 {
+        self.row.key.labels
+    }
+
+    /// What the recorder saw of these waits.
+    pub fn wait_facts(self) -> Option<&'a WaitFacts> {
+        self.profile.wait_facts.get(&self.row.key.labels)
     }
 
     /// Every label, sorted by key.

@@ -1,7 +1,8 @@
-//! Tallies events into named stacks, and filters, groups and exports them.
+//! Turns events into named stacks, and filters, groups and exports them.
 //!
-//! Feed a capture's events to a [`Tally`] and finish it to get a [`Profile`]. [`Merger`] joins
-//! several. [`Profile::select`] picks one series' entries, which a [`Grouper`] turns into rows.
+//! Feed a capture's events to a [`Pipeline`], and take a [`Profile`] from it at any moment.
+//! [`Merger`] joins several. [`Profile::select`] picks one series' entries, which a [`Grouper`]
+//! turns into rows.
 //!
 //! It is internal to the proftally tools, and its interface changes with them.
 
@@ -9,29 +10,32 @@
 
 mod entry;
 pub mod export;
-mod filter;
-mod group;
+mod findings;
 mod index;
+mod labels;
 mod merge;
 mod model;
-mod rename;
-mod selection;
-mod site;
+mod pipeline;
+mod row;
 mod stacks;
-mod tally;
 mod tree;
-mod unknown;
 mod values;
+mod view;
+
+use std::ops::Range;
 
 pub use entry::Entry;
-pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
+pub use findings::{CutStacks, Findings};
+pub use labels::{LabelSet, LabelValue, WaitFacts, WaitObject};
 pub use merge::Merger;
-pub use model::{Frame, Image, LabelValue, Location, Profile, Thread};
-pub use proftally_symbols::{Search, Unnamed, Warning as SymbolWarning};
-pub use selection::Selection;
-pub use tally::{CutStacks, Settings, Tally};
+pub use model::{Frame, Image, Location, Profile, Thread};
+pub use pipeline::{Observer, Pipeline, Resolution, Settings};
+pub use proftally_symbols::{Detail, Namer, Search, Unnamed, Warning as SymbolWarning};
+pub use stacks::Stack;
 pub use tree::{Branch, Direction};
-pub use unknown::UnknownShare;
+pub use view::{
+    Charge, Field, Group, Grouper, Grouping, Selection, Site, Sites, UnknownShare, Value,
+};
 
 /// The name of an address, or an image, that has none.
 pub const UNKNOWN: &str = "[unknown]";
@@ -49,4 +53,7 @@ pub enum Error {
     /// A sum does not fit in 64 bits.
     #[error("the values of {0} add up to more than 64 bits hold")]
     Overflow(String),
+    /// A time window cuts through this step, whose measures cannot be told apart.
+    #[error("the times from {} to {} ns are kept as one, so a window cannot end there", .0.start, .0.end)]
+    WindowInsideStep(Range<u64>),
 }

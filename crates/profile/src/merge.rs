@@ -1,14 +1,16 @@
 //! Joins the profiles of several captures.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use proftally_capture::{Metric, Series};
 
-use crate::model::{Key, LabelSet, Moment, Row};
+use crate::row::{Key, Moment, Row, TimeStep};
+use crate::stacks::StackInterner;
 use crate::values::Values;
-use crate::{Error, Image, Location, Profile, Thread};
+use crate::{Error, Image, LabelSet, Location, Profile, Thread};
 
 /// Joins profiles. Code is matched by image and offset; threads of two captures stay apart.
 #[derive(Default)]
@@ -22,6 +24,8 @@ pub struct Merger {
     images: IndexSet<Image, RandomState>,
     locations: IndexSet<Location, RandomState>,
     label_sets: IndexSet<LabelSet, RandomState>,
+    steps: IndexSet<TimeStep, RandomState>,
+    stacks: StackInterner,
 }
 
 impl Merger {
@@ -29,9 +33,12 @@ impl Merger {
     pub fn add(&mut self, profile: Profile) {
         if self.inputs == 0 && self.first.is_none() {
             self.first = Some(profile);
-        } else {
-            self.first.take().into_iter().chain([profile]).for_each(|it| self.absorb(it));
+            return;
         }
+        if let Some(first) = self.first.take() {
+            self.absorb(first);
+        }
+        self.absorb(profile);
     }
 
     /// The profile of them all.
@@ -39,65 +46,66 @@ impl Merger {
         if let Some(only) = self.first {
             return Ok(only);
         }
-        let merged = Profile {
-            rows: self.rows.into_iter().map(|(key, values)| Row { key, values }).collect(),
-            threads: self.threads.into_iter().collect(),
-            images: self.images.into_iter().collect(),
-            locations: self.locations.into_iter().collect(),
-            label_sets: self.label_sets.into_iter().collect(),
-            ..self.merged
-        };
-        merged.checked()
+        let mut merged = self.merged;
+        let rows = self.rows.into_iter().map(|(key, values)| Row { key, values });
+        merged.set_rows(Arc::new(rows.collect()));
+        merged.threads = Arc::new(self.threads.into_iter().collect());
+        merged.images = self.images.into_iter().collect();
+        merged.locations = Arc::new(self.locations.into_iter().collect());
+        merged.stacks = self.stacks.stacks();
+        merged.label_sets = Arc::new(self.label_sets.into_iter().collect());
+        merged.steps = self.steps.into_iter().collect();
+        merged.check_overflow(&merged.totals())?;
+        Ok(merged)
     }
 
     fn absorb(&mut self, other: Profile) {
-        self.add_times(&other);
-        self.merged.is_partial |= other.is_partial;
         let input = self.inputs;
         self.inputs += 1;
         let series = self.match_series(other.series);
-        let threads = other.threads.into_iter().map(|thread| Thread { input, ..thread });
-        let threads = intern(&mut self.threads, threads);
-        let label_sets = intern(&mut self.label_sets, other.label_sets);
+        let threads = Arc::unwrap_or_clone(other.threads);
+        let threads =
+            intern(&mut self.threads, threads.into_iter().map(|it| Thread { input, ..it }));
+        let label_sets = intern(&mut self.label_sets, Arc::unwrap_or_clone(other.label_sets));
+        let steps = intern(&mut self.steps, other.steps);
         let images = intern(&mut self.images, other.images);
-        let moved = |it: Location| Location { image: it.image.map(|i| images[i as usize]), ..it };
-        let locations = intern(&mut self.locations, other.locations.into_iter().map(moved));
+        let mut locations = Arc::unwrap_or_clone(other.locations);
+        for location in &mut locations {
+            location.image = location.image.map(|image| images[image as usize]);
+        }
+        let locations = intern(&mut self.locations, locations);
 
         let mut stack: Vec<u32> = Vec::new();
         let mut rows: Vec<u32> = Vec::with_capacity(other.rows.len());
-        for Row { key, values } in other.rows {
+        for Row { key, values } in other.rows.iter() {
             stack.clear();
             stack.extend(other.stacks.locations(key.stack).map(|it| locations[it as usize]));
             let entry = self.rows.entry(Key {
                 series: series[key.series as usize],
                 thread: threads[key.thread as usize],
                 labels: label_sets[key.labels as usize],
-                stack: self.merged.stacks.intern(&stack),
-                ..key
+                step: steps[key.step as usize],
+                stack: self.stacks.intern(&stack),
+                ..*key
             });
             rows.push(entry.index() as u32);
-            entry.or_default().merge(&values);
+            entry.or_default().merge(values);
         }
 
         let merged = &mut self.merged;
+        merged.is_partial |= other.is_partial;
+        merged.spans.extend(other.spans);
+        merged.wall_start = merged.wall_start.into_iter().chain(other.wall_start).min();
         for ((old, thread), count) in other.lost {
             let key = (series[old as usize], threads[thread as usize]);
             let lost = merged.lost.entry(key).or_default();
             *lost = lost.saturating_add(count);
         }
-        let reasons = other.why_unknown.into_iter();
-        merged.why_unknown.extend(reasons.map(|(image, why)| (images[image as usize], why)));
-        let moments = other.moments.into_iter();
-        merged.moments.extend(moments.map(|it| Moment { row: rows[it.row as usize], ..it }));
-    }
-
-    /// Times add up, and one capture that has none makes the sum unknown.
-    fn add_times(&mut self, other: &Profile) {
-        let (merged, is_first) = (&mut self.merged, self.inputs == 0);
-        let sum = |a: Option<u64>, b: Option<u64>| if is_first { b } else { a?.checked_add(b?) };
-        merged.elapsed = sum(merged.elapsed, other.elapsed);
-        merged.elapsed_in_window = sum(merged.elapsed_in_window, other.elapsed_in_window);
-        merged.wall_start = merged.wall_start.into_iter().chain(other.wall_start).min();
+        for (image, why) in other.why_unknown {
+            merged.why_unknown.insert(images[image as usize], why);
+        }
+        let moments = other.moments.iter().map(|it| Moment { row: rows[it.row as usize], ..*it });
+        Arc::make_mut(&mut merged.moments).extend(moments);
     }
 
     /// Where each series goes. Two of one name in the same capture stay apart.

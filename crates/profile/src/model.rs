@@ -1,93 +1,47 @@
-//! The result of tallying: interned threads, locations, stacks and labels, with their values.
+//! The result of the pipeline: interned threads, locations, stacks and labels, with their values.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use proftally_capture::Series;
+use proftally_symbols::Unnamed;
 
-use crate::stacks::{Stack, Stacks};
+use crate::row::{Moment, Row, TimeStep};
+use crate::stacks::Stacks;
 use crate::values::Values;
-use crate::{Entry, Error};
+use crate::{Entry, Error, LabelSet, Stack, WaitFacts};
 
 /// Named stacks with their threads, labels and values, from one or more captures.
-#[derive(Debug, Default)]
+///
+/// Its large tables are shared, so a clone is cheap. They may hold items that no row uses.
+#[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub(crate) series: Vec<Series>,
-    /// Rows may repeat a key, and the tables below may hold items that no row uses.
-    pub(crate) rows: Vec<Row>,
-    pub(crate) threads: Vec<Thread>,
+    /// Rows may repeat a key. Only [`Self::set_rows`] replaces them.
+    pub(crate) rows: Arc<Vec<Row>>,
+    /// The positions in `rows` of each series' entries, once they were asked for.
+    rows_of_series: Arc<OnceLock<Vec<Vec<u32>>>>,
+    pub(crate) threads: Arc<Vec<Thread>>,
     pub(crate) images: Vec<Image>,
-    pub(crate) locations: Vec<Location>,
-    pub(crate) stacks: Stacks,
-    pub(crate) label_sets: Vec<LabelSet>,
+    pub(crate) locations: Arc<Vec<Location>>,
+    pub(crate) stacks: Arc<Stacks>,
+    pub(crate) label_sets: Arc<Vec<LabelSet>>,
+    /// By the position of their label set.
+    pub(crate) wait_facts: Arc<BTreeMap<u32, WaitFacts>>,
+    pub(crate) steps: Vec<TimeStep>,
+    pub(crate) moments: Arc<Vec<Moment>>,
     /// Dropped measures, by series and thread.
     pub(crate) lost: BTreeMap<(u32, u32), u64>,
     /// The count and weight that filters removed, by series.
     pub(crate) left_out: BTreeMap<u32, (u64, u64)>,
     /// Why an image's addresses have no names, by image.
-    pub(crate) why_unknown: BTreeMap<u32, crate::Unnamed>,
-    /// Trouble with symbols, however few addresses it concerns. A merge does not keep these.
-    pub symbol_warnings: Vec<crate::SymbolWarning>,
-    /// How the stack dumps fared. A merge does not keep this.
-    pub cut_stacks: crate::CutStacks,
+    pub(crate) why_unknown: BTreeMap<u32, Unnamed>,
     /// A part of a run was not recorded, or was cut from its capture.
     pub(crate) is_partial: bool,
-    pub(crate) moments: Vec<Moment>,
-    pub(crate) elapsed: Option<u64>,
-    pub(crate) elapsed_in_window: Option<u64>,
+    /// The time that is covered of each capture, in nanoseconds since its start.
+    pub(crate) spans: Vec<Option<Range<u64>>>,
     pub(crate) wall_start: Option<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Row {
-    pub(crate) key: Key,
-    pub(crate) values: Values,
-}
-
-/// What measures must share to be added up. The numbers index the profile's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Key {
-    pub(crate) series: u32,
-    pub(crate) thread: u32,
-    pub(crate) labels: u32,
-    pub(crate) stack: Stack,
-    pub(crate) size: Option<u64>,
-    /// See [`crate::values::wait_bucket`].
-    pub(crate) wait_bucket: u16,
-    pub(crate) outside_window: bool,
-}
-
-/// A key is hashed for every record, so it goes in as two wide words rather than field by field.
-impl Hash for Key {
-    #[inline]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let wide = |high: u64, low: u64| u128::from(high) << 64 | u128::from(low);
-        hasher.write_u128(wide(pair(self.thread, self.labels), self.stack.bits()));
-        hasher.write_u128(wide(pair(self.series, self.wait_bucket.into()), self.size.unwrap_or(0)));
-    }
-}
-
-/// One measure, kept for a timeline.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Moment {
-    pub(crate) row: u32,
-    pub(crate) time: u64,
-    pub(crate) weight: u64,
-}
-
-/// Labels, sorted by key.
-pub(crate) type LabelSet = Vec<(Arc<str>, LabelValue)>;
-
-/// A label's value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum LabelValue {
-    /// Text.
-    Text(Arc<str>),
-    /// A number and its unit, which may be empty.
-    Number(i64, Arc<str>),
 }
 
 /// A thread, while its process ran one program. Whatever the capture does not tell is `None`.
@@ -102,7 +56,7 @@ pub struct Thread {
     pub name: Option<Arc<str>>,
     /// The process's last name.
     pub process: Option<Arc<str>>,
-    /// Tells recordings apart, so that their ids never blend. It does not depend on merge order.
+    /// Tells recordings apart, and processes that had one pid in turn, so that ids never blend.
     pub(crate) origin: Option<Arc<str>>,
     /// The position of its capture among those merged.
     pub(crate) input: u32,
@@ -128,6 +82,19 @@ pub struct Location {
     pub(crate) offset: u64,
     pub(crate) has_offset: bool,
     pub(crate) has_aliases: bool,
+    pub(crate) is_kernel: bool,
+}
+
+impl Location {
+    /// The offset in its image's file, if that is known.
+    pub fn file_offset(&self) -> Option<u64> {
+        self.has_offset.then_some(self.offset)
+    }
+
+    /// Whether it was recorded in the kernel's part of a call chain.
+    pub fn is_kernel(&self) -> bool {
+        self.is_kernel
+    }
 }
 
 /// A function at a [`Location`].
@@ -152,8 +119,14 @@ impl Profile {
 
     /// How many measures of a series the recorder dropped, in the threads that `test` accepts.
     pub fn lost(&self, series: usize, test: impl Fn(&Thread) -> bool) -> u64 {
-        let threads = self.lost.range((series as u32, 0)..=(series as u32, u32::MAX));
-        threads.filter(|(key, _)| test(&self.threads[key.1 as usize])).map(|(_, lost)| lost).sum()
+        let mut total = 0_u64;
+        for (&(_, thread), &lost) in self.lost.range((series as u32, 0)..=(series as u32, u32::MAX))
+        {
+            if test(&self.threads[thread as usize]) {
+                total = total.saturating_add(lost);
+            }
+        }
+        total
     }
 
     /// The count and weight that filters removed from a series.
@@ -161,20 +134,33 @@ impl Profile {
         self.left_out.get(&(series as u32)).copied().unwrap_or_default()
     }
 
-    /// The nanoseconds covered, added up over merged captures.
+    /// The nanoseconds covered, added up over merged captures. It is unknown if one of theirs is.
     pub fn elapsed(&self) -> Option<u64> {
-        self.elapsed
+        let mut total = None;
+        for span in &self.spans {
+            let span = span.as_ref()?;
+            total = Some(span.end.saturating_sub(span.start).checked_add(total.unwrap_or(0))?);
+        }
+        total
     }
 
     /// Every entry of every series.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.rows.iter().map(|row| Entry::new(self, row))
+        let rows = self.rows.iter().filter(|row| !row.values.was_emptied());
+        rows.map(|row| Entry::new(self, row))
     }
 
     /// Each measure with its time and weight, if [`crate::Settings::timeline`] was set.
     pub fn timeline(&self) -> impl Iterator<Item = (Entry<'_>, u64, u64)> {
-        let entry = |moment: &Moment| Entry::new(self, &self.rows[moment.row as usize]);
-        self.moments.iter().map(move |moment| (entry(moment), moment.time, moment.weight))
+        self.moments.iter().filter_map(|moment| {
+            let row = &self.rows[moment.row as usize];
+            (!row.values.was_emptied()).then(|| (Entry::new(self, row), moment.time, moment.weight))
+        })
+    }
+
+    /// A stack of this profile, innermost first.
+    pub fn locations(&self, stack: Stack) -> impl DoubleEndedIterator<Item = &Location> + Clone {
+        self.stacks.locations(stack).map(|location| &self.locations[location as usize])
     }
 
     /// The image that holds a location of this profile.
@@ -182,19 +168,48 @@ impl Profile {
         location.image.map(|image| &self.images[image as usize])
     }
 
-    /// Values saturate as they are tallied. After this check, any sum within a series is exact.
-    pub(crate) fn checked(self) -> Result<Self, Error> {
-        let mut totals = vec![(Values::default(), 0_u64); self.series.len()];
-        for row in &self.rows {
-            totals[row.key.series as usize].0.merge(&row.values);
+    /// What the recorder saw of its waits, in the order in which it told.
+    pub fn wait_facts(&self) -> impl Iterator<Item = &WaitFacts> {
+        self.wait_facts.values()
+    }
+
+    pub(crate) fn set_rows(&mut self, rows: Arc<Vec<Row>>) {
+        self.rows = rows;
+        self.rows_of_series = Arc::default();
+    }
+
+    pub(crate) fn rows_of_series(&self, series: usize) -> &[u32] {
+        let all = self.rows_of_series.get_or_init(|| {
+            let mut all = vec![Vec::new(); self.series.len()];
+            for (position, row) in self.rows.iter().enumerate() {
+                if !row.values.was_emptied() {
+                    all[row.key.series as usize].push(position as u32);
+                }
+            }
+            all
+        });
+        &all[series]
+    }
+
+    /// The sums of each series, which saturate.
+    pub(crate) fn totals(&self) -> Vec<Values> {
+        let mut totals = vec![Values::default(); self.series.len()];
+        for row in self.rows.iter() {
+            totals[row.key.series as usize].merge(&row.values);
         }
-        for (&(series, _), &lost) in &self.lost {
-            let total = &mut totals[series as usize].1;
-            *total = total.saturating_add(lost);
+        totals
+    }
+
+    /// Refuses totals that have saturated. After that, any sum within a series is exact.
+    pub(crate) fn check_overflow<'a>(
+        &self,
+        totals: impl IntoIterator<Item = &'a Values>,
+    ) -> Result<(), Error> {
+        for (position, total) in totals.into_iter().enumerate() {
+            if total.is_saturated() || self.lost(position, |_| true) == u64::MAX {
+                return Err(Error::Overflow(self.series[position].name.clone()));
+            }
         }
-        match totals.iter().position(|(values, lost)| values.is_saturated() || *lost == u64::MAX) {
-            Some(series) => Err(Error::Overflow(self.series[series].name.clone())),
-            None => Ok(self),
-        }
+        Ok(())
     }
 }

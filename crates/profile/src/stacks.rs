@@ -1,10 +1,14 @@
 //! Interned call stacks.
 
+use std::sync::Arc;
+
 use crate::index::Index;
 
-/// The innermost location, kept apart from its callers because they repeat far more often.
+/// A call stack of one profile.
+///
+/// The innermost location is kept apart from its callers, because they repeat far more often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Stack {
+pub struct Stack {
     leaf: u32,
     callers: u32,
 }
@@ -23,30 +27,19 @@ impl Stack {
 }
 
 /// Lists of callers, back to back. List 0 is the empty one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Stacks {
     locations: Vec<u32>,
     bounds: Vec<usize>,
-    index: Index,
 }
 
 impl Default for Stacks {
     fn default() -> Self {
-        Self { locations: Vec::new(), bounds: vec![0, 0], index: Index::default() }
+        Self { locations: Vec::new(), bounds: vec![0, 0] }
     }
 }
 
 impl Stacks {
-    /// The stack of these locations, innermost first.
-    #[inline]
-    pub(crate) fn intern(&mut self, locations: &[u32]) -> Stack {
-        match locations {
-            [] => Stack::EMPTY,
-            &[leaf] => Stack { leaf, callers: 0 },
-            [leaf, callers @ ..] => Stack { leaf: *leaf, callers: self.intern_callers(callers) },
-        }
-    }
-
     /// A stack's locations, innermost first.
     pub(crate) fn locations(
         &self,
@@ -58,15 +51,39 @@ impl Stacks {
     fn callers(&self, list: u32) -> &[u32] {
         &self.locations[self.bounds[list as usize]..self.bounds[list as usize + 1]]
     }
+}
+
+/// Adds each distinct stack to [`Stacks`] once.
+#[derive(Debug, Default)]
+pub(crate) struct StackInterner {
+    stacks: Arc<Stacks>,
+    index: Index,
+}
+
+impl StackInterner {
+    /// The stack of these locations, innermost first.
+    #[inline]
+    pub(crate) fn intern(&mut self, locations: &[u32]) -> Stack {
+        match locations {
+            [] => Stack::EMPTY,
+            &[leaf] => Stack { leaf, callers: 0 },
+            [leaf, callers @ ..] => Stack { leaf: *leaf, callers: self.intern_callers(callers) },
+        }
+    }
+
+    pub(crate) fn stacks(&self) -> Arc<Stacks> {
+        Arc::clone(&self.stacks)
+    }
 
     fn intern_callers(&mut self, callers: &[u32]) -> u32 {
         let hash = self.index.hash(callers);
-        if let Some(list) = self.index.find(hash, |list| self.callers(list) == callers) {
+        if let Some(list) = self.index.find(hash, |list| self.stacks.callers(list) == callers) {
             return list;
         }
-        let list = (self.bounds.len() - 1) as u32;
-        self.locations.extend_from_slice(callers);
-        self.bounds.push(self.locations.len());
+        let stacks = Arc::make_mut(&mut self.stacks);
+        let list = (stacks.bounds.len() - 1) as u32;
+        stacks.locations.extend_from_slice(callers);
+        stacks.bounds.push(stacks.locations.len());
         self.index.insert(hash, list);
         list
     }

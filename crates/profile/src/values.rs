@@ -6,8 +6,31 @@ use proftally_capture::Metric;
 pub(crate) struct Values {
     pub(crate) count: u64,
     pub(crate) weight: u64,
-    /// Only those that are not 0, so that plain samples take no room for them.
-    metrics: Box<[(Metric, u64)]>,
+    /// Only those that were ever given, so that plain samples take no room for them.
+    metrics: Box<[Net]>,
+}
+
+/// What a metric gained less what it lost. A time step can lose what an earlier one gained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Net {
+    metric: Metric,
+    is_negative: bool,
+    magnitude: u64,
+}
+
+impl Net {
+    fn new(metric: Metric, value: i128) -> Self {
+        let magnitude = u64::try_from(value.unsigned_abs()).unwrap_or(u64::MAX);
+        Self { metric, is_negative: value < 0, magnitude }
+    }
+
+    fn value(self) -> i128 {
+        if self.is_negative { -i128::from(self.magnitude) } else { i128::from(self.magnitude) }
+    }
+
+    fn is_saturated(self) -> bool {
+        self.magnitude == u64::MAX
+    }
 }
 
 impl Values {
@@ -15,47 +38,60 @@ impl Values {
     pub(crate) fn add(&mut self, count: u64, weight: u64, metrics: &[(Metric, u64)]) {
         self.count = self.count.saturating_add(count);
         self.weight = self.weight.saturating_add(weight);
-        for &(metric, value) in metrics.iter().filter(|(_, value)| *value > 0) {
-            match self.metrics.iter_mut().find(|(known, _)| *known == metric) {
-                Some((_, total)) => *total = combine(metric, *total, value),
-                None => self.metrics = [&self.metrics[..], &[(metric, value)]].concat().into(),
-            }
+        for &(metric, value) in metrics {
+            self.change(metric, value.into());
+        }
+    }
+
+    pub(crate) fn withdraw(&mut self, metrics: &[(Metric, u64)]) {
+        for &(metric, value) in metrics {
+            self.change(metric, -i128::from(value));
         }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        self.add(other.count, other.weight, &other.metrics);
+        self.add(other.count, other.weight, &[]);
+        for net in &other.metrics {
+            self.change(net.metric, net.value());
+        }
     }
 
+    /// The metric, or 0 where more was withdrawn than added.
     pub(crate) fn metric(&self, metric: Metric) -> u64 {
-        self.metrics.iter().find(|(known, _)| *known == metric).map_or(0, |&(_, value)| value)
+        u64::try_from(self.net(metric)).unwrap_or(0)
+    }
+
+    pub(crate) fn net(&self, metric: Metric) -> i128 {
+        self.metrics.iter().find(|net| net.metric == metric).map_or(0, |net| net.value())
     }
 
     pub(crate) fn is_saturated(&self) -> bool {
-        let metrics = self.metrics.iter().map(|&(_, value)| value);
-        metrics.chain([self.count, self.weight]).any(|value| value == u64::MAX)
+        self.count == u64::MAX
+            || self.weight == u64::MAX
+            || self.metrics.iter().any(|net| net.is_saturated())
+    }
+
+    /// Whether all that it held was withdrawn, as when an open wait has ended.
+    pub(crate) fn was_emptied(&self) -> bool {
+        self.count == 0
+            && self.weight == 0
+            && !self.metrics.is_empty()
+            && self.metrics.iter().all(|net| net.magnitude == 0)
+    }
+
+    fn change(&mut self, metric: Metric, change: i128) {
+        if change == 0 {
+            return;
+        }
+        match self.metrics.iter_mut().find(|net| net.metric == metric) {
+            Some(net) if net.is_saturated() => {}
+            Some(net) => *net = Net::new(metric, combine(metric, net.value(), change)),
+            None => self.metrics = [&self.metrics[..], &[Net::new(metric, change)]].concat().into(),
+        }
     }
 }
 
-pub(crate) fn combine(metric: Metric, a: u64, b: u64) -> u64 {
-    if metric == Metric::LongestWait { a.max(b) } else { a.saturating_add(b) }
-}
-
-/// Numbers a duration's bucket: exact below 64 ns, then 32 buckets to a doubling.
-pub(crate) fn wait_bucket(nanoseconds: u64) -> u16 {
-    let shift = nanoseconds.max(32).ilog2() - 5;
-    (shift as u16) * 32 + (nanoseconds >> shift) as u16
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn wait_buckets_are_a_32nd_of_a_doubling() {
-        assert_eq!([0, 31, 32, 63, 64, 65, 66].map(wait_bucket), [0, 31, 32, 63, 64, 64, 65]);
-        assert_eq!(wait_bucket(1 << 21) - wait_bucket(1 << 20), 32);
-        assert_eq!(wait_bucket((1 << 20) + (1 << 15) - 1), wait_bucket(1 << 20));
-        assert_eq!(wait_bucket(u64::MAX), 58 * 32 + 63);
-    }
+/// Every metric adds up, except the longest wait.
+pub(crate) fn combine(metric: Metric, a: i128, b: i128) -> i128 {
+    if metric == Metric::LongestWait { a.max(b) } else { a + b }
 }

@@ -146,15 +146,24 @@ impl<Space: Clone + Default> Tracker<Space> {
             let space = self.spaces.get(&parent.pid).cloned().unwrap_or_default();
             self.spaces.insert(task.pid, space);
         }
-        let process = self.processes.entry(task.pid).or_default();
-        if task.tid == task.pid && process.was_resolved && process.living_tids.is_empty() {
+        self.note_reuse_of_pid(task);
+        self.begin_thread(task, name);
+    }
+
+    /// A first thread that starts or execs under the pid of an exited process is a new process.
+    fn note_reuse_of_pid(&mut self, task: TaskId) {
+        if task.tid == task.pid
+            && let Some(process) = self.processes.get_mut(&task.pid)
+            && process.was_resolved
+            && process.living_tids.is_empty()
+        {
             *process = Process { generation: process.generation + 1, ..Process::default() };
         }
-        self.begin_thread(task, name);
     }
 
     fn exec(&mut self, task: TaskId, name: Option<Arc<str>>) {
         self.spaces.remove(&task.pid);
+        self.note_reuse_of_pid(task);
         // The kernel ends the other threads, and gives the caller the first thread's tid.
         let process = self.processes.entry(task.pid).or_default();
         process.living_tids.insert(task.tid);

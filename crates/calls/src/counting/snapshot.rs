@@ -8,8 +8,7 @@ use proftally_capture::{
     Chain, Kind, Label, LabelsId, Measure, Metric, Outcome, Owner, Series, SeriesId, Sink, Stack,
     Unit,
 };
-use proftally_profile::{Profile, Settings, Tally, export};
-use rayon::{ThreadBuilder, ThreadPoolBuilder};
+use proftally_profile::{Detail, Namer, Pipeline, Profile, Settings, export};
 
 use super::entry::{self, Entry};
 use super::images::Sighting;
@@ -77,22 +76,16 @@ impl Snapshot {
         Self::of(|sink| sink.series(SeriesId(0), &series(category)))
     }
 
-    /// Naming uses rayon, whose global pool is the program's own, and is dead in a forked child.
-    fn of(events: impl FnOnce(&mut dyn Sink) + Send) -> io::Result<Self> {
-        let pool = ThreadPoolBuilder::new().num_threads(1);
-        pool.build_scoped(ThreadBuilder::run, |pool| pool.install(|| Self::tally(events)))
-            .map_err(io::Error::other)?
-    }
-
-    fn tally(events: impl FnOnce(&mut dyn Sink)) -> io::Result<Self> {
+    fn of(events: impl FnOnce(&mut dyn Sink)) -> io::Result<Self> {
         let mut settings = Settings::default();
-        (settings.lines, settings.live) = (true, true);
-        let mut tally = Tally::new(settings).map_err(io::Error::other)?;
-        events(&mut tally);
-        let mut outcome = Outcome::default();
-        let profile = tally.finish(&mut outcome).map_err(io::Error::other)?;
-        outcome.warnings.extend(profile.symbol_warnings.iter().map(ToString::to_string));
-        Ok(Self { profile, warnings: outcome.warnings })
+        settings.live = true;
+        // The program's threads are its own affair, and a forked child may not start any.
+        let mut namer = Namer::new(Detail::Lines).on_one_thread();
+        let mut pipeline = Pipeline::new(settings, &mut namer).map_err(io::Error::other)?;
+        events(&mut pipeline);
+        let (profile, findings) =
+            pipeline.snapshot(&Outcome::default()).map_err(io::Error::other)?;
+        Ok(Self { profile, warnings: findings.descriptions() })
     }
 }
 

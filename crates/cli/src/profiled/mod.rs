@@ -3,13 +3,16 @@
 mod drill;
 mod keys;
 mod loader;
+mod narrow;
 mod options;
+mod plan;
+mod save;
 mod serve;
 mod timeline;
 mod totals;
 
 pub use drill::TreeLayout;
 pub use keys::{Key, Keys};
-pub use loader::{Plan, Recorder, Stacks};
 pub use options::{DrillOptions, SamplingOptions, StackOptions};
+pub use plan::{Plan, Recorder, Stacks};
 pub use totals::Totals;

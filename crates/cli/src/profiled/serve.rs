@@ -1,4 +1,4 @@
-//! Refuses what a capture cannot answer, and labels what it can only estimate.
+//! Refuses what a capture cannot answer.
 
 use anyhow::bail;
 use proftally_capture::Kind;
@@ -50,29 +50,4 @@ pub(super) fn check(
         }
     }
     Ok(())
-}
-
-/// What makes the numbers less than exact.
-pub(super) fn caveats(profile: &Profile, keys: &Keys) -> impl Iterator<Item = String> {
-    let by_size = keys.fields().iter().any(|it| matches!(it, Field::Size | Field::MinSize(_)));
-    profile.series().iter().enumerate().flat_map(move |(index, series)| {
-        let name = &series.name;
-        let lost = profile.lost(index, |_| true);
-        let caveats = [
-            series
-                .estimated
-                .then(|| format!("the {name} were sampled, so their numbers are estimates")),
-            (series.mean_sizes && by_size)
-                .then(|| "each size is the mean for a stack, not a size that was asked for".into()),
-            series
-                .live_only
-                .then(|| "the capture holds only the blocks that were still in use".into()),
-            (lost > 0).then(|| {
-                let is_event = series.kind == Kind::Samples && name != "samples";
-                let what = if is_event { " samples" } else { "" };
-                format!("the recorder dropped {lost} of the {name}{what}, which are in no row")
-            }),
-        ];
-        caveats.into_iter().flatten()
-    })
 }

@@ -93,7 +93,7 @@ impl<'a> Graph<'a> {
         let profile = selection.profile;
         let mut shown: Vec<(&str, Option<&Frame>)> = vec![(NO_NAME, None)];
         let mut spans = Vec::new();
-        for location in &profile.locations {
+        for location in profile.locations.iter() {
             let image = profile.image(location).map_or(NO_NAME, |image| &image.path);
             let start = shown.len();
             shown.extend(view.frames(location).iter().rev().map(|frame| (image, Some(frame))));

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::model::Row;
+use crate::row::Row;
 use crate::stacks::Stack;
 use crate::{Frame, Image, Location, Profile};
 

@@ -7,7 +7,7 @@ use proftally_capture::pprof_schema::{self as schema, Role, key};
 
 use super::sample_types::{SampleTypes, value};
 use crate::export::canonical::{Layout, sorted};
-use crate::model::Row;
+use crate::row::Row;
 use crate::stacks::Stack;
 use crate::values::Values;
 use crate::{LabelValue, Profile, Thread};
@@ -56,7 +56,7 @@ pub(super) fn sort<'a>(
         let context = owners.insert_full((key.thread, Some(key.labels))).0 as u32;
         let has_longest = types.series[series].1.series.metrics.contains(&Metric::LongestWait);
         let longest = if has_longest { values.metric(Metric::LongestWait) } else { 0 };
-        let (size, wait) = (key.size, schema::wait_bucket(longest).0);
+        let (size, wait) = (key.size(), schema::wait_bucket(longest).0);
         let (stack, key) = (key.stack, SampleKey { series, context, size, wait });
         samples.push(Sample { key, stack, values: values.clone(), lost: 0 });
     }

@@ -36,7 +36,8 @@ impl Tables {
         for comment in [version].into_iter().chain(series).chain(partial) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
-        for (field, time) in [(field::TIME, profile.wall_start), (field::DURATION, profile.elapsed)]
+        for (field, time) in
+            [(field::TIME, profile.wall_start), (field::DURATION, profile.elapsed())]
         {
             time.inspect(|time| uint64::encode(field, time, &mut self.bytes));
         }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::site::Site;
-use crate::{Entry, Profile, UNKNOWN};
+use proftally_capture::ThreadState;
+
+use crate::{Entry, Profile, Site, UNKNOWN};
 
 /// One key column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,27 @@ pub enum Field {
     SiteFile,
     /// The line in it.
     SiteLine,
+    /// The start of the time step, in nanoseconds since the capture's start.
+    Start,
+    /// Its end.
+    End,
+    /// The CPU.
+    Cpu,
+    /// What the thread was doing.
+    State,
+}
+
+/// The part of an entry that a field's value comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Thread,
+    /// It differs from frame to frame within a stack.
+    Code,
+    Size,
+    Label,
+    Site,
+    /// The time step, the CPU or the state.
+    Circumstance,
 }
 
 /// The value of a [`Field`].
@@ -58,35 +80,47 @@ impl Value {
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
+
+    pub(super) fn number(number: Option<impl Into<i128>>) -> Self {
+        number.map_or(Self::Unknown, |number| Self::Number(number.into()))
+    }
 }
 
 impl Field {
-    /// Whether the value differs from frame to frame within a stack.
-    pub(super) fn is_code(self) -> bool {
-        matches!(self, Self::Image | Self::Function | Self::File | Self::Line)
+    pub(super) fn source(self) -> Source {
+        match self {
+            Self::Pid | Self::Tid | Self::Thread | Self::Process => Source::Thread,
+            Self::Image | Self::Function | Self::File | Self::Line => Source::Code,
+            Self::Size | Self::MinSize(_) | Self::MaxSize(_) => Source::Size,
+            Self::Label(_) => Source::Label,
+            Self::Site | Self::SiteFile | Self::SiteLine => Source::Site,
+            Self::Start | Self::End | Self::Cpu | Self::State => Source::Circumstance,
+        }
     }
 
-    pub(super) fn is_site(self) -> bool {
-        matches!(self, Self::Site | Self::SiteFile | Self::SiteLine)
-    }
-
-    pub(super) fn is_thread(self) -> bool {
-        matches!(self, Self::Pid | Self::Tid | Self::Thread | Self::Process)
-    }
-
-    /// The value of a field that is not code, given the entry's site.
+    /// The value of a field that is neither code nor a size, given the entry's site.
     pub(super) fn of_entry(self, profile: &Profile, entry: Entry, site: Option<Site>) -> Value {
         let thread = entry.thread();
         match self {
-            Self::Pid => number(thread.pid),
-            Self::Tid => number(thread.tid),
+            Self::Pid => Value::number(thread.pid),
+            Self::Tid => Value::number(thread.tid),
             Self::Thread => text(thread.name.as_ref()),
             Self::Process => text(thread.process.as_ref()),
-            Self::Size => number(entry.size()),
-            Self::MinSize(parts) => number(entry.size().map(|size| bucket(size, parts).0)),
-            Self::MaxSize(parts) => number(entry.size().map(|size| bucket(size, parts).1)),
             Self::Label(key) => text(entry.text(key)),
+            Self::Start => Value::number(entry.time_step().map(|step| step.start)),
+            Self::End => Value::number(entry.time_step().map(|step| step.end)),
+            Self::Cpu => Value::number(entry.cpu()),
+            Self::State => text(entry.state().and_then(state_name).map(Arc::from).as_ref()),
             _ => self.of_code(profile, site),
+        }
+    }
+
+    /// The value of a size field.
+    pub(super) fn of_size(self, size: u64) -> u64 {
+        match self {
+            Self::MinSize(parts) => bucket(size, parts).0,
+            Self::MaxSize(parts) => bucket(size, parts).1,
+            _ => size,
         }
     }
 
@@ -98,14 +132,20 @@ impl Field {
         match self {
             Self::Image => name(site.and_then(|(it, _)| profile.image(it)).map(|it| &it.path)),
             Self::File | Self::SiteFile => text(frame.and_then(|frame| frame.file.as_ref())),
-            Self::Line | Self::SiteLine => number(frame.and_then(|frame| frame.line)),
+            Self::Line | Self::SiteLine => Value::number(frame.and_then(|frame| frame.line)),
             _ => name(frame.map(|frame| &frame.function)),
         }
     }
 }
 
-fn number(number: Option<impl Into<i128>>) -> Value {
-    number.map_or(Value::Unknown, |number| Value::Number(number.into()))
+fn state_name(state: ThreadState) -> Option<&'static str> {
+    match state {
+        ThreadState::Running => Some("running"),
+        ThreadState::Runnable => Some("runnable"),
+        ThreadState::Blocked => Some("blocked"),
+        ThreadState::OffCpu => Some("off-cpu"),
+        _ => None,
+    }
 }
 
 fn text(text: Option<&Arc<str>>) -> Value {

@@ -1,10 +1,10 @@
 //! Says where much of a report has no names, and why.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
-use crate::site::Sites;
-use crate::{Entry, Profile, Unnamed};
+use crate::{Entry, Profile, Sites, Unnamed};
 
 /// An image is mentioned when its unnamed addresses have this percentage of the measures.
 const NOTABLE_PERCENT: f64 = 5.0;
@@ -20,6 +20,22 @@ pub struct UnknownShare {
     pub why: Option<Unnamed>,
 }
 
+impl fmt::Display for UnknownShare {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:.1}% is unknown", self.percent)?;
+        let Some(image) = &self.image else {
+            return write!(formatter, ": the capture maps no file at those addresses");
+        };
+        if !image.is_empty() {
+            write!(formatter, " in {image}")?;
+        }
+        match &self.why {
+            Some(why) => write!(formatter, ": {why}"),
+            None => write!(formatter, ": it had no names there when the capture was written"),
+        }
+    }
+}
+
 impl Profile {
     /// Each image whose unnamed addresses are a notable share of the measures.
     /// A measure counts by its site if `by_site`, else by its innermost address.
@@ -27,9 +43,10 @@ impl Profile {
         let mut sites = Sites::new(self, None);
         let mut unknown: BTreeMap<Option<u32>, f64> = BTreeMap::new();
         for entry in self.entries() {
-            let charged = match by_site {
-                true => sites.find(self.stacks.locations(entry.row.key.stack)).map(|site| site.0),
-                false => entry.locations().next(),
+            let charged = if by_site {
+                sites.find(entry.stack()).map(|(location, _)| location)
+            } else {
+                entry.locations().next()
             };
             if let Some(location) = charged.filter(|location| location.frames.is_empty()) {
                 *unknown.entry(location.image).or_default() += entry.count() as f64;

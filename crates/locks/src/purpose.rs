@@ -3,24 +3,22 @@
 //! A bare futex can be anything, and runtimes build their own locks from condition variables.
 
 use proftally_capture::LockKind::{self, Barrier, CondVar, Futex, Join, Mutex, RwLock, Semaphore};
-
-use crate::stacks::Stack;
-use crate::{Location, Profile};
+use proftally_profile::{Location, Profile, Stack};
 
 /// What the frames say of a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Purpose {
-    pub(super) kind: LockKind,
-    pub(super) object: Identity,
+pub(crate) struct Purpose {
+    pub(crate) kind: LockKind,
+    pub(crate) object: Identity,
 }
 
 /// What the address of a wait stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Identity {
+pub(crate) enum Identity {
     /// The object itself.
     Address,
     /// Only the place where the thread sleeps, whatever it waits for.
-    Bed,
+    ParkingAddress,
     /// An object that people know by this name.
     Known(&'static str),
 }
@@ -74,7 +72,7 @@ const OUTER_SIGNS: &[(&str, LockKind)] = &[
 ];
 
 /// Code that sleeps on an address of the thread's own, or on one that many objects share.
-const BEDS: &[&str] =
+const PARKING_SIGNS: &[&str] =
     &["thread_parking", "thread::park", "Thread::park", "Thread>::park", "parking_lot"];
 
 /// Locks of CPython and the JVM that sleep on a condition variable.
@@ -88,9 +86,8 @@ const RUNTIME_LOCKS: &[(&str, Identity)] = &[
 const DEEPEST_SIGN: usize = 12;
 
 /// The purpose of a wait that was recorded as `kind`, if the frames say more than that.
-pub(super) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Option<Purpose> {
-    let locations = profile.stacks.locations(stack).map(|it| &profile.locations[it as usize]);
-    let nearest = locations.filter(|location| location.offset >> 63 == 0).take(DEEPEST_SIGN);
+pub(crate) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Option<Purpose> {
+    let nearest = profile.locations(stack).filter(|it| !it.is_kernel()).take(DEEPEST_SIGN);
     let frames = nearest.clone().flat_map(|location| &location.frames);
     let names: Vec<&str> =
         frames.flat_map(|it| [&*it.function, it.file.as_deref().unwrap_or_default()]).collect();
@@ -107,7 +104,7 @@ pub(super) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Opt
 }
 
 /// Whether it is the table in which libstdc++ sleeps for objects that are no futex themselves.
-pub(super) fn is_shared_bed(variable: &str) -> bool {
+pub(crate) fn is_parking_table(variable: &str) -> bool {
     variable.contains("__waiter_pool")
 }
 
@@ -115,15 +112,18 @@ pub(super) fn is_shared_bed(variable: &str) -> bool {
 fn of_futex(names: &[&str]) -> Option<Purpose> {
     let has_sign = |name: &&str| SIGNS.iter().any(|(sign, _)| name.contains(sign));
     let inner = names.iter().position(has_sign).map_or(names, |at| &names[..=at]);
-    let is_bed = inner.iter().any(|name| BEDS.iter().any(|sign| name.contains(sign)));
+    let is_parked = inner.iter().any(|name| PARKING_SIGNS.iter().any(|sign| name.contains(sign)));
     let kind = match first_sign(inner, SIGNS) {
         None | Some(CondVar) => first_sign(names, OUTER_SIGNS),
         kind => kind,
     };
     let is_scope = || names.iter().any(|name| name.contains("thread::scoped::scope"));
-    let parked = || is_bed.then(|| if is_scope() { Join } else { CondVar });
+    let parked = || is_parked.then(|| if is_scope() { Join } else { CondVar });
     let kind = kind.or(first_sign(inner, SIGNS)).or_else(parked)?;
-    Some(Purpose { kind, object: if is_bed { Identity::Bed } else { Identity::Address } })
+    Some(Purpose {
+        kind,
+        object: if is_parked { Identity::ParkingAddress } else { Identity::Address },
+    })
 }
 
 /// All of GLib's functions that sleep on a futex are exported, except the one for `GMutex`.

@@ -1,14 +1,17 @@
 //! Adds each measure to the row of its key.
 
+use std::sync::Arc;
+
 use crate::index::Index;
-use crate::model::{Key, Row};
+use crate::row::{Key, Row};
 use crate::values::Values;
 
 const BATCH: usize = 256;
 
+/// Rows stand in the order of their first measures.
 #[derive(Default)]
 pub(super) struct Rows {
-    all: Vec<Row>,
+    all: Arc<Vec<Row>>,
     index: Index,
     pending: Vec<Pending>,
 }
@@ -33,27 +36,47 @@ impl Rows {
         }
     }
 
-    /// A row's position and values. Rows stand in the order of their first measures.
+    /// A row's position and values.
     pub(super) fn get(&mut self, key: Key) -> (u32, &mut Values) {
         self.add_pending();
-        let row = position(&mut self.all, &mut self.index, key);
-        (row, &mut self.all[row as usize].values)
+        let rows = Arc::make_mut(&mut self.all);
+        let row = position(rows, &mut self.index, key);
+        (row, &mut rows[row as usize].values)
     }
 
-    pub(super) fn finish(mut self) -> Vec<Row> {
+    /// Changes every key, joins the rows that become alike, and returns each row's new position.
+    pub(super) fn change_keys(&mut self, change: impl Fn(Key) -> Key) -> Vec<u32> {
+        let former = self.share();
+        *self = Self::default();
+        let mut positions = Vec::with_capacity(former.len());
+        for row in former.iter() {
+            let (position, values) = self.get(change(row.key));
+            values.merge(&row.values);
+            positions.push(position);
+        }
+        positions
+    }
+
+    pub(super) fn share(&mut self) -> Arc<Vec<Row>> {
         self.add_pending();
-        self.all
+        Arc::clone(&self.all)
     }
 
     fn add_pending(&mut self) {
         let Self { all, index, pending } = self;
+        if pending.is_empty() {
+            return;
+        }
+        let rows = Arc::make_mut(all);
         for measure in pending.iter_mut() {
             measure.likely_row = index.find(measure.hash, |_| true);
         }
         for Pending { key, count, weight, likely_row, .. } in pending.drain(..) {
-            let row = likely_row.filter(|&row| all[row as usize].key == key);
-            let row = row.unwrap_or_else(|| position(all, index, key));
-            all[row as usize].values.add(count, weight, &[]);
+            let row = match likely_row {
+                Some(row) if rows[row as usize].key == key => row,
+                _ => position(rows, index, key),
+            };
+            rows[row as usize].values.add(count, weight, &[]);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proftally_capture::{Metric, Series};
+use proftally_capture::{Metric, Series, WaitBucket};
 
 use crate::values::{Values, combine};
 use crate::{Entry, Profile};
@@ -18,8 +18,7 @@ pub struct Selection<'a> {
 impl Profile {
     /// All the entries of a series.
     pub fn select(&self, series: usize) -> Selection<'_> {
-        let rows = (0..).zip(&self.rows).filter(|(_, row)| row.key.series as usize == series);
-        Selection { profile: self, series, rows: rows.map(|(index, _)| index).collect() }
+        Selection { profile: self, series, rows: self.rows_of_series(series).to_vec() }
     }
 }
 
@@ -57,8 +56,19 @@ impl<'a> Selection<'a> {
 
     /// A further value, if the series has it.
     pub fn metric(&self, metric: Metric) -> Option<u64> {
-        let total = || self.entries().fold(0, |sum, it| combine(metric, sum, it.metric(metric)));
-        self.series().metrics.contains(&metric).then(total)
+        Some(u64::try_from(self.net_metric(metric)?).unwrap_or(0))
+    }
+
+    /// The same, which is negative in time steps that took back more than they added.
+    pub fn net_metric(&self, metric: Metric) -> Option<i128> {
+        if !self.series().metrics.contains(&metric) {
+            return None;
+        }
+        let mut total = 0;
+        for entry in self.entries() {
+            total = combine(metric, total, entry.row.values.net(metric));
+        }
+        Some(total)
     }
 
     /// The shortest wait that `percent` of the finished waits do not exceed.
@@ -66,8 +76,10 @@ impl<'a> Selection<'a> {
     /// Waits are kept in buckets a 32nd of a doubling wide. The result is exact for a bucket's
     /// longest wait, and otherwise the mean of its other waits.
     pub fn wait_percentile(&self, percent: u8) -> Option<u64> {
-        self.series().metrics.contains(&Metric::LongestWait).then_some(())?;
-        let mut buckets: BTreeMap<u16, Values> = BTreeMap::new();
+        if !self.series().metrics.contains(&Metric::LongestWait) {
+            return None;
+        }
+        let mut buckets: BTreeMap<WaitBucket, Values> = BTreeMap::new();
         for entry in self.entries().filter(|entry| entry.count() > 0) {
             buckets.entry(entry.row.key.wait_bucket).or_default().merge(&entry.row.values);
         }

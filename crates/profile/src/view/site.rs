@@ -1,6 +1,6 @@
 //! Finds the site of an allocation or a wait: the first frame that is the user's own code.
 
-use crate::{Frame, Location, NameTest, Profile};
+use crate::{Frame, Location, NameTest, Profile, Stack};
 
 /// Allocators, locks and language runtimes, by the start of their file's name.
 const LIBRARY_IMAGES: &[&str] = &[
@@ -114,29 +114,35 @@ const LIBRARY_SOURCES: &[&str] = &[
 ];
 
 /// A location and the function in it, if that has a name.
-pub(crate) type Site<'a> = (&'a Location, Option<&'a Frame>);
+pub type Site<'a> = (&'a Location, Option<&'a Frame>);
 
 /// Finds sites, judging each location once.
-pub(crate) struct Sites<'a> {
+pub struct Sites<'a> {
     profile: &'a Profile,
     skip: Option<NameTest<'a>>,
     judged: Vec<Option<Option<Site<'a>>>>,
 }
 
 impl<'a> Sites<'a> {
-    pub(crate) fn new(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
+    /// The functions that `skip` accepts are never a site.
+    pub fn new(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
         Self { profile, skip, judged: vec![None; profile.locations.len()] }
     }
 
     /// The site in a stack. Where a library works on its own behalf, it is its innermost function.
-    pub(crate) fn find(&mut self, stack: impl Iterator<Item = u32> + Clone) -> Option<Site<'a>> {
-        stack.clone().find_map(|location| self.own_code(location)).or_else(|| {
-            let mut locations = stack.map(|location| &self.profile.locations[location as usize]);
-            let is_skipped = |frame: &&Frame| self.skip.is_some_and(|skip| skip(&frame.function));
-            let frame = |location: &'a Location| location.frames.iter().find(|it| !is_skipped(it));
-            let named = locations.clone().find_map(|it| Some((it, Some(frame(it)?))));
-            named.or_else(|| locations.next().map(|location| (location, None)))
-        })
+    pub fn find(&mut self, stack: Stack) -> Option<Site<'a>> {
+        for location in self.profile.stacks.locations(stack) {
+            if let Some(site) = self.own_code(location) {
+                return Some(site);
+            }
+        }
+        let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
+        for location in self.profile.locations(stack) {
+            if let Some(frame) = location.frames.iter().find(|frame| !is_skipped(frame)) {
+                return Some((location, Some(frame)));
+            }
+        }
+        self.profile.locations(stack).next().map(|location| (location, None))
     }
 
     /// The innermost frame of the user's own code at a location.

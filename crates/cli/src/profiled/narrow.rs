@@ -1,0 +1,95 @@
+//! Narrows a profile to what the command line asks about, and warns of what bears on the rest.
+
+use anyhow::bail;
+use proftally_capture::{Kind, Outcome, Series};
+use proftally_profile::{Field, Profile};
+
+use super::serve::{self, task};
+use super::{Plan, timeline};
+use crate::load::describe;
+use crate::{Session, advice, event_matches};
+
+/// The series of one capture that are wanted. It refuses what they cannot serve.
+pub(super) fn to_events(
+    plan: &Plan<'_>,
+    profile: &Profile,
+    outcome: &Outcome,
+    events: &[String],
+) -> anyhow::Result<Profile> {
+    let is_of_kind = |series: &Series| plan.kinds.contains(&series.kind);
+    let of_kind = profile.series().iter().filter(|series| is_of_kind(series));
+    let names: Vec<&str> = of_kind.map(|series| series.name.as_str()).collect();
+    if names.is_empty() && outcome.damage.is_some() {
+        // It was cut before it said what it holds, so the report is empty.
+        return Ok(profile.with_series(|_| false));
+    }
+    if names.is_empty() {
+        let (what, tool) = describe(plan.recorded_kind());
+        bail!("this {} holds no {what}; `{tool} -- COMMAND` records them", outcome.format);
+    }
+    for event in events {
+        if !names.iter().any(|name| event_matches(event, name)) {
+            bail!("it has no event {event}, only {}", names.join(", "));
+        }
+    }
+    let narrower = profile.with_series(|position| {
+        let series = &profile.series()[position];
+        let is_chosen = events.iter().any(|event| event_matches(event, &series.name));
+        is_of_kind(series) && (events.is_empty() || is_chosen)
+    });
+    let has_timeline = plan.timeline.is_some();
+    serve::check(
+        &narrower,
+        &plan.options.filter,
+        &plan.keys,
+        plan.requires_stacks(),
+        has_timeline,
+    )?;
+    Ok(narrower)
+}
+
+/// The part of a whole profile that the filters keep.
+pub(super) fn by_filters(
+    plan: &Plan<'_>,
+    mut profile: Profile,
+    session: &mut Session,
+) -> anyhow::Result<Profile> {
+    (plan.prepare)(&mut profile, session);
+    let filter = &plan.options.filter;
+    let was_empty = profile.entries().next().is_none();
+    if let Some(window) = filter.window() {
+        profile = profile.within(&window)?;
+    }
+    profile = profile.with_threads(|thread| filter.keeps(task(thread)));
+    if let Some(pattern) = &plan.stack_options.focus {
+        profile = profile.focused_on(&|name| pattern.is_match(name));
+    }
+    if let Some(pattern) = &plan.stack_options.ignore {
+        profile = profile.ignoring(&|name| pattern.is_match(name));
+    }
+    if !was_empty && profile.entries().next().is_none() {
+        let whose = if plan.options.has_several_runs() { " of one run" } else { "" };
+        session.warn(format!("the filters leave nothing{whose} to report"));
+    }
+    (plan.check)(&profile, session)?;
+    warn_of_limits(plan, &profile, session);
+    if let Some(output) = &plan.timeline {
+        let written = output.write(session.pid(), |output| timeline::write(&profile, output));
+        session.fail_after_report(written);
+    }
+    Ok(profile)
+}
+
+fn warn_of_limits(plan: &Plan<'_>, profile: &Profile, session: &mut Session) {
+    if plan.keys.has(Field::Function) || plan.requires_stacks() || plan.lines {
+        let by_site = plan.recorded_kind() != Kind::Samples;
+        for share in profile.unknown_shares(by_site) {
+            session.warn(advice::unknown_share(&share));
+        }
+    }
+    let fields = plan.keys.fields();
+    let shows_sizes = fields.iter().any(|field| matches!(field, Field::Size | Field::MinSize(_)));
+    for caveat in profile.caveats(shows_sizes) {
+        session.warn(caveat);
+    }
+}

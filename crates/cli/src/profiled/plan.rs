@@ -1,0 +1,137 @@
+//! What a tool wants in its profile, and what that asks of readers, recorders and the pipeline.
+
+use proftally_capture::{Kind, Needs, Sink};
+use proftally_profile::{Detail, Field, Namer, Profile, Settings};
+use proftally_record::{Recording, Run};
+
+use super::{Keys, StackOptions};
+use crate::{Options, Output, Session, usage};
+
+/// Records a command into a sink.
+pub type Recorder<'a> =
+    &'a dyn Fn(&Run, &Needs, &mut dyn Sink) -> Result<Recording, proftally_record::Error>;
+
+/// How much a report depends on stacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stacks {
+    /// Not at all.
+    Unused,
+    /// It says more with them.
+    Welcome,
+    /// Without them it would be wrong.
+    Required,
+}
+
+/// What a tool wants in its profile.
+#[non_exhaustive]
+pub struct Plan<'a> {
+    pub(super) options: &'a Options,
+    pub(super) stack_options: &'a StackOptions,
+    pub(super) recorder: Recorder<'a>,
+    /// The kinds of data. The first is the one that is recorded.
+    pub kinds: Vec<Kind>,
+    /// What the rows are told apart by.
+    pub keys: Keys,
+    /// The report's need of stacks, beyond what the keys and filters imply.
+    pub stacks: Stacks,
+    /// The report's need of source lines, likewise.
+    pub lines: bool,
+    /// Peak, leaked and temporary allocations are wanted.
+    pub frees: bool,
+    /// Hold times are wanted.
+    pub holds: bool,
+    /// Sees each profile once it is filtered, to refuse it or to warn.
+    pub check: &'a dyn Fn(&Profile, &mut Session) -> anyhow::Result<()>,
+    /// Changes each whole profile before it is filtered.
+    pub prepare: &'a dyn Fn(&mut Profile, &mut Session),
+    /// Samples a second.
+    pub frequency: Option<u64>,
+    /// Where each event goes, as a Chrome trace.
+    pub timeline: Option<Output>,
+    /// The tool's own analysis of each capture or recording, before it is merged or saved.
+    pub analyse: &'a dyn Fn(&Profile) -> Profile,
+}
+
+impl<'a> Plan<'a> {
+    /// A plan for counts and weights of one kind.
+    pub fn new(
+        options: &'a Options,
+        stack_options: &'a StackOptions,
+        kind: Kind,
+        recorder: Recorder<'a>,
+    ) -> Self {
+        Self {
+            options,
+            stack_options,
+            recorder,
+            kinds: vec![kind],
+            keys: Keys::default(),
+            stacks: Stacks::Unused,
+            lines: false,
+            frees: false,
+            holds: false,
+            check: &|_, _| Ok(()),
+            prepare: &|_, _| {},
+            frequency: None,
+            timeline: None,
+            analyse: &Profile::clone,
+        }
+    }
+
+    pub(super) fn requires_stacks(&self) -> bool {
+        self.stacks == Stacks::Required
+            || self.keys.has(Field::Site)
+            || self.stack_options.filters_stacks()
+    }
+
+    pub(super) fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        needs.kinds.clone_from(&self.kinds);
+        needs.stacks = self.stacks > Stacks::Unused || self.requires_stacks();
+        needs.times = self.options.filter.window().is_some() || self.timeline.is_some();
+        needs.frees = self.frees;
+        needs.holds = self.holds;
+        needs
+    }
+
+    pub(super) fn settings(&self) -> Settings<'a> {
+        let mut settings = Settings::default();
+        settings.search = self.stack_options.search();
+        settings.window = self.options.filter.window();
+        settings.timeline = self.timeline.is_some();
+        settings
+    }
+
+    /// A profile that is saved has lines whatever the report needs.
+    pub(super) fn namer(&self, is_saved: bool) -> Namer {
+        let needs_lines = is_saved
+            || self.lines
+            || self.stack_options.inline
+            || self.stack_options.filters_stacks()
+            || self.keys.has(Field::Line)
+            || self.keys.has(Field::Site);
+        Namer::new(if needs_lines { Detail::Lines } else { Detail::Functions })
+    }
+
+    /// The kind of data that a command is recorded for.
+    pub(super) fn recorded_kind(&self) -> Kind {
+        self.kinds[0]
+    }
+
+    pub(super) fn check_flags(&self) -> anyhow::Result<()> {
+        let StackOptions { stacks, no_stacks, depth, .. } = *self.stack_options;
+        if no_stacks && self.requires_stacks() {
+            return Err(usage("this report needs stacks, which --no-stacks leaves out"));
+        }
+        if no_stacks && self.keys.has(Field::Label("holder")) {
+            return Err(usage("holders are known by their stacks, which --no-stacks leaves out"));
+        }
+        self.options.only_live(&[
+            ("--frequency", self.frequency.is_some()),
+            ("--stacks", stacks),
+            ("--no-stacks", no_stacks),
+            ("--depth", depth.is_some()),
+        ])
+    }
+}

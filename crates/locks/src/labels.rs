@@ -1,0 +1,128 @@
+//! Gives each wait the labels that reports and saved profiles show.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use proftally_capture::LockKind;
+use proftally_profile::{Entry, LabelSet, LabelValue, NameTest, Profile, Stack};
+
+use crate::objects::{Objects, Texts};
+use crate::places::Places;
+use crate::purpose::{self, Identity, Purpose};
+
+/// All that the labels of an entry depend on.
+#[derive(PartialEq, Eq, Hash)]
+struct Wait {
+    label_set: u32,
+    purpose: Option<Purpose>,
+    /// The stack, if the object is named after it.
+    site: Option<Stack>,
+}
+
+/// The profile of one capture, with labels in place of its facts about waits.
+///
+/// The functions that `skip` accepts are never a lock's holder or birthplace.
+pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
+    if profile.wait_facts().next().is_none() {
+        return profile.clone();
+    }
+    let mut purposes = HashMap::default();
+    let mut waits: IndexMap<Wait, Entry<'_>, RandomState> = IndexMap::default();
+    let mut wait_of_entry = Vec::new();
+    for entry in profile.entries() {
+        let purpose = purpose_of(profile, entry, &mut purposes);
+        let is_named_by_site = purpose.is_some_and(|it| it.object == Identity::ParkingAddress);
+        let site = is_named_by_site.then_some(entry.stack());
+        let wait = waits.entry(Wait { label_set: entry.label_set(), purpose, site });
+        wait_of_entry.push(wait.index());
+        wait.or_insert(entry);
+    }
+
+    let objects = Objects::of(profile);
+    let mut kinds = BTreeMap::new();
+    for (wait, entry) in &waits {
+        if wait.purpose.is_none_or(|purpose| purpose.object == Identity::Address)
+            && let Some(facts) = entry.wait_facts()
+            && let Some(object) = &facts.object
+        {
+            kinds.insert(objects.index(object), facts.kind);
+        }
+    }
+    let mut places = Places::new(profile, skip);
+    let object_labels = objects.labels(&kinds, &mut places);
+
+    let mut sets: IndexSet<LabelSet, RandomState> = IndexSet::default();
+    let mut set_of_wait = Vec::with_capacity(waits.len());
+    for (wait, &entry) in &waits {
+        let object = entry.wait_facts().and_then(|facts| facts.object.as_ref());
+        let own = object.and_then(|object| object_labels.get(&objects.index(object)));
+        let mut labels: BTreeMap<_, _> =
+            entry.labels().map(|(key, value)| (key.into(), value.clone())).collect();
+        for (key, text) in texts(wait, entry, own, &mut places) {
+            labels.insert(key.into(), LabelValue::Text(text.into()));
+        }
+        set_of_wait.push(sets.insert_full(labels.into_iter().collect()).0 as u32);
+    }
+    let set_of_entry = wait_of_entry.into_iter().map(|wait| set_of_wait[wait]);
+    profile.with_labels(sets.into_iter().collect(), set_of_entry)
+}
+
+/// What the stack and the variable say of a wait, beyond what was recorded.
+fn purpose_of(
+    profile: &Profile,
+    entry: Entry<'_>,
+    known: &mut HashMap<(Stack, LockKind), Option<Purpose>>,
+) -> Option<Purpose> {
+    let facts = entry.wait_facts()?;
+    let kind = facts.kind?;
+    let purpose = *known
+        .entry((entry.stack(), kind))
+        .or_insert_with(|| purpose::from_stack(profile, entry.stack(), kind));
+    let variable = facts.object.as_ref().and_then(|object| object.variable.as_ref());
+    if variable.is_some_and(|(name, _)| purpose::is_parking_table(name)) {
+        let kind = purpose.map_or(kind, |purpose| purpose.kind);
+        return Some(Purpose { kind, object: Identity::ParkingAddress });
+    }
+    purpose
+}
+
+/// `object_labels` are those of the object at the address that was waited on.
+fn texts(
+    wait: &Wait,
+    entry: Entry<'_>,
+    object_labels: Option<&Texts>,
+    places: &mut Places<'_>,
+) -> Texts {
+    let mut texts = Texts::new();
+    let Some(facts) = entry.wait_facts() else { return texts };
+    let kind = wait.purpose.map(|purpose| purpose.kind).or(facts.kind);
+    if let Some(kind) = kind {
+        texts.push(("kind", kind.name().to_owned()));
+    }
+    if facts.object.is_some() {
+        let name = match wait.purpose.map_or(Identity::Address, |purpose| purpose.object) {
+            Identity::Known(name) => Some(name.to_owned()),
+            Identity::ParkingAddress => wait.site.and_then(|stack| places.describe(stack)),
+            Identity::Address => {
+                texts.extend(object_labels.into_iter().flatten().cloned());
+                None
+            }
+        };
+        if let Some(name) = name {
+            texts.push(("object", name.clone()));
+            texts.push(("object_site", name));
+        }
+    }
+    // Whoever woke a futex that is no lock did not hold it.
+    if let Some(holder) = facts.holder
+        && matches!(kind, None | Some(LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock))
+    {
+        texts.push(("holder", places.function(holder).to_owned()));
+        if let Some(place) = places.describe(holder) {
+            texts.push(("holder_site", place));
+        }
+    }
+    texts
+}

@@ -1,0 +1,96 @@
+//! Tells the objects that were waited on apart, and gives each a name.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use proftally_capture::LockKind;
+use proftally_profile::{Profile, Stack, UNKNOWN, WaitObject};
+
+use crate::places::Places;
+
+/// Labels with their keys.
+pub(crate) type Texts = Vec<(&'static str, String)>;
+
+/// Each distinct object of a profile, as it was first described.
+pub(crate) struct Objects<'a>(IndexMap<ObjectId, &'a WaitObject, RandomState>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct ObjectId {
+    pid: i32,
+    generation: u32,
+    address: u64,
+    /// Objects that were folded together have no address, so their birthplace tells them apart.
+    born: Option<Stack>,
+}
+
+impl ObjectId {
+    fn of(object: &WaitObject) -> Self {
+        Self {
+            pid: object.pid,
+            // A variable that is destroyed and initialised again is still that variable.
+            generation: if object.variable.is_some() { 0 } else { object.generation },
+            address: object.address,
+            born: if object.address == 0 { object.born } else { None },
+        }
+    }
+}
+
+impl<'a> Objects<'a> {
+    pub(crate) fn of(profile: &'a Profile) -> Self {
+        let mut objects = IndexMap::default();
+        for object in profile.wait_facts().filter_map(|facts| facts.object.as_ref()) {
+            objects.entry(ObjectId::of(object)).or_insert(object);
+        }
+        Self(objects)
+    }
+
+    pub(crate) fn index(&self, object: &WaitObject) -> usize {
+        self.0.get_index_of(&ObjectId::of(object)).expect("it is one of the profile's")
+    }
+
+    /// The labels of the objects at these indexes.
+    ///
+    /// An object's name is its variable, else its birthplace, else its address. Objects that
+    /// would share a name are numbered, process by process in the order of their first wait.
+    pub(crate) fn labels(
+        &self,
+        kinds: &BTreeMap<usize, Option<LockKind>>,
+        places: &mut Places<'_>,
+    ) -> HashMap<usize, Texts> {
+        let mut all: HashMap<usize, Texts> = HashMap::default();
+        let mut namesakes: HashMap<String, Vec<_>> = HashMap::default();
+        for (&index, &kind) in kinds {
+            let (id, object) = self.0.get_index(index).expect("it came from `index`");
+            let place = match &object.variable {
+                Some((name, 0)) => Some(name.clone()),
+                Some((name, offset)) => Some(format!("{name}+{offset:#x}")),
+                None => object.born.and_then(|stack| places.describe(stack)),
+            };
+            let labels = all.entry(index).or_default();
+            if let Some(place) = &place {
+                labels.push(("object_site", place.clone()));
+            }
+            if id.address == 0 {
+                // A join has no object, so it goes by its place alone.
+                let mark = if kind == Some(LockKind::Join) { "" } else { " (many)" };
+                labels.push(("object", format!("{}{mark}", place.as_deref().unwrap_or(UNKNOWN))));
+            } else {
+                let address = format!("{:#x}", id.address);
+                labels.push(("address", address.clone()));
+                let order = (id.pid, id.generation, id.address, index);
+                namesakes.entry(place.unwrap_or(address)).or_default().push(order);
+            }
+        }
+        for (name, mut objects) in namesakes {
+            objects.sort_unstable();
+            for (&(.., index), number) in objects.iter().zip(1..) {
+                let name =
+                    if objects.len() > 1 { format!("{name} #{number}") } else { name.clone() };
+                all.entry(index).or_default().push(("object", name));
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,210 @@
+//! Passes the events of one capture through the stages: track, unwind, locate, tally and name.
+
+mod labels;
+mod locate;
+mod name;
+mod origin;
+mod settings;
+mod snapshot;
+mod tally;
+mod text;
+mod unwind;
+
+use proftally_capture::{
+    self as capture, Counter, FrameId, Frames, Label, LabelsId, Map, Measure, Metric, Owner,
+    Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
+};
+use proftally_symbols::{self as symbols, AddressSpace, Machine, Namer};
+use proftally_track::{OnExec, Resolved, Tracker};
+pub use settings::Settings;
+pub use snapshot::Observer;
+pub use tally::Resolution;
+
+use crate::{Error, Stack};
+use labels::Labels;
+use locate::{Locator, Space};
+use snapshot::Watch;
+use tally::{Located, Tally};
+use unwind::Unwinder;
+
+/// A sink that turns one capture into [snapshots](Self::snapshot). It only wires the stages.
+pub struct Pipeline<'a> {
+    settings: Settings<'a>,
+    tracker: Tracker<AddressSpace>,
+    machine: Machine,
+    unwinder: Unwinder,
+    locator: Locator,
+    labels: Labels,
+    tally: Tally,
+    namer: &'a mut Namer,
+    copy: Option<&'a mut dyn Sink>,
+    watch: Option<Watch<'a>>,
+}
+
+impl<'a> Pipeline<'a> {
+    /// One `namer` can serve several pipelines in turn, and then names each place once for all.
+    pub fn new(settings: Settings<'a>, namer: &'a mut Namer) -> Result<Self, Error> {
+        let mut machine = Machine::new(&settings.search)?;
+        if settings.live {
+            machine.assume_this_machine();
+        }
+        let mut tracker = Tracker::new(OnExec::NewThread);
+        // No record names the kernel's idle task.
+        tracker.follow(&Task::Name(TaskId { pid: 0, tid: 0 }, b"swapper"));
+        Ok(Self {
+            tracker,
+            machine,
+            unwinder: Unwinder::new(settings.depth),
+            locator: Locator::new(),
+            labels: Labels::new(),
+            tally: Tally::new(&settings),
+            namer,
+            copy: None,
+            watch: None,
+            settings,
+        })
+    }
+
+    /// Passes every event on to `sink`, with call chains in place of stack dumps.
+    pub fn copy_to(&mut self, sink: &'a mut dyn Sink) {
+        self.copy = Some(sink);
+    }
+
+    fn forward(&mut self, event: impl FnOnce(&mut dyn Sink)) {
+        if let Some(copy) = &mut self.copy {
+            event(*copy);
+        }
+    }
+
+    /// Unwinds a measure's stack dump, and goes on with a measure that has a call chain.
+    fn unwind_measure(
+        &mut self,
+        measure: &Measure<'_>,
+        chain: capture::Chain<'_>,
+        owner: Resolved,
+    ) {
+        let maps = &*self.tracker.space(owner.pid);
+        let (chain, is_cut) = self.unwinder.call_chain(&self.machine, maps, chain);
+        let mut unwound = *measure;
+        unwound.stack = capture::Stack::Chain(chain);
+        let with_cut;
+        if is_cut {
+            with_cut = [measure.metrics, &[(Metric::CutStacks, measure.count)]].concat();
+            unwound.metrics = &with_cut;
+        }
+        let space = Space::Process { pid: owner.pid, maps };
+        let stack = self.locator.stack_of_chain(&self.machine, space, &chain);
+        let labels = self.labels.position(measure.labels);
+        self.tally.add(&unwound, Located { thread: owner.thread, labels, stack });
+        if let Some(copy) = &mut self.copy {
+            copy.measure(&unwound);
+        }
+    }
+}
+
+impl Sink for Pipeline<'_> {
+    fn start(&mut self, clock: u64) {
+        self.forward(|copy| copy.start(clock));
+    }
+
+    fn series(&mut self, id: SeriesId, series: &Series) {
+        self.forward(|copy| copy.series(id, series));
+        self.tally.describe(id, series);
+    }
+
+    fn task(&mut self, task: &Task<'_>) {
+        self.forward(|copy| copy.task(task));
+        self.tracker.follow(task);
+    }
+
+    fn map(&mut self, map: &Map<'_>) {
+        self.forward(|copy| copy.map(map));
+        let &Map { offset, path, build_id, inode, .. } = map;
+        let file = symbols::Map { range: map.range.clone(), offset, path, build_id, inode };
+        match map.pid {
+            Some(pid) => self.machine.map(self.tracker.space(pid), pid, &file),
+            None => self.machine.map_kernel(&file),
+        }
+    }
+
+    fn symbols(&mut self, symbols: &Symbols<'_>) {
+        self.forward(|copy| copy.symbols(symbols));
+        match symbols {
+            Symbols::Kallsyms(text) => self.machine.set_kallsyms(text),
+            Symbols::BuildId { path, id } => self.machine.set_build_id(path, id),
+            Symbols::Range { pid, range, name } => self.machine.add_name(*pid, range.clone(), name),
+            _ => {}
+        }
+    }
+
+    fn define_thread(&mut self, id: ThreadId, thread: &capture::Thread<'_>) {
+        self.forward(|copy| copy.define_thread(id, thread));
+        self.tracker.define(id, thread);
+    }
+
+    fn define_frame(&mut self, id: FrameId, frame: &capture::Frame<'_>) {
+        self.forward(|copy| copy.define_frame(id, frame));
+        self.locator.define_frame(&mut self.machine, id, frame);
+    }
+
+    fn define_stack(&mut self, id: StackId, frames: &Frames<'_>) {
+        self.forward(|copy| copy.define_stack(id, frames));
+        let stack = match *frames {
+            Frames::Defined(ids) => self.locator.stack_of_frames(ids),
+            Frames::Chain(pid, chain) => {
+                let maps = &*self.tracker.space(pid);
+                let (chain, _) = self.unwinder.call_chain(&self.machine, maps, chain);
+                self.locator.stack_of_chain(&self.machine, Space::Process { pid, maps }, &chain)
+            }
+            _ => Stack::EMPTY,
+        };
+        self.locator.define_stack(id, stack);
+    }
+
+    fn define_labels(&mut self, id: LabelsId, labels: &[Label<'_>]) {
+        self.forward(|copy| copy.define_labels(id, labels));
+        let variable_at = |pid, address| self.machine.variable(self.tracker.space(pid), address);
+        self.labels.define(id, labels, &self.locator, variable_at);
+    }
+
+    fn measure(&mut self, measure: &Measure<'_>) {
+        let owner = self.tracker.resolve(measure.owner);
+        let stack = match &measure.stack {
+            _ if !self.settings.wants_stack_of(measure) => Stack::EMPTY,
+            capture::Stack::Chain(chain) if chain.dump.is_some() => {
+                return self.unwind_measure(measure, *chain, owner);
+            }
+            capture::Stack::Chain(chain) => {
+                let space = Space::Process { pid: owner.pid, maps: self.tracker.space(owner.pid) };
+                self.locator.stack_of_chain(&self.machine, space, chain)
+            }
+            capture::Stack::Defined(id) => self.locator.defined_stack(*id),
+            capture::Stack::Frames(ids) => self.locator.stack_of_frames(ids),
+            _ => Stack::EMPTY,
+        };
+        let labels = self.labels.position(measure.labels);
+        self.tally.add(measure, Located { thread: owner.thread, labels, stack });
+        self.forward(|copy| copy.measure(measure));
+    }
+
+    fn counter(&mut self, counter: &Counter) {
+        self.forward(|copy| copy.counter(counter));
+    }
+
+    fn lost(&mut self, series: SeriesId, owner: Owner, count: u64) {
+        self.forward(|copy| copy.lost(series, owner, count));
+        self.tally.add_lost(series, self.tracker.resolve(owner).thread, count);
+    }
+
+    fn next_checkpoint(&self) -> Option<u64> {
+        self.watch.as_ref()?.next_time()
+    }
+
+    fn checkpoint(&mut self, time: u64) {
+        self.show_snapshot(time);
+    }
+
+    fn is_done(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.next_time().is_none())
+    }
+}

@@ -1,0 +1,184 @@
+//! The tally stage: adds located measures up into rows.
+
+mod rows;
+mod scale;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proftally_capture::{Measure, Metric, Series, SeriesId, WaitBucket};
+use proftally_track::ThreadIndex;
+pub use steps::Resolution;
+
+use super::Settings;
+use crate::row::{Key, Moment};
+use crate::values::Values;
+use crate::{Error, Profile, Stack};
+use rows::Rows;
+use steps::TimeSteps;
+
+/// What the earlier stages made of a measure.
+#[derive(Clone, Copy)]
+pub(super) struct Located {
+    pub(super) thread: ThreadIndex,
+    pub(super) labels: u32,
+    pub(super) stack: Stack,
+}
+
+pub(super) struct Tally {
+    /// Sorted by id. A row has its series' position here.
+    series: Vec<SeriesTally>,
+    rows: Rows,
+    steps: TimeSteps,
+    lost: BTreeMap<(SeriesId, ThreadIndex), u64>,
+    moments: Option<Arc<Vec<Moment>>>,
+    by_cpu: bool,
+}
+
+struct SeriesTally {
+    id: SeriesId,
+    description: Option<Series>,
+    total: Values,
+}
+
+impl Tally {
+    pub(super) fn new(settings: &Settings<'_>) -> Self {
+        Self {
+            series: Vec::new(),
+            rows: Rows::default(),
+            steps: TimeSteps::new(settings.resolution, settings.window.clone()),
+            lost: BTreeMap::new(),
+            moments: settings.timeline.then(Arc::default),
+            by_cpu: settings.by_cpu,
+        }
+    }
+
+    pub(super) fn describe(&mut self, id: SeriesId, series: &Series) {
+        let position = self.series_position(id);
+        self.series[position as usize].description = Some(series.clone());
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, measure: &Measure<'_>, located: Located) {
+        if let Some(time) = measure.time
+            && self.steps.are_too_narrow(time)
+        {
+            let steps = self.steps.widen(time);
+            self.change_keys(|key| Key { step: steps[key.step as usize], ..key });
+        }
+        let key = self.key(measure, located);
+        let &Measure { count, weight, metrics, withdrawn, .. } = measure;
+        let total = &mut self.series[key.series as usize].total;
+        total.add(count, weight, metrics);
+        if metrics.is_empty() && withdrawn.is_empty() && self.moments.is_none() {
+            self.rows.add(key, count, weight);
+            return;
+        }
+        total.withdraw(withdrawn);
+        let (row, values) = self.rows.get(key);
+        values.add(count, weight, metrics);
+        values.withdraw(withdrawn);
+        if let (Some(moments), Some(time)) = (&mut self.moments, measure.time)
+            && !only_updates(measure)
+        {
+            Arc::make_mut(moments).push(Moment { row, time, weight });
+        }
+    }
+
+    pub(super) fn add_lost(&mut self, series: SeriesId, thread: ThreadIndex, count: u64) {
+        let lost = self.lost.entry((series, thread)).or_default();
+        *lost = lost.saturating_add(count);
+    }
+
+    /// The sums over every series.
+    pub(super) fn total(&self) -> Values {
+        let mut total = Values::default();
+        for series in &self.series {
+            total.merge(&series.total);
+        }
+        total
+    }
+
+    /// Gives `profile`, which has its threads, the series, rows and losses up to now.
+    pub(super) fn fill(&mut self, profile: &mut Profile) -> Result<(), Error> {
+        profile.set_rows(self.rows.share());
+        profile.steps = self.steps.list();
+        profile.moments = self.moments.clone().unwrap_or_default();
+        for SeriesTally { description, total, .. } in &self.series {
+            let mut series = description.clone().expect("a source describes what it measures");
+            if total.metric(Metric::CutStacks) > 0 && !series.metrics.contains(&Metric::CutStacks) {
+                series.metrics.push(Metric::CutStacks);
+            }
+            profile.series.push(series);
+        }
+        for (&(id, thread), &count) in &self.lost {
+            if let Ok(series) = self.series.binary_search_by_key(&id, |series| series.id) {
+                profile.lost.insert((series as u32, thread.0), count);
+            }
+        }
+        profile.check_overflow(self.series.iter().map(|series| &series.total))?;
+        scale::scale_multiplexed(profile)
+    }
+
+    #[inline]
+    fn key(&mut self, measure: &Measure<'_>, located: Located) -> Key {
+        let longest = measure.metrics.iter().find(|(metric, _)| *metric == Metric::LongestWait);
+        let cpu = if self.by_cpu { measure.cpu } else { None };
+        Key {
+            series: self.series_position(measure.series),
+            thread: located.thread.0,
+            labels: located.labels,
+            step: self.steps.position(measure.time),
+            stack: located.stack,
+            size: measure.size.unwrap_or(0),
+            has_size: measure.size.is_some(),
+            cpu: cpu.and_then(|cpu| u16::try_from(cpu).ok()),
+            state: measure.state,
+            wait_bucket: WaitBucket::of(longest.map_or(0, |&(_, nanoseconds)| nanoseconds)),
+        }
+    }
+
+    #[inline]
+    fn series_position(&mut self, id: SeriesId) -> u32 {
+        // Most sources leave no gaps between their ids.
+        if self.series.get(id.0 as usize).is_some_and(|series| series.id == id) {
+            return id.0;
+        }
+        match self.series.binary_search_by_key(&id, |series| series.id) {
+            Ok(position) => position as u32,
+            Err(position) => self.insert_series(id, position as u32),
+        }
+    }
+
+    #[cold]
+    fn insert_series(&mut self, id: SeriesId, position: u32) -> u32 {
+        if (position as usize) < self.series.len() {
+            self.change_keys(|key| Key {
+                series: if key.series >= position { key.series + 1 } else { key.series },
+                ..key
+            });
+        }
+        let series = SeriesTally { id, description: None, total: Values::default() };
+        self.series.insert(position as usize, series);
+        position
+    }
+
+    #[cold]
+    fn change_keys(&mut self, change: impl Fn(Key) -> Key) {
+        let positions = self.rows.change_keys(change);
+        if let Some(moments) = &mut self.moments {
+            for moment in Arc::make_mut(moments) {
+                moment.row = positions[moment.row as usize];
+            }
+        }
+    }
+}
+
+/// Whether a measure only corrects an earlier one, as when an open wait has lasted longer.
+fn only_updates(measure: &Measure<'_>) -> bool {
+    let is_update = !measure.withdrawn.is_empty() || !measure.metrics.is_empty();
+    let starts_nothing =
+        |&(metric, value): &(Metric, u64)| metric == Metric::OpenTime || value == 0;
+    measure.count == 0 && is_update && measure.metrics.iter().all(starts_nothing)
+}

@@ -1,0 +1,79 @@
+//! The unwind stage: turns a stack dump into a call chain.
+
+use proftally_capture::{self as capture, Chain, Dump};
+use proftally_symbols::{
+    self as symbols, AddressSpace, Arch, CodeAddress, Machine, Registers, StackEnd,
+};
+
+use crate::CutStacks;
+
+pub(super) struct Unwinder {
+    unwinder: symbols::Unwinder,
+    max_depth: usize,
+    frames: Vec<CodeAddress>,
+    addresses: Vec<u64>,
+    pub(super) cut_stacks: CutStacks,
+}
+
+impl Unwinder {
+    pub(super) fn new(max_depth: Option<usize>) -> Self {
+        Self {
+            unwinder: symbols::Unwinder::default(),
+            max_depth: max_depth.unwrap_or(usize::MAX),
+            frames: Vec::new(),
+            addresses: Vec::new(),
+            cut_stacks: CutStacks::default(),
+        }
+    }
+
+    /// `chain` with addresses in place of its dump, and whether it ends before the outermost frame.
+    pub(super) fn call_chain<'a>(
+        &'a mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        mut chain: Chain<'a>,
+    ) -> (Chain<'a>, bool) {
+        let Some(dump) = chain.dump.take() else { return (chain, false) };
+        let is_cut = self.unwind(machine, space, &dump);
+        self.addresses.clear();
+        for (depth, &frame) in self.frames.iter().enumerate() {
+            self.addresses.push(match frame {
+                // A chain's later addresses are taken for return addresses, and 1 is subtracted.
+                CodeAddress::Instruction(address) if depth > 0 => address.wrapping_add(1),
+                CodeAddress::Instruction(address) | CodeAddress::Return(address) => address,
+            });
+        }
+        if !self.addresses.is_empty() {
+            chain.user = &self.addresses;
+            chain.starts_at_return = false;
+        }
+        (chain, is_cut)
+    }
+
+    /// Fills `frames`, and says whether they end before the outermost frame.
+    fn unwind(&mut self, machine: &Machine, space: &AddressSpace, dump: &Dump<'_>) -> bool {
+        self.frames.clear();
+        self.cut_stacks.all += 1;
+        let arch = match dump.arch {
+            capture::Arch::X86_64 => Arch::X86_64,
+            capture::Arch::Aarch64 => Arch::Aarch64,
+            _ => {
+                self.cut_stacks.other_arch += 1;
+                return true;
+            }
+        };
+        let registers = Registers::from_perf(arch, dump.mask, dump.registers);
+        let end = self.unwinder.unwind(machine, space, registers, dump.stack, &mut self.frames);
+        if self.frames.len() > self.max_depth {
+            self.frames.truncate(self.max_depth);
+            self.cut_stacks.too_deep += 1;
+            return true;
+        }
+        match end {
+            StackEnd::Complete => return false,
+            StackEnd::DumpTooShort => self.cut_stacks.too_short += 1,
+            _ => self.cut_stacks.no_unwind_info += 1,
+        }
+        true
+    }
+}

@@ -1,0 +1,65 @@
+//! A row of a profile: what its measures share, and their sums.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use proftally_capture::{ThreadState, WaitBucket};
+
+use crate::stacks::Stack;
+use crate::values::Values;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    pub(crate) key: Key,
+    pub(crate) values: Values,
+}
+
+/// What measures must share to be added up. `series`, `thread`, `labels` and `step` index the
+/// profile's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key {
+    pub(crate) series: u32,
+    pub(crate) thread: u32,
+    pub(crate) labels: u32,
+    pub(crate) step: u32,
+    pub(crate) stack: Stack,
+    /// It is 0 unless `has_size`. An `Option` would make every row 8 bytes larger.
+    pub(crate) size: u64,
+    pub(crate) has_size: bool,
+    pub(crate) cpu: Option<u16>,
+    pub(crate) state: Option<ThreadState>,
+    /// The bucket of the longest wait, which keeps percentiles close.
+    pub(crate) wait_bucket: WaitBucket,
+}
+
+impl Key {
+    /// The size of each allocation.
+    pub(crate) fn size(&self) -> Option<u64> {
+        self.has_size.then_some(self.size)
+    }
+}
+
+/// A key is hashed for every record, so it goes in as two wide words rather than field by field.
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let wide = |high: u64, low: u64| u128::from(high) << 64 | u128::from(low);
+        let cpu_and_bucket =
+            u32::from(self.cpu.unwrap_or(0)) << 16 | u32::from(self.wait_bucket.number());
+        let series_and_step = self.series ^ self.step.rotate_left(16);
+        hasher.write_u128(wide(pair(self.thread, self.labels), self.stack.bits()));
+        hasher.write_u128(wide(pair(series_and_step, cpu_and_bucket), self.size));
+    }
+}
+
+/// Nanoseconds since the capture's start. It is `None` for measures whose time is not kept.
+pub(crate) type TimeStep = Option<Range<u64>>;
+
+/// One measure, kept for a timeline.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Moment {
+    pub(crate) row: u32,
+    pub(crate) time: u64,
+    pub(crate) weight: u64,
+}

@@ -1,0 +1,42 @@
+//! What makes a profile's numbers less than exact.
+
+use proftally_capture::Kind;
+
+use crate::Profile;
+
+impl Profile {
+    /// A line for each reason why numbers are less than exact. `shows_sizes` says that the sizes
+    /// of allocations are among them.
+    pub fn caveats(&self, shows_sizes: bool) -> Vec<String> {
+        let mut caveats = Vec::new();
+        let mut scaled_events = Vec::new();
+        for (position, series) in self.series.iter().enumerate() {
+            let name = &series.name;
+            if series.estimated && series.kind == Kind::Samples {
+                scaled_events.push(name.as_str());
+            } else if series.estimated {
+                caveats.push(format!("the {name} were sampled, so their numbers are estimates"));
+            }
+            if series.mean_sizes && shows_sizes {
+                caveats.push(
+                    "each size is the mean for a stack, not a size that was asked for".into(),
+                );
+            }
+            if series.live_only {
+                caveats.push("the capture holds only the blocks that were still in use".into());
+            }
+            let lost = self.lost(position, |_| true);
+            if lost > 0 {
+                let is_event = series.kind == Kind::Samples && name != "samples";
+                let what = if is_event { " samples" } else { "" };
+                caveats.push(format!(
+                    "the recorder dropped {lost} of the {name}{what}, which are in no row"
+                ));
+            }
+        }
+        if !scaled_events.is_empty() {
+            caveats.push(format!("the weights of {} are estimates", scaled_events.join(", ")));
+        }
+        caveats
+    }
+}

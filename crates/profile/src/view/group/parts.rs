@@ -1,0 +1,202 @@
+//! Numbers the parts of a group's key, so that grouping compares no strings.
+//!
+//! The code part differs from frame to frame. The size is a number already. The context is
+//! everything else about an entry.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::ptr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use proftally_capture::ThreadState;
+
+use super::field::Source;
+use super::{Charge, Field, Grouping, Value};
+use crate::{Entry, Location, Profile, Site, Sites};
+
+#[derive(Clone, Copy)]
+pub(super) struct GroupKey {
+    pub(super) context: u32,
+    pub(super) code: u32,
+    /// One of the group's rows in the profile, which gives the size.
+    pub(super) row: u32,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Context {
+    values: Vec<Value>,
+    /// The capture and the recording of a process, so that equal pids do not blend.
+    origin: Option<(u32, Option<Arc<str>>)>,
+}
+
+/// All that an entry's context depends on.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct ContextInputs {
+    thread: u32,
+    labels: u32,
+    step: u32,
+    cpu: Option<u16>,
+    state: Option<ThreadState>,
+    site: Option<*const Location>,
+}
+
+pub(super) struct Parts<'a> {
+    profile: &'a Profile,
+    grouping: Grouping<'a>,
+    by_thread: bool,
+    by_label: bool,
+    /// The field that tells sizes apart most finely.
+    size_field: Option<Field>,
+    sites: Option<Sites<'a>>,
+    contexts: IndexSet<Context, RandomState>,
+    known_contexts: HashMap<ContextInputs, u32>,
+    /// Each code part, and whether its function has aliases.
+    codes: IndexMap<Vec<Value>, bool, RandomState>,
+    /// Each location's code parts, innermost first, as a range of `code_lists`; empty until learned.
+    location_codes: Vec<Range<u32>>,
+    code_lists: Vec<u32>,
+}
+
+impl<'a> Parts<'a> {
+    pub(super) fn new(profile: &'a Profile, grouping: Grouping<'a>) -> Self {
+        let fields = &grouping.fields;
+        let first = |source: Source| fields.iter().copied().find(|field| field.source() == source);
+        let has_exact_size = fields.contains(&Field::Size);
+        Self {
+            profile,
+            by_thread: first(Source::Thread).is_some(),
+            by_label: first(Source::Label).is_some(),
+            size_field: if has_exact_size { Some(Field::Size) } else { first(Source::Size) },
+            sites: first(Source::Site).map(|_| Sites::new(profile, grouping.skip)),
+            contexts: IndexSet::default(),
+            known_contexts: HashMap::default(),
+            codes: IndexMap::default(),
+            location_codes: vec![0..0; profile.locations.len()],
+            code_lists: Vec::new(),
+            grouping,
+        }
+    }
+
+    pub(super) fn context(&mut self, entry: Entry<'a>) -> u32 {
+        let key = entry.row.key;
+        let site = self.sites.as_mut().and_then(|sites| sites.find(key.stack));
+        let inputs = ContextInputs {
+            thread: if self.by_thread { key.thread } else { 0 },
+            labels: if self.by_label { key.labels } else { 0 },
+            step: key.step,
+            cpu: key.cpu,
+            state: key.state,
+            site: site.map(|(location, _)| ptr::from_ref(location)),
+        };
+        *self.known_contexts.entry(inputs).or_insert_with(|| {
+            let fields = &self.grouping.fields;
+            let own =
+                fields.iter().filter(|it| !matches!(it.source(), Source::Code | Source::Size));
+            let values = own.map(|field| field.of_entry(self.profile, entry, site)).collect();
+            let thread = entry.thread();
+            let origin =
+                fields.contains(&Field::Pid).then(|| (thread.input, thread.origin.clone()));
+            self.contexts.insert_full(Context { values, origin }).0 as u32
+        })
+    }
+
+    /// The code part that gets an entry's own values.
+    pub(super) fn charged(&mut self, entry: Entry<'a>) -> u32 {
+        let stack = entry.row.key.stack;
+        let first = |test: fn(&Location) -> bool| {
+            let mut locations = self.profile.stacks.locations(stack);
+            locations.find(|&location| test(&self.profile.locations[location as usize]))
+        };
+        let named = match self.grouping.charge {
+            Charge::Innermost => None,
+            Charge::FirstNamed => {
+                first(|it| !it.frames.is_empty()).or_else(|| first(|it| it.image.is_some()))
+            }
+        };
+        let Some(location) = named.or(stack.leaf()) else { return self.intern_code(None) };
+        self.learn([location].into_iter());
+        self.code(location)[0]
+    }
+
+    /// Works out the code parts of these locations, for [`Self::code`].
+    pub(super) fn learn(&mut self, locations: impl Iterator<Item = u32>) {
+        for location in locations {
+            if self.location_codes[location as usize].is_empty() {
+                self.location_codes[location as usize] = self.list_codes(location);
+            }
+        }
+    }
+
+    pub(super) fn code(&self, location: u32) -> &[u32] {
+        let range = &self.location_codes[location as usize];
+        &self.code_lists[range.start as usize..range.end as usize]
+    }
+
+    pub(super) fn code_count(&self) -> usize {
+        self.codes.len()
+    }
+
+    pub(super) fn has_aliases(&self, code: u32) -> bool {
+        self.codes[code as usize]
+    }
+
+    /// What is equal for the keys of one group.
+    #[inline]
+    pub(super) fn identity(&self, key: GroupKey) -> (u32, u32, Option<u64>) {
+        let size = self.size_field.and_then(|field| Some(field.of_size(self.size(key)?)));
+        (key.context, key.code, size)
+    }
+
+    /// A value for each field.
+    pub(super) fn values(&self, key: GroupKey) -> Vec<Value> {
+        self.borrowed_values(key).map(Cow::into_owned).collect()
+    }
+
+    pub(super) fn compare(&self, a: GroupKey, b: GroupKey) -> Ordering {
+        self.borrowed_values(a).cmp(self.borrowed_values(b))
+    }
+
+    fn borrowed_values(&self, key: GroupKey) -> impl Iterator<Item = Cow<'_, Value>> {
+        let mut context = self.contexts[key.context as usize].values.iter();
+        let mut code = self.codes.get_index(key.code as usize).into_iter().flat_map(|(it, _)| it);
+        self.grouping.fields.iter().filter_map(move |field| match field.source() {
+            Source::Code => code.next().map(Cow::Borrowed),
+            Source::Size => {
+                Some(Cow::Owned(Value::number(self.size(key).map(|size| field.of_size(size)))))
+            }
+            _ => context.next().map(Cow::Borrowed),
+        })
+    }
+
+    fn size(&self, key: GroupKey) -> Option<u64> {
+        self.profile.rows[key.row as usize].key.size()
+    }
+
+    #[cold]
+    fn list_codes(&mut self, index: u32) -> Range<u32> {
+        let location = &self.profile.locations[index as usize];
+        let start = self.code_lists.len() as u32;
+        if let Some((_, inlined)) = location.frames.split_last().filter(|_| self.grouping.inline) {
+            for frame in inlined {
+                let code = self.intern_code(Some((location, Some(frame))));
+                self.code_lists.push(code);
+            }
+        }
+        let outermost = self.intern_code(Some((location, location.frames.last())));
+        self.code_lists.push(outermost);
+        self.codes[outermost as usize] |= location.has_aliases;
+        start..self.code_lists.len() as u32
+    }
+
+    fn intern_code(&mut self, site: Option<Site<'a>>) -> u32 {
+        let fields = self.grouping.fields.iter().filter(|field| field.source() == Source::Code);
+        let entry = self.codes.entry(fields.map(|it| it.of_code(self.profile, site)).collect());
+        let code = entry.index() as u32;
+        entry.or_default();
+        code
+    }
+}

@@ -1,0 +1,157 @@
+//! The groups of one selection, as numbers only.
+
+use std::cmp::Reverse;
+
+use super::Group;
+use super::parts::{GroupKey, Parts};
+use crate::index::Index;
+use crate::{Profile, Selection};
+
+pub(super) struct GroupTable<'a> {
+    profile: &'a Profile,
+    series: usize,
+    keys: Vec<GroupKey>,
+    /// The profile's rows, group after group. Group `n` has `bounds[n]..bounds[n + 1]` of them.
+    rows: Vec<u32>,
+    bounds: Vec<u32>,
+    /// Empty unless inclusive values were asked for.
+    inclusive: Vec<Inclusive>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Inclusive {
+    count: u64,
+    weight: u64,
+    /// The latest row that was added, since a recursive stack passes through a group many times.
+    latest_row: Option<u32>,
+}
+
+/// Numbers the distinct keys.
+#[derive(Default)]
+struct Numbering {
+    keys: Vec<GroupKey>,
+    index: Index,
+    /// The latest group of each code part. It saves most lookups along a stack.
+    latest_of_code: Vec<Option<u32>>,
+}
+
+impl<'a> GroupTable<'a> {
+    pub(super) fn new(
+        selection: &Selection<'a>,
+        parts: &mut Parts<'a>,
+        is_inclusive: bool,
+    ) -> Self {
+        let profile = selection.profile;
+        let mut numbering = Numbering::default();
+        let mut inclusive: Vec<Inclusive> = Vec::new();
+        let mut owners: Vec<u32> = Vec::with_capacity(selection.rows.len());
+        for &row in &selection.rows {
+            let entry = selection.entry(row);
+            let key = GroupKey { context: parts.context(entry), code: parts.charged(entry), row };
+            owners.push(numbering.group(key, parts));
+            if !is_inclusive {
+                continue;
+            }
+            let locations = profile.stacks.locations(entry.row.key.stack);
+            parts.learn(locations.clone());
+            for &code in [key.code].iter().chain(locations.flat_map(|it| parts.code(it))) {
+                let group = numbering.group(GroupKey { code, ..key }, parts) as usize;
+                if inclusive.len() <= group {
+                    inclusive.resize(group + 1, Inclusive::default());
+                }
+                let sums = &mut inclusive[group];
+                if sums.latest_row != Some(row) {
+                    sums.latest_row = Some(row);
+                    sums.count += entry.count();
+                    sums.weight += entry.weight();
+                }
+            }
+        }
+        let Numbering { keys, index, .. } = numbering;
+        drop(index);
+        let (rows, bounds) = sort_by_group(&selection.rows, &owners, keys.len());
+        Self { profile, series: selection.series, keys, rows, bounds, inclusive }
+    }
+
+    /// The groups, heaviest first, and equal ones in the order of their keys.
+    pub(super) fn ranking(&self, parts: &Parts<'a>) -> Vec<u32> {
+        let mut ranks = Vec::with_capacity(self.keys.len());
+        for group in 0..self.keys.len() as u32 {
+            let (mut weight, mut count) = (0_u64, 0_u64);
+            for &row in self.own_rows(group) {
+                weight += self.profile.rows[row as usize].values.weight;
+                count += self.profile.rows[row as usize].values.count;
+            }
+            ranks.push((Reverse((weight, count)), group));
+        }
+        ranks.sort_unstable_by(|&(a_sums, a), &(b_sums, b)| {
+            a_sums
+                .cmp(&b_sums)
+                .then_with(|| self.inclusive(b).weight.cmp(&self.inclusive(a).weight))
+                .then_with(|| parts.compare(self.keys[a as usize], self.keys[b as usize]))
+                .then(a.cmp(&b))
+        });
+        ranks.iter().map(|&(_, group)| group).collect()
+    }
+
+    pub(super) fn group(&self, group: u32, parts: &Parts<'a>) -> Group<'a> {
+        let key = self.keys[group as usize];
+        let rows = self.own_rows(group).to_vec();
+        Group {
+            key: parts.values(key),
+            own: Selection { profile: self.profile, series: self.series, rows },
+            inclusive_count: self.inclusive(group).count,
+            inclusive_weight: self.inclusive(group).weight,
+            has_aliases: parts.has_aliases(key.code),
+        }
+    }
+
+    fn own_rows(&self, group: u32) -> &[u32] {
+        let group = group as usize;
+        &self.rows[self.bounds[group] as usize..self.bounds[group + 1] as usize]
+    }
+
+    fn inclusive(&self, group: u32) -> Inclusive {
+        self.inclusive.get(group as usize).copied().unwrap_or_default()
+    }
+}
+
+impl Numbering {
+    #[inline]
+    fn group(&mut self, key: GroupKey, parts: &Parts<'_>) -> u32 {
+        let identity = parts.identity(key);
+        let is_same = |group: u32| parts.identity(self.keys[group as usize]) == identity;
+        if let Some(&Some(latest)) = self.latest_of_code.get(key.code as usize)
+            && is_same(latest)
+        {
+            return latest;
+        }
+        let hash = self.index.hash(identity);
+        let group = self.index.find(hash, is_same).unwrap_or_else(|| {
+            self.keys.push(key);
+            let group = self.keys.len() as u32 - 1;
+            self.index.insert(hash, group);
+            group
+        });
+        self.latest_of_code.resize(parts.code_count(), None);
+        self.latest_of_code[key.code as usize] = Some(group);
+        group
+    }
+}
+
+/// A counting sort of `rows` by their `owners`, and where each owner's rows start.
+fn sort_by_group(rows: &[u32], owners: &[u32], groups: usize) -> (Vec<u32>, Vec<u32>) {
+    let mut bounds = vec![0_u32; groups + 1];
+    for &owner in owners {
+        bounds[owner as usize] += 1;
+    }
+    for group in 1..bounds.len() {
+        bounds[group] += bounds[group - 1];
+    }
+    let mut sorted = vec![0; rows.len()];
+    for (&row, &owner) in rows.iter().zip(owners).rev() {
+        bounds[owner as usize] -= 1;
+        sorted[bounds[owner as usize] as usize] = row;
+    }
+    (sorted, bounds)
+}

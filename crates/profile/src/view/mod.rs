@@ -1,0 +1,14 @@
+//! The view stage: questions to a profile. None of them changes it.
+
+mod caveats;
+mod filter;
+mod group;
+mod relabel;
+mod selection;
+mod site;
+mod unknown;
+
+pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
+pub use selection::Selection;
+pub use site::{Site, Sites};
+pub use unknown::UnknownShare;
