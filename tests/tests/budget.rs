@@ -41,7 +41,9 @@ fn the_budget_is_judged_on_the_total() {
 fn a_failed_command_is_not_judged() {
     let directory = with_baseline();
     let judge = run("alloc-sizes", &directory, "--baseline old.pb.gz --fail-above 0 -- sh -c");
-    judge.arg("\"$0\" 1 6400; exit 7").arg(fixture("recording/loop")).exits(7);
+    let judge = judge.arg("\"$0\" 1 6400; exit 7").arg(fixture("recording/loop"));
+    let said = judge.exits(7).stderr;
+    assert!(said.contains("total_alloc from") && !said.contains("over the budget"), "{said}");
 }
 
 #[test]

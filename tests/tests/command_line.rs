@@ -157,8 +157,7 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     let stacks: String = (0..2000).map(|index| format!("main;function_{index} 1\n")).collect();
     let directory = with_stacks(&stacks);
     fs::write(directory.path().join("report"), "old").unwrap();
-    // The limit on file size fails the write as a full disk would.
-    let said = shell(&directory, "trap '' XFSZ; ulimit -f 1; $0 stacks -o report").exits(1).stderr;
+    let said = shell(&directory, "ulimit -f 1; $0 stacks -o report").exits(1).stderr;
     assert!(said.contains("report: cannot write"), "{said}");
     assert_eq!(fs::read_to_string(directory.path().join("report")).unwrap(), "old");
     assert_eq!(files(&directory), ["report", "stacks"]);

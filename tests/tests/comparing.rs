@@ -38,6 +38,31 @@ fn the_largest_change_comes_first_with_new_and_vanished_rows() {
 }
 
 #[test]
+fn several_files_after_one_baseline_flag_are_named_on_their_sides() {
+    let directory = scratch();
+    let stacks = "main;parse 100\n";
+    write(directory.path(), &[("base-1", stacks), ("base-2", stacks), ("new", stacks)]);
+    let said = hitprof(directory.path(), "--baseline base-1 base-2 new").ok().stderr;
+    assert!(said.contains("warning: before is base-1; after is the sum of base-2, new;"), "{said}");
+    let meant = hitprof(directory.path(), "--baseline base-1 --baseline base-2 new").ok();
+    assert_eq!(meant.stderr, "");
+}
+
+#[test]
+fn a_lock_keeps_its_row_when_the_line_that_made_it_moves() {
+    let directory = scratch();
+    let log = |object: &str, end: u32| {
+        format!("time_ns,thread,event,kind,object\n0,a,wait,mutex,{object}\n{end},a,wake,,\n")
+    };
+    write(
+        directory.path(),
+        &[("old", &log("open (db.c:7)", 40)), ("new", &log("open (db.c:19)", 50))],
+    );
+    let output = tool("contention").dir(&directory).args("new --baseline old --format csv").ok();
+    assert_eq!(changes(&output, "object"), ["open (db.c:19) 40 50 10 25 false"]);
+}
+
+#[test]
 fn deep_stacks_add_no_noise_to_the_total() {
     let directory = scratch();
     let stack: String = (0..30).map(|depth| format!(";f{depth}")).collect();
@@ -112,6 +137,7 @@ fn rows_line_up_across_runs_names_and_load_addresses() {
     alloc_sizes("--save old.pb.gz --").arg(fixture("recording/loop")).args("2 6400").ok();
     let compare = "--baseline old.pb.gz --by site --format csv -o - --fail-above 10 --";
     let same = alloc_sizes(compare).arg(&renamed).args("2 6400").ok();
+    assert_eq!(changes(&same, "site")[0], "allocate 1715200 1715200 0 0 true");
     assert!(same.rows().iter().all(|row| row.text("change") == "0"), "{}", same.stdout);
     // 64 calls ask for 17,152 bytes.
     let grown = alloc_sizes(compare).arg(&renamed).args("2 7680").exits(4);
