@@ -68,7 +68,9 @@ fn ordinary_mess_reads_the_same() {
     let plain = "time_us;thread;event;kind;object\n1000;w 1;wait;cond-var;a,b\n1750,5;w 1;wake;;\n";
     let utf16: Vec<u8> =
         format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let logs: [&[u8]; 5] = [
+    let classic_mac = plain.replace('\n', "\r");
+    let logs: [&[u8]; 6] = [
+        classic_mac.as_bytes(),
         plain.as_bytes(),
         &utf16,
         b"\xef\xbb\xbfWaits of run 7\r\n\r\nObject\tKIND\tnote\tEvent\tThread\tTime (ns)\r\n\
@@ -88,7 +90,7 @@ fn what_is_ambiguous_is_refused_with_its_line() {
     let cases = [
         ("time,thread,event\n", "line 1: a wait log needs a column time_us or time_ns"),
         ("time_us,time_ns,thread,event\n", "line 1: the header has two time columns"),
-        ("time_us,thread,event,kind\r1,a,wait,join\r", "line 1: lines end in CR alone"),
+        ("Log\ntime_us,thread,event,kind\r1,a,wait,join\r", "line 2: lines end in CR alone"),
         ("time_us;thread;event\n\n1.750;a;wait\n", "line 3: the time \"1.750\" could be thousands"),
         ("time_us,thread,event\n1,750,a,wait\n", "line 2: it has 4 cells where the header has 3"),
         ("time_us,thread,event\n1e3,a,wait\n", "line 2: the time \"1e3\" is not a plain number"),
