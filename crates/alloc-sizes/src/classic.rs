@@ -9,7 +9,7 @@ use proftally_profile::{Field, Grouper, Grouping, Profile, Value};
 pub(crate) fn write(profile: &Profile, top: usize, output: &mut dyn Write) -> io::Result<()> {
     let mut rows: Vec<(u64, u64, u64)> = Vec::new();
     for totals in Totals::of(profile) {
-        for group in Grouper::new(profile, Grouping::by(&[Field::Size])).group(&totals.selection) {
+        for group in Grouper::new(profile, Grouping::by(&[Field::Size])).ranked(&totals.selection) {
             let (count, bytes) = (group.own.count(), group.own.weight());
             if let Value::Number(size @ 1..) = group.key[0]
                 && (count > 0 || bytes > 0)

@@ -113,7 +113,7 @@ impl Allocations<'_> {
         let metrics = self.metrics();
         let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
         let mut table = session.table(self.columns(), is_histogram)?;
-        for group in Grouper::new(profile, grouping).group(&totals.selection) {
+        for group in Grouper::new(profile, grouping).ranked(&totals.selection) {
             let mut row = self.keys.cells(&group);
             row.extend([group.own.weight().into(), group.own.count().into()]);
             row.extend(metrics.iter().map(|&(_, metric)| group.own.metric(metric).into()));

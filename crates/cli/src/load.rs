@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, slice};
 
 use anyhow::{Context, anyhow, bail};
-use proftally_capture::{self as capture, Kind, Needs, Outcome, Sink};
+use proftally_capture::{self as capture, Needs, Outcome, Sink};
 use proftally_record::{Recording, Run};
 use proftally_table::Content;
 
@@ -217,15 +217,4 @@ fn list(files: &[PathBuf]) -> String {
         names.splice(middle.clone(), [format!("{} more", middle.len())]);
     }
     names.join(", ")
-}
-
-/// What a kind of data is called, and the tool that reports and records it.
-pub(crate) fn describe(kind: Kind) -> (&'static str, &'static str) {
-    match kind {
-        Kind::Samples => ("samples", "hitprof"),
-        Kind::Allocations => ("allocations", "alloc-sizes"),
-        Kind::Waits => ("waits", "contention"),
-        Kind::Counters => ("counter readings", "read-values"),
-        _ => ("counted calls", "pprof-write"),
-    }
 }

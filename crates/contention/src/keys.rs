@@ -17,7 +17,7 @@ pub(crate) fn named(names: &[impl AsRef<str>]) -> anyhow::Result<Keys> {
     let own = [
         Key::new("object", [kind(), object("object")]),
         Key::new("object-site", [kind(), object("object_site")]),
-        Key::new("holder", [holder]),
+        Key::new("holder", [holder]).known_by_stacks("holders"),
     ];
     Keys::new(names, &own)
 }

@@ -5,6 +5,7 @@ mod classic;
 mod keys;
 mod open_waits;
 mod report;
+mod timeline;
 mod verdict;
 mod waits;
 
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::Parser;
 use proftally_capture::{Kind, Metric};
-use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks};
+use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks, Timeline};
 use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::Profile;
 
@@ -124,7 +125,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.check = &check;
     let name_locks = |profile: &Profile| proftally_locks::name_locks(profile, Some(&skip));
     plan.analyse = &name_locks;
-    plan.timeline =
-        arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
+    if let Some(path) = &arguments.timeline {
+        let output = session.output(path, options)?;
+        plan.timeline = Some(Timeline { output, describe: timeline::describe });
+    }
     session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)
 }

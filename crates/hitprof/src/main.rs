@@ -3,13 +3,16 @@
 mod classic;
 mod report;
 mod source;
+mod timeline;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use proftally_capture::Kind;
-use proftally_cli::profiled::{DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks};
+use proftally_cli::profiled::{
+    DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Timeline,
+};
 use proftally_cli::{Format, Options, Session, TableOptions};
 use regex::Regex;
 
@@ -110,8 +113,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
     plan.keys = hits.keys.clone();
     plan.frequency = arguments.sampling.frequency;
-    plan.timeline =
-        arguments.timeline.as_ref().map(|it| session.output(it, options)).transpose()?;
+    if let Some(path) = &arguments.timeline {
+        let output = session.output(path, options)?;
+        plan.timeline = Some(Timeline { output, describe: timeline::describe });
+    }
     let is_plain_classic = shape.format(&output) == Format::Classic && arguments.fits_classic();
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required

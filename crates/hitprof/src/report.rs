@@ -8,7 +8,7 @@ use std::path::Path;
 use proftally_capture::Unit;
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
-use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile, export};
+use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile};
 use proftally_table::{Cell, Column, Content, Summary, counted};
 
 use crate::source::{self, HitLine};
@@ -128,13 +128,7 @@ impl<'a> Hits<'a> {
     ) -> anyhow::Result<Vec<Section>> {
         let inclusive = profile.series().iter().any(|series| series.has_stacks);
         let mut grouper = self.arguments.grouper(profile, self.keys.fields(), inclusive);
-        let mut groups = Vec::new();
-        for totals in events {
-            if self.arguments.stacks.inline {
-                export::check_inlining(&totals.selection)?;
-            }
-            groups.push(self.rows(totals, &mut grouper));
-        }
+        let groups: Vec<_> = events.iter().map(|totals| self.rows(totals, &mut grouper)).collect();
         if let Some(pattern) = &self.arguments.source {
             self.keep_source_lines(events, &groups, session);
             if groups.iter().all(Vec::is_empty) {

@@ -43,6 +43,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.stacks = Stacks::Welcome;
     plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
     plan.lines = matches!(format, Format::Pprof | Format::Text | Format::Callgrind);
+    match format {
+        Format::Text => plan.inline = true,
+        Format::Pprof | Format::Legacy => plan.inline = false,
+        Format::Folded | Format::Svg | Format::Callgrind => {}
+    }
     plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
     // What is live at the end of a recording says nothing about a part of it.
     plan.frees &= options.filter.window().is_none();

@@ -18,7 +18,7 @@ pub struct Summary(serde_json::Map<String, serde_json::Value>);
 impl Summary {
     /// Sets a fact.
     pub fn set(&mut self, name: &str, value: impl Into<Cell>) {
-        let value = serde_json::to_value(Value(&value.into())).unwrap_or_default();
+        let value = serde_json::to_value(value.into()).unwrap_or_default();
         self.0.insert(name.to_owned(), value);
     }
 
@@ -58,16 +58,13 @@ struct Row<'a>(&'a [Column], &'a [Cell]);
 
 impl Serialize for Row<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(Column::name).zip(self.1.iter().map(Value)))
+        serializer.collect_map(self.0.iter().map(Column::name).zip(self.1))
     }
 }
 
-/// Keeps serde out of [`Cell`]'s public surface.
-struct Value<'a>(&'a Cell);
-
-impl Serialize for Value<'_> {
+impl Serialize for Cell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
+        match self {
             Cell::Unknown => serializer.serialize_none(),
             Cell::Text(text) => serializer.serialize_str(text),
             Cell::Integer(number) => serializer.serialize_i128(*number),

@@ -1,6 +1,6 @@
 //! The trees of `--callers` and `--callees`, and the wrappers of `--skip`.
 
-use proftally_profile::{Branch, Direction, export};
+use proftally_profile::{Branch, Direction};
 use proftally_table::{Cell, Column, Content, Table};
 use regex::Regex;
 
@@ -50,9 +50,6 @@ impl DrillOptions {
         session: &mut Session,
     ) -> anyhow::Result<Option<Section>> {
         let Some((direction, pattern)) = self.roots() else { return Ok(None) };
-        if inline {
-            export::check_inlining(&totals.selection)?;
-        }
         let name = &totals.series().name;
         let is_root = |function: &str| pattern.is_match(function);
         let mut branches = totals.selection.tree(direction, &is_root, inline, LEAST_PERCENT);

@@ -12,12 +12,18 @@ use crate::usage;
 pub struct Key {
     name: &'static str,
     columns: Vec<(Field, Column)>,
+    known_by_stacks: Option<&'static str>,
 }
 
 impl Key {
     /// A key that tells rows apart by these fields, and shows each in its column.
     pub fn new(name: &'static str, columns: impl Into<Vec<(Field, Column)>>) -> Self {
-        Self { name, columns: columns.into() }
+        Self { name, columns: columns.into(), known_by_stacks: None }
+    }
+
+    /// Says that a recording finds its values by their stacks. `what` they are is in the plural.
+    pub fn known_by_stacks(self, what: &'static str) -> Self {
+        Self { known_by_stacks: Some(what), ..self }
     }
 }
 
@@ -26,6 +32,7 @@ impl Key {
 pub struct Keys {
     fields: Vec<Field>,
     columns: Vec<Column>,
+    known_by_stacks: Option<&'static str>,
 }
 
 impl Keys {
@@ -38,6 +45,7 @@ impl Keys {
             let Some(key) = own.iter().chain(&shared).find(|key| key.name == name) else {
                 return Err(usage(format!("--by {name}: there is no such key")));
             };
+            keys.known_by_stacks = keys.known_by_stacks.or(key.known_by_stacks);
             for (field, column) in &key.columns {
                 if !keys.has(*field) {
                     keys.fields.push(*field);
@@ -56,6 +64,11 @@ impl Keys {
     /// Whether this is one of the fields.
     pub fn has(&self, field: Field) -> bool {
         self.fields.contains(&field)
+    }
+
+    /// What a recording without stacks could not tell apart, if anything.
+    pub(super) fn known_by_stacks(&self) -> Option<&'static str> {
+        self.known_by_stacks
     }
 
     /// A column for each field.

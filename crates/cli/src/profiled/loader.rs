@@ -18,14 +18,14 @@ impl Loader for Plan<'_> {
         let wanted = |task: TaskId| self.options.filter.keeps_ids(Some(task.pid), Some(task.tid));
         let mut settings = self.settings();
         settings.wanted = Some(&wanted);
-        let events = self.options.events();
+        let (events, suite) = (self.options.events(), session.suite);
         let mut namer = self.namer(false);
         let mut merger = Merger::default();
         for path in captures {
             let pipeline = Pipeline::new(settings.clone(), &mut namer)?;
             merger.add(session.read(path, &self.needs(), pipeline, |pipeline, outcome| {
                 let profile = self.last_snapshot(pipeline, outcome, false)?;
-                narrow::to_events(self, &profile, outcome, &events)
+                narrow::to_events(self, &profile, outcome, &events, suite)
             })?);
         }
         drop(namer);
@@ -66,7 +66,7 @@ impl Loader for Plan<'_> {
         drop(namer);
         session.recorded(recording.clone());
         session.fail_after_report(save.finish(&profile, &recording));
-        let profile = narrow::to_events(self, &profile, &recording.outcome, &[])?;
+        let profile = narrow::to_events(self, &profile, &recording.outcome, &[], session.suite)?;
         narrow::by_filters(self, profile, session)
     }
 }

@@ -15,4 +15,5 @@ pub use drill::TreeLayout;
 pub use keys::{Key, Keys};
 pub use options::{DrillOptions, SamplingOptions, StackOptions};
 pub use plan::{Plan, Recorder, Stacks};
+pub use timeline::{Moment, Timeline, TraceEvent};
 pub use totals::Totals;

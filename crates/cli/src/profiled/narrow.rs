@@ -4,10 +4,10 @@ use anyhow::bail;
 use proftally_capture::{Kind, Outcome, Series};
 use proftally_profile::{Field, Profile};
 
+use super::Plan;
 use super::serve::{self, task};
-use super::{Plan, timeline};
-use crate::load::describe;
-use crate::{Session, advice, event_matches};
+use crate::suite::noun;
+use crate::{Session, Suite, advice, event_matches};
 
 /// The series of one capture that are wanted. It refuses what they cannot serve.
 pub(super) fn to_events(
@@ -15,6 +15,7 @@ pub(super) fn to_events(
     profile: &Profile,
     outcome: &Outcome,
     events: &[String],
+    suite: Suite,
 ) -> anyhow::Result<Profile> {
     let is_of_kind = |series: &Series| plan.kinds.contains(&series.kind);
     let of_kind = profile.series().iter().filter(|series| is_of_kind(series));
@@ -24,8 +25,12 @@ pub(super) fn to_events(
         return Ok(profile.with_series(|_| false));
     }
     if names.is_empty() {
-        let (what, tool) = describe(plan.recorded_kind());
-        bail!("this {} holds no {what}; `{tool} -- COMMAND` records them", outcome.format);
+        let mut message =
+            format!("this {} holds no {}", outcome.format, noun(plan.recorded_kind()));
+        if let Some(tool) = suite.reader_of(plan.recorded_kind()) {
+            message += &format!("; `{tool} -- COMMAND` records them");
+        }
+        bail!(message);
     }
     for event in events {
         if !names.iter().any(|name| event_matches(event, name)) {
@@ -37,14 +42,7 @@ pub(super) fn to_events(
         let is_chosen = events.iter().any(|event| event_matches(event, &series.name));
         is_of_kind(series) && (events.is_empty() || is_chosen)
     });
-    let has_timeline = plan.timeline.is_some();
-    serve::check(
-        &narrower,
-        &plan.options.filter,
-        &plan.keys,
-        plan.requires_stacks(),
-        has_timeline,
-    )?;
+    serve::check(plan, &narrower)?;
     Ok(narrower)
 }
 
@@ -73,8 +71,9 @@ pub(super) fn by_filters(
     }
     (plan.check)(&profile, session)?;
     warn_of_limits(plan, &profile, session);
-    if let Some(output) = &plan.timeline {
-        let written = output.write(session.pid(), |output| timeline::write(&profile, output));
+    if let Some(timeline) = &plan.timeline {
+        let written =
+            timeline.output.write(session.pid(), |output| timeline.write(&profile, output));
         session.fail_after_report(written);
     }
     Ok(profile)

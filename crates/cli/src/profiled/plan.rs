@@ -4,8 +4,8 @@ use proftally_capture::{Kind, Needs, Sink};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 
-use super::{Keys, StackOptions};
-use crate::{Options, Output, Session, usage};
+use super::{Keys, StackOptions, Timeline};
+use crate::{Options, Session, usage};
 
 /// Records a command into a sink.
 pub type Recorder<'a> =
@@ -37,6 +37,8 @@ pub struct Plan<'a> {
     pub stacks: Stacks,
     /// The report's need of source lines, likewise.
     pub lines: bool,
+    /// The report spells out the inlined functions of whole stacks. By default, with `--inline`.
+    pub inline: bool,
     /// Peak, leaked and temporary allocations are wanted.
     pub frees: bool,
     /// Hold times are wanted.
@@ -48,7 +50,7 @@ pub struct Plan<'a> {
     /// Samples a second.
     pub frequency: Option<u64>,
     /// Where each event goes, as a Chrome trace.
-    pub timeline: Option<Output>,
+    pub timeline: Option<Timeline>,
     /// The tool's own analysis of each capture or recording, before it is merged or saved.
     pub analyse: &'a dyn Fn(&Profile) -> Profile,
 }
@@ -69,6 +71,7 @@ impl<'a> Plan<'a> {
             keys: Keys::default(),
             stacks: Stacks::Unused,
             lines: false,
+            inline: stack_options.inline,
             frees: false,
             holds: false,
             check: &|_, _| Ok(()),
@@ -124,8 +127,10 @@ impl<'a> Plan<'a> {
         if no_stacks && self.requires_stacks() {
             return Err(usage("this report needs stacks, which --no-stacks leaves out"));
         }
-        if no_stacks && self.keys.has(Field::Label("holder")) {
-            return Err(usage("holders are known by their stacks, which --no-stacks leaves out"));
+        if no_stacks && let Some(what) = self.keys.known_by_stacks() {
+            return Err(usage(format!(
+                "{what} are known by their stacks, which --no-stacks leaves out"
+            )));
         }
         self.options.only_live(&[
             ("--frequency", self.frequency.is_some()),

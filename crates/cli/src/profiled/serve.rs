@@ -2,52 +2,54 @@
 
 use anyhow::bail;
 use proftally_capture::Kind;
-use proftally_profile::{Entry, Field, Profile, Thread};
+use proftally_profile::{Entry, Field, Profile, Thread, export};
 
-use super::Keys;
-use crate::{Filter, Task};
+use super::Plan;
+use crate::Task;
 
 pub(super) fn task(thread: &Thread) -> Task<'_> {
     (thread.pid, thread.tid, thread.process.as_deref(), thread.name.as_deref())
 }
 
-pub(super) fn check(
-    profile: &Profile,
-    filter: &Filter,
-    keys: &Keys,
-    requires_stacks: bool,
-    has_timeline: bool,
-) -> anyhow::Result<()> {
+pub(super) fn check(plan: &Plan<'_>, profile: &Profile) -> anyhow::Result<()> {
     let has_times = profile.series().iter().all(|series| series.has_times);
-    filter.check(has_times, profile.entries().map(|entry| task(entry.thread())))?;
-    if has_timeline && !has_times {
+    plan.options.filter.check(has_times, profile.entries().map(|entry| task(entry.thread())))?;
+    if plan.timeline.is_some() && !has_times {
         bail!("--timeline needs the time of each event, which this capture does not keep");
     }
-    let is_bare = |entry: Entry<'_>| !profile.series()[entry.series()].has_stacks;
-    if let Some(entry) = profile.entries().find(|&it| is_bare(it)).filter(|_| requires_stacks) {
-        let series = &profile.series()[entry.series()];
-        let advice =
-            if series.kind == Kind::Samples { "; `perf record -g` takes them" } else { "" };
-        bail!(
-            "this report needs stacks, which the capture does not keep for {}{advice}",
-            series.name
-        );
+    if plan.requires_stacks() {
+        check_stacks(profile)?;
     }
-    let is_empty = profile.entries().next().is_none();
-    for &field in keys.fields() {
-        let (what, has): (&str, fn(Entry<'_>) -> bool) = match field {
-            Field::Thread => {
-                ("threads", |it| it.thread().tid.is_some() || it.thread().name.is_some())
-            }
-            Field::Process => {
-                ("processes", |it| it.thread().pid.is_some() || it.thread().process.is_some())
-            }
-            Field::Size | Field::MinSize(_) => ("sizes", |it| it.size().is_some()),
-            _ => continue,
-        };
-        if !is_empty && !profile.entries().any(has) {
-            bail!("this capture does not tell {what} apart; choose another key with --by");
+    if plan.inline {
+        for series in 0..profile.series().len() {
+            export::check_inlining(&profile.select(series))?;
         }
+    }
+    for &field in plan.keys.fields() {
+        check_field(profile, field)?;
+    }
+    Ok(())
+}
+
+fn check_stacks(profile: &Profile) -> anyhow::Result<()> {
+    let mut used = profile.entries().map(|entry| &profile.series()[entry.series()]);
+    let Some(series) = used.find(|series| !series.has_stacks) else { return Ok(()) };
+    let advice = if series.kind == Kind::Samples { "; `perf record -g` takes them" } else { "" };
+    bail!("this report needs stacks, which the capture does not keep for {}{advice}", series.name)
+}
+
+fn check_field(profile: &Profile, field: Field) -> anyhow::Result<()> {
+    let mut threads = profile.entries().map(Entry::thread);
+    let (what, is_known) = match field {
+        Field::Thread => ("threads", threads.any(|it| it.tid.is_some() || it.name.is_some())),
+        Field::Process => ("processes", threads.any(|it| it.pid.is_some() || it.process.is_some())),
+        Field::Size | Field::MinSize(_) => {
+            ("sizes", profile.entries().any(|it| it.size().is_some()))
+        }
+        _ => return Ok(()),
+    };
+    if !is_known && profile.entries().next().is_some() {
+        bail!("this capture does not tell {what} apart; choose another key with --by");
     }
     Ok(())
 }
