@@ -25,6 +25,7 @@ fn main() {
     if env::var_os("CARGO_FEATURE_LIBRARIES").is_none() {
         return;
     }
+    compile_peak();
     for recorder in RECORDERS {
         let library = PathBuf::from(variable("OUT_DIR")).join(format!("{recorder}.so"));
         if is_supported {
@@ -36,21 +37,38 @@ fn main() {
     }
 }
 
-/// `RUSTFLAGS` is left out: coverage or a sanitizer must not end up in the recorded program.
+fn compile_peak() {
+    let source = PathBuf::from(variable("OUT_DIR")).join("lib.rs");
+    fs::write(&source, proftally_peak::SOURCE).expect("the build directory is writable");
+    run(rustc(&source, "proftally_peak").arg("--crate-type=rlib"));
+}
+
 fn compile(recorder: &str) {
+    let mut rustc = rustc("src/lib.rs".as_ref(), recorder);
+    // Only with `link` does the object take in what it uses of `core`. The archive goes unused.
+    rustc.args(["--crate-type=staticlib", "--emit=obj,link", "-Clto=fat"]);
+    rustc.args(["--extern", "proftally_peak", "-L", &variable("OUT_DIR")]);
+    rustc.args(["--cfg=has_recorders", "--cfg=preloaded"]);
+    run(rustc.arg(format!("--cfg=recorder=\"{recorder}\"")));
+}
+
+/// `RUSTFLAGS` is left out: coverage or a sanitizer must not end up in the recorded program.
+fn rustc(source: &Path, name: &str) -> Command {
     // Under `cargo clippy` the wrapper is the linter, which so sees each library's build too.
     let mut words = ["RUSTC_WORKSPACE_WRAPPER", "RUSTC"]
         .into_iter()
         .filter_map(env::var_os)
         .filter(|word| !word.is_empty());
     let mut rustc = Command::new(words.next().expect("Cargo names the compiler"));
-    rustc.args(words).args(["src/lib.rs", "--crate-name", recorder, "--edition=2024"]);
-    // Only with `link` does the object take in what it uses of `core`. The archive goes unused.
-    rustc.args(["--crate-type=staticlib", "--emit=obj,link", "--target", &variable("TARGET")]);
-    rustc.args(["-Copt-level=3", "-Cpanic=abort", "-Clto=fat", "-Ccodegen-units=1"]);
-    rustc.arg("-Cforce-unwind-tables=yes").arg(format!("--cfg=recorder=\"{recorder}\""));
-    rustc.args(["--cfg=has_recorders", "--cfg=preloaded"]);
-    run(rustc.arg("--out-dir").arg(variable("OUT_DIR")));
+    rustc.args(words).arg(source).args(["--crate-name", name, "--edition=2024"]);
+    rustc.args(["--target", &variable("TARGET"), "--out-dir", &variable("OUT_DIR")]);
+    rustc.args([
+        "-Copt-level=3",
+        "-Cpanic=abort",
+        "-Ccodegen-units=1",
+        "-Cforce-unwind-tables=yes",
+    ]);
+    rustc
 }
 
 /// rustc's own link step would bring a version script that conflicts with ours.

@@ -1,5 +1,7 @@
 //! Follows one process's heap, to tell what each account held at the peak and at the end.
 
+use proftally_peak::{Change, Heap};
+
 use crate::Metric;
 
 /// The metrics that a [`Ledger`] knows.
@@ -10,11 +12,7 @@ pub(crate) const METRICS: [Metric; 4] =
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     accounts: Vec<Account>,
-    live_bytes: u128,
-    peak_bytes: u128,
-    /// Counts the peaks so far. An account notes its share of the latest when it next changes, so
-    /// a new peak costs nothing.
-    peaks: u64,
+    heap: Heap,
     /// The block that the latest event allocated.
     newest: Option<u64>,
 }
@@ -22,17 +20,8 @@ pub(crate) struct Ledger {
 #[derive(Debug, Default)]
 struct Account {
     size: u64,
-    live: u64,
-    live_at_peak: u64,
-    peak_noted: u64,
+    blocks: proftally_peak::Account,
     temporary: u64,
-}
-
-impl Account {
-    #[inline]
-    fn live_at(&self, peak: u64) -> u64 {
-        if self.peak_noted == peak { self.live_at_peak } else { self.live }
-    }
 }
 
 impl Ledger {
@@ -42,50 +31,37 @@ impl Ledger {
         self.accounts.len() - 1
     }
 
-    /// Books an allocation. `block` is its address, or the nearest thing that the capture has.
+    /// Records an allocation. `block` is its address, or the nearest thing that the capture has.
     #[inline]
     pub(crate) fn allocate(&mut self, account: usize, block: u64) {
-        let account = self.before_change(account);
-        account.live += 1;
-        self.live_bytes += u128::from(account.size);
+        let account = &mut self.accounts[account];
+        account.blocks.apply(Change::Allocate, self.heap.apply(Change::Allocate, account.size));
         self.newest = Some(block);
-        if self.live_bytes > self.peak_bytes {
-            self.peak_bytes = self.live_bytes;
-            self.peaks += 1;
-        }
     }
 
-    /// Books a free. Returns `false`, and books nothing, if the account holds no block.
+    /// Records a free. Returns `false`, and records nothing, if the account holds no block.
     #[inline]
     pub(crate) fn free(&mut self, account: usize, block: u64) -> bool {
         let is_temporary = self.newest.take() == Some(block);
-        let account = self.before_change(account);
-        if account.live == 0 {
+        let account = &mut self.accounts[account];
+        if account.blocks.live == 0 {
             return false;
         }
-        account.live -= 1;
         account.temporary += u64::from(is_temporary);
-        self.live_bytes -= u128::from(account.size);
+        account.blocks.apply(Change::Free, self.heap.apply(Change::Free, account.size));
         true
     }
 
     /// The values of [`METRICS`] for an account, as things stand.
     pub(crate) fn metrics(&self, account: usize) -> [(Metric, u64); 4] {
         let account = &self.accounts[account];
+        let at_peak = account.blocks.live_at(self.heap.peak_bytes);
         [
-            (Metric::PeakBytes, account.live_at(self.peaks).saturating_mul(account.size)),
-            (Metric::LiveObjects, account.live),
-            (Metric::LiveBytes, account.live.saturating_mul(account.size)),
+            (Metric::PeakBytes, at_peak.saturating_mul(account.size)),
+            (Metric::LiveObjects, account.blocks.live),
+            (Metric::LiveBytes, account.blocks.live.saturating_mul(account.size)),
             (Metric::Temporary, account.temporary),
         ]
-    }
-
-    #[inline]
-    fn before_change(&mut self, account: usize) -> &mut Account {
-        let account = &mut self.accounts[account];
-        account.live_at_peak = account.live_at(self.peaks);
-        account.peak_noted = self.peaks;
-        account
     }
 }
 

@@ -28,9 +28,11 @@ numbers! {
     NEWFSTATAT = 262, 79;
     OPENAT = 257, 56;
     PRCTL = 157, 167;
+    PROCESS_VM_READV = 310, 270;
     READ = 0, 63;
     READLINKAT = 267, 78;
     RT_SIGPROCMASK = 14, 135;
+    SIGALTSTACK = 131, 132;
     TGKILL = 234, 131;
     TIMER_CREATE = 222, 107;
     TIMER_DELETE = 226, 111;
@@ -88,4 +90,36 @@ pub(crate) fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8
         (path.as_ptr().expose_provenance(), buffer.as_mut_ptr().expose_provenance());
     // SAFETY: the kernel writes no more than the buffer holds.
     buffer.get(..unsafe { call(READLINKAT, [AT_FDCWD, path, start, buffer.len()]) }.ok()?)
+}
+
+/// Whether the eight bytes at `address` can be read. It relies on the kernel copying a signal set
+/// before it looks at what to do with it.
+#[cold]
+pub(crate) fn is_readable(address: u64) -> bool {
+    const EINVAL: i32 = 22;
+    // SAFETY: no operation has this number, so the mask stays as it is.
+    let result = unsafe { call(RT_SIGPROCMASK, [!0, address as usize, 0, 8]) };
+    result == Err(EINVAL)
+}
+
+/// All but `SIGILL`, `SIGTRAP`, `SIGBUS`, `SIGFPE`, `SIGSEGV` and `SIGSYS`, which kill the process
+/// if they are raised while blocked. A sandbox may answer our system calls from its handler.
+pub(crate) const ASYNCHRONOUS_SIGNALS: u64 =
+    !(1 << 3 | 1 << 4 | 1 << 6 | 1 << 7 | 1 << 10 | 1 << 30);
+
+/// Does `work` where no signal handler can interrupt it, and so none can fork in its middle.
+#[inline(always)]
+pub(crate) fn with_signals_blocked<R>(work: impl FnOnce() -> R) -> R {
+    const SIG_SETMASK: usize = 2;
+    static ALL: u64 = ASYNCHRONOUS_SIGNALS;
+    let mut before = 0u64;
+    let (all, before) = (&raw const ALL as usize, &raw mut before as usize);
+    // SAFETY: both are signal sets, and the thread gets its mask back.
+    let is_blocked = unsafe { call(RT_SIGPROCMASK, [SIG_SETMASK, all, before, 8]) }.is_ok();
+    let result = work();
+    if is_blocked {
+        // SAFETY: as above.
+        let _ = unsafe { call(RT_SIGPROCMASK, [SIG_SETMASK, before, 0, 8]) };
+    }
+    result
 }

@@ -20,6 +20,7 @@ mod program;
 pub mod timer;
 // A link to the file in `proftally-capture`, on which the libraries cannot depend.
 pub mod wait_bucket;
+mod wide;
 
 use core::hash::Hash;
 use core::ops::Deref;
@@ -27,7 +28,7 @@ use core::slice;
 use core::sync::atomic::AtomicU64;
 
 pub use log::{Damaged, Log};
-pub use program::{Launch, Module, Name, Process, Segment, Stack, Thread};
+pub use program::{BlindSpot, Launch, Module, Name, Process, Segment, Stack, Thread};
 
 /// Changes with the layout, so that a library from another release records nothing.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally03");
@@ -78,6 +79,10 @@ pub struct Block {
     pub process: u64,
     /// The bytes that are whole, counted from the block's start.
     pub used: AtomicU64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// The writer's note of the address at which its process mapped a block before, or 0.
+    pub mapped_before: AtomicU64,
 }
 
 /// An entry's offset in the file.

@@ -90,6 +90,17 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// The type of a segment that is mapped into memory.
+    pub const PT_LOAD: u32 = 1;
+    /// The type of the dynamic linker's table.
+    pub const PT_DYNAMIC: u32 = 2;
+    /// The type of notes, such as the build id.
+    pub const PT_NOTE: u32 = 4;
+    /// The type of `.eh_frame_hdr`.
+    pub const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+    /// The type of the data that is made read-only after relocation.
+    pub const PT_GNU_RELRO: u32 = 0x6474_e552;
+
     /// The headers in a table of them.
     pub fn all(table: &[u8]) -> &[Self] {
         // SAFETY: a header is nothing but numbers.
@@ -98,7 +109,17 @@ impl Segment {
 
     /// Whether it is mapped into memory.
     pub fn is_loaded(&self) -> bool {
-        self.p_type == 1
+        self.p_type == Self::PT_LOAD
+    }
+
+    /// Whether it can be read.
+    pub fn is_readable(&self) -> bool {
+        self.p_flags & 4 != 0
+    }
+
+    /// Whether it can be written.
+    pub fn is_writable(&self) -> bool {
+        self.p_flags & 2 != 0
     }
 
     /// Whether it can be executed.
@@ -138,8 +159,33 @@ pub struct Launch {
     pub pid: AtomicU64,
     /// The last process number at the time. If the program is recorded, it gets a higher one.
     pub after_process: u64,
-    /// Not 0 if its environment leads it to the recorder.
-    pub keeps_environment: u64,
+    /// What keeps the program from this recording, as far as that can be told before it runs:
+    /// one of the constants, or 0.
+    pub obstacle: u64,
 }
 
-records!(Process = 1, Thread = 2, Module = 3, Stack = 4, Launch = 5);
+impl Launch {
+    /// Its environment does not lead it to the recorder.
+    pub const CLEARED_ENVIRONMENT: u64 = 1;
+    /// Its environment leads it to another recording of the same kind.
+    pub const OTHER_RECORDING: u64 = 2;
+    /// It has another user or another `/proc`, and so may not be able to open the shared memory.
+    pub const OUT_OF_REACH: u64 = 3;
+}
+
+/// Says that the recorder misses some of the process's events.
+#[derive(Debug)]
+#[repr(C)]
+pub struct BlindSpot {
+    /// One of the constants.
+    pub cause: u64,
+}
+
+impl BlindSpot {
+    /// CPython takes its objects from its built-in mimalloc.
+    pub const PYTHON_MIMALLOC: u64 = 1;
+    /// The allocator's own functions could not be wrapped.
+    pub const ALLOCATOR_FUNCTIONS: u64 = 2;
+}
+
+records!(Process = 1, Thread = 2, Module = 3, Stack = 4, Launch = 5, BlindSpot = 6);

@@ -193,7 +193,15 @@ unsafe fn note(
     }
     // SAFETY: the caller's promise.
     let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
-    let keeps_environment = environment::leads_to_recorder(environment).into();
-    let launch = Launch { pid: (pid as u64).into(), after_process, keeps_environment };
+    let obstacle = if !environment::leads_to_recorder(environment) {
+        Launch::CLEARED_ENVIRONMENT
+    } else if shared_memory::is_another_tools(environment) {
+        Launch::OTHER_RECORDING
+    } else if shared_memory::is_out_of_reach(environment) {
+        Launch::OUT_OF_REACH
+    } else {
+        0
+    };
+    let launch = Launch { pid: (pid as u64).into(), after_process, obstacle };
     thread::current()?.enter(|tables| tables.append(launch, &[path]))
 }

@@ -4,6 +4,7 @@ use core::ffi::{CStr, c_char, c_int};
 
 use crate::runtime::thread::Thread;
 use crate::runtime::{tables, thread};
+use crate::sys;
 
 const PR_SET_NAME: c_int = 15;
 
@@ -35,6 +36,8 @@ unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize
     let result = unsafe { PRCTL.get()(option, a, b, c, d) };
     if option == PR_SET_NAME
         && let Some(record) = thread::existing().and_then(Thread::record)
+        // A `vfork` child has its parent's state, but renames only itself.
+        && record.tid == sys::tid() as u64
     {
         record.name.set(tables::thread_name().get());
     }

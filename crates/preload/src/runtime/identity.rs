@@ -1,7 +1,32 @@
-//! Tells a process from others that have, or had, the same pid.
+//! Tells a process from others that have, or had, the same pid, and names its program.
+
+use core::slice;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::runtime::shared_memory;
 use crate::sys;
+
+/// The executable's path. A forked child keeps it, since after a `chroot` it could not find it.
+static mut PROGRAM_PATH: [u8; 4096] = [0; 4096];
+static PROGRAM_PATH_LENGTH: AtomicUsize = AtomicUsize::new(0);
+
+/// # Safety
+/// It must be called only once in a program.
+pub(super) unsafe fn find_program_path() {
+    // SAFETY: nothing reads the buffer until it has a length.
+    let buffer = unsafe { slice::from_raw_parts_mut((&raw mut PROGRAM_PATH).cast(), 4096) };
+    let length = sys::read_link(c"/proc/self/exe", buffer).map_or(0, <[u8]>::len);
+    PROGRAM_PATH_LENGTH.store(length, Release);
+}
+
+/// The executable's path; empty if it is unknown.
+pub(super) fn program_path() -> &'static [u8] {
+    // SAFETY: that much was written, and is never written again.
+    unsafe {
+        slice::from_raw_parts((&raw const PROGRAM_PATH).cast(), PROGRAM_PATH_LENGTH.load(Acquire))
+    }
+}
 
 /// What stays the same across an exec. See [`crate::layout::Process`] for the fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -118,3 +118,27 @@ impl Hasher for Mixer {
         self.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::{Id, Module};
+
+    #[test]
+    fn entries_with_one_hash_are_told_apart_after_growth_and_gone_after_clearing() {
+        let mut index = Index { buckets: Pages::EMPTY, length: 0 };
+        let find = |index: &Index, bias: u64| {
+            index.find(hash(bias / 3), |entry: &Entry<Module>| entry.bias == bias).map(Entry::id)
+        };
+        for bias in 0..3000 {
+            assert_eq!(find(&index, bias), None);
+            let record = Module { bias, inode: 0 };
+            let entry = Entry { tag: Module::TAG, length: 0, id: Id(bias), record };
+            index.reserve().unwrap();
+            index.insert(hash(bias / 3), Box::leak(Box::new(entry)));
+        }
+        assert!((0..3000).all(|bias| find(&index, bias) == Some(Id(bias))));
+        index.clear();
+        assert!((0..3000).all(|bias| find(&index, bias).is_none()));
+    }
+}

@@ -6,9 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use core::{mem, slice};
 
-use crate::runtime::{pages, tls};
-use crate::sys;
-use crate::walk::Module;
+use crate::runtime::tls;
 
 /// Declares the next definition of functions: `static NAME: fn(A) -> R = c"symbol";`, with
 /// `@ c"VERSION"` after the symbol where x86-64 has several.
@@ -63,7 +61,6 @@ const RTLD_NEXT: isize = -1;
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn dladdr1(address: usize, info: &mut [usize; 4], symbol: &mut usize, flags: i32) -> i32;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
 }
 
@@ -161,25 +158,6 @@ pub(crate) fn first_definition(name: &CStr) -> usize {
 /// Whether the program's calls of a function come to this library.
 pub(crate) fn is_ours(name: &CStr) -> bool {
     own_code().contains(&(first_definition(name) as u64))
-}
-
-/// Takes back an export: the dynamic linker passes over a symbol whose value is 0.
-pub(crate) fn withdraw(name: &CStr) -> Option<()> {
-    const RTLD_DL_SYMENT: i32 = 1;
-    const VALUE_OFFSET: usize = 8;
-    let (address, mut symbol) = (is_ours(name).then(|| first_definition(name))?, 0);
-    // SAFETY: the symbol is ours, and its page keeps its other rights while it is writable.
-    unsafe {
-        (dladdr1(address, &mut [0; 4], &mut symbol, RTLD_DL_SYMENT) != 0).then_some(())?;
-        let (value, module) = (symbol + VALUE_OFFSET, Module::containing(address as u64)?);
-        let mut segments = module.segments.iter().filter(|segment| segment.is_loaded());
-        let segment = segments.find(|it| it.range(module.bias).contains(&(value as u64)))?;
-        let rights = if segment.is_code() { pages::READ_EXECUTE } else { pages::READ };
-        let page = value & !(pages::size() - 1);
-        sys::call(sys::MPROTECT, [page, 1, rights | pages::READ_WRITE]).ok()?;
-        (value as *mut u64).write_volatile(0);
-        sys::call(sys::MPROTECT, [page, 1, rights]).ok().map(drop)
-    }
 }
 
 fn look_up(handle: isize, name: &CStr, version: Option<&CStr>) -> usize {

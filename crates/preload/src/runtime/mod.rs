@@ -14,13 +14,17 @@ pub(crate) mod index;
 pub(crate) mod interpose;
 
 pub(crate) mod environment;
+pub(crate) mod rebind;
 
 pub(crate) mod shared_memory;
 
 pub(crate) mod identity;
+
 pub(crate) mod process;
 
 pub(crate) mod writer;
+
+pub(crate) mod modules;
 
 pub(crate) mod stacks;
 

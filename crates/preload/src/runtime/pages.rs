@@ -6,13 +6,12 @@ use core::slice;
 
 use crate::sys;
 
-pub(crate) const READ: usize = 1;
 pub(crate) const READ_WRITE: usize = 3;
-pub(crate) const READ_EXECUTE: usize = 5;
+
+const PRIVATE_ANONYMOUS: usize = 0x22;
 
 /// Maps zeros, which take no room until they are touched.
 pub(crate) fn map<T>(count: usize) -> Option<NonNull<T>> {
-    const PRIVATE_ANONYMOUS: usize = 0x22;
     let arguments = [0, size_of::<T>().checked_mul(count)?, READ_WRITE, PRIVATE_ANONYMOUS, !0, 0];
     // SAFETY: the kernel picks a free address.
     NonNull::new(unsafe { sys::call(sys::MMAP, arguments) }.ok()? as *mut T)
@@ -27,6 +26,25 @@ pub(crate) fn map_for_this_process<T>(wiped: usize) -> Option<NonNull<T>> {
         sys::call(sys::MADVISE, [value.as_ptr().expose_provenance(), wiped, WIPE_ON_FORK])
     };
     Some(value)
+}
+
+/// # Safety
+/// The pages must be this library's, and nothing may use them afterwards.
+pub(crate) unsafe fn unmap<T>(start: NonNull<T>, count: usize) {
+    let arguments = [start.as_ptr().expose_provenance(), size_of::<T>() * count];
+    // SAFETY: the caller's promise.
+    let _ = unsafe { sys::call(sys::MUNMAP, arguments) };
+}
+
+/// Maps private zeros over whole pages.
+///
+/// # Safety
+/// The pages must be this library's, and whatever uses them must be able to meet zeros.
+pub(crate) unsafe fn replace_with_zeros(start: usize, size: usize) {
+    const FIXED_NO_RESERVE: usize = 0x4010;
+    let flags = PRIVATE_ANONYMOUS | FIXED_NO_RESERVE;
+    // SAFETY: the caller's promise.
+    let _ = unsafe { sys::call(sys::MMAP, [start, size, READ_WRITE, flags, !0, 0]) };
 }
 
 /// An array in pages of its own. All zeros is an empty one.
@@ -69,9 +87,7 @@ impl<T> Drop for Pages<T> {
     fn drop(&mut self) {
         if let Some(start) = self.start {
             // SAFETY: the pages are its own, and nothing borrows them any more.
-            let _ = unsafe {
-                sys::call(sys::MUNMAP, [start.as_ptr().expose_provenance(), size_of_val(&**self)])
-            };
+            unsafe { unmap(start, self.length) };
         }
     }
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::Header;
 use crate::runtime::recorder::{ProcessState, Storage};
-use crate::runtime::{interpose, pages, shared_memory, tls};
+use crate::runtime::{identity, interpose, pages, shared_memory, tls};
 use crate::{RECORDER, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
@@ -44,6 +44,12 @@ pub(crate) fn current() -> Option<&'static Process> {
     unsafe { PROCESS.load(Acquire).as_ref() }
 }
 
+/// This process's number in the shared memory; 0 until it has one.
+#[inline(always)]
+pub(crate) fn number() -> u64 {
+    current().map_or(0, |process| process.number.load(Relaxed))
+}
+
 /// Whether this process is recorded and the recording window is open.
 #[inline(always)]
 pub(crate) fn is_recording() -> bool {
@@ -64,6 +70,8 @@ pub(crate) fn attach() -> Option<&'static Header> {
             }
             walk::prepare();
             let header = shared_memory::map_header()?;
+            // SAFETY: only the first call comes here.
+            unsafe { identity::find_program_path() };
             PROCESS.store(pages::map_for_this_process(size_of::<Process>())?.as_ptr(), Release);
             shared_memory::set_header(Some(header));
             Some(())

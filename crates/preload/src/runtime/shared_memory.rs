@@ -2,14 +2,23 @@
 
 use core::ffi::CStr;
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use crate::layout::{Header, MAGIC};
-use crate::runtime::{environment, pages};
-use crate::sys;
+use crate::runtime::environment::{self, Strings};
+use crate::runtime::{index, pages};
+use crate::{RECORDER, sys};
 
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
+/// The hash of the setting that led to the header. The program may overwrite the setting itself.
+static SETTING_HASH: AtomicU32 = AtomicU32::new(0);
+/// The effective user that opened the shared memory.
+static USER: AtomicU32 = AtomicU32::new(0);
+
+unsafe extern "C" {
+    safe fn geteuid() -> u32;
+}
 
 /// The shared memory's header, if this process is recorded.
 #[inline(always)]
@@ -35,16 +44,32 @@ pub(crate) fn count_lost(count: u64) {
 pub(super) fn map_header() -> Option<&'static Header> {
     // SAFETY: the file is the tool's, and starts with a header.
     let header = unsafe { &*(map_by_path(0, size_of::<Header>())? as *const Header) };
+    USER.store(geteuid(), Relaxed);
+    SETTING_HASH.store(index::hash(environment::setting()?), Relaxed);
     (header.magic == MAGIC).then_some(header)
 }
 
+/// Whether `environment` leads to other shared memory, as when a tool runs under itself.
+pub(crate) fn is_another_tools(environment: Strings) -> bool {
+    let setting = environment::variable(environment, RECORDER.variable);
+    setting.is_some_and(|setting| index::hash(setting) != SETTING_HASH.load(Relaxed))
+}
+
+/// Whether a program that this process runs with `environment` may be unable to open the memory.
+pub(crate) fn is_out_of_reach(environment: Strings) -> bool {
+    let setting = environment::variable(environment, RECORDER.variable);
+    geteuid() != USER.load(Relaxed) || setting.and_then(reachable_path).is_none()
+}
+
 /// The path of the tool's descriptor for the shared memory, if this process can reach it.
-///
+pub(super) fn path() -> Option<&'static CStr> {
+    reachable_path(environment::setting()?)
+}
+
 /// The setting is `NAME:PATH`. The name guards against a tool that has ended and left its pid to
 /// another process.
 #[inline(never)]
-pub(super) fn path() -> Option<&'static CStr> {
-    let setting = environment::setting()?;
+fn reachable_path(setting: &'static [u8]) -> Option<&'static CStr> {
     let (name, path) = setting.split_at(setting.iter().position(|&byte| byte == b':')?);
     // SAFETY: the path ends where the variable does.
     let path = unsafe { CStr::from_ptr(path[1..].as_ptr().cast()) };

@@ -1,14 +1,12 @@
 //! Interns stacks, each with the modules that its addresses were in at the time.
 
-use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::{iter, slice};
 
-use crate::layout::{self, Entry, Id, MAX_DEPTH, Stack};
+use crate::layout::{Entry, Id, MAX_DEPTH, Stack};
 use crate::runtime::index::{self, Index};
+use crate::runtime::modules::Modules;
 use crate::runtime::writer::{Writer, as_bytes};
-use crate::runtime::{interpose, pages, process};
-use crate::sys;
+use crate::runtime::{interpose, process};
 use crate::walk::{Module, Registers, Walker};
 
 /// All zeros is an empty one.
@@ -25,12 +23,6 @@ struct Known {
     stacks: Index,
     modules: Modules,
     module_ids: [u64; MAX_DEPTH],
-}
-
-#[repr(C)]
-struct Modules {
-    index: Index,
-    path: [u8; 4096],
 }
 
 impl Stacks {
@@ -69,7 +61,7 @@ impl Stacks {
     }
 
     pub(crate) fn path_buffer(&mut self) -> &mut [u8] {
-        &mut self.known.modules.path
+        self.known.modules.path_buffer()
     }
 }
 
@@ -98,6 +90,7 @@ impl Known {
     /// # Safety
     /// As for `intern`.
     #[cold]
+    #[inline(never)]
     unsafe fn check_or_add(
         &mut self,
         frames: &[u64],
@@ -138,63 +131,4 @@ impl Known {
 #[inline(always)]
 fn is_same(stack: &Entry<Stack>, frames: &[u64], is_cut: bool) -> bool {
     stack.is_cut == u64::from(is_cut) && stack.bytes(Stack::FRAMES) == as_bytes(frames)
-}
-
-impl Modules {
-    fn intern(&mut self, module: &Module, writer: &mut Writer) -> Option<Id> {
-        let (name, build_id) = (module.name.to_bytes(), module.build_id());
-        let hash = index::hash(module.bias);
-        let known = self.index.find(hash, |known: &Entry<layout::Module>| {
-            known.bias == module.bias
-                && known.bytes(layout::Module::BUILD_ID) == build_id
-                && known.bytes(layout::Module::NAME) == name
-        });
-        if let Some(known) = known {
-            return Some(known.id());
-        }
-        self.index.reserve()?;
-        let path = mapped_path(module, &mut self.path).unwrap_or_default();
-        let inode = if build_id.is_empty() { inode(module, path) } else { 0 };
-        let table = module.segments;
-        // SAFETY: program headers have no padding.
-        let segments = unsafe { slice::from_raw_parts(table.as_ptr().cast(), size_of_val(table)) };
-        let record = layout::Module { bias: module.bias, inode };
-        let entry = writer.append(record, &[name, build_id, path.to_bytes(), segments])?;
-        self.index.insert(hash, entry);
-        Some(entry.id())
-    }
-}
-
-/// The linker's name for a module can be relative to a directory that the process has left.
-fn mapped_path<'a>(module: &Module, buffer: &'a mut [u8]) -> Option<&'a CStr> {
-    let page = pages::size() as u64;
-    let mut loaded = module.segments.iter().filter(|segment| segment.is_loaded());
-    let range = loaded.next()?.range(module.bias);
-    let (start, end) = (range.start / page * page, range.end.next_multiple_of(page));
-    let prefix = b"/proc/self/map_files/".iter().copied();
-    let mut link = [0; 64];
-    let text = prefix.chain(hexadecimal(start)).chain(iter::once(b'-')).chain(hexadecimal(end));
-    link.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
-    let length = sys::read_link(CStr::from_bytes_until_nul(&link).ok()?, buffer)?.len();
-    *buffer.get_mut(length)? = 0;
-    CStr::from_bytes_until_nul(buffer).ok()
-}
-
-/// The inode number of a module's file, or 0. A file that is gone already gets one that none has.
-fn inode(module: &Module, path: &CStr) -> u64 {
-    if path.to_bytes().ends_with(b" (deleted)") {
-        return u64::MAX;
-    }
-    let path = [path, module.name].into_iter().find(|path| !path.is_empty());
-    let path = path.unwrap_or(c"/proc/self/exe").as_ptr().expose_provenance();
-    // A `struct stat`, whose second word is `st_ino`.
-    let mut facts = [0; 18];
-    // SAFETY: the path is a string, and the structure fits on both architectures.
-    let _ = unsafe { sys::call(sys::NEWFSTATAT, [sys::AT_FDCWD, path, &raw mut facts as usize]) };
-    facts[1]
-}
-
-fn hexadecimal(number: u64) -> impl Iterator<Item = u8> {
-    let digits = (0..=number.max(1).ilog2() / 4).rev();
-    digits.map(move |digit| b"0123456789abcdef"[(number >> (4 * digit)) as usize & 15])
 }

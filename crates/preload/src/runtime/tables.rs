@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::layout::{self, Entry, Id, Name, Record, Row, Tally};
-use crate::runtime::identity::Identity;
+use crate::runtime::identity::{self, Identity};
 use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
 use crate::runtime::shared_memory;
@@ -74,6 +74,11 @@ impl Tables {
         self.writer.append(record, parts)
     }
 
+    /// Publishes a record of zeros. Unlike a large value, it takes no room on the stack.
+    pub(crate) fn append_zeroed<T: Record>(&mut self) -> Option<&'static Entry<T>> {
+        self.writer.append_zeroed()
+    }
+
     #[cold]
     #[inline(never)]
     fn add_row<T: Tally>(&mut self, key: T::Key) -> Option<&'static Entry<Row<T>>> {
@@ -87,6 +92,7 @@ impl Tables {
     /// Passes to another thread. Stacks and modules are the process's, and stay known.
     pub(crate) fn begin(&mut self, record: Option<&Entry<layout::Thread>>) {
         self.thread = record.map_or(Id::NONE, Entry::id);
+        self.writer.claim();
         self.rows.clear();
         self.stacks.change_thread();
     }
@@ -95,17 +101,18 @@ impl Tables {
     pub(crate) fn describe(&mut self, process: &Process) -> Option<&'static Entry<layout::Thread>> {
         // Unlike the process's state, a static outlives a fork.
         static IS_NEW_PROGRAM: AtomicBool = AtomicBool::new(true);
+        self.writer.claim();
         if !process.is_described.load(Relaxed) {
-            let (pid, is_new_program) = (sys::pid() as u64, IS_NEW_PROGRAM.load(Relaxed).into());
+            let pid = process.pid.load(Relaxed) as u64;
+            let is_new_program = IS_NEW_PROGRAM.load(Relaxed).into();
             let Identity { outer_pid, start_time } = Identity::current(self.stacks.path_buffer());
             let record =
                 layout::Process { pid, outer_pid, start_time, is_new_program, name: thread_name() };
-            let path = sys::read_link(c"/proc/self/exe", self.stacks.path_buffer());
-            self.writer.append(record, &[path.unwrap_or_default()])?;
+            self.writer.append(record, &[identity::program_path()])?;
             process.is_described.store(true, Relaxed);
             IS_NEW_PROGRAM.store(false, Relaxed);
         }
-        let (tid, name) = (sys::tid() as u64, thread_name());
+        let (tid, name) = (thread_id(process), thread_name());
         self.append(layout::Thread { tid, name, has_ended: 0.into() }, &[])
     }
 }
@@ -120,6 +127,22 @@ pub(crate) fn add(value: &AtomicU64, amount: u64) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     value.fetch_add(amount, Relaxed);
+}
+
+/// The calling thread's id. A `vfork` child runs on the memory and state of the thread that made
+/// it, so it gets that thread's id, which glibc keeps and encodes in the id of its CPU clock.
+fn thread_id(process: &Process) -> u64 {
+    unsafe extern "C" {
+        safe fn pthread_self() -> usize;
+        fn pthread_getcpuclockid(thread: usize, clock: &mut i32) -> i32;
+    }
+    let mut clock = 0;
+    let is_borrowed = sys::pid() != process.pid.load(Relaxed);
+    // SAFETY: the thread exists.
+    if is_borrowed && unsafe { pthread_getcpuclockid(pthread_self(), &mut clock) } == 0 {
+        return !(clock >> 3) as u64;
+    }
+    sys::tid() as u64
 }
 
 /// The calling thread's name.

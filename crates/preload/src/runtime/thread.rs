@@ -40,6 +40,8 @@ pub(crate) struct Thread {
     /// The owner's thread id once it begins to exit; else 0.
     exiting: AtomicUsize,
     record: Cell<Option<&'static Entry<layout::Thread>>>,
+    /// Keeps the tables out of the last page that is wiped, where pages can be large.
+    gap: [u8; if cfg!(target_arch = "aarch64") { 64 << 10 } else { 0 }],
     tables: UnsafeCell<Tables>,
 }
 
@@ -85,8 +87,31 @@ impl Thread {
         result
     }
 
+    /// Like [`Thread::enter`], but if `work` finds no room, an event is reported as lost.
+    #[inline(always)]
+    pub(crate) fn count<R>(
+        &'static self,
+        work: impl FnOnce(&mut Tables) -> Option<R>,
+    ) -> Option<R> {
+        let result = self.enter(work);
+        // If a signal handler has forked meanwhile, the event is the parent's, which counts it.
+        if result.is_none() && !self.is_wiped() {
+            shared_memory::count_lost(1);
+        }
+        result
+    }
+
+    /// Tables for a signal handler that has interrupted the use of this thread's own.
     #[cold]
+    #[inline(never)]
     fn idle_nested(&'static self) -> Option<&'static Self> {
+        sys::with_signals_blocked(|| self.find_or_add_nested())
+    }
+
+    fn find_or_add_nested(&'static self) -> Option<&'static Self> {
+        if self.is_wiped() {
+            return None;
+        }
         let mut thread = self;
         while thread.is_busy.load(Relaxed) {
             if thread.nested.get().is_none() {
@@ -106,7 +131,7 @@ impl Thread {
     }
 
     fn new() -> Option<NonNull<Self>> {
-        let thread = pages::map_for_this_process::<Self>(offset_of!(Self, tables))?;
+        let thread = pages::map_for_this_process::<Self>(offset_of!(Self, gap))?;
         // SAFETY: all zeros is a state.
         unsafe { thread.as_ref() }.is_of_this_process.store(true, Relaxed);
         Some(thread)
@@ -145,13 +170,17 @@ pub(crate) fn count<R>(work: impl FnOnce(&mut Tables) -> Option<R>) -> Option<R>
     if !process::is_recording() {
         return None;
     }
+    current_or_lost()?.count(work)
+}
+
+/// The calling thread's state, for an event that is reported as lost if there is no room for one.
+#[inline(always)]
+pub(crate) fn current_or_lost() -> Option<&'static Thread> {
     let thread = current();
-    let result = thread.and_then(|thread| thread.enter(work));
-    // If a signal handler has forked meanwhile, the event is the parent's, which counts it.
-    if result.is_none() && !tls::is_unrecorded() && !thread.is_some_and(Thread::is_wiped) {
+    if thread.is_none() && !tls::is_unrecorded() {
         shared_memory::count_lost(1);
     }
-    result
+    thread
 }
 
 /// The calling thread's state, if this process is recorded.
@@ -192,10 +221,17 @@ fn all(process: &Process) -> impl Iterator<Item = &'static Thread> {
 }
 
 #[cold]
+#[inline(never)]
 fn acquire() -> Option<&'static Thread> {
     if tls::is_unrecorded() {
         return None;
     }
+    process::attach()?;
+    // A signal handler must not find the state half made, nor fork while it is.
+    sys::with_signals_blocked(|| existing().or_else(begin))
+}
+
+fn begin() -> Option<&'static Thread> {
     let process = process::numbered()?;
     let thread = Thread::reclaim(process).or_else(|| Thread::add(process))?;
     // SAFETY: no other thread uses the state, no signal handler can find it yet, and `ThreadState`

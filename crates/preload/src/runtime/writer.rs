@@ -5,13 +5,18 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::{ptr, slice};
 
 use crate::layout::{Block, Entry, GRAIN, Header, Id, Record};
-use crate::runtime::{process, shared_memory};
+use crate::runtime::{pages, process, shared_memory};
 use crate::sys;
 
 const LARGEST_BLOCK: u64 = 4 << 20;
 
+/// The address of the block that was mapped last, by this process or by those it was forked from.
+static LAST_MAPPED: AtomicU64 = AtomicU64::new(0);
+
 /// All zeros is one that has no block yet.
 pub(crate) struct Writer {
+    /// The number of the process that it writes for.
+    process: u64,
     block: *mut Block,
     offset: u64,
     size: u64,
@@ -19,16 +24,36 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
+    /// Makes it write for this process. It must be new, or this process's already.
+    pub(crate) fn claim(&mut self) {
+        self.process = process::number();
+    }
+
     /// Publishes `record` with its parts, unless there is no room.
     pub(crate) fn append<T: Record>(
         &mut self,
         record: T,
         parts: &[&[u8]],
     ) -> Option<&'static Entry<T>> {
+        let entry = self.reserve::<T>(parts)?;
+        // SAFETY: the entry has room for the record.
+        unsafe {
+            (&raw mut (*entry).record).write(record);
+            Some(self.publish(entry))
+        }
+    }
+
+    /// Publishes a record of zeros. Unlike a large value, it takes no room on the stack.
+    pub(crate) fn append_zeroed<T: Record>(&mut self) -> Option<&'static Entry<T>> {
+        let entry = self.reserve::<T>(&[])?;
+        // SAFETY: a block starts as zeros, which `Record` allows.
+        Some(unsafe { self.publish(entry) })
+    }
+
+    /// Writes an entry but for its record.
+    fn reserve<T: Record>(&mut self, parts: &[&[u8]]) -> Option<*mut Entry<T>> {
         // A signal handler has forked, and this is the child: the block is the parent's.
-        let number = process::current()?.number.load(Relaxed);
-        // SAFETY: it is null or mapped for good.
-        if unsafe { self.block.as_ref() }.is_some_and(|block| block.process != number) {
+        if self.process != process::number() {
             return None;
         }
         let room = |part: &&[u8]| 8 + part.len().next_multiple_of(8);
@@ -40,7 +65,12 @@ impl Writer {
         // SAFETY: the block has that much room, only this writer uses it, and it is never unmapped.
         unsafe {
             let entry = self.block.byte_add(self.used as usize).cast::<Entry<T>>();
-            entry.write(Entry { tag: T::TAG, length: length as u32, id, record });
+            entry.cast::<Entry<()>>().write(Entry {
+                tag: T::TAG,
+                length: length as u32,
+                id,
+                record: (),
+            });
             let mut end = entry.add(1).cast::<u8>();
             for part in parts {
                 end.cast::<u64>().write(part.len() as u64);
@@ -48,15 +78,32 @@ impl Writer {
                 end = end.add(room(part));
             }
             self.used += length as u64;
-            (*self.block).used.store(self.used, Release);
-            Some(&*entry)
+            Some(entry)
         }
     }
 
+    /// # Safety
+    /// `entry` must be the one that was reserved last, and whole.
+    unsafe fn publish<T>(&mut self, entry: *mut Entry<T>) -> &'static Entry<T> {
+        // SAFETY: the caller's promise, and the block is never unmapped.
+        unsafe {
+            (*self.block).used.store(self.used, Release);
+            &*entry
+        }
+    }
+
+    /// A fork in the middle would leave two processes with one block.
     #[cold]
+    #[inline(never)]
     fn start_block(&mut self, length: u64) -> Option<()> {
-        let (header, process) =
-            (shared_memory::header()?, process::current()?.number.load(Relaxed));
+        sys::with_signals_blocked(|| self.take_block(length))
+    }
+
+    fn take_block(&mut self, length: u64) -> Option<()> {
+        let (header, process) = (shared_memory::header()?, process::number());
+        if process != self.process {
+            return None;
+        }
         let used = size_of::<Block>() as u64;
         let size = (self.size * 2).min(LARGEST_BLOCK).max(used + length).next_multiple_of(GRAIN);
         let take = |taken| Some(taken + size).filter(|taken| GRAIN + taken <= header.capacity);
@@ -71,17 +118,44 @@ impl Writer {
             return None;
         };
         // SAFETY: the mapping is new, and this part of the file is nobody else's.
-        let previous = unsafe {
-            block.write(Block { previous: AtomicU64::new(0), process, used: used.into() });
-            &(*block).previous
+        let head = unsafe {
+            let (previous, mapped_before) = Default::default();
+            block.write(Block { previous, process, used: used.into(), size, mapped_before });
+            &*block
         };
-        let _ = header.newest_block.fetch_update(Release, Relaxed, |newest| {
-            previous.store(newest, Relaxed);
-            Some(offset)
-        });
-        *self = Self { block, offset, size, used };
+        push(&LAST_MAPPED, &head.mapped_before, block as u64);
+        push(&header.newest_block, &head.previous, offset);
+        *self = Self { process, block, offset, size, used };
         Some(())
     }
+}
+
+/// Puts `item`, whose link to the next one is `link`, at the head of a list.
+fn push(head: &AtomicU64, link: &AtomicU64, item: u64) {
+    let _ = head.fetch_update(Release, Relaxed, |first| {
+        link.store(first, Relaxed);
+        Some(item)
+    });
+}
+
+/// In a forked child, puts private zeros in place of the parent's blocks. If a signal handler
+/// forked, the child may return into a wrapper, which then must not write to the parent's records.
+pub(crate) fn leave_parents_blocks() {
+    sys::with_signals_blocked(|| {
+        let mut link = &LAST_MAPPED;
+        // SAFETY: the list holds only blocks, which stay mapped.
+        while let Some(block) = unsafe { (link.load(Relaxed) as *const Block).as_ref() } {
+            if block.process == process::number() {
+                link = &block.mapped_before;
+            } else {
+                link.store(block.mapped_before.load(Relaxed), Relaxed);
+                // SAFETY: all zeros is a block and any record, and the child has no other thread.
+                unsafe {
+                    pages::replace_with_zeros(&raw const *block as usize, block.size as usize)
+                };
+            }
+        }
+    });
 }
 
 /// Maps a part of the file without a descriptor, which the program may have closed, run out of or

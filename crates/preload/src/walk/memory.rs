@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use super::module;
-use crate::sys;
+use super::loader;
+use crate::sys::{self, is_readable};
 
 /// The smallest page size.
 const PAGE: u64 = 4096;
@@ -29,7 +29,7 @@ impl OwnStack {
         if self.readable.end == 0 {
             // glibc puts a thread's descriptor at the top of its stack.
             let is_first = sys::tid() == sys::pid();
-            let top = if is_first { module::first_stack_top() } else { pthread_self() as u64 };
+            let top = if is_first { loader::first_stack_top() } else { pthread_self() as u64 };
             self.readable = top..top;
             self.floor = top.saturating_sub(MAX_STACK);
         }
@@ -85,14 +85,5 @@ impl Memory {
 
 /// Whether this is the frame of the program's entry point, which may lack unwind information.
 pub(super) fn is_entry(sp: u64) -> bool {
-    sp.abs_diff(module::first_stack_top()) <= 16
-}
-
-/// The kernel copies a signal set before it looks at what to do with it.
-#[cold]
-fn is_readable(address: u64) -> bool {
-    const EINVAL: i32 = 22;
-    // SAFETY: no operation has this number, so the mask stays as it is.
-    let result = unsafe { sys::call(sys::RT_SIGPROCMASK, [!0, address as usize, 0, 8]) };
-    result == Err(EINVAL)
+    sp.abs_diff(loader::first_stack_top()) <= 16
 }

@@ -1,9 +1,10 @@
 //! Walks the calling thread's stack by `.eh_frame`, without frame pointers.
 //!
-//! The rule for each address is worked out once and cached. A walk allocates nothing, and from
-//! glibc 2.35 takes no lock, so it can run inside `malloc` or a signal handler.
+//! The rule for each address is worked out once and cached. A walk allocates nothing, and
+//! after [`prepare`] takes no lock, so it can run inside `malloc` or a signal handler.
 
 mod cfi;
+mod loader;
 mod memory;
 mod module;
 mod registers;
@@ -11,8 +12,9 @@ mod rule;
 
 use core::ops::Range;
 
+pub use loader::{first_stack_top, prepare};
 use memory::{Memory, OwnStack};
-pub use module::{Module, first_stack_top, prepare};
+pub use module::Module;
 pub use registers::Registers;
 use rule::{Rule, Step};
 
@@ -114,10 +116,27 @@ impl Walker {
         let (set, generation) = (&mut self.cache[index], self.generation);
         if set[1].address != address || set[1].generation != generation {
             // Where no module is, one may yet be loaded, so that is not remembered.
-            let Some(rule) = cfi::rule_at(address) else { return &Rule::UNKNOWN };
-            set[1] = Cached { address, generation, rule };
+            // SAFETY: the address is that of a frame on this thread's stack.
+            let Some(module) = (unsafe { Module::containing(address) }) else {
+                return &Rule::UNKNOWN;
+            };
+            set[1] = Cached { address, generation, rule: cfi::rule_at(&module, address) };
         }
         set.swap(0, 1);
         &set[0].rule
+    }
+}
+
+/// The return address that `module`'s tables give for a frame at `address` with the registers of
+/// `start`. It lets tests and fuzzers try tables that no dynamic linker has loaded.
+pub fn return_address(module: &Module, address: u64, start: &Registers) -> Option<u64> {
+    let mut memory = Memory::around(start.sp, &mut OwnStack::default());
+    let rule = cfi::rule_at(module, address);
+    if let Some(caller) = rule.apply_plain(start, &memory) {
+        return Some(caller.pc);
+    }
+    match rule.apply(*start, &mut memory)? {
+        Step::Returned(caller) | Step::Interrupted(caller) => Some(caller.pc),
+        Step::Outermost => None,
     }
 }

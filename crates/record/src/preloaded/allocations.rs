@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use proftally_capture::{Kind, Measure, Metric, Needs, Series, Sink, Stack, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
-use proftally_preload::layout::allocations::{Allocations, Heap, PythonPools};
+use proftally_preload::layout::allocations::{Allocations, Heap, KeptOperators, PythonPools};
 
 use super::programs::{ProcessId, Program};
 use super::reading::{Moment, Reader};
@@ -61,8 +61,9 @@ impl Reader for AllocationsReader {
     fn begin(&mut self, programs: &[Program<'_>], _: &Moment<'_>) {
         self.peaks.clear();
         for program in programs {
-            let Some(heap) = program.entries::<Heap>().next() else { continue };
-            let moment = heap.peak.load(Relaxed);
+            let Some(moment) = program.entries::<Heap>().map(|heap| heap.peak()).max() else {
+                continue;
+            };
             let mut bytes: u64 = 0;
             for row in program.entries::<Row<Allocations>>() {
                 bytes =
@@ -83,7 +84,13 @@ impl Reader for AllocationsReader {
                           set PYTHONMALLOC=malloc to count them";
             replay.warn(advice.into());
         }
-        let missed = program.entries::<Heap>().next().map_or(0, |heap| heap.missed.load(Relaxed));
+        if program.entries::<KeptOperators>().next().is_some() {
+            let warning = "mprotect was refused, so the recorder's operator new stays in front of \
+                           any that a plugin brings; such a plugin may crash";
+            replay.warn(warning.into());
+        }
+        let heaps = program.entries::<Heap>();
+        let missed = heaps.map(|heap| heap.missed.load(Relaxed)).max().unwrap_or(0);
         if replay.is_last && missed > 0 {
             let pid = replay.pid;
             replay.warn(format!(
@@ -102,7 +109,7 @@ fn values(row: &Allocations, peak: Option<&Peak>) -> [u64; 5] {
         return [0; 5];
     }
     let at_peak = peak.map_or(0, |peak| row.live_at(peak.moment));
-    [count, resized, at_peak, row.live.load(Relaxed), row.temporary.load(Relaxed)]
+    [count, resized, at_peak, row.live(), row.temporary.load(Relaxed)]
 }
 
 fn send_row(replay: &mut Replay<'_>, row: &Row<Allocations>, before: [u64; 5], now: [u64; 5]) {

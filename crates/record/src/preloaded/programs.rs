@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use proftally_preload::layout::{self, Damaged, Entry, Id, Launch, Log, Record};
+use proftally_preload::layout::{self, BlindSpot, Damaged, Entry, Id, Launch, Log, Record};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -57,7 +57,7 @@ pub(super) struct Programs {
     newest_block: u64,
     /// Those that may still write, by number.
     current: BTreeMap<u64, Indexed>,
-    /// Of those that have exited, only what tells which commands went unrecorded is kept.
+    /// Of those that have exited, only what tells what went unrecorded is kept.
     exited: Vec<(u64, Indexed)>,
     /// The latest process with each pid, outer pid and start time.
     processes: HashMap<[u64; 3], ProcessId>,
@@ -111,7 +111,7 @@ impl Programs {
         self.current.iter().filter_map(|(&number, program)| program.view(number, log)).collect()
     }
 
-    /// Every program, in the order they began. Forgotten ones have only their [`Launch`] entries.
+    /// Every program, in the order they began. Forgotten ones have only what tells of unseen work.
     pub(super) fn all<'a>(&'a self, log: Log<'a>) -> Vec<Program<'a>> {
         let mut all = self.current(log);
         all.extend(self.exited.iter().filter_map(|(number, program)| program.view(*number, log)));
@@ -142,7 +142,9 @@ impl Programs {
             self.processes.remove(&identity(record));
         }
         program.blocks = Vec::new();
-        program.entries.retain(|&tag, _| tag == layout::Process::TAG || tag == Launch::TAG);
+        program
+            .entries
+            .retain(|tag, _| [layout::Process::TAG, Launch::TAG, BlindSpot::TAG].contains(tag));
         self.exited.push((number, program));
     }
 }

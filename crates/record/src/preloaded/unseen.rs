@@ -1,6 +1,7 @@
 //! Says why a program cannot be seen from inside.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -9,19 +10,17 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, fs};
 
-use foldhash::HashMap;
 use memchr::memmem;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{NativeEndian, Object, ObjectSection, ObjectSymbol, elf};
-use proftally_preload::layout::Launch;
+use proftally_preload::layout::{BlindSpot, Entry, Launch};
 use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
 use rustix::process::{getgid, getuid};
 
 use super::memory::map_program;
 use super::programs::Program;
 
-pub(super) const NOT_LOADED: &str = "it ended before the recorder was loaded, or could not load it \
-     or reach this process through /proc, as after a change of user or namespace";
+pub(super) const NOT_LOADED: &str = "it ended before the recorder was loaded, or could not load it or open this process's /proc entry";
 
 /// The kernel follows no more interpreters than this either.
 const MAX_SCRIPTS: usize = 5;
@@ -29,35 +28,82 @@ const MAX_SCRIPTS: usize = 5;
 type Elf<'a> = ElfFile64<'a, NativeEndian>;
 
 /// A line for each program that ran and is missing from the recording, wholly or in part.
-pub(super) fn survey(images: &[Program<'_>], needs_malloc: bool) -> Vec<String> {
-    let last_number: HashMap<_, _> = (images.iter())
-        .filter(|image| image.record.is_new_program != 0)
-        .map(|image| (image.record.pid, image.number))
-        .collect();
-    let mut silent = BTreeMap::<_, u64>::new();
-    for launch in images.iter().flat_map(Program::entries::<Launch>) {
-        let pid = launch.pid.load(Relaxed);
-        if pid != 0 && last_number.get(&pid).is_none_or(|&last| last <= launch.after_process) {
-            let program = OsStr::from_bytes(launch.bytes(0));
-            *silent.entry((program, launch.keeps_environment != 0)).or_default() += 1;
+pub(super) fn survey(programs: &[Program<'_>], needs_malloc: bool) -> Vec<String> {
+    let mut runs = BTreeMap::<_, u64>::new();
+    for launch in unanswered_launches(programs) {
+        let cause = match launch.obstacle {
+            Launch::CLEARED_ENVIRONMENT => "its environment was cleared",
+            Launch::OTHER_RECORDING => {
+                "another recording of the same kind was started inside this one, and has its events"
+            }
+            Launch::OUT_OF_REACH => {
+                "it cannot reach this process through /proc, as after a change of user or namespace"
+            }
+            _ => NOT_LOADED,
+        };
+        *runs.entry((OsStr::from_bytes(launch.bytes(0)), cause)).or_default() += 1;
+    }
+    let mut lines = Vec::new();
+    for ((path, cause), runs) in runs {
+        let cause = obstacle(path, false).unwrap_or(cause.into());
+        let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
+        lines.push(format!("{} was not recorded{runs}: {cause}", path.display()));
+    }
+
+    let mut causes_by_path = BTreeMap::<_, BTreeSet<_>>::new();
+    for program in programs {
+        let causes = program.entries::<BlindSpot>().filter_map(|spot| describe(spot));
+        causes_by_path.entry(program.record.bytes(0)).or_default().extend(causes);
+    }
+    for (path, causes) in causes_by_path {
+        let path = Path::new(OsStr::from_bytes(path));
+        let bytes = File::open(path).and_then(|file| map_program(&file)).ok();
+        let in_file = bytes.and_then(|bytes| blind_spot(&Elf::parse(&*bytes).ok()?, needs_malloc));
+        for cause in causes.into_iter().chain(in_file.as_deref()) {
+            lines.push(format!("{} was recorded only in part: {cause}", path.display()));
         }
     }
-    let silent = silent.into_iter().map(|((program, keeps_environment), runs)| {
-        let otherwise = if keeps_environment { NOT_LOADED } else { "its environment was cleared" };
-        let cause = obstacle(program, false).unwrap_or(otherwise.into());
-        let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
-        format!("{} was not recorded{runs}: {cause}", program.display())
-    });
-    let mut programs: Vec<_> = images.iter().map(|image| image.record.bytes(0)).collect();
-    programs.sort();
-    programs.dedup();
-    let partial = programs.into_iter().filter_map(|program| {
-        let program = Path::new(OsStr::from_bytes(program));
-        let bytes = map_program(&File::open(program).ok()?).ok()?;
-        let cause = blind_spot(&Elf::parse(&*bytes).ok()?, needs_malloc)?;
-        Some(format!("{} was recorded only in part: {cause}", program.display()))
-    });
-    silent.chain(partial).collect()
+    lines
+}
+
+/// The attempts to run a program after which no recorded program began in that process.
+///
+/// Several processes can have one pid, so each program answers only one launch: the latest before it.
+fn unanswered_launches<'a>(programs: &[Program<'a>]) -> Vec<&'a Entry<Launch>> {
+    let new_programs = programs.iter().filter(|program| program.record.is_new_program != 0);
+    // A parent outside a pid namespace knows its child by the outer pid.
+    let mut by_pid = BTreeSet::new();
+    for Program { record, number, .. } in new_programs {
+        by_pid.extend([(record.pid, *number), (record.outer_pid, *number)]);
+    }
+    let mut launches: Vec<_> = programs.iter().flat_map(Program::entries::<Launch>).collect();
+    launches.sort_by_key(|launch| Reverse(launch.after_process));
+    let mut unanswered = Vec::new();
+    for launch in launches {
+        let pid = launch.pid.load(Relaxed);
+        if pid == 0 {
+            continue;
+        }
+        let later = (pid, launch.after_process.saturating_add(1))..=(pid, u64::MAX);
+        match by_pid.range(later).next().copied() {
+            Some(answer) => _ = by_pid.remove(&answer),
+            None => unanswered.push(launch),
+        }
+    }
+    unanswered
+}
+
+fn describe(spot: &BlindSpot) -> Option<&'static str> {
+    match spot.cause {
+        BlindSpot::PYTHON_MIMALLOC => Some(
+            "CPython takes its objects from its built-in mimalloc; set PYTHONMALLOC=malloc to \
+             count them, which a free-threaded build does not allow",
+        ),
+        BlindSpot::ALLOCATOR_FUNCTIONS => {
+            Some("mprotect was refused, so its allocator's own functions could not be wrapped")
+        }
+        _ => None,
+    }
 }
 
 /// Why nothing of `program` can be recorded, if its file tells.
@@ -141,8 +187,11 @@ fn blind_spot(file: &Elf<'_>, needs_malloc: bool) -> Option<String> {
     // Their messages give them away even in a stripped program.
     let constants = file.section_by_name(".rodata")?.data().ok()?;
     let marks = [("<", "jemalloc", ">: "), ("", "mimalloc", ": warning: ")];
+    // CPython has carried mimalloc since 3.13, and the recorder tells whether it is in use.
+    let is_python = defines(file, "Py_Initialize");
     let (_, name, _) = marks.into_iter().find(|&(before, name, after)| {
-        memmem::find(constants, [before, name, after].concat().as_bytes()).is_some()
+        !(is_python && name == "mimalloc")
+            && memmem::find(constants, [before, name, after].concat().as_bytes()).is_some()
     })?;
     Some(format!("it has a built-in allocator ({name}); only its calls of malloc itself are seen"))
 }

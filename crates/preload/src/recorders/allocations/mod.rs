@@ -5,10 +5,9 @@
 
 #[cfg(not(recorder = "allocations"))]
 mod blocks;
+mod extensions;
 #[cfg(not(recorder = "allocations"))]
 mod frees;
-#[cfg(not(recorder = "allocations"))]
-mod ledger;
 mod operators;
 mod origin;
 #[cfg(not(recorder = "frees"))]
@@ -17,11 +16,11 @@ mod sizes;
 use core::ffi::{c_int, c_void};
 use core::ptr;
 
-use crate::layout::allocations::{Allocations, Key, PythonPools};
-use crate::layout::{Entry, Row};
+use crate::layout::allocations::{Allocations, KeptOperators, Key, PythonPools};
+use crate::layout::{BlindSpot, Entry, Record, Row};
 use crate::runtime::recorder::Recorder;
 use crate::runtime::tables::add;
-use crate::runtime::{environment, interpose, thread, tls};
+use crate::runtime::{environment, interpose, process, thread, tls};
 #[cfg(not(recorder = "allocations"))]
 use frees as mode;
 #[cfg(recorder = "allocations")]
@@ -30,17 +29,36 @@ use sizes as mode;
 pub(crate) const RECORDER: Recorder = Recorder { loaded, ..mode::RECORDER };
 
 fn loaded() {
-    operators::withdraw_if_unused();
+    let are_withdrawn = operators::withdraw_if_unused();
     #[cfg(not(recorder = "allocations"))]
-    frees::withdraw_unused_deletes();
-    note_python_pools();
+    let are_withdrawn = frees::withdraw_unused_deletes() && are_withdrawn;
+    if !are_withdrawn {
+        note(KeptOperators);
+    }
+    if !extensions::intercept() {
+        note(BlindSpot { cause: BlindSpot::ALLOCATOR_FUNCTIONS });
+    }
+    note_python_allocator();
 }
 
-fn note_python_pools() -> Option<()> {
-    let setting = environment::variable(environment::current(), "PYTHONMALLOC");
-    let has_pools = !setting.is_some_and(|setting| setting.starts_with(b"malloc"))
-        && interpose::first_definition(c"Py_Initialize") != 0;
-    has_pools.then(thread::current)??.enter(|tables| tables.append(PythonPools, &[]).map(drop))
+/// Tells the tool if this is CPython, and its objects do not come from `malloc`.
+fn note_python_allocator() {
+    let setting = environment::variable(environment::current(), "PYTHONMALLOC").unwrap_or_default();
+    if setting.starts_with(b"malloc") || interpose::first_definition(c"Py_Initialize") == 0 {
+        return;
+    }
+    let is_free_threaded = interpose::first_definition(c"_Py_DecRefShared") != 0;
+    if is_free_threaded || setting.starts_with(b"mimalloc") {
+        note(BlindSpot { cause: BlindSpot::PYTHON_MIMALLOC });
+    } else {
+        note(PythonPools);
+    }
+}
+
+fn note(record: impl Record) {
+    if let Some(thread) = thread::current() {
+        thread.count(|tables| tables.append(record, &[]));
+    }
 }
 
 type Block = *mut c_void;
@@ -146,17 +164,18 @@ fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
 
 #[inline(never)]
 extern "C" fn count(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
-    if origin::is_allocators_own(caller) {
+    if origin::is_allocators_own(caller) || !process::is_recording() {
         return block;
     }
-    let row = thread::count(|tables| {
+    let Some(thread) = thread::current_or_lost() else { return block };
+    let row = thread.count(|tables| {
         let key = Key { size: size as u64, stack: tables.stack_here()? };
         let row = tables.row::<Allocations>(key)?;
         add(if is_resized { &row.values.resized } else { &row.values.fresh }, 1);
         Some(row)
     });
     if let Some(row) = row {
-        mode::allocated(block, row);
+        mode::allocated(thread, block, row);
     }
     block
 }

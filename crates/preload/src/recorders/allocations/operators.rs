@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use super::origin::is_in_allocator;
 use super::{Block, MALLOC, POSIX_MEMALIGN, counted, origin};
 use crate::runtime::interpose::{self, Next};
+use crate::runtime::rebind;
 
 /// The size, then the alignment and `std::nothrow` as far as the variant has them.
 type New = Next<unsafe extern "C" fn(usize, usize, usize) -> Block>;
@@ -113,11 +114,15 @@ fn find_provider() -> u8 {
 
 /// Takes back our exports in a program that starts without C++. A plugin that brings its own
 /// operators must get those, or its `delete` would meet our blocks.
-pub(crate) fn withdraw_if_unused() {
+///
+/// Returns whether that was allowed.
+pub(crate) fn withdraw_if_unused() -> bool {
     if ONE.known().is_some() {
         find_provider();
     }
+    let mut is_allowed = true;
     for next in ALL.iter().filter(|next| next.known().is_none()) {
-        interpose::withdraw(next.name);
+        is_allowed &= rebind::withdraw(next.name);
     }
+    is_allowed
 }

@@ -8,6 +8,7 @@ use super::{Block, Counted, origin};
 use crate::layout::Id;
 use crate::runtime::recorder::{Recorder, ThreadState};
 use crate::runtime::tables::add;
+use crate::runtime::thread::Thread;
 use crate::runtime::{shared_memory, thread};
 
 /// The sizes that glibc serves from its per-thread cache, in a few nanoseconds.
@@ -36,15 +37,17 @@ pub(crate) fn count_quickly(size: usize) -> bool {
 
 /// The shortcut does not ask who calls, so it cannot serve in front of an allocator library.
 #[inline(always)]
-pub(crate) fn allocated(_: Block, row: Counted) {
+pub(crate) fn allocated(thread: &'static Thread, _: Block, row: Counted) {
     if row.key.stack == Id::NONE
         && origin::foreign_allocator().is_none()
-        && let Some(count) = thread::existing()
-            .and_then(|thread| thread.local::<Counters>().0.get(row.key.size as usize))
+        && let Some(count) = thread.local::<Counters>().0.get(row.key.size as usize)
     {
         count.set(Some(&row.values.fresh));
     }
 }
+
+#[inline(always)]
+pub(crate) fn freed(_: Block) {}
 
 #[inline(always)]
 pub(crate) fn resize(_: Block, _: usize, run: impl FnOnce() -> Block) -> Block {

@@ -95,7 +95,7 @@ fn begin(thread: &'static Thread) -> Option<&'static Entry<Activity>> {
 }
 
 fn add(thread: &'static Thread) -> Option<&'static Entry<Activity>> {
-    let Some(activity) = thread.enter(|tables| tables.append(Activity::default(), &[])) else {
+    let Some(activity) = thread.enter(|tables| tables.append_zeroed::<Activity>()) else {
         shared_memory::count_lost((!thread.is_wiped()).into());
         return None;
     };

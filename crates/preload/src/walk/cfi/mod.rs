@@ -1,9 +1,12 @@
 //! Finds an address's call frame information in `.eh_frame`, as the Linux Standard Base lays it out.
+//!
+//! The tables may be stripped or damaged, so every count, offset and length in them is checked
+//! against the module's segments.
+
+#![forbid(unsafe_code)]
 
 mod program;
 mod reader;
-
-use core::slice;
 
 use program::Machine;
 use reader::Reader;
@@ -11,16 +14,14 @@ use reader::Reader;
 use super::Module;
 use super::rule::{Cfa, Rule};
 
-/// The rule at `address`, or `None` where no module is loaded.
-#[cold]
+/// The rule at `address`, which lies in `module`.
 #[inline(never)]
-pub(super) fn rule_at(address: u64) -> Option<Rule> {
-    // SAFETY: the address is that of a frame on this thread's stack.
-    let module = unsafe { Module::containing(address) }?;
-    // SAFETY: the module's tables are what its exceptions rely on too.
-    let rule = module.unwind_index().and_then(|index| unsafe { look_up(index, address) });
-    let is_restorer = cfg!(target_arch = "aarch64") && rule.is_none() && is_vdso(&module);
-    Some(rule.unwrap_or(if is_restorer { SIGNAL } else { Rule::UNKNOWN }))
+pub(super) fn rule_at(module: &Module, address: u64) -> Rule {
+    match look_up(module, address) {
+        Some(rule) => rule,
+        None if cfg!(target_arch = "aarch64") && is_vdso(module) => SIGNAL,
+        None => Rule::UNKNOWN,
+    }
 }
 
 const SIGNAL: Rule = Rule { cfa: Cfa::Signal, ..Rule::UNKNOWN };
@@ -41,15 +42,11 @@ struct Cie {
     instructions: Reader,
 }
 
-/// # Safety
-/// `index` must be the address of a loaded `.eh_frame_hdr`.
-unsafe fn look_up(index: u64, address: u64) -> Option<Rule> {
-    // SAFETY: the index leads to a description, and that to its CIE.
-    let (mut fde, cie) = unsafe {
-        let mut fde = Reader::entry(search(index, address)?)?;
-        let cie = fde.address() - u64::from(fde.u32()?);
-        (fde, parse_cie(Reader::entry(cie)?)?)
-    };
+fn look_up(module: &Module, address: u64) -> Option<Rule> {
+    let fde = search(module.eh_frame_hdr()?, address)?;
+    let mut fde = Reader::entry(module.bytes_from(fde)?)?;
+    let cie = fde.address().checked_sub(fde.u32()?.into())?;
+    let cie = parse_cie(Reader::entry(module.bytes_from(cie)?)?)?;
     let start = fde.pointer(cie.address_encoding)?;
     let length = fde.pointer(cie.address_encoding & 0x0f)?;
     if address.wrapping_sub(start) >= length {
@@ -64,27 +61,25 @@ unsafe fn look_up(index: u64, address: u64) -> Option<Rule> {
     Machine::new(&cie, start, address).rule(fde)
 }
 
-/// The last description that starts at or before `address`.
-///
-/// # Safety
-/// As for [`look_up`].
-unsafe fn search(index: u64, address: u64) -> Option<u64> {
+/// The address of the last FDE that starts at or before `address`, by `.eh_frame_hdr`.
+fn search(header: &[u8], address: u64) -> Option<u64> {
     /// Version 1; a 4-byte pointer and count; pairs of 4-byte offsets. All linkers write this.
     const USUAL: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
-    // SAFETY: the form is checked before the count and the table are read.
-    let table: &[[i32; 2]] = unsafe {
-        if (index as *const [u8; 4]).read() != USUAL {
-            return None;
-        }
-        slice::from_raw_parts((index + 12) as _, ((index + 8) as *const u32).read() as usize)
-    };
-    let absolute = |offset: i32| index.wrapping_add_signed(offset.into());
+    let [USUAL, _eh_frame, count, offsets @ ..] = header.as_chunks().0 else { return None };
+    let table = offsets.as_chunks().0.get(..u32::from_ne_bytes(*count) as usize)?;
+    let base = header.as_ptr() as u64;
+    let absolute = |offset| base.wrapping_add_signed(i32::from_ne_bytes(offset).into());
     let after = table.partition_point(|&[start, _]| absolute(start) <= address);
-    Some(absolute(table.get(after.checked_sub(1)?)?[1]))
+    let [_, fde] = *table.get(after.checked_sub(1)?)?;
+    Some(absolute(fde))
 }
 
+#[inline(never)]
 fn parse_cie(mut reader: Reader) -> Option<Cie> {
-    let (_id, version) = (reader.u32()?, reader.u8()?);
+    let (id, version) = (reader.u32()?, reader.u8()?);
+    if id != 0 {
+        return None;
+    }
     let augmentation = reader.string()?;
     let (code_align, data_align) = (reader.unsigned()?, reader.signed()?);
     let return_column = if version == 1 { reader.u8()?.into() } else { reader.unsigned()? };

@@ -10,10 +10,12 @@ const DW_OP_PLUS_UCONST: u8 = 0x23;
 const DW_OP_LIT0: u8 = 0x30;
 const DW_OP_BREG0: u8 = 0x70;
 
+/// Its fields are narrow because six rows lie on the program's stack. A number that does not fit
+/// makes the rule unknown.
 #[derive(Clone, Copy, Default)]
 struct Row {
-    cfa_register: u64,
-    cfa_offset: i64,
+    cfa_register: u8,
+    cfa_offset: i32,
     /// The CFA is what is stored at that place, plus this.
     stored_plus: Option<u8>,
     fp: Place,
@@ -26,9 +28,21 @@ enum Place {
     #[default]
     Unchanged,
     Undefined,
-    AtCfa(i64),
-    AtFp(i64),
+    /// So many words from the CFA.
+    AtCfa(i16),
+    /// So many words from the frame pointer.
+    AtFp(i16),
     Elsewhere,
+}
+
+impl Place {
+    fn at_cfa(bytes: i64) -> Self {
+        i16::try_from(bytes / 8).map_or(Self::Elsewhere, Self::AtCfa)
+    }
+
+    fn at_fp(bytes: i64) -> Self {
+        i16::try_from(bytes / 8).map_or(Self::Elsewhere, Self::AtFp)
+    }
 }
 
 pub(super) struct Machine<'a> {
@@ -79,9 +93,9 @@ impl<'a> Machine<'a> {
             0x04 => self.advance(code.u32()?.into()),
             0x40..0x80 => self.advance(operand),
             // offset, offset_extended, offset_extended_sf
-            0x80..0xc0 => self.set(operand, Place::AtCfa(factored(code)?)),
-            0x05 => self.set(code.unsigned()?, Place::AtCfa(factored(code)?)),
-            0x11 => self.set(code.unsigned()?, Place::AtCfa(signed_factored(code)?)),
+            0x80..0xc0 => self.set(operand, Place::at_cfa(factored(code)?)),
+            0x05 => self.set(code.unsigned()?, Place::at_cfa(factored(code)?)),
+            0x11 => self.set(code.unsigned()?, Place::at_cfa(signed_factored(code)?)),
             // restore, restore_extended, undefined, same_value
             0xc0.. => self.restore(operand),
             0x06 => self.restore(code.unsigned()?),
@@ -101,15 +115,15 @@ impl<'a> Machine<'a> {
                 self.row = *self.remembered.get(self.depth)?;
             }
             // def_cfa, def_cfa_sf, def_cfa_register, def_cfa_offset, def_cfa_offset_sf
-            0x0c => self.define(code.unsigned()?, code.unsigned()? as i64),
-            0x12 => self.define(code.unsigned()?, signed_factored(code)?),
-            0x0d => self.define(code.unsigned()?, self.row.cfa_offset),
-            0x0e => self.row.cfa_offset = code.unsigned()? as i64,
-            0x13 => self.row.cfa_offset = signed_factored(code)?,
+            0x0c => self.define(code.unsigned()?, code.unsigned()? as i64)?,
+            0x12 => self.define(code.unsigned()?, signed_factored(code)?)?,
+            0x0d => self.define(code.unsigned()?, self.row.cfa_offset.into())?,
+            0x0e => self.row.cfa_offset = code.unsigned()?.try_into().ok()?,
+            0x13 => self.row.cfa_offset = signed_factored(code)?.try_into().ok()?,
             // def_cfa_expression
             0x0f => {
                 if self.define_by_expression(code.block()?).is_none() {
-                    self.define(u64::MAX, 0);
+                    self.define(u64::MAX, 0)?;
                 }
             }
             // GNU_args_size
@@ -136,14 +150,17 @@ impl<'a> Machine<'a> {
         self.set(register, if register == NAMES.dwarf_fp { fp } else { return_address });
     }
 
-    fn define(&mut self, cfa_register: u64, cfa_offset: i64) {
-        self.row = Row { cfa_register, cfa_offset, stored_plus: None, ..self.row };
+    fn define(&mut self, register: u64, offset: i64) -> Option<()> {
+        self.row.cfa_register = register.try_into().unwrap_or(u8::MAX);
+        self.row.cfa_offset = offset.try_into().ok()?;
+        self.row.stored_plus = None;
+        Some(())
     }
 
     /// Knows the expressions that compilers, linkers and OpenSSL write.
     fn define_by_expression(&mut self, mut code: Reader) -> Option<()> {
         let (register, offset) = base(&mut code)?;
-        self.define(register, offset);
+        self.define(register, offset)?;
         match *code.0 {
             [] => {}
             [DW_OP_DEREF] => self.row.stored_plus = Some(0),
@@ -153,7 +170,7 @@ impl<'a> Machine<'a> {
             // A PLT entry, which has pushed a word if `(rip & 15) >= limit`.
             [0x80, 0, 0x3f, 0x1a, limit @ DW_OP_LIT0..=0x3f, 0x2a, 0x33, 0x24, 0x22] => {
                 let has_pushed = self.target & 15 >= u64::from(limit - DW_OP_LIT0);
-                self.row.cfa_offset += 8 * i64::from(has_pushed);
+                self.row.cfa_offset = self.row.cfa_offset.checked_add(8 * i32::from(has_pushed))?;
             }
             _ => return None,
         }
@@ -163,28 +180,28 @@ impl<'a> Machine<'a> {
 
 impl Row {
     fn reduce(self) -> Option<Rule> {
-        let words = |bytes: i64| i16::try_from(bytes / 8).ok();
         let return_offset = match self.return_address {
             Place::Undefined => return Some(Rule { cfa: Cfa::Outermost, ..Rule::UNKNOWN }),
             Place::Unchanged if cfg!(target_arch = "aarch64") => 0,
-            Place::AtCfa(offset) => words(offset)?,
+            Place::AtCfa(offset) => offset,
             _ => return None,
         };
         let (fp, fp_offset) = match self.fp {
-            // The quick way reads a word in any case.
+            // `apply_plain` reads this word even though it does not use it, so it must be readable.
             Place::Unchanged => (Saved::Unchanged, return_offset),
-            Place::AtCfa(offset) => (Saved::AtCfa, words(offset)?),
-            Place::AtFp(offset) => (Saved::AtFp, words(offset)?),
+            Place::AtCfa(offset) => (Saved::AtCfa, offset),
+            Place::AtFp(offset) => (Saved::AtFp, offset),
             Place::Undefined | Place::Elsewhere => (Saved::Lost, 0),
         };
+        let register = u64::from(self.cfa_register);
         let cfa = match self.stored_plus {
-            None if self.cfa_register == NAMES.dwarf_sp => Cfa::Sp,
-            None if self.cfa_register == NAMES.dwarf_fp => Cfa::Fp,
-            Some(_) if self.cfa_register == NAMES.dwarf_sp => Cfa::StoredAtSp,
-            Some(_) if self.cfa_register == NAMES.dwarf_fp => Cfa::StoredAtFp,
+            None if register == NAMES.dwarf_sp => Cfa::Sp,
+            None if register == NAMES.dwarf_fp => Cfa::Fp,
+            Some(_) if register == NAMES.dwarf_sp => Cfa::StoredAtSp,
+            Some(_) if register == NAMES.dwarf_fp => Cfa::StoredAtFp,
             _ => return None,
         };
-        let (offset, addend) = (self.cfa_offset.try_into().ok()?, self.stored_plus.unwrap_or(0));
+        let (offset, addend) = (self.cfa_offset, self.stored_plus.unwrap_or(0));
         let is_plain = self.stored_plus.is_none()
             && matches!(fp, Saved::Unchanged | Saved::AtCfa)
             && return_offset < 0;
@@ -201,7 +218,7 @@ fn base(code: &mut Reader) -> Option<(u64, i64)> {
 fn place(mut code: Reader) -> Place {
     match base(&mut code) {
         Some((register, offset)) if register == NAMES.dwarf_fp && code.0.is_empty() => {
-            Place::AtFp(offset)
+            Place::at_fp(offset)
         }
         _ => Place::Elsewhere,
     }

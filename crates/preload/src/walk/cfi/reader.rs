@@ -1,22 +1,13 @@
 //! DWARF's encodings of numbers, read from loaded memory.
 
-use core::slice;
-
 #[derive(Clone, Copy)]
 pub(super) struct Reader(pub(super) &'static [u8]);
 
 impl Reader {
-    /// The content of the CIE or FDE at `address`.
-    ///
-    /// # Safety
-    /// One must be there, in a module that stays loaded.
-    pub(super) unsafe fn entry(address: u64) -> Option<Self> {
-        // SAFETY: an entry starts with its length.
-        unsafe {
-            let length = (address as *const u32).read_unaligned();
-            let is_short = length != u32::MAX;
-            is_short.then(|| Self(slice::from_raw_parts((address + 4) as _, length as usize)))
-        }
+    /// The content of the CIE or FDE that `bytes` start with, if they hold all of it.
+    pub(super) fn entry(bytes: &'static [u8]) -> Option<Self> {
+        let (length, rest) = bytes.split_first_chunk()?;
+        rest.get(..u32::from_ne_bytes(*length) as usize).map(Self)
     }
 
     pub(super) fn address(&self) -> u64 {

@@ -1,8 +1,12 @@
 //! Samples each thread by a timer on its own CPU clock, where perf events are forbidden.
 
+mod signal_stack;
+
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::ptr;
+
+use signal_stack::SignalStack;
 
 use crate::layout::timer::{PERIOD, Ticks};
 use crate::runtime::recorder::{Recorder, ThreadState};
@@ -31,6 +35,7 @@ next! {
 pub(crate) struct Running {
     exists: Cell<bool>,
     id: Cell<c_int>,
+    signal_stack: Cell<Option<SignalStack>>,
 }
 
 // SAFETY: zeros are a thread without a timer.
@@ -49,11 +54,13 @@ fn process_begins() {
 }
 
 fn delete_timer() {
-    if let Some(timer) = thread::existing().map(thread::Thread::local::<Running>)
-        && timer.exists.replace(false)
-    {
+    let Some(timer) = thread::existing().map(thread::Thread::local::<Running>) else { return };
+    if timer.exists.replace(false) {
         // SAFETY: the timer is ours.
         let _ = unsafe { sys::call(sys::TIMER_DELETE, [timer.id.get() as usize]) };
+    }
+    if let Some(stack) = timer.signal_stack.take() {
+        stack.remove();
     }
 }
 
@@ -98,7 +105,9 @@ fn install_handler() {
     const SIGINFO_ONSTACK_RESTART: c_int = 0x4 | 0x0800_0000 | 0x1000_0000;
     let mut old = Action::default();
     let handler = (on_tick as *const ()).expose_provenance();
-    let ours = Action { handler, flags: SIGINFO_ONSTACK_RESTART, ..Action::default() };
+    // No other handler may run on top of ours: a garbage collector's would find a foreign stack.
+    let mask = [sys::ASYNCHRONOUS_SIGNALS; 16];
+    let ours = Action { handler, mask, flags: SIGINFO_ONSTACK_RESTART, ..Action::default() };
     // SAFETY: the handler has the signature that its flags promise, and is async-signal-safe.
     unsafe {
         if sigaction(SIGNAL, None, Some(&mut old)) == 0 && old.handler <= SIG_IGN {
@@ -112,6 +121,7 @@ fn start_timer() -> Option<()> {
     const CLOCK_THREAD_CPUTIME_ID: usize = 3;
     const SIGEV_THREAD_ID: c_int = 4;
     let timer = thread::current()?.local::<Running>();
+    timer.signal_stack.set(SignalStack::install());
     let period = shared_memory::header()?.options[PERIOD];
     // A `struct sigevent` and a `struct itimerspec`.
     let mut event = [0; 16];
