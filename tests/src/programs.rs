@@ -3,11 +3,12 @@
 use crate::{Run, peer, scratch, tool};
 
 /// A program, and a script that runs it and prints something.
-const SCRIPTS: [(&str, &str); 7] = [
+const SCRIPTS: [(&str, &str); 8] = [
     ("sh", "seq 1000 | sort -r | head -n 3 | tr 9 x; exit 3"),
     ("ldd", "ldd /bin/sh | cut -d '(' -f 1"),
     ("cc", "echo 'int f(int x) { return x * 9; }' | cc -O2 -xc -S -o - -"),
     ("git", "git init -q --bare --template= . && echo a | git hash-object -w --stdin"),
+    ("xz", "seq 200000 | xz -T2 -1 --block-size=200000 | xz -d | cksum"),
     ("python3", "python3 -c 'import os, decimal; print(os.system(\"echo a\")); exit(4)'"),
     ("node", "node -p 'child_process.execSync(\"echo a\") + [3, 1].sort()'"),
     ("java", "java -XX:-UsePerfData -version 2>&1"),

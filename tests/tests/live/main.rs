@@ -2,7 +2,9 @@
 
 mod command;
 mod counting;
+mod fault_samples;
 mod sampling;
+mod sampling_sink;
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};

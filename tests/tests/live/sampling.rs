@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use proftally_tests::{Output, Run, fixture, peer, scratch, tool};
+use proftally_tests::{Output, Run, fixture, peer, real_programs_run_unharmed, scratch, tool};
 
+use crate::fault_samples::{EVERY_FAULT, faults, hits_and_lost};
 use crate::{csv, has_perf_events, spawn, without_perf};
 
 /// `hitprof` on each of its two paths, writing CSV.
@@ -93,7 +94,7 @@ fn a_fixed_period_weighs_each_sample() {
     assert_eq!(output.sums("event", "hits").len(), 2);
 }
 
-/// A stack dump at every page fault is more than the rings hold.
+/// The fixture stops the tool meanwhile, and a ring holds at most 128 stack dumps.
 #[test]
 fn what_is_lost_is_counted_and_saved() {
     if !has_perf_events() {
@@ -101,18 +102,39 @@ fn what_is_lost_is_counted_and_saved() {
     }
     let directory = scratch();
     let hitprof = || tool("hitprof").dir(&directory).args("--format classic -o -");
-    let run = hitprof().args("--save perf.data -e page-faults/period=1/ --");
-    let live = run.arg(fixture("tasks/tasks")).ok().stdout;
-    let number = |report: &str, label: &str| -> u64 {
-        report.split_once(label).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-    };
-    let dropped = number(&live, "dropped ticks:");
-    assert!((10_000..10_300).contains(&(number(&live, "total ticks:") + dropped)), "{live}");
-    assert_eq!(number(&hitprof().arg("perf.data").ok().stdout, "dropped ticks:"), dropped);
+    let run = hitprof().args("--save perf.data").args(EVERY_FAULT);
+    let live = faults(run, "even stop 10000 continue").ok();
+    let (hits, lost) = hits_and_lost(&live);
+    assert!(lost >= 10_000 - 128 && (10_000..10_300).contains(&(hits + lost)), "{live:?}");
+    assert!(live.stderr.contains(&format!("dropped {lost} of the page-faults")), "{live:?}");
+    assert_eq!(hits_and_lost(&hitprof().arg("perf.data").ok()), (hits, lost));
 
     let Some(perf) = peer("perf") else { return };
     let report = perf.dir(&directory).args("report --stdio -g none -s pid").ok().stdout;
-    assert_eq!(number(&report, "Total Lost Samples:"), dropped);
+    assert!(report.contains(&format!("Total Lost Samples: {lost}\n")), "{report}");
+}
+
+#[test]
+fn real_programs_behave_as_they_do_alone_under_hitprof() {
+    real_programs_run_unharmed("hitprof", "--inclusive --save perf.data -o report.txt");
+}
+
+#[test]
+fn real_programs_behave_as_they_do_alone_under_pprof_write() {
+    real_programs_run_unharmed("pprof-write", "-o cpu.pb.gz");
+}
+
+#[test]
+fn perf_shows_the_time_of_day_of_a_saved_sample() {
+    let (true, Some(perf)) = (has_perf_events(), peer("perf")) else { return };
+    let directory = scratch();
+    let date = || Run::new("date").arg("--utc").arg("+%F %T.%6N").ok().stdout;
+    let before = date();
+    faults(tool("hitprof").dir(&directory).args("--save perf.data").args(EVERY_FAULT), "1").ok();
+    let after = date();
+    let times = perf.dir(&directory).env("TZ", "UTC").args("script -F tod").ok().stdout;
+    let is_during_run = |time: &str| (before.trim()..=after.trim()).contains(&time.trim());
+    assert!(!times.is_empty() && times.lines().all(is_during_run), "{before}{times}{after}");
 }
 
 #[test]

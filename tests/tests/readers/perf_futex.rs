@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use proftally_capture::{Kind, Metric};
+use proftally_capture::{Frames, Kind, Measure, Metric, Sink, Stack, StackId, read_stream};
 use proftally_tests::{fixture, scratch, tool};
 
 use crate::collect::{Collected, all_needs, try_collect};
@@ -58,9 +58,12 @@ enum Call {
     Exit { result: i32 },
 }
 
-/// One thread's calls on a big-endian 32-bit machine, whose fields lie elsewhere than ours.
-fn waits_of(calls: &[(u64, Call)]) -> [Collected; 2] {
-    let attr = |config| Attr { kind: 2, config, fields: RAW, ..Attr::default() };
+const WAIT: u32 = 128;
+const WAKE: u32 = 129;
+
+/// The two tracepoints on a big-endian 32-bit machine, whose fields lie elsewhere than ours.
+fn futex_recording(fields: u64) -> Recording {
+    let attr = |config| Attr { kind: 2, config, fields, ..Attr::default() };
     let mut recording = Recording::new(true, &[attr(70), attr(71)]);
     let formats = [
         "name: sys_enter_futex\nID: 70\nformat:\n\
@@ -73,14 +76,24 @@ fn waits_of(calls: &[(u64, Call)]) -> [Collected; 2] {
     let system = headers.u32(0).u32(1).raw("syscalls\0").u32(2);
     let tracing = formats.iter().fold(system, |data, text| data.u64(text.len() as u64).raw(text));
     recording.features.insert(1, tracing.all);
+    recording
+}
+
+/// `chain` is empty unless the recording has call chains.
+fn add_call(recording: &mut Recording, time: u64, call: &Call, chain: &[u64]) {
+    let (id, [second, third]) = match *call {
+        Call::Enter { command } => (1, [command, 0x4000]),
+        Call::Exit { result } => (11, [0, result as u32]),
+    };
+    let sample = recording.start_sample(id, PID, time, 1).words(chain);
+    recording.record(SAMPLE, MISC_USER, sample.u32(12).u32(0).u32(second).u32(third));
+}
+
+/// The waits in one thread's calls.
+fn waits_of(calls: &[(u64, Call)]) -> [Collected; 2] {
+    let mut recording = futex_recording(RAW);
     for (time, call) in calls {
-        let (id, [second, third]) = match *call {
-            Call::Enter { command } => (1, [command, 0x4000]),
-            Call::Exit { result } => (11, [0, result as u32]),
-        };
-        let sample =
-            recording.start_sample(id, PID, *time, 1).u32(12).u32(0).u32(second).u32(third);
-        recording.record(SAMPLE, MISC_USER, sample);
+        add_call(&mut recording, *time, call, &[]);
     }
     let mut needs = all_needs();
     needs.kinds = vec![Kind::Waits];
@@ -89,8 +102,6 @@ fn waits_of(calls: &[(u64, Call)]) -> [Collected; 2] {
 
 #[test]
 fn lost_entries_and_exits_invent_no_waits() {
-    const WAIT: u32 = 128;
-    const WAKE: u32 = 129;
     let calls = [
         (1, Call::Exit { result: 0 }),
         (10, Call::Enter { command: WAIT }),
@@ -108,4 +119,50 @@ fn lost_entries_and_exits_invent_no_waits() {
         assert_eq!(read.metric(Metric::OpenWaits), 1);
         assert!(read.outcome.warnings[0].starts_with("2 wait(s) began while"), "{read:?}");
     }
+}
+
+/// Keeps the length and the user frames of each wait.
+#[derive(Default)]
+struct WaitStacks {
+    stacks: Vec<Vec<u64>>,
+    waits: Vec<(u64, Vec<u64>)>,
+}
+
+impl Sink for WaitStacks {
+    fn define_stack(&mut self, _: StackId, frames: &Frames<'_>) {
+        let Frames::Chain(_, chain) = frames else { panic!("{frames:?}") };
+        self.stacks.push(chain.user.to_vec());
+    }
+
+    fn measure(&mut self, measure: &Measure<'_>) {
+        let Stack::Defined(id) = measure.stack else { panic!("{measure:?}") };
+        self.waits.push((measure.weight, self.stacks[id.0 as usize].clone()));
+    }
+}
+
+/// The kernel sends the frames when the thread returns to user space, after the call's exit.
+#[test]
+fn a_wait_gets_the_callers_in_its_deferred_chain() {
+    const DEFERRED: u64 = -640i64 as u64;
+    let mut recording = futex_recording(RAW | CALLCHAIN);
+    for (start, length, result, caller) in [
+        (100, 1, 0, Some(0xa)),
+        (200, 2, -11, Some(0xb)),
+        (300, 3, 0, None),
+        (400, 4, -512, Some(0xd)),
+        (500, 5, 0, Some(0xe)),
+    ] {
+        let chain = [2, DEFERRED, start];
+        add_call(&mut recording, start, &Call::Enter { command: WAIT }, &chain);
+        add_call(&mut recording, start + length, &Call::Exit { result }, &chain);
+        if let Some(caller) = caller {
+            recording.timed(22, recording.bytes().words(&[start, 2, IP, caller]), start + 50, 1);
+        }
+    }
+    let (mut needs, mut read) = (all_needs(), WaitStacks::default());
+    needs.kinds = vec![Kind::Waits];
+    let outcome = read_stream(&mut &recording.file()[..], &needs, &mut read).unwrap();
+    let expected = [(1, vec![IP, 0xa]), (3, vec![IP]), (4, vec![IP, 0xd]), (5, vec![IP, 0xe])];
+    assert_eq!(read.waits, expected);
+    assert!(outcome.warnings[0].starts_with("1 wait(s) have no callers"), "{outcome:?}");
 }
