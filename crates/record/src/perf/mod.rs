@@ -17,6 +17,8 @@ mod sampling;
 mod session;
 mod switches;
 mod system;
+#[allow(unsafe_code)]
+mod vdso;
 
 pub(crate) use counting::count;
 pub(crate) use sampling::sample;

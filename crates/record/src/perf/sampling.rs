@@ -12,7 +12,7 @@ use super::exits::Exits;
 use super::record::{Body, Record};
 use super::sampler::{self, Plan, Sampler};
 use super::session::Session;
-use super::{FORMAT, system};
+use super::{FORMAT, system, vdso};
 use crate::advice::{Advisor, Clock};
 use crate::{Error, Recording, Run};
 
@@ -105,6 +105,7 @@ impl<'a> Stream<'a> {
         if self.samplers.iter().any(|sampler| sampler.event.in_kernel) {
             system::describe_kernel(sink);
         }
+        vdso::describe(sink);
         if let (true, Some(&first)) = (session.is_attached(), session.threads.first()) {
             system::describe_threads(&session.threads, sink);
             system::describe_maps(&session.threads, sink);

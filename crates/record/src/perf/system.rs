@@ -88,7 +88,7 @@ fn kernel_text() -> Option<u64> {
 }
 
 /// The `NT_GNU_BUILD_ID` among ELF notes.
-fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
+pub(super) fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
     loop {
         let mut word = || Some(u32::from_ne_bytes(notes.split_off(..4)?.try_into().ok()?) as usize);
         let (name_size, size, kind) = (word()?, word()?, word()?);

@@ -10,7 +10,8 @@ use std::iter;
 use std::os::unix::fs::FileExt;
 
 use proftally_capture::{
-    Chain, Counter, Map, Measure, Metric, Owner, Series, SeriesId, Sink, Stack, Task, TaskId,
+    Chain, Counter, Map, Measure, Metric, Owner, Series, SeriesId, Sink, Stack, Symbols, Task,
+    TaskId,
 };
 
 use crate::Recording;
@@ -232,6 +233,14 @@ impl Sink for PerfFile {
             };
             record.i32(libc::PROT_READ | libc::PROT_EXEC).i32(libc::MAP_PRIVATE).text(map.path);
         });
+    }
+
+    fn symbols(&mut self, symbols: &Symbols<'_>) {
+        if let Symbols::BuildId { path, id } = *symbols
+            && (1..=20).contains(&id.len())
+        {
+            self.build_ids.note(path, id, false);
+        }
     }
 
     fn measure(&mut self, measure: &Measure<'_>) {
