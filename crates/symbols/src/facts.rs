@@ -73,6 +73,8 @@ pub enum Warning {
     MissingDwarf { binary: PathBuf, part: PathBuf },
     /// A file has another build id than the recorded one. Both are in hexadecimal.
     OtherBuild { path: PathBuf, actual_id: String, recorded_id: String },
+    /// Chains of inlined calls were cut to their innermost `limit` functions.
+    DeepInlining { path: PathBuf, limit: usize },
     /// A Rust program has lines only for the standard library.
     RustWithoutLines { path: PathBuf },
     /// Files were taken from this system with nothing to check them by.
@@ -178,6 +180,12 @@ impl Display for Warning {
                  the capture's is {recorded_id}",
                 path.display(),
                 if actual_id.is_empty() { "none" } else { actual_id }
+            ),
+            Self::DeepInlining { path, limit } => write!(
+                f,
+                "{} inlines calls more than {limit} deep; the innermost {limit} are shown, as if \
+                 the function that holds them had called them",
+                path.display()
             ),
             // A program that counts its own calls gets this too, and has no tool to add a remedy.
             Self::RustWithoutLines { path } => write!(

@@ -12,7 +12,7 @@ use crate::threads::Threads;
 pub(super) type Reader<'data> = EndianSlice<'data, RunTimeEndian>;
 
 /// What lines and inlined functions need. Variables' locations stay compressed.
-const NEEDED: [SectionId; 10] = [
+const NEEDED: [SectionId; 9] = [
     SectionId::DebugInfo,
     SectionId::DebugLine,
     SectionId::DebugStr,
@@ -20,7 +20,6 @@ const NEEDED: [SectionId; 10] = [
     SectionId::DebugRanges,
     SectionId::DebugAbbrev,
     SectionId::DebugAddr,
-    SectionId::DebugAranges,
     SectionId::DebugLineStr,
     SectionId::DebugStrOffsets,
 ];

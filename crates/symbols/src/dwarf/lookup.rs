@@ -1,113 +1,126 @@
-//! Drives addr2line over a run of addresses.
+//! Puts a unit's lines, inlined calls and names together, for some of its addresses.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use addr2line::{Context, Frame, LookupContinuation, LookupResult, SplitDwarfLoad};
 use foldhash::{HashMap, HashSet};
-use gimli::{Dwarf, DwarfPackage};
-use typed_arena::Arena;
+use gimli::{AttributeValue, DwLang, UnitOffset, UnitRef};
 
-use super::Source;
-use super::files::{self, Reader, Sections};
+use super::files::Reader;
+use super::inlined::Calls;
+use super::lines;
 use super::scopes::{Scopes, rust_module};
+use super::split::SplitUnits;
 use crate::demangle::is_mangled;
-use crate::elf::Binary;
-use crate::search::{Finder, path_of};
-use crate::threads::Threads;
-use crate::{SourceFrame, demangle};
+use crate::{Named, SourceFrame, demangle};
 
-/// What the threads that work on one image share.
-pub(super) struct Inputs<'a> {
-    pub(super) finder: &'a Finder,
-    pub(super) binary: &'a Binary,
-    pub(super) dwarf: Arc<Dwarf<Reader<'a>>>,
-    pub(super) package: Option<Sections>,
+/// Every address holds a copy of its chain, so memory would grow with the square of the depth.
+pub(crate) const MAX_INLINED: usize = 1000;
+
+/// What DWARF says about one address.
+pub(crate) struct Source {
+    /// The innermost first.
+    inlined: Vec<SourceFrame>,
+    /// The place in the function that holds the code.
+    file: Option<Arc<str>>,
+    line: Option<u32>,
 }
 
-pub(super) struct Answers {
-    pub(super) sources: Vec<Source>,
-    pub(super) missing_files: Vec<PathBuf>,
-    /// The first fault, which cost some addresses their lines.
-    pub(super) damage: Option<gimli::Error>,
+impl Source {
+    /// Leaves an unknown place unknown, so that asking for lines changes no function's total.
+    pub(crate) fn add_to(mut self, named: &mut Named) {
+        if let Some(holder) = named.frames.last() {
+            self.inlined.push(SourceFrame { file: self.file, line: self.line, ..holder.clone() });
+            named.frames = self.inlined.into();
+        }
+    }
 }
 
-pub(super) fn look_up(inputs: &Inputs<'_>, addresses: &[Option<u64>]) -> gimli::Result<Answers> {
-    let sections = Arena::new();
-    let context = Context::from_arc_dwarf(inputs.dwarf.clone())?;
-    let mut lookup = Lookup {
-        context: &context,
-        split: SplitUnits {
-            finder: inputs.finder,
-            binary: inputs.binary,
-            package: inputs.package.as_ref().map(Sections::package).transpose()?,
-            sections: &sections,
-            missing: Vec::new(),
-        },
-        scopes: Scopes::default(),
-        functions: HashMap::default(),
-        paths: HashSet::default(),
-    };
-    let mut damage = None;
-    let mut source =
-        |address| lookup.source(address).map_err(|error| damage = damage.or(Some(error))).ok();
-    let sources: Vec<_> =
-        addresses.iter().map(|at| at.and_then(&mut source).unwrap_or_default()).collect();
-    Ok(Answers { sources, missing_files: lookup.split.missing, damage })
-}
-
-struct Lookup<'context, 'data> {
-    context: &'context Context<Reader<'data>>,
-    split: SplitUnits<'context, 'data>,
+/// One thread's work on one image.
+pub(super) struct Lookup<'data> {
+    pub(super) split: SplitUnits<'data>,
+    /// A chain of inlined calls was longer than [`MAX_INLINED`].
+    pub(super) has_cut_chain: bool,
     scopes: Scopes<'data>,
     /// By the name as DWARF has it, or by the qualified name.
     functions: HashMap<Box<str>, SourceFrame>,
     paths: HashSet<Arc<str>>,
+    /// By index, for the unit that is being read.
+    unit_paths: HashMap<u64, Option<Arc<str>>>,
 }
 
-impl<'data> Lookup<'_, 'data> {
-    fn source(&mut self, address: u64) -> gimli::Result<Source> {
-        let mut request = self.context.find_frames(address);
-        let mut frames = loop {
-            match request {
-                LookupResult::Output(frames) => break frames?,
-                LookupResult::Load { load, continuation } => {
-                    request = continuation.resume(self.split.load(&load).map(Arc::new));
-                }
-            }
-        };
-        let mut source = Source::default();
-        let mut inner = None;
-        while let Some(frame) = frames.next()? {
-            // A frame is known to be inlined once another follows it.
-            if let Some(function) = inner.and_then(|inner| self.function(address, &inner)) {
-                source.inlined.push(SourceFrame {
-                    file: source.file,
-                    line: source.line,
-                    ..function
-                });
-            }
-            let location = frame.location.as_ref();
-            source.file = location.and_then(|at| at.file).map(|path| self.intern(path));
-            source.line = location.and_then(|at| at.line).filter(|&line| line != 0);
-            inner = Some(frame);
+impl<'data> Lookup<'data> {
+    pub(super) fn new(split: SplitUnits<'data>) -> Self {
+        Self {
+            split,
+            has_cut_chain: false,
+            scopes: Scopes::default(),
+            functions: HashMap::default(),
+            paths: HashSet::default(),
+            unit_paths: HashMap::default(),
         }
-        Ok(source)
     }
 
-    fn function(&mut self, address: u64, frame: &Frame<'_, Reader<'data>>) -> Option<SourceFrame> {
-        let function = frame.function.as_ref()?;
-        let mut name = function.name.to_string_lossy();
-        if !is_mangled(&name) && has_scopes(function.language) {
-            let unit = self.context.find_dwarf_and_unit(address).skip_all_loads();
-            let entry = unit.zip(frame.dw_die_offset);
-            if let Some(path) = entry.and_then(|(unit, entry)| self.scopes.qualified(unit, entry)) {
-                name = path.into();
+    /// An answer for each of the ascending `addresses`; `None` where the unit knows nothing of it.
+    pub(super) fn sources(
+        &mut self,
+        unit: UnitRef<'_, Reader<'data>>,
+        addresses: &[u64],
+    ) -> gimli::Result<Vec<Option<Source>>> {
+        self.unit_paths.clear();
+        // A split unit has the entries, and its skeleton keeps the line table.
+        let split = self.split.load(unit)?;
+        let entries = split.as_ref().map_or(unit, |(dwarf, unit)| unit.unit_ref(dwarf));
+        let language = language(entries)?;
+        let calls = Calls::find(entries, addresses)?;
+        let mut functions = HashMap::<(usize, Option<u64>), Option<SourceFrame>>::default();
+
+        let mut sources = Vec::with_capacity(addresses.len());
+        for (row, &innermost) in
+            lines::positions(&unit, addresses)?.into_iter().zip(&calls.innermost)
+        {
+            if row.is_none() && innermost.is_none() {
+                sources.push(None);
+                continue;
             }
-            let file = frame.location.as_ref().and_then(|location| location.file);
-            if name == function.name.to_string_lossy()
-                && let Some(module) = file.and_then(rust_module)
+            let mut position = row.unwrap_or_default();
+            let mut inlined = Vec::new();
+            let mut next = innermost;
+            while let Some(index) = next
+                && let call = &calls.all[index]
+                && call.caller.is_some()
             {
+                if inlined.len() < MAX_INLINED {
+                    let file = self.path(unit, position.file)?;
+                    let name = || self.function(entries, call.entry, language, file.as_deref());
+                    if let Some(function) =
+                        functions.entry((index, position.file)).or_insert_with(name)
+                    {
+                        inlined.push(SourceFrame { file, line: position.line, ..function.clone() });
+                    }
+                } else {
+                    self.has_cut_chain = true;
+                }
+                (position, next) = (call.site, call.caller);
+            }
+            let file = self.path(unit, position.file)?;
+            sources.push(Some(Source { inlined, file, line: position.line }));
+        }
+        Ok(sources)
+    }
+
+    /// The function that `entry` calls, whose code is in `file`.
+    fn function(
+        &mut self,
+        unit: UnitRef<'_, Reader<'data>>,
+        entry: UnitOffset,
+        language: Option<DwLang>,
+        file: Option<&str>,
+    ) -> Option<SourceFrame> {
+        let mut name = self.scopes.name(unit, entry)?;
+        if !is_mangled(&name) && has_scopes(language) {
+            if let Some(path) = self.scopes.qualified(unit, entry).filter(|path| *path != name) {
+                name = path.into();
+            } else if let Some(module) = file.and_then(rust_module) {
                 name = format!("{module}::{name}").into();
             }
         }
@@ -119,6 +132,20 @@ impl<'data> Lookup<'_, 'data> {
         Some(function)
     }
 
+    fn path(
+        &mut self,
+        unit: UnitRef<'_, Reader<'data>>,
+        index: Option<u64>,
+    ) -> gimli::Result<Option<Arc<str>>> {
+        let Some(index) = index else { return Ok(None) };
+        if let Some(known) = self.unit_paths.get(&index) {
+            return Ok(known.clone());
+        }
+        let path = lines::path(unit, index)?.map(|path| self.intern(&path));
+        self.unit_paths.insert(index, path.clone());
+        Ok(path)
+    }
+
     fn intern(&mut self, path: &str) -> Arc<str> {
         self.paths.get(path).cloned().unwrap_or_else(|| {
             let path = Arc::<str>::from(path);
@@ -128,39 +155,15 @@ impl<'data> Lookup<'_, 'data> {
     }
 }
 
-fn has_scopes(language: Option<gimli::DwLang>) -> bool {
+fn language(unit: UnitRef<'_, Reader<'_>>) -> gimli::Result<Option<DwLang>> {
+    match unit.entry(unit.header.root_offset())?.attr_value(gimli::DW_AT_language) {
+        Some(AttributeValue::Language(language)) => Ok(Some(language)),
+        _ => Ok(None),
+    }
+}
+
+fn has_scopes(language: Option<DwLang>) -> bool {
     use gimli::{DW_LANG_C, DW_LANG_C11, DW_LANG_C17, DW_LANG_C89, DW_LANG_C99, DW_LANG_Go};
     let flat = [DW_LANG_C, DW_LANG_C89, DW_LANG_C99, DW_LANG_C11, DW_LANG_C17, DW_LANG_Go];
     language.is_none_or(|language| !flat.contains(&language))
-}
-
-/// Loads the units that `-gsplit-dwarf` left out of the binary.
-struct SplitUnits<'a, 'data> {
-    finder: &'a Finder,
-    binary: &'a Binary,
-    package: Option<DwarfPackage<Reader<'data>>>,
-    sections: &'data Arena<Sections>,
-    missing: Vec<PathBuf>,
-}
-
-impl<'data> SplitUnits<'_, 'data> {
-    fn load(&mut self, load: &SplitDwarfLoad<Reader<'data>>) -> Option<Dwarf<Reader<'data>>> {
-        let packaged = self.package.as_ref().map(|dwp| dwp.find_cu(load.dwo_id, &load.parent));
-        if let Some(Ok(Some(unit))) = packaged {
-            return Some(unit);
-        }
-        let parts = load.comp_dir.iter().chain(&load.path);
-        let path: PathBuf = parts.map(|part| path_of(part.slice())).collect();
-        let found = files::split_units(self.finder, self.binary, &path).find_map(|file| {
-            let sections = self.sections.alloc(Sections::load(&file, Threads::One).ok()?);
-            let mut dwarf = sections.split_dwarf().ok()?;
-            dwarf.make_dwo(&load.parent);
-            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
-            (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
-        });
-        if found.is_none() {
-            self.missing.push(path);
-        }
-        found
-    }
 }

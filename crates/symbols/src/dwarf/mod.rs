@@ -1,108 +1,109 @@
 //! Source lines and inlined functions.
 
+mod addresses;
 mod files;
+mod inlined;
+mod lines;
 mod lookup;
 mod scopes;
+mod split;
+mod units;
 
-use std::fmt::Display;
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use gimli::{AbbreviationsCacheStrategy, Dwarf};
+use foldhash::HashMap;
+use gimli::{AbbreviationsCacheStrategy, Dwarf, DwarfPackage, UnitHeader};
+use typed_arena::Arena;
 
 use self::files::{Reader, Sections};
-use self::lookup::{Inputs, look_up};
+use self::lookup::{Lookup, MAX_INLINED, Source};
+use self::split::SplitUnits;
+use self::units::Claims;
+use crate::Warning;
 use crate::elf::{Binary, ElfFile, has_dwarf};
 use crate::search::Finder;
 use crate::threads::Threads;
-use crate::{Named, SourceFrame, Warning};
 
-/// Each thread indexes the units anew, which pays only if it then has this many addresses.
-const MIN_ADDRESSES_PER_THREAD: usize = 1000;
-const MAX_THREADS: usize = 4;
+/// How many units in turn are asked about an address that they all claim.
+const MAX_ROUNDS: usize = 4;
+/// Units differ much in size, so each thread gets several jobs.
+const JOBS_PER_THREAD: usize = 4;
 
 /// What DWARF says about some addresses.
 #[derive(Default)]
 pub(crate) struct Lines {
-    /// One for each address, or none at all.
-    pub(crate) sources: Vec<Source>,
-    pub(crate) warning: Option<Warning>,
+    pub(crate) sources: HashMap<u64, Source>,
+    pub(crate) warnings: Vec<Warning>,
 }
 
-/// What DWARF says about one address.
+/// What the threads that work on one image share.
+struct Inputs<'data> {
+    finder: &'data Finder,
+    binary: &'data Binary,
+    dwarf: Dwarf<Reader<'data>>,
+    package: Option<DwarfPackage<Reader<'data>>>,
+}
+
 #[derive(Default)]
-pub(crate) struct Source {
-    /// The innermost first.
-    inlined: Vec<SourceFrame>,
-    /// The place in the function that holds the code.
-    file: Option<Arc<str>>,
-    line: Option<u32>,
+struct Findings {
+    sources: HashMap<u64, Source>,
+    missing_file: Option<PathBuf>,
+    /// The first fault that cost addresses their lines.
+    damage: Option<String>,
+    has_cut_chain: bool,
 }
 
-impl Source {
-    /// Leaves an unknown place unknown, so that asking for lines changes no function's total.
-    pub(crate) fn add_to(mut self, named: &mut Named) {
-        if let Some(holder) = named.frames.last() {
-            self.inlined.push(SourceFrame { file: self.file, line: self.line, ..holder.clone() });
-            named.frames = self.inlined.into();
-        }
-    }
-}
-
+/// Looks up ELF `addresses`, in any order.
 pub(crate) fn read(
     finder: &Finder,
     binary: &Binary,
-    addresses: &[Option<u64>],
+    mut addresses: Vec<u64>,
     threads: Threads,
 ) -> Lines {
     let Some(file) = binary.files().find(|file| file.parse().is_some_and(|f| has_dwarf(&f))) else {
         return Lines::default();
     };
-    read_file(finder, binary, file, addresses, threads)
-        .unwrap_or_else(|cause| Lines { sources: Vec::new(), warning: Some(damaged(file, cause)) })
+    addresses.sort_unstable();
+    let findings = read_file(finder, binary, file, addresses, threads)
+        .unwrap_or_else(|cause| Findings { damage: Some(cause), ..Findings::default() });
+
+    let mut warnings = Vec::new();
+    // Sound DWARF looks damaged without its other parts.
+    if let Some(part) = findings.missing_file {
+        warnings.push(Warning::MissingDwarf { binary: binary.recorded_path.clone(), part });
+    } else if let Some(cause) = findings.damage {
+        warnings.push(Warning::DamagedDwarf { path: file.path.clone(), cause });
+    }
+    if findings.has_cut_chain {
+        warnings
+            .push(Warning::DeepInlining { path: binary.recorded_path.clone(), limit: MAX_INLINED });
+    }
+    Lines { sources: findings.sources, warnings }
 }
 
 fn read_file(
     finder: &Finder,
     binary: &Binary,
     file: &ElfFile,
-    addresses: &[Option<u64>],
+    addresses: Vec<u64>,
     threads: Threads,
-) -> Result<Lines, String> {
-    let mut missing = Vec::new();
-    let supplement = files::supplement(finder, file).map_err(|path| missing.push(path));
-    let (supplement, package) = (supplement.ok().flatten(), files::package(finder, binary));
+) -> Result<Findings, String> {
+    let (supplement, missing_supplement) = match files::supplement(finder, file) {
+        Ok(supplement) => (supplement, None),
+        Err(path) => (None, Some(path)),
+    };
+    let package = files::package(finder, binary);
     let load = |file| Sections::load(file, threads);
     let sections = load(file)?;
     let supplement = supplement.as_ref().map(load).transpose()?;
-    let inputs = Inputs {
-        finder,
-        binary,
-        dwarf: Arc::new(
-            combine(&sections, supplement.as_ref()).map_err(|error| error.to_string())?,
-        ),
-        package: package.as_ref().map(load).transpose()?,
+    let package = package.as_ref().map(load).transpose()?;
+    let look_up = || {
+        let dwarf = combine(&sections, supplement.as_ref())?;
+        let package = package.as_ref().map(Sections::package).transpose()?;
+        Inputs { finder, binary, dwarf, package }.look_up(addresses, threads)
     };
-    let share = addresses.len().div_ceil(threads.count().min(MAX_THREADS));
-    let shares = addresses.chunks(share.max(MIN_ADDRESSES_PER_THREAD));
-    let parts = threads.map(shares.collect(), |part| look_up(&inputs, part));
-    let mut sources = Vec::new();
-    let mut damage = None;
-    for part in parts {
-        let part = part.map_err(|error| error.to_string())?;
-        sources.extend(part.sources);
-        missing.extend(part.missing_files);
-        damage = damage.or(part.damage);
-    }
-    if damage.is_none() && sources.iter().any(|source| source.file.is_none()) {
-        damage = check_units(&inputs.dwarf).err();
-    }
-    // Sound DWARF looks damaged without its other parts.
-    let warning = missing
-        .into_iter()
-        .next()
-        .map(|part| Warning::MissingDwarf { binary: binary.recorded_path.clone(), part });
-    let warning = warning.or_else(|| Some(damaged(file, damage?)));
-    Ok(Lines { sources, warning })
+    let findings = look_up().map_err(|error| error.to_string())?;
+    Ok(Findings { missing_file: missing_supplement.or(findings.missing_file), ..findings })
 }
 
 fn combine<'a>(
@@ -113,20 +114,58 @@ fn combine<'a>(
     if let Some(supplement) = supplement {
         dwarf.set_sup(supplement.dwarf()?);
     }
-    // Every thread reads every unit's header, and would parse its abbreviations again.
-    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::All);
+    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
     Ok(dwarf)
 }
 
-/// addr2line passes in silence over a unit that it cannot read.
-fn check_units(dwarf: &Dwarf<Reader<'_>>) -> gimli::Result<()> {
-    let mut headers = dwarf.units();
-    while let Some(header) = headers.next()? {
-        dwarf.unit(header)?;
+impl<'data> Inputs<'data> {
+    fn look_up(&self, mut pending: Vec<u64>, threads: Threads) -> gimli::Result<Findings> {
+        let mut claims = Claims::read(&self.dwarf, &pending, threads)?;
+        let mut findings = Findings::default();
+        for _ in 0..MAX_ROUNDS {
+            let assigned = claims.assign(&pending).into_iter();
+            let units: Vec<_> = assigned.map(|(unit, own)| (claims.headers[unit], own)).collect();
+            let share = units.len().div_ceil(threads.count() * JOBS_PER_THREAD).max(1);
+            for part in threads.map(units.chunks(share).collect(), |units| self.in_units(units)) {
+                findings.sources.extend(part.sources);
+                findings.missing_file = findings.missing_file.or(part.missing_file);
+                findings.damage = findings.damage.or(part.damage);
+                findings.has_cut_chain |= part.has_cut_chain;
+            }
+            pending.retain(|address| !findings.sources.contains_key(address));
+        }
+        // A unit that cannot be read matters only if it may have held an address.
+        if !pending.is_empty() && findings.damage.is_none() {
+            findings.damage = claims.damage.map(|error| error.to_string());
+        }
+        Ok(findings)
     }
-    Ok(())
-}
 
-fn damaged(file: &ElfFile, cause: impl Display) -> Warning {
-    Warning::DamagedDwarf { path: file.path.clone(), cause: cause.to_string() }
+    fn in_units(&self, units: &[(UnitHeader<Reader<'data>>, Vec<u64>)]) -> Findings {
+        let sections = Arena::new();
+        let mut lookup = Lookup::new(SplitUnits {
+            finder: self.finder,
+            binary: self.binary,
+            package: self.package.as_ref(),
+            sections: &sections,
+            missing: None,
+        });
+        let mut findings = Findings::default();
+        for (header, addresses) in units {
+            let unit = self.dwarf.unit(*header);
+            match unit.and_then(|unit| lookup.sources(unit.unit_ref(&self.dwarf), addresses)) {
+                Ok(sources) => {
+                    for (&address, source) in addresses.iter().zip(sources) {
+                        findings.sources.extend(source.map(|source| (address, source)));
+                    }
+                }
+                Err(error) => findings.damage = findings.damage.or(Some(error.to_string())),
+            }
+        }
+        Findings {
+            missing_file: lookup.split.missing,
+            has_cut_chain: lookup.has_cut_chain,
+            ..findings
+        }
+    }
 }

@@ -1,7 +1,9 @@
-//! Full names for inlined functions that have no linkage name, from the entries around them.
+//! The names of inlined functions, and full names from the entries around them.
 //!
-//! GCC leaves that name out for lambdas and for whatever is local to one source file.
+//! GCC gives no linkage name to lambdas or to whatever is local to one source file.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -24,10 +26,48 @@ pub(super) struct Scopes<'data> {
 struct ScopedUnit<'data> {
     unit: Unit<Reader<'data>>,
     /// Each function, type and namespace that lies in another, with that other, by offset.
-    parents: Vec<(UnitOffset, UnitOffset)>,
+    parents: OnceCell<Option<Vec<(UnitOffset, UnitOffset)>>>,
 }
 
 impl<'data> Scopes<'data> {
+    /// The linkage name, or else the plain name, of the entry or of the one that it stands for.
+    pub(super) fn name(
+        &mut self,
+        unit: UnitRef<'_, Reader<'data>>,
+        mut offset: UnitOffset,
+    ) -> Option<Cow<'data, str>> {
+        let mut dwarf = unit.dwarf;
+        let mut other_unit: Option<Rc<ScopedUnit<'data>>> = None;
+        for _ in 0..MAX_STEPS {
+            let current = other_unit.as_ref().map_or(unit, |other| other.unit.unit_ref(dwarf));
+            let entry = current.entry(offset).ok()?;
+            let text = |name| current.attr_string(entry.attr_value(name)?).ok();
+            let names =
+                [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
+            if let Some(name) = names.into_iter().find_map(text) {
+                return Some(String::from_utf8_lossy(name.slice()));
+            }
+            let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+            let elsewhere = match origin.or(entry.attr_value(gimli::DW_AT_specification))? {
+                AttributeValue::UnitRef(at) => {
+                    offset = at;
+                    continue;
+                }
+                AttributeValue::DebugInfoRef(at) => at,
+                AttributeValue::DebugInfoRefSup(at) => {
+                    dwarf = dwarf.sup()?;
+                    at
+                }
+                _ => return None,
+            };
+            let found = self.unit_at(dwarf, elsewhere)?;
+            offset = elsewhere.to_unit_offset(&found.unit.header)?;
+            other_unit = Some(found);
+        }
+        None
+    }
+
+    /// The name with the namespaces, types and functions around it.
     pub(super) fn qualified(
         &mut self,
         unit: UnitRef<'_, Reader<'data>>,
@@ -60,10 +100,14 @@ impl<'data> Scopes<'data> {
                     Some(at)
                 }
                 _ => {
+                    let parents = scoped.parents.get_or_init(|| parents(&unit).ok()).as_ref()?;
                     let name = text(gimli::DW_AT_name).map(String::from);
-                    parts.push(name.unwrap_or_else(|| scoped.unnamed(entry.offset(), entry.tag())));
-                    scoped
-                        .parent(entry.offset())
+                    parts.push(
+                        name.unwrap_or_else(|| {
+                            unnamed(&unit, parents, entry.offset(), entry.tag())
+                        }),
+                    );
+                    parent(parents, entry.offset())
                         .and_then(|at| at.to_debug_info_offset(&unit.header))
                 }
             };
@@ -85,36 +129,39 @@ impl<'data> Scopes<'data> {
         let header = headers[..after].last()?;
         let index = || {
             let unit = dwarf.unit(*header).ok()?;
-            Some(Rc::new(ScopedUnit { parents: parents(&unit).ok()?, unit }))
+            Some(Rc::new(ScopedUnit { unit, parents: OnceCell::new() }))
         };
         self.units.entry(section + header.offset().0).or_insert_with(index).clone()
     }
 }
 
-impl ScopedUnit<'_> {
-    fn parent(&self, entry: UnitOffset) -> Option<UnitOffset> {
-        let index = self.parents.binary_search_by_key(&entry, |&(child, _)| child).ok()?;
-        Some(self.parents[index].1)
-    }
+fn parent(parents: &[(UnitOffset, UnitOffset)], entry: UnitOffset) -> Option<UnitOffset> {
+    let index = parents.binary_search_by_key(&entry, |&(child, _)| child).ok()?;
+    Some(parents[index].1)
+}
 
-    /// Lambdas are types without a name, so those of one scope are numbered.
-    fn unnamed(&self, entry: UnitOffset, tag: gimli::DwTag) -> String {
-        if tag == gimli::DW_TAG_namespace {
-            return "(anonymous namespace)".to_owned();
-        }
-        let parent = self.parent(entry).unwrap_or(entry);
-        let after = |offset: UnitOffset| self.parents.partition_point(|it| it.0 < offset);
-        let is_unnamed_type = |&&(sibling, outer): &&(UnitOffset, UnitOffset)| {
-            outer == parent
-                && self.unit.entry(sibling).is_ok_and(|it| {
-                    let is_type =
-                        !matches!(it.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_subprogram);
-                    is_type && it.attr_value(gimli::DW_AT_name).is_none()
-                })
-        };
-        let earlier = self.parents[after(parent)..after(entry)].iter().filter(is_unnamed_type);
-        format!("{{unnamed type#{}}}", earlier.count() + 1)
+/// Lambdas are types without a name, so those of one scope are numbered.
+fn unnamed(
+    unit: &Unit<Reader<'_>>,
+    parents: &[(UnitOffset, UnitOffset)],
+    entry: UnitOffset,
+    tag: gimli::DwTag,
+) -> String {
+    if tag == gimli::DW_TAG_namespace {
+        return "(anonymous namespace)".to_owned();
     }
+    let parent = parent(parents, entry).unwrap_or(entry);
+    let after = |offset: UnitOffset| parents.partition_point(|&(child, _)| child < offset);
+    let is_unnamed_type = |&&(sibling, outer): &&(UnitOffset, UnitOffset)| {
+        outer == parent
+            && unit.entry(sibling).is_ok_and(|it| {
+                let is_type =
+                    !matches!(it.tag(), gimli::DW_TAG_namespace | gimli::DW_TAG_subprogram);
+                is_type && it.attr_value(gimli::DW_AT_name).is_none()
+            })
+    };
+    let earlier = parents[after(parent)..after(entry)].iter().filter(is_unnamed_type);
+    format!("{{unnamed type#{}}}", earlier.count() + 1)
 }
 
 /// With line tables only, rustc writes no scopes, and a function's file has to tell its module:

@@ -30,12 +30,15 @@ pub(super) fn name(
     if detail == Detail::Functions {
         return by_symbols();
     }
-    let by_dwarf = || dwarf::read(finder, binary, &addresses, threads);
-    let (mut naming, lines) = threads.join(by_symbols, by_dwarf);
-    for (named, source) in naming.names.iter_mut().zip(lines.sources) {
-        source.add_to(named);
+    let by_dwarf =
+        || dwarf::read(finder, binary, addresses.iter().flatten().copied().collect(), threads);
+    let (mut naming, mut lines) = threads.join(by_symbols, by_dwarf);
+    for (named, address) in naming.names.iter_mut().zip(addresses) {
+        if let Some(source) = address.and_then(|address| lines.sources.remove(&address)) {
+            source.add_to(named);
+        }
     }
-    naming.warnings.extend(lines.warning);
+    naming.warnings.extend(lines.warnings);
     naming
 }
 
