@@ -1,15 +1,21 @@
 //! Linker symbols as people write them.
 
 use std::borrow::Cow;
+use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
+/// Back references let each few bytes of a symbol double its readable form, which may therefore
+/// be at most this many times as long, and no longer than [`MAX_LENGTH`].
+const MAX_GROWTH: usize = 256;
+const MAX_LENGTH: usize = 512 << 10;
+
 /// The readable form of a Rust or C++ symbol, without hash or return type.
-/// Any other name comes back unchanged.
+/// Any other name comes back unchanged, and so does one whose readable form is too long.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     // Otherwise a C function `f` would become `float`.
     if !is_mangled(name) {
-        return name.into();
+        return half_demangled_rust(name).unwrap_or(name.into());
     }
     let symbol = unversioned(name);
     let stub = if name.ends_with("@plt") { "@plt" } else { "" };
@@ -42,9 +48,28 @@ pub(crate) fn unversioned(symbol: &str) -> &str {
 
 fn rust(symbol: &str) -> Option<String> {
     let name = rustc_demangle::try_demangle(symbol).ok()?;
-    let short = format!("{name:#}");
+    let mut short = Limited::for_symbol(symbol);
+    write!(short, "{name:#}").ok()?;
     // A C++ variable in a namespace parses as a legacy Rust name too, but has no hash.
-    (symbol.starts_with("_R") || short != name.to_string()).then_some(short)
+    (symbol.starts_with("_R") || short.text != name.to_string()).then_some(short.text)
+}
+
+/// heaptrack and others pass legacy Rust symbols through a C++ demangler, which leaves the hash
+/// and the escapes: `app::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef`.
+fn half_demangled_rust(name: &str) -> Option<Cow<'_, str>> {
+    const HASH_LENGTH: usize = 16;
+    let (path, rest) = name.rsplit_once("::h")?;
+    let (hash, suffix) = rest.split_at_checked(HASH_LENGTH)?;
+    let is_hash = hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let is_clone = [".", " (.", " [clone ."].iter().any(|start| suffix.starts_with(start));
+    if path.is_empty() || !is_hash || !(suffix.is_empty() || is_clone) {
+        return None;
+    }
+    if !path.contains('$') {
+        return Some(path.into());
+    }
+    let parts: String = path.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    rust(&format!("_ZN{parts}17h{hash}E")).map(Cow::Owned)
 }
 
 fn cpp(symbol: &str) -> Option<String> {
@@ -52,9 +77,35 @@ fn cpp(symbol: &str) -> Option<String> {
     let options = DemangleOptions::new().no_return_type();
     // The crate cannot parse some signatures, such as that of `std::string`'s `==`. The name
     // before the signature is still right, provided that it ends its template arguments.
-    let (symbol, rest) = Symbol::with_tail(unclone.as_bytes()).ok()?;
-    let is_whole_name = rest.is_empty() || unclone[..unclone.len() - rest.len()].ends_with('E');
-    symbol.demangle_with_options(&options).ok().filter(|_| is_whole_name)
+    let (parsed, rest) = Symbol::with_tail(unclone.as_bytes()).ok()?;
+    if !rest.is_empty() && !unclone.as_bytes()[..unclone.len() - rest.len()].ends_with(b"E") {
+        return None;
+    }
+    let mut readable = Limited::for_symbol(symbol);
+    parsed.structured_demangle(&mut readable, &options).ok()?;
+    Some(readable.text)
+}
+
+/// Text that refuses to grow past a limit, which stops the demangler that writes it.
+struct Limited {
+    text: String,
+    limit: usize,
+}
+
+impl Limited {
+    fn for_symbol(symbol: &str) -> Self {
+        Self { text: String::new(), limit: symbol.len().saturating_mul(MAX_GROWTH).min(MAX_LENGTH) }
+    }
+}
+
+impl Write for Limited {
+    fn write_str(&mut self, part: &str) -> fmt::Result {
+        if self.text.len() + part.len() > self.limit {
+            return Err(fmt::Error);
+        }
+        self.text.push_str(part);
+        Ok(())
+    }
 }
 
 #[cfg(test)]
