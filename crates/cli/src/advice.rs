@@ -84,8 +84,9 @@ fn remedy(why: &Unnamed) -> Option<String> {
             )
         }
         Unnamed::NoJitMap { .. } => {
-            "run node with --perf-basic-prof, Java with -XX:+UnlockDiagnosticVMOptions \
-             -XX:+DumpPerfMapAtExit, Python with -X perf, or .NET with DOTNET_PerfMapEnabled=1"
+            "node writes one under --perf-basic-prof, Python under -X perf, and .NET under \
+             DOTNET_PerfMapEnabled=1; a JVM does when `jcmd PID Compiler.perfmap` asks, and under \
+             -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit only once it exits normally"
         }
         Unnamed::KernelNotPlaced
         | Unnamed::KernelNotIdentified

@@ -1,23 +1,11 @@
 //! What a user should know about a run that was sampled, by whichever means.
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
+use crate::runtimes::Runtimes;
 use crate::{Recording, Run};
 
 const FEW_SAMPLES: u64 = 100;
-
-/// Runtimes whose own functions have no symbols, and the setting that names them.
-const RUNTIMES: [(&str, &str); 3] = [
-    ("node", "JavaScript functions have no names unless node runs with --perf-basic-prof"),
-    ("python", "Python functions are shown only with PYTHONPERFSUPPORT=1, from Python 3.12"),
-    (
-        "java",
-        "Java methods have no names unless the JVM runs with -XX:+PreserveFramePointer \
-         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-    ),
-];
 
 /// Notes what was sampled.
 #[derive(Default)]
@@ -27,8 +15,7 @@ pub(crate) struct Advisor {
     pub(crate) clock: Option<Clock>,
     /// CPU timers took the samples, and already as often as they can.
     pub(crate) by_timers: bool,
-    /// The last process that ran each of [`RUNTIMES`], by its hint.
-    runtimes: BTreeMap<&'static str, i32>,
+    runtimes: Runtimes,
 }
 
 /// What a sampling clock saw.
@@ -47,10 +34,7 @@ impl Advisor {
     }
 
     pub(crate) fn runs(&mut self, pid: i32, program: &[u8]) {
-        let program = String::from_utf8_lossy(program);
-        let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let runtime = RUNTIMES.iter().find(|(name, _)| *name == program);
-        self.runtimes.extend(runtime.map(|&(_, hint)| (hint, pid)));
+        self.runtimes.note(pid, program);
     }
 
     pub(crate) fn advise(self, run: &Run, recording: &mut Recording) {
@@ -88,10 +72,6 @@ impl Advisor {
                 self.samples
             ));
         }
-        for (hint, pid) in self.runtimes {
-            if !Path::new(&format!("/tmp/perf-{pid}.map")).exists() {
-                warnings.push(hint.to_owned());
-            }
-        }
+        warnings.extend(self.runtimes.warnings(&run.command));
     }
 }

@@ -27,6 +27,7 @@ mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
 mod run;
+mod runtimes;
 mod target;
 
 use proftally_capture::{Needs, Sink};
