@@ -1,5 +1,7 @@
 //! The kernel's call chains, in which a marker tells whose addresses follow it.
 
+use std::num::NonZeroU64;
+
 use crate::Chain;
 
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
@@ -15,6 +17,7 @@ pub(crate) struct Callchain {
     pub(crate) foreign: Vec<u64>,
     pub(crate) kernel: Vec<u64>,
     pub(crate) user: Vec<u64>,
+    pub(crate) link_register: Option<NonZeroU64>,
     pub(crate) cookie: Option<u64>,
     /// The last word announces user addresses, and none follow.
     pub(crate) ends_open: bool,
@@ -33,6 +36,7 @@ impl Callchain {
         self.foreign.clear();
         self.kernel.clear();
         self.user.clear();
+        self.link_register = None;
         self.cookie = None;
         let (mut part, mut last) = (&mut self.user, 0);
         while let Some(word) = words.next() {
@@ -54,6 +58,12 @@ impl Callchain {
 
     #[inline]
     pub(crate) fn as_chain(&self) -> Chain<'_> {
-        Chain { foreign: &self.foreign, kernel: &self.kernel, user: &self.user, ..Chain::default() }
+        Chain {
+            foreign: &self.foreign,
+            kernel: &self.kernel,
+            user: &self.user,
+            link_register: self.link_register,
+            ..Chain::default()
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use proftally_symbols::{CodeAddress, Detail};
+use proftally_symbols::{CodeAddress, Detail, Unnamed};
 use proftally_tests::scratch;
 use tempfile::TempDir;
 
@@ -60,6 +60,18 @@ fn a_forked_child_keeps_its_parents_code_but_another_process_does_not() {
     system.map(Space::Process(9), CODE..CODE + 0x2000, CODE, b"//anon", &[], 0);
     assert_eq!(function_at(&mut system, Space::Process(8), CODE), "JS:*run");
     assert_eq!(function_at(&mut system, Space::Process(9), CODE), UNKNOWN);
+}
+
+#[test]
+fn a_map_names_only_the_last_program_with_its_pid() {
+    let (mut system, _root) = with_map(MAP.as_bytes());
+    let earlier = system.locate(PROCESS, CodeAddress::Instruction(CODE));
+    system.exec(PID);
+    system.map(PROCESS, CODE..CODE + 0x2000, CODE, b"//anon", &[], 0);
+    let later = system.locate(PROCESS, CodeAddress::Instruction(CODE));
+    let names = system.name(&[earlier, later], Detail::Functions);
+    assert_eq!([function(&names[0]), function(&names[1])], [UNKNOWN, "JS:*run"]);
+    assert!(matches!(system.why_unnamed(earlier), Unnamed::JitMapOfLaterProcess { .. }));
 }
 
 #[test]

@@ -74,6 +74,28 @@ fn a_copy_from_another_boot_is_moved_but_its_modules_are_not_guessed() {
 }
 
 #[test]
+fn a_module_whose_size_reaches_over_others_does_not_hide_them() {
+    let modules = [("a", MODULE), ("b", MODULE + 0x2000), ("c", MODULE + 0x3000)];
+    let symbols = modules.map(|(name, start)| format!("{start:x} t in_{name}\t[{name}]\n"));
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let mut system = system();
+        system.machine.set_kallsyms(symbols.concat().as_bytes());
+        for (name, start) in order.map(|index| modules[index]) {
+            system.map(
+                Space::Kernel,
+                start..start + 0x8000,
+                0,
+                format!("[{name}]").as_bytes(),
+                &[],
+                0,
+            );
+        }
+        let names = modules.map(|(_, start)| function_at(&mut system, Space::Kernel, start + 8));
+        assert_eq!(names, ["in_a", "in_b", "in_c"], "{order:?}");
+    }
+}
+
+#[test]
 fn zeroed_symbols_are_refused() {
     let zeroed: String =
         KALLSYMS.lines().map(|line| format!("{:016}{}\n", 0, &line[16..])).collect();

@@ -2,10 +2,14 @@
 
 mod builds;
 mod damage;
+mod demangling;
 mod finding;
 mod honesty;
 mod jit;
 mod kernel;
+mod live;
+mod moved;
+mod namer;
 mod probes;
 mod reports;
 mod spaces;

@@ -102,10 +102,14 @@ impl Probes {
     }
 
     pub(crate) fn unwind(&self, system: &mut System, stack: &[u8]) -> (Vec<CodeAddress>, StackEnd) {
+        system.unwind(PID, self.registers(), stack)
+    }
+
+    pub(crate) fn registers(&self) -> Registers {
         let (mask, values) = self.facts("registers")[0];
         let registers: Vec<_> = values.split(' ').map(hex).collect();
         let arch = if registers.len() == 33 { Arch::Aarch64 } else { Arch::X86_64 };
-        system.unwind(PID, Registers::from_perf(arch, mask, &registers), stack)
+        Registers::from_perf(arch, mask, &registers)
     }
 
     pub(crate) fn lines(&self, kind: &str) -> impl Iterator<Item = &str> {

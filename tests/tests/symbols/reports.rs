@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use proftally_tests::{Output, Run, fixture, peer, scratch, skip, tool};
+use proftally_tests::{Output, Run, fixture, optional_fixture, peer, scratch, skip, tool};
 
 use crate::builds::WITH_LINES;
 use crate::finding::{build_id_path, install};
 use crate::probes::Probes;
 
 /// `hitprof` with `home` for its home and no other cache.
-fn hitprof(home: &Path, arguments: &str) -> Run {
+pub(crate) fn hitprof(home: &Path, arguments: &str) -> Run {
     let unset = ["XDG_CACHE_HOME", "DEBUGINFOD_CACHE_PATH", "PERF_BUILDID_DIR"];
     let run = unset.iter().fold(tool("hitprof"), |run, name| run.env(name, ""));
     run.env("HOME", home).dir(home).args("--format csv").args(arguments)
@@ -73,6 +73,24 @@ fn debug_files_are_found_in_the_caches_of_perf_and_debuginfod() {
         );
         install(&probes.program.with_file_name("pie.only-debug"), &home.path().join(place));
         assert_eq!(lines(&report()), truth);
+    }
+}
+
+#[test]
+fn the_reason_for_unknown_names_comes_with_its_remedy() {
+    let Some(stripped) = optional_fixture("symbols/library-stripped.so") else { return };
+    let home = scratch();
+    for (path, inode, advice) in [
+        (stripped.to_str().unwrap(), 0, "is stripped; install its debug package"),
+        (stripped.to_str().unwrap(), 1, "is another one; pass --sysroot or --debug-dir"),
+        ("/gone", 0, "/gone was not found; pass --sysroot"),
+    ] {
+        let words: [u64; 11] = [0, 3, 0, 10_000, 0, 1, 1, 0x1010, 0, 1, 0];
+        let mut bytes = words.map(u64::to_le_bytes).concat();
+        bytes.extend(format!("1000-2000 r-xp 00000000 00:00 {inode} {path}\n").bytes());
+        fs::write(home.path().join("cpu.prof"), bytes).unwrap();
+        let said = hitprof(home.path(), "cpu.prof").ok().stderr;
+        assert!(said.contains("100.0% is unknown in") && said.contains(advice), "{said}");
     }
 }
 

@@ -1,9 +1,13 @@
 //! Unwinding real registers and stacks.
 
-use proftally_symbols::{Arch, CodeAddress, Detail, Registers, StackEnd};
+use std::os::unix::ffi::OsStrExt;
+use std::thread;
+
+use proftally_symbols::{Arch, CodeAddress, Detail, Registers, StackEnd, Unwinder};
+use proftally_tests::optional_fixture;
 use proptest::prelude::*;
 
-use crate::probes::Probes;
+use crate::probes::{Probes, hex};
 use crate::{PID, PROCESS, function, name, seeded, system};
 
 const TRUTH: [&str; 6] = ["leaf", "realigned", "handler", "interrupted", "caller", "main"];
@@ -62,6 +66,73 @@ fn generated_code_is_left_by_its_frame_pointers_while_they_lead_to_code() {
         CodeAddress::Return(0x1300),
     ];
     assert_eq!((&frames[..], end), (&expected[..], StackEnd::NoUnwindInfo));
+}
+
+#[test]
+fn clones_of_an_unwinder_agree_on_threads_of_their_own() {
+    let Some(probes) = Probes::of("pie") else { return };
+    let mut system = system();
+    probes.map(&mut system);
+    let (machine, space, stack) = (&system.machine, system.space(PID), probes.stack());
+    let unwind = |mut unwinder: Unwinder| {
+        let mut frames = Vec::new();
+        let end = unwinder.unwind(machine, &space, probes.registers(), &stack, &mut frames);
+        (frames, end)
+    };
+    let original = Unwinder::default();
+    let walks = thread::scope(|scope| {
+        let threads = [original.clone(), original].map(|own| scope.spawn(|| unwind(own)));
+        threads.map(|thread| thread.join().unwrap())
+    });
+    let alone = probes.unwind(&mut system, &stack);
+    assert_eq!(alone.1, StackEnd::Complete);
+    assert_eq!(walks, [alone.clone(), alone]);
+}
+
+#[test]
+fn unknown_registers_cut_a_stack_and_never_bend_it() {
+    let Some(probes) = Probes::of("pie") else { return };
+    let mut system = system();
+    probes.map(&mut system);
+    let (mask, values) = probes.facts("registers")[0];
+    let values: Vec<_> = values.split(' ').map(hex).collect();
+    let is_x86_64 = values.len() != 33;
+    let (arch, ip, sp) = if is_x86_64 { (Arch::X86_64, 8, 7) } else { (Arch::Aarch64, 32, 31) };
+    let value = |bit: u32| values[(mask & ((1 << bit) - 1)).count_ones() as usize];
+    let registers = Registers::with_ip_and_sp(arch, value(ip), value(sp));
+    let (frames, end) = system.unwind(PID, registers, &probes.stack());
+    let (whole, _) = probes.unwind(&mut system, &probes.stack());
+    assert!(whole.starts_with(&frames) && frames.len() > usize::from(is_x86_64), "{frames:x?}");
+    assert_eq!(end == StackEnd::Complete, frames == whole);
+}
+
+#[test]
+fn the_link_register_gives_the_caller_of_a_leaf_only() {
+    const BASE: u64 = 0x10_0000;
+    const SIGNATURE: u64 = 0x2a << 48;
+    let Some(library) = optional_fixture("naming/leaf-aarch64.so") else { return };
+    let mut system = system();
+    system.map(PROCESS, BASE..BASE + 0x1000, 0, library.as_os_str().as_bytes(), &[], 0);
+    let code: Vec<_> = (BASE..BASE + 0x1000).step_by(4).collect();
+    let places: Vec<_> =
+        code.iter().map(|&at| system.locate(PROCESS, CodeAddress::Instruction(at))).collect();
+    let names = system.name(&places, Detail::Functions);
+    let start = |name| code[names.iter().position(|named| function(named) == name).unwrap()];
+    // 12 bytes into `middle`, its prologue has stored the link register.
+    let (leaf, middle, main) = (start("leaf") + 8, start("middle") + 12, start("main") + 12);
+    let missing = |link_register, chain: &[u64]| {
+        Unwinder::default().missing_caller(
+            &system.machine,
+            &system.space(PID),
+            link_register,
+            chain,
+        )
+    };
+    assert_eq!(missing(middle, &[leaf, main]), Some(middle));
+    assert_eq!(missing(middle | SIGNATURE, &[leaf, main]), Some(middle));
+    assert_eq!(missing(middle, &[leaf, middle, main]), None);
+    assert_eq!(missing(0x40, &[leaf, main]), None);
+    assert_eq!(missing(middle, &[middle, main]), None);
 }
 
 #[test]

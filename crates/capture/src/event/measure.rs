@@ -1,5 +1,7 @@
 //! The numbers themselves: measures with their stacks, and counter readings.
 
+use std::num::NonZeroU64;
+
 use super::{FrameId, LabelsId, SeriesId, StackId, TaskId, ThreadId};
 
 /// Samples, allocations, finished waits or counted calls that agree in everything but their number.
@@ -139,6 +141,9 @@ pub struct Chain<'a> {
     pub starts_at_return: bool,
     /// The user part, still to be unwound. `user` then holds at most the sampled address.
     pub dump: Option<Dump<'a>>,
+    /// aarch64's x30, beside `user` addresses that come from frame pointers. It holds the caller
+    /// of a function without a frame record, which those addresses lack.
+    pub link_register: Option<NonZeroU64>,
 }
 
 /// A processor architecture.

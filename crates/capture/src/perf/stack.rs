@@ -1,5 +1,6 @@
 //! A sample's stack, from its call chain, its branch records or its dump of the user stack.
 
+use std::num::NonZeroU64;
 use std::slice;
 
 use super::attr::{Attr, branch, field};
@@ -13,6 +14,8 @@ const ABI_64: u64 = 2;
 /// The registers that perf dumps by default.
 const X86_64_REGISTERS: u64 = 0xff_0fff;
 const AARCH64_REGISTERS: u64 = 0x1_ffff_ffff;
+/// `perf record -g` asks for this register alone. No x86 register has its number.
+const AARCH64_LINK_REGISTER: u64 = 1 << 30;
 
 /// The sampled address alone.
 #[inline]
@@ -62,6 +65,9 @@ impl StackBuilder {
         let arch = self.arch_of(sample, attr, endian);
         let has_dump = attr.has(field::STACK_USER) && sample.registers_abi != 0;
         if !has_dump || arch == Arch::Other && self.callchain.user.len() > 1 {
+            if arch == Arch::Aarch64 && attr.has(field::CALLCHAIN) {
+                self.callchain.link_register = link_register(sample, attr, endian);
+            }
             let end = match self.callchain {
                 Callchain { cookie: Some(cookie), .. } => End::Deferred(cookie),
                 Callchain { ends_open: true, .. } => End::Cut,
@@ -119,8 +125,21 @@ impl StackBuilder {
             _ if sample.registers_abi != ABI_64 || endian == Endian::Big => Arch::Other,
             (Some(arch), _) => arch,
             (None, X86_64_REGISTERS) => Arch::X86_64,
-            (None, mask) if mask & AARCH64_REGISTERS == AARCH64_REGISTERS => Arch::Aarch64,
+            (None, mask)
+                if mask == AARCH64_LINK_REGISTER
+                    || mask & AARCH64_REGISTERS == AARCH64_REGISTERS =>
+            {
+                Arch::Aarch64
+            }
             (None, _) => Arch::Other,
         }
     }
+}
+
+fn link_register(sample: &Sample<'_>, attr: &Attr, endian: Endian) -> Option<NonZeroU64> {
+    if attr.sample_regs_user & AARCH64_LINK_REGISTER == 0 {
+        return None;
+    }
+    let position = (attr.sample_regs_user & (AARCH64_LINK_REGISTER - 1)).count_ones();
+    NonZeroU64::new(endian.words(sample.registers).nth(position as usize)?)
 }

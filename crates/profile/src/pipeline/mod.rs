@@ -171,7 +171,9 @@ impl Sink for Pipeline<'_> {
         let owner = self.tracker.resolve(measure.owner);
         let stack = match &measure.stack {
             _ if !self.settings.wants_stack_of(measure) => Stack::EMPTY,
-            capture::Stack::Chain(chain) if chain.dump.is_some() => {
+            capture::Stack::Chain(chain)
+                if (chain.dump.is_some() || chain.link_register.is_some()) =>
+            {
                 return self.unwind_measure(measure, *chain, owner);
             }
             capture::Stack::Chain(chain) => {

@@ -33,7 +33,9 @@ impl Unwinder {
         space: &AddressSpace,
         mut chain: Chain<'a>,
     ) -> (Chain<'a>, bool) {
-        let Some(dump) = chain.dump.take() else { return (chain, false) };
+        let Some(dump) = chain.dump.take() else {
+            return (self.with_caller_of_leaf(machine, space, chain), false);
+        };
         let is_cut = self.unwind(machine, space, &dump);
         self.addresses.clear();
         for (depth, &frame) in self.frames.iter().enumerate() {
@@ -48,6 +50,25 @@ impl Unwinder {
             chain.starts_at_return = false;
         }
         (chain, is_cut)
+    }
+
+    /// Adds the caller that aarch64 keeps in its link register, where frame pointers miss it.
+    fn with_caller_of_leaf<'a>(
+        &'a mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        mut chain: Chain<'a>,
+    ) -> Chain<'a> {
+        if let Some(register) = chain.link_register.take()
+            && let Some(caller) =
+                self.unwinder.missing_caller(machine, space, register.get(), chain.user)
+        {
+            self.addresses.clear();
+            self.addresses.extend([chain.user[0], caller]);
+            self.addresses.extend(&chain.user[1..]);
+            chain.user = &self.addresses;
+        }
+        chain
     }
 
     /// Fills `frames`, and says whether they end before the outermost frame.

@@ -100,18 +100,17 @@ impl Unwinder {
         &mut self,
         machine: &Machine,
         space: &AddressSpace,
-        registers: &Registers,
+        link_register: u64,
         user_chain: &[u64],
     ) -> Option<u64> {
-        let arch = registers.arch;
-        if arch != Arch::Aarch64 {
-            return None;
-        }
+        let arch = Arch::Aarch64;
         let ip = *user_chain.first()?;
         let id = self.rule(machine, space, arch, CodeAddress::Instruction(ip))?;
-        let Rule::Frame(frame) = self.rules.get(id) else { return None };
-        let register = frame.register_with_return_address()?;
-        let caller = registers.get(register)? & address_mask(arch, space, ip);
+        if !matches!(self.rules.get(id), Rule::Frame(frame) if frame.has_untouched_return_address())
+        {
+            return None;
+        }
+        let caller = link_register & address_mask(arch, space, ip);
         let is_mapped = space.place(caller.checked_sub(1)?).image().is_some();
         (is_mapped && user_chain.get(1) != Some(&caller)).then_some(caller)
     }

@@ -80,17 +80,11 @@ impl Frame {
         }
     }
 
-    /// `None` once the return address is on the stack, or anywhere else but in a register.
-    pub(super) fn register_with_return_address(&self) -> Option<Register> {
-        if self.is_signal || self.saved.iter().any(|&(register, _)| register == self.return_address)
-        {
-            return None;
-        }
-        match self.computed.iter().find(|(register, _)| *register == self.return_address) {
-            None => Some(self.return_address),
-            Some(&(_, Formula::Register(other, 0))) => Some(other),
-            Some(_) => None,
-        }
+    /// Whether the return address is still in the register that the call put it in.
+    pub(super) fn has_untouched_return_address(&self) -> bool {
+        let saved = self.saved.iter().map(|(register, _)| register);
+        let mut moved = saved.chain(self.computed.iter().map(|(register, _)| register));
+        !self.is_signal && moved.all(|&register| register != self.return_address)
     }
 
     /// Turns `registers` into the caller's and returns the address at which that goes on.
