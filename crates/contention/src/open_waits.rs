@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use proftally_capture::{LockKind, Metric};
-use proftally_profile::{Entry, Profile, UNKNOWN};
+use proftally_profile::{Entry, ProcessIdentity, Profile, UNKNOWN};
 use proftally_table::{Content, file_name, printable};
 
 use crate::waits::{is_blocking, object_name, thread_name};
@@ -101,25 +101,25 @@ fn describe(entry: Entry<'_>, open: &[Entry<'_>]) -> String {
     format!("{waiter} waits for {}, which {holder} took{place}", object_name(entry))
 }
 
-/// A process id and a thread id.
-type Task = (Option<i32>, i64);
+/// A process and a thread id.
+type Task<'a> = (ProcessIdentity<'a>, i64);
 
-fn task(entry: Entry<'_>) -> Option<Task> {
-    Some((entry.thread().pid, entry.thread().tid?.into()))
+fn task(entry: Entry<'_>) -> Option<Task<'_>> {
+    Some((entry.thread().process_identity(), entry.thread().tid?.into()))
 }
 
-fn holder(entry: Entry<'_>) -> Option<Task> {
-    Some((entry.thread().pid, entry.number("holder_tid")?))
+fn holder(entry: Entry<'_>) -> Option<Task<'_>> {
+    Some((entry.thread().process_identity(), entry.number("holder_tid")?))
 }
 
 /// Each ring of threads in which every one waits for the next.
 fn cycles<'a>(open: &[Entry<'a>]) -> Vec<Vec<Entry<'a>>> {
-    let waiting: BTreeMap<Task, Entry<'a>> =
+    let waiting: BTreeMap<Task<'a>, Entry<'a>> =
         open.iter().filter_map(|&entry| Some((task(entry)?, entry))).collect();
-    let mut seen: BTreeSet<Task> = BTreeSet::new();
+    let mut seen: BTreeSet<Task<'a>> = BTreeSet::new();
     let mut cycles = Vec::new();
     for &start in waiting.keys() {
-        let mut path: Vec<Task> = Vec::new();
+        let mut path: Vec<Task<'a>> = Vec::new();
         let mut next = Some(start);
         while let Some(task) = next.filter(|task| waiting.contains_key(task) && seen.insert(*task))
         {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use proftally_cli::profiled::Totals;
-use proftally_profile::{Field, Group, Grouping, NameTest, Profile, Selection, Value};
+use proftally_profile::{Field, Group, Grouping, NameTest, Profile, Selection, UNKNOWN, Value};
 use proftally_table::{Cell, Content, counted, file_name, printable};
 
 use crate::waits::{is_blocking, object_name, ranked};
@@ -34,9 +34,9 @@ pub(crate) fn write(
     let Some(totals) = Totals::of(profile).pop().filter(|it| it.series().has_stacks) else {
         return Ok(());
     };
-    for (sign, note) in RUNTIMES {
+    for (function, note) in RUNTIMES {
         let locations = totals.selection.entries().flat_map(|entry| entry.locations());
-        if locations.flat_map(|it| &it.frames).any(|frame| frame.function.contains(sign)) {
+        if locations.flat_map(|it| &it.frames).any(|frame| frame.function.contains(function)) {
             writeln!(output, "\n{note}")?;
         }
     }
@@ -82,6 +82,17 @@ fn write_lock<'a>(
             let share = Content::Percent.show(Cell::percent(group.own.weight(), lock.weight()));
             writeln!(output, "    {share:>6} {side} {}", printable(&place))?;
         }
+    }
+    let unknown = lock.filter(|entry| {
+        entry.text("holder").is_some_and(|it| &**it == UNKNOWN)
+            && entry.text("holder_site").is_none()
+    });
+    if unknown.weight() > 0 {
+        let share = Content::Percent.show(Cell::percent(unknown.weight(), lock.weight()));
+        writeln!(
+            output,
+            "    {share:>6} held by {UNKNOWN} (if it was inlined, build with line tables)"
+        )?;
     }
     Ok(())
 }

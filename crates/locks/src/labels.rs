@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
-use proftally_capture::LockKind;
-use proftally_profile::{Entry, LabelSet, LabelValue, NameTest, Profile, Stack};
+use proftally_capture::{LockKind, Metric};
+use proftally_profile::{
+    Entry, LabelSet, LabelValue, NameTest, ProcessIdentity, Profile, Stack, UNKNOWN,
+};
 
 use crate::objects::{Objects, Texts};
 use crate::places::Places;
@@ -14,7 +16,8 @@ use crate::purpose::{self, Identity, Purpose};
 
 /// All that the labels of an entry depend on.
 #[derive(PartialEq, Eq, Hash)]
-struct Wait {
+struct Wait<'a> {
+    process: ProcessIdentity<'a>,
     label_set: u32,
     purpose: Option<Purpose>,
     /// The stack, if the object is named after it.
@@ -29,25 +32,25 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
         return profile.clone();
     }
     let mut purposes = HashMap::default();
-    let mut waits: IndexMap<Wait, Entry<'_>, RandomState> = IndexMap::default();
+    let mut waits: IndexMap<Wait<'_>, Entry<'_>, RandomState> = IndexMap::default();
     let mut wait_of_entry = Vec::new();
     for entry in profile.entries() {
         let purpose = purpose_of(profile, entry, &mut purposes);
         let is_named_by_site = purpose.is_some_and(|it| it.object == Identity::ParkingAddress);
         let site = is_named_by_site.then_some(entry.stack());
-        let wait = waits.entry(Wait { label_set: entry.label_set(), purpose, site });
+        let process = entry.thread().process_identity();
+        let wait = waits.entry(Wait { process, label_set: entry.label_set(), purpose, site });
         wait_of_entry.push(wait.index());
         wait.or_insert(entry);
     }
 
-    let objects = Objects::of(profile);
+    let mut objects = Objects::default();
     let mut kinds = BTreeMap::new();
-    for (wait, entry) in &waits {
-        if wait.purpose.is_none_or(|purpose| purpose.object == Identity::Address)
-            && let Some(facts) = entry.wait_facts()
-            && let Some(object) = &facts.object
+    for (wait, &entry) in &waits {
+        if let Some(index) = objects.index(entry)
+            && wait.purpose.is_none_or(|purpose| purpose.object == Identity::Address)
         {
-            kinds.insert(objects.index(object), facts.kind);
+            kinds.insert(index, entry.wait_facts().and_then(|facts| facts.kind));
         }
     }
     let mut places = Places::new(profile, skip);
@@ -56,8 +59,7 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
     let mut sets: IndexSet<LabelSet, RandomState> = IndexSet::default();
     let mut set_of_wait = Vec::with_capacity(waits.len());
     for (wait, &entry) in &waits {
-        let object = entry.wait_facts().and_then(|facts| facts.object.as_ref());
-        let own = object.and_then(|object| object_labels.get(&objects.index(object)));
+        let own = objects.index(entry).and_then(|index| object_labels.get(&index));
         let mut labels: BTreeMap<_, _> =
             entry.labels().map(|(key, value)| (key.into(), value.clone())).collect();
         for (key, text) in texts(wait, entry, own, &mut places) {
@@ -81,16 +83,19 @@ fn purpose_of(
         .entry((entry.stack(), kind))
         .or_insert_with(|| purpose::from_stack(profile, entry.stack(), kind));
     let variable = facts.object.as_ref().and_then(|object| object.variable.as_ref());
-    if variable.is_some_and(|(name, _)| purpose::is_parking_table(name)) {
-        let kind = purpose.map_or(kind, |purpose| purpose.kind);
-        return Some(Purpose { kind, object: Identity::ParkingAddress });
-    }
-    purpose
+    let by_variable = variable.and_then(|(name, _)| {
+        purpose::from_variable(name, purpose.map_or(kind, |purpose| purpose.kind))
+    });
+    let purpose = by_variable.or(purpose)?;
+    // A hold of the mutex inside a runtime's lock is no hold of that lock.
+    let is_inner_hold =
+        matches!(purpose.object, Identity::Known(_)) && entry.metric(Metric::Holds) > 0;
+    (!is_inner_hold).then_some(purpose)
 }
 
 /// `object_labels` are those of the object at the address that was waited on.
 fn texts(
-    wait: &Wait,
+    wait: &Wait<'_>,
     entry: Entry<'_>,
     object_labels: Option<&Texts>,
     places: &mut Places<'_>,
@@ -115,13 +120,17 @@ fn texts(
             texts.push(("object_site", name));
         }
     }
-    // Whoever woke a futex that is no lock did not hold it.
+    // Whoever woke a futex that is no lock did not hold it, and whoever held the mutex inside a
+    // runtime's lock need not have held that lock.
     if let Some(holder) = facts.holder
         && matches!(kind, None | Some(LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock))
+        && !matches!(wait.purpose, Some(Purpose { object: Identity::Known(_), .. }))
     {
-        texts.push(("holder", places.function(holder).to_owned()));
-        if let Some(place) = places.describe(holder) {
-            texts.push(("holder_site", place));
+        if places.is_inlined_away(holder) {
+            texts.push(("holder", UNKNOWN.to_owned()));
+        } else {
+            texts.push(("holder", places.function(holder).to_owned()));
+            texts.extend(places.describe(holder).map(|place| ("holder_site", place)));
         }
     }
     texts

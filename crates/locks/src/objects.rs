@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use proftally_capture::LockKind;
-use proftally_profile::{Profile, Stack, UNKNOWN, WaitObject};
+use proftally_profile::{Entry, ProcessIdentity, Stack, UNKNOWN, WaitObject};
 
 use crate::places::Places;
 
@@ -14,40 +14,36 @@ use crate::places::Places;
 pub(crate) type Texts = Vec<(&'static str, String)>;
 
 /// Each distinct object of a profile, as it was first described.
-pub(crate) struct Objects<'a>(IndexMap<ObjectId, &'a WaitObject, RandomState>);
+#[derive(Default)]
+pub(crate) struct Objects<'a>(IndexMap<ObjectId<'a>, &'a WaitObject, RandomState>);
 
 #[derive(PartialEq, Eq, Hash)]
-struct ObjectId {
-    pid: i32,
+struct ObjectId<'a> {
+    process: ProcessIdentity<'a>,
     generation: u32,
     address: u64,
+    /// A library can be loaded at the addresses of an earlier one, with variables of its own.
+    variable: Option<&'a str>,
     /// Objects that were folded together have no address, so their birthplace tells them apart.
     born: Option<Stack>,
 }
 
-impl ObjectId {
-    fn of(object: &WaitObject) -> Self {
-        Self {
-            pid: object.pid,
+impl<'a> Objects<'a> {
+    /// The index of the object that was waited on, which is added if it is new.
+    pub(crate) fn index(&mut self, entry: Entry<'a>) -> Option<usize> {
+        let object = entry.wait_facts()?.object.as_ref()?;
+        let id = ObjectId {
+            process: entry.thread().process_identity(),
             // A variable that is destroyed and initialised again is still that variable.
             generation: if object.variable.is_some() { 0 } else { object.generation },
             address: object.address,
+            variable: object.variable.as_ref().map(|(name, _)| name.as_str()),
             born: if object.address == 0 { object.born } else { None },
-        }
-    }
-}
-
-impl<'a> Objects<'a> {
-    pub(crate) fn of(profile: &'a Profile) -> Self {
-        let mut objects = IndexMap::default();
-        for object in profile.wait_facts().filter_map(|facts| facts.object.as_ref()) {
-            objects.entry(ObjectId::of(object)).or_insert(object);
-        }
-        Self(objects)
-    }
-
-    pub(crate) fn index(&self, object: &WaitObject) -> usize {
-        self.0.get_index_of(&ObjectId::of(object)).expect("it is one of the profile's")
+        };
+        let slot = self.0.entry(id);
+        let index = slot.index();
+        slot.or_insert(object);
+        Some(index)
     }
 
     /// The labels of the objects at these indexes.
@@ -79,7 +75,7 @@ impl<'a> Objects<'a> {
             } else {
                 let address = format!("{:#x}", id.address);
                 labels.push(("address", address.clone()));
-                let order = (id.pid, id.generation, id.address, index);
+                let order = (id.process, id.generation, id.address, index);
                 namesakes.entry(place.unwrap_or(address)).or_default().push(order);
             }
         }

@@ -12,6 +12,10 @@ impl<'a> Places<'a> {
         Self { profile, sites: Sites::new(profile, skip) }
     }
 
+    pub(crate) fn is_inlined_away(&mut self, stack: Stack) -> bool {
+        self.sites.is_inlined_away(stack)
+    }
+
     pub(crate) fn function(&mut self, stack: Stack) -> &'a str {
         match self.sites.find(stack) {
             Some((_, Some(frame))) => &frame.function,

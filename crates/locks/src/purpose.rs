@@ -25,7 +25,7 @@ pub(crate) enum Identity {
 
 /// Parts of the names of functions or their files, in glibc, Rust's std, parking_lot, GLib, the
 /// C++ libraries and Go. An inlined function may have only a short name.
-const SIGNS: &[(&str, LockKind)] = &[
+const PATTERNS: &[(&str, LockKind)] = &[
     ("__lll_lock_wait", Mutex),
     ("pthread_mutex_", Mutex),
     ("sync::mutex::", Mutex),
@@ -64,7 +64,7 @@ const SIGNS: &[(&str, LockKind)] = &[
 ];
 
 /// These are built on a condition variable, or on parking.
-const OUTER_SIGNS: &[(&str, LockKind)] = &[
+const OUTER_PATTERNS: &[(&str, LockKind)] = &[
     ("sync::barrier::", Barrier),
     ("std::barrier<", Barrier),
     ("std::__tree_barrier<", Barrier),
@@ -72,54 +72,68 @@ const OUTER_SIGNS: &[(&str, LockKind)] = &[
 ];
 
 /// Code that sleeps on an address of the thread's own, or on one that many objects share.
-const PARKING_SIGNS: &[&str] =
+const PARKING_PATTERNS: &[&str] =
     &["thread_parking", "thread::park", "Thread::park", "Thread>::park", "parking_lot"];
 
-/// Locks of CPython and the JVM that sleep on a condition variable.
+const GIL: Identity = Identity::Known("GIL");
+
+/// Locks of CPython and the JVM that are made of a condition variable and its mutex.
 const RUNTIME_LOCKS: &[(&str, Identity)] = &[
-    ("take_gil", Identity::Known("GIL")),
+    ("take_gil", GIL),
+    // A stripped interpreter still exports these callers of `take_gil`.
+    ("PyEval_RestoreThread", GIL),
+    ("PyEval_AcquireThread", GIL),
     ("ObjectMonitor::EnterI", Identity::Known("Java monitors")),
     ("ObjectMonitor::enter", Identity::Known("Java monitors")),
 ];
 
 /// Only the frames nearest to the system call say what it waits for.
-const DEEPEST_SIGN: usize = 12;
+const FRAMES_SEARCHED: usize = 12;
 
 /// The purpose of a wait that was recorded as `kind`, if the frames say more than that.
 pub(crate) fn from_stack(profile: &Profile, stack: Stack, kind: LockKind) -> Option<Purpose> {
-    let nearest = profile.locations(stack).filter(|it| !it.is_kernel()).take(DEEPEST_SIGN);
+    let nearest = profile.locations(stack).filter(|it| !it.is_kernel()).take(FRAMES_SEARCHED);
     let frames = nearest.clone().flat_map(|location| &location.frames);
     let names: Vec<&str> =
         frames.flat_map(|it| [&*it.function, it.file.as_deref().unwrap_or_default()]).collect();
     let own = match kind {
-        Futex => of_futex(&names).or_else(|| in_stripped_glib(profile, nearest)),
+        Futex => in_stripped_glib(profile, nearest).or_else(|| of_futex(&names)),
         _ => None,
     };
-    if own.map_or(kind, |own| own.kind) == CondVar
-        && let Some(object) = first_sign(&names, RUNTIME_LOCKS)
+    if matches!(own.map_or(kind, |own| own.kind), CondVar | Mutex)
+        && let Some(object) = first_match(&names, RUNTIME_LOCKS)
     {
         return Some(Purpose { kind: Mutex, object });
     }
     own
 }
 
-/// Whether it is the table in which libstdc++ sleeps for objects that are no futex themselves.
-pub(crate) fn is_parking_table(variable: &str) -> bool {
-    variable.contains("__waiter_pool")
+/// The purpose of a wait of this `kind` within a static variable, if its name says more.
+pub(crate) fn from_variable(name: &str, kind: LockKind) -> Option<Purpose> {
+    if name.contains("__waiter_pool") {
+        // The table in which libstdc++ sleeps for objects that are no futex themselves.
+        Some(Purpose { kind, object: Identity::ParkingAddress })
+    } else if name == "_PyRuntime" && matches!(kind, CondVar | Mutex) {
+        // CPython exports this structure. Its only locks of these kinds make up the GIL.
+        Some(Purpose { kind: Mutex, object: GIL })
+    } else {
+        None
+    }
 }
 
-/// The innermost sign decides, unless it is of something that others are built on.
+/// The innermost match decides, unless it is of something that others are built on.
 fn of_futex(names: &[&str]) -> Option<Purpose> {
-    let has_sign = |name: &&str| SIGNS.iter().any(|(sign, _)| name.contains(sign));
-    let inner = names.iter().position(has_sign).map_or(names, |at| &names[..=at]);
-    let is_parked = inner.iter().any(|name| PARKING_SIGNS.iter().any(|sign| name.contains(sign)));
-    let kind = match first_sign(inner, SIGNS) {
-        None | Some(CondVar) => first_sign(names, OUTER_SIGNS),
+    let is_known = |name: &&str| PATTERNS.iter().any(|(pattern, _)| name.contains(pattern));
+    let inner = names.iter().position(is_known).map_or(names, |at| &names[..=at]);
+    let is_parked =
+        inner.iter().any(|name| PARKING_PATTERNS.iter().any(|pattern| name.contains(pattern)));
+    let kind = match first_match(inner, PATTERNS) {
+        None | Some(CondVar) => first_match(names, OUTER_PATTERNS),
         kind => kind,
     };
     let is_scope = || names.iter().any(|name| name.contains("thread::scoped::scope"));
     let parked = || is_parked.then(|| if is_scope() { Join } else { CondVar });
-    let kind = kind.or(first_sign(inner, SIGNS)).or_else(parked)?;
+    let kind = kind.or(first_match(inner, PATTERNS)).or_else(parked)?;
     Some(Purpose {
         kind,
         object: if is_parked { Identity::ParkingAddress } else { Identity::Address },
@@ -137,6 +151,8 @@ fn in_stripped_glib<'a>(
         .then_some(Purpose { kind: Mutex, object: Identity::Address })
 }
 
-fn first_sign<T: Copy>(names: &[&str], signs: &[(&str, T)]) -> Option<T> {
-    names.iter().find_map(|name| Some(signs.iter().find(|(sign, _)| name.contains(sign))?.1))
+fn first_match<T: Copy>(names: &[&str], patterns: &[(&str, T)]) -> Option<T> {
+    names
+        .iter()
+        .find_map(|name| Some(patterns.iter().find(|(pattern, _)| name.contains(pattern))?.1))
 }

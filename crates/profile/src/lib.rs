@@ -28,7 +28,7 @@ pub use entry::Entry;
 pub use findings::{CutStacks, Findings};
 pub use labels::{LabelSet, LabelValue, WaitFacts, WaitObject};
 pub use merge::Merger;
-pub use model::{Frame, Image, Location, Profile, Thread};
+pub use model::{Frame, Image, Location, ProcessIdentity, Profile, Thread};
 pub use pipeline::{Observer, Pipeline, Resolution, Settings};
 pub use proftally_symbols::{Detail, Namer, Search, Unnamed, Warning as SymbolWarning};
 pub use stacks::Stack;

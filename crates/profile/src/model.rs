@@ -62,6 +62,17 @@ pub struct Thread {
     pub(crate) input: u32,
 }
 
+impl Thread {
+    /// Its process, which the pid alone does not tell.
+    pub fn process_identity(&self) -> ProcessIdentity<'_> {
+        ProcessIdentity(self.pid, self.input, self.origin.as_deref())
+    }
+}
+
+/// Tells a process from those with its pid in another capture or namespace, or at another time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ProcessIdentity<'a>(Option<i32>, u32, Option<&'a str>);
+
 /// A file that holds code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]

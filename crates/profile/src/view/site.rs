@@ -145,6 +145,21 @@ impl<'a> Sites<'a> {
         self.profile.locations(stack).next().map(|location| (location, None))
     }
 
+    /// Whether the user's code has left no frame, though it must have run: Rust's library starts a
+    /// thread in this function, which calls nothing but the thread's closure or `main`.
+    pub fn is_inlined_away(&mut self, stack: Stack) -> bool {
+        for index in self.profile.stacks.locations(stack) {
+            if self.own_code(index).is_some() {
+                return false;
+            }
+            let frames = &self.profile.locations[index as usize].frames;
+            if frames.iter().any(|frame| frame.function.contains("__rust_begin_short_backtrace")) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// The innermost frame of the user's own code at a location.
     pub(crate) fn own_code(&mut self, index: u32) -> Option<Site<'a>> {
         *self.judged[index as usize].get_or_insert_with(|| {

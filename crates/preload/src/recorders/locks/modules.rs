@@ -1,7 +1,7 @@
 //! An address means something only while its module is loaded. This notes the module of the code
 //! that takes a lock, and forgets what lay in a module once that is unloaded.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
@@ -112,12 +112,14 @@ fn loaded_modules() -> Option<Pages<Extent>> {
         extents: Pages<Extent>,
         count: usize,
     }
-    type Visit = unsafe extern "C" fn(&LoadedModule, usize, &mut List) -> c_int;
-    #[allow(clashing_extern_declarations, reason = "the callback's data has a type of its own")]
+    type Visit = unsafe extern "C" fn(&LoadedModule, usize, *mut c_void) -> c_int;
+    #[allow(clashing_extern_declarations, reason = "the walker reads more of the structure")]
     unsafe extern "C" {
-        fn dl_iterate_phdr(visit: Visit, list: *mut core::ffi::c_void) -> c_int;
+        fn dl_iterate_phdr(visit: Visit, list: *mut c_void) -> c_int;
     }
-    unsafe extern "C" fn visit(module: &LoadedModule, _: usize, list: &mut List) -> c_int {
+    unsafe extern "C" fn visit(module: &LoadedModule, _: usize, list: *mut c_void) -> c_int {
+        // SAFETY: it is the list that is passed below.
+        let list = unsafe { &mut *list.cast::<List>() };
         if let Some(extent) = list.extents.get_mut(list.count) {
             let count = module.segment_count.into();
             // SAFETY: the linker keeps the module loaded during the call.

@@ -1,5 +1,9 @@
-//! `contention -- COMMAND` on programs that stage their waits. A staged wait is never shorter
-//! than its sleep, and on a busy machine it can be much longer.
+//! `contention -- COMMAND` on programs that stage their waits. They measure each wait from
+//! both sides, so its bounds are tight on an idle machine and still hold on a busy one.
+
+mod retake;
+mod runtimes;
+mod unload;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -24,6 +28,19 @@ fn lines(rows: &[Row], columns: &str) -> BTreeSet<String> {
     rows.iter().map(line).collect()
 }
 
+/// Asserts that a wait lies within the bounds that the fixture measured for one of this name.
+#[track_caller]
+fn assert_measured(output: &Output, name: &str, nanoseconds: u64) {
+    let bounds = |side: &str| -> Vec<u64> {
+        let prefix = format!("at {side} {name} ");
+        output.stderr.lines().filter_map(|line| line.strip_prefix(&prefix)?.parse().ok()).collect()
+    };
+    let bounds: Vec<_> = bounds("least").into_iter().zip(bounds("most")).collect();
+    let fits =
+        |&(least, most): &(u64, u64)| least >= 30 * MS && (least..=most).contains(&nanoseconds);
+    assert!(bounds.iter().any(fits), "{name} waited {nanoseconds} ns, outside {bounds:?}");
+}
+
 /// Asserts that the rows are these single waits of 30 ms, apart from joins.
 #[track_caller]
 fn assert_staged(output: &Output, expected: impl IntoIterator<Item = impl Into<String>>) {
@@ -37,7 +54,7 @@ fn assert_staged(output: &Output, expected: impl IntoIterator<Item = impl Into<S
     for row in rows {
         let is_lock = ["mutex", "rwlock", "spinlock"].contains(&row.text("kind"));
         assert_eq!(row.number("waits"), 1, "{row:?}");
-        assert!((30 * MS..5000 * MS).contains(&row.number("wait_ns")), "{row:?}");
+        assert_measured(output, row.text("thread"), row.number("wait_ns"));
         assert_eq!(row.number("blocked_ns"), u64::from(is_lock) * row.number("wait_ns"));
     }
 }
@@ -66,8 +83,8 @@ fn every_posix_and_c11_wait_has_its_object_thread_site_and_holder() {
     });
     assert_staged(&output, expected);
     let times = output.sums("site", "wait_ns");
-    for site in ["wait_join", "wait_join_timed", "wait_join_clocked", "wait_join_c11"] {
-        assert!(times[site] >= 30 * MS, "{site}");
+    for name in ["join", "join_timed", "join_clocked", "join_c11"] {
+        assert_measured(&output, name, times[&format!("wait_{name}")]);
     }
 }
 
@@ -202,6 +219,22 @@ fn a_deadlock_is_shown_however_it_ends() {
 }
 
 #[test]
+fn processes_with_one_pid_keep_their_own_locks_and_deadlocks() {
+    let as_root = || Run::new("unshare").args("--user --map-root-user");
+    if as_root().args("--pid --fork true").output().status != Some(0) {
+        return proftally_tests::skip("pid namespaces are forbidden here");
+    }
+    // Both run at once, with the same ids, and without randomization at the same addresses.
+    let one = "setarch -R unshare --pid --fork \"$0\" exits_in_deadlock";
+    let run =
+        as_root().arg(proftally_tests::tool_path("contention")).args("--format csv -o - -- sh -c");
+    let output = run.arg(format!("{one} & {one}; wait")).arg(fixture("locks/scenes")).ok();
+    let expected = ["first #1|1", "first #2|1", "second #1|1", "second #2|1"];
+    assert_eq!(lines(&output.rows(), "object open_waits"), expected.map(String::from).into());
+    assert_eq!(output.stderr.matches("warning: deadlock: ").count(), 2, "{}", output.stderr);
+}
+
+#[test]
 fn a_join_can_close_the_cycle() {
     let output = scene("", "joins_its_waiter").exits(137);
     assert_says(&output.stderr, &["deadlock: joiner (", " to end; waiter ("]);
@@ -287,6 +320,19 @@ fn the_corners_of_posix_are_unharmed() {
         assert_eq!(output.json()["summary"]["open_waits"], 0, "a wait that was left stays open");
     }
     record("", &fixture("locks/loop")).args("4 100000").ok();
+}
+
+#[test]
+fn nothing_waits_for_a_thread_that_a_signal_has_stopped() {
+    for options in ["", "--hold-times"] {
+        let output = record(&format!("--format json {options}"), &fixture("locks/stopped")).ok();
+        assert!(output.json()["summary"]["waits"].as_u64().unwrap() > 100);
+    }
+}
+
+#[test]
+fn real_programs_print_and_exit_as_they_do_alone() {
+    proftally_tests::real_programs_run_unharmed("contention", "--hold-times -o report.csv");
 }
 
 #[test]
