@@ -1,7 +1,7 @@
 //! Runs a command and records it as a stream of events.
 //!
 //! Describe what to run in a [`Run`] and hand a recorder the same [`Sink`] that would read a
-//! capture. Recorders handle signals for the whole process, so they run one at a time.
+//! capture.
 //!
 //! It is internal to the proftally tools, and its interface changes with them.
 
