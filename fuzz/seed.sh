@@ -32,6 +32,10 @@ maps='00400000-00500000 r-xp 00000000 08:01 7 /bin/a'
 printf 'heap profile: 1: 8 [2: 16] @ heap_v2/512\n1: 8 [2: 16] @ 0x400010 0x400020\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/gperftools
 printf 'heap_v2/512\n  t*: 1: 8 [0: 0]\n@ 0x400010\n  t*: 1: 8 [0: 0]\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/jemalloc
 printf -- '--- contention:\ncycles/second = 1000\nsampling period = 2\n10 1 @ 0x400010\n--- Memory map: ---\n%s\n' "$maps" >legacy_contention/one
+printf 'goroutine profile: total 3\n3 @ 0x11\n#\t0x10\tmain.idle+0x1\t/m.go:9\n' >legacy_named/go
+printf -- '--- heapz 1 ---\nformat = java\nresolution = bytes\n64 2 @ 0x3\n0x3 f (F.java:1)\n' >legacy_named/java
+printf -- '--- Thread 7f (name: a/1) stack: ---\n  PC: 0x400010: f\n' >legacy_named/threadz
+printf -- '--- symbol\n0x400010 f--g\n---\n--- heap\n' | cat - legacy_heap/jemalloc >legacy_named/symbolized
 printf '0000000000001000 T _text\n0000000000002000 t work\n0000000000008000 t init\t[fuzz]\n' >kallsyms/symbols
 printf '1000 20 LazyCompile:*f a.js:1\n0x2000 0x8 _Z1fv\n' >jit_map/names
 
@@ -41,3 +45,8 @@ for capture in syscap/scene syscap/allocations perf_file/6 heaptrack/one; do
 done
 gzip <folded/stacks >compressed/gzip
 zstd <syscap/scene >compressed/zstd
+for target in grouping export; do
+    for capture in folded/stacks wait_log/commas heaptrack/one legacy_named/go pprof/scene pprof/one; do
+        cp $capture "$target/$(echo $capture | tr / -)"
+    done
+done

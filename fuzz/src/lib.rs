@@ -1,5 +1,7 @@
 //! What the fuzz targets share. No input may panic, hang or exhaust memory.
 
+pub mod views;
+
 use std::fs;
 use std::sync::LazyLock;
 

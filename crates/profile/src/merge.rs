@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use proftally_capture::{Metric, Series};
@@ -110,24 +111,22 @@ impl Merger {
 
     /// Where each series goes. Two of one name in the same capture stay apart.
     fn match_series(&mut self, others: Vec<Series>) -> Vec<u32> {
+        let identity = |it: &Series| (it.name.clone(), it.kind, it.unit, it.live_only);
         let known = &mut self.merged.series;
-        let mut positions: Vec<u32> = Vec::new();
+        // The positions that are still free for each identity, the first one last.
+        let mut free: HashMap<_, Vec<usize>> = HashMap::default();
+        for (position, series) in known.iter().enumerate().rev() {
+            free.entry(identity(series)).or_default().push(position);
+        }
+        let mut positions = Vec::new();
         for other in others {
-            let twin = (0..).zip(known.iter_mut()).find(|(position, it)| {
-                (&it.name, it.kind, it.unit, it.live_only)
-                    == (&other.name, other.kind, other.unit, other.live_only)
-                    && !positions.contains(position)
-            });
-            positions.push(match twin {
-                Some((position, twin)) => {
-                    keep_common(twin, &other);
-                    position
-                }
-                None => {
-                    known.push(other);
-                    known.len() as u32 - 1
-                }
-            });
+            if let Some(position) = free.get_mut(&identity(&other)).and_then(Vec::pop) {
+                keep_common(&mut known[position], &other);
+                positions.push(position as u32);
+            } else {
+                positions.push(known.len() as u32);
+                known.push(other);
+            }
         }
         positions
     }
@@ -146,6 +145,7 @@ fn keep_common(series: &mut Series, other: &Series) {
     series.has_times &= other.has_times;
     series.has_stacks &= other.has_stacks;
     series.estimated |= other.estimated;
+    series.lacks_counts |= other.lacks_counts;
     series.mean_sizes |= other.mean_sizes;
 }
 

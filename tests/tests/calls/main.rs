@@ -1,5 +1,6 @@
 //! The call counter, in programs whose calls are known by construction.
 
+mod dependencies;
 mod examples;
 mod scenes;
 mod switched_off;

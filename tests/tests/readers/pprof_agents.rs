@@ -151,3 +151,11 @@ fn strings_may_fill_the_start_of_a_profile() {
     let capture = Capture::of(Pprof::new("samples/count").sample(&name, &[3]).file());
     assert_eq!(by("function", "hits", &capture.csv("hitprof")), sums([(&name, 3)]));
 }
+
+#[test]
+fn a_merge_with_a_profile_that_lacks_counts_goes_by_weight() {
+    let counted = Pprof::new("samples/count cpu/nanoseconds").sample("main;load", &[3, 30 * MS]);
+    let (counted, uncounted) = (Capture::of(counted.file()), cpu_times(1, [70 * MS, 20 * MS]));
+    let folded = counted.run("pprof-write --format folded").arg(&uncounted.path).ok().stdout;
+    assert_eq!(folded.lines().collect::<Vec<_>>(), ["main;load 100000000", "main;sort 20000000"]);
+}

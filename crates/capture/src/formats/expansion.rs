@@ -7,7 +7,7 @@ use crate::{Error, Line};
 
 /// What any file may expand to.
 const ALLOWED_BYTES: u64 = 64 << 20;
-/// What each byte of its records adds to that. Real profiles stay below a few hundred.
+/// What each byte of its records adds to that. A frame takes a byte or more there.
 const ALLOWED_PER_BYTE: u64 = 4096;
 /// What a function in a stack costs beyond its name.
 const BYTES_PER_FUNCTION: u64 = 64;

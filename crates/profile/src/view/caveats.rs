@@ -12,7 +12,9 @@ impl Profile {
         let mut scaled_events = Vec::new();
         for (position, series) in self.series.iter().enumerate() {
             let name = &series.name;
-            if series.estimated && series.kind == Kind::Samples {
+            if series.lacks_counts && series.kind == Kind::Samples {
+                caveats.push(format!("the hits of {name} are not known, so go by the weights"));
+            } else if series.estimated && series.kind == Kind::Samples {
                 scaled_events.push(name.as_str());
             } else if series.estimated {
                 caveats.push(format!("the {name} were sampled, so their numbers are estimates"));

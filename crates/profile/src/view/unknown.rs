@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Entry, Profile, Sites, Unnamed};
+use crate::{Profile, Sites, Unnamed};
 
 /// An image is mentioned when its unnamed addresses have this percentage of the measures.
 const NOTABLE_PERCENT: f64 = 5.0;
@@ -42,17 +42,29 @@ impl Profile {
     pub fn unknown_shares(&self, by_site: bool) -> Vec<UnknownShare> {
         let mut sites = Sites::new(self, None);
         let mut unknown: BTreeMap<Option<u32>, f64> = BTreeMap::new();
-        for entry in self.entries() {
-            let charged = if by_site {
-                sites.find(entry.stack()).map(|(location, _)| location)
-            } else {
-                entry.locations().next()
-            };
-            if let Some(location) = charged.filter(|location| location.frames.is_empty()) {
-                *unknown.entry(location.image).or_default() += entry.count() as f64;
+        let mut total = 0.0;
+        for position in 0..self.series.len() {
+            let selection = self.select(position);
+            // Where the counts are not known, the weights share them out.
+            let has_weights_only = selection.series().lacks_counts && selection.weight() > 0;
+            let count_per_weight = selection.count() as f64 / selection.weight() as f64;
+            for entry in selection.entries() {
+                let count = if has_weights_only {
+                    entry.weight() as f64 * count_per_weight
+                } else {
+                    entry.count() as f64
+                };
+                let charged = if by_site {
+                    sites.find(entry.stack()).map(|(location, _)| location)
+                } else {
+                    entry.locations().next()
+                };
+                if let Some(location) = charged.filter(|location| location.frames.is_empty()) {
+                    *unknown.entry(location.image).or_default() += count;
+                }
+                total += count;
             }
         }
-        let total: f64 = self.entries().map(Entry::count).map(|count| count as f64).sum();
         let mut shares: Vec<(Option<u32>, f64)> =
             unknown.into_iter().map(|(image, count)| (image, 100.0 * count / total)).collect();
         shares.retain(|&(_, share)| share >= NOTABLE_PERCENT);

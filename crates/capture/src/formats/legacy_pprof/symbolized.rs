@@ -60,7 +60,7 @@ fn functions(names: &[u8]) -> Vec<Function> {
     let mut functions = Vec::new();
     let mut start = 0;
     for end in separators.chain([names.len()]) {
-        let name = &names[start..end];
+        let name = without_address(&names[start..end]);
         if !matches!(name, b"" | b"??") {
             functions.push(Function::at(name, &[]));
         }
@@ -68,4 +68,17 @@ fn functions(names: &[u8]) -> Vec<Function> {
     }
     functions.reverse();
     functions
+}
+
+/// pprof tells namesakes apart as `NAME<ADDRESS>`, with 8 or 16 digits, and shows only the name.
+fn without_address(name: &[u8]) -> &[u8] {
+    let Some(open) = memchr::memrchr(b'<', name) else { return name };
+    match name[open + 1..].strip_suffix(b">") {
+        Some(digits @ [b'0', ..])
+            if matches!(digits.len(), 8 | 16) && text::hex(digits).is_some() =>
+        {
+            &name[..open]
+        }
+        _ => name,
+    }
 }
