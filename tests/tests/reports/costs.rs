@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use proftally_tests::{Output, peer};
+use proftally_tests::{Output, fixture, peer};
 
 use super::profile::Profile;
 use super::*;
@@ -63,6 +63,16 @@ fn a_million_sizes_give_their_heaviest_rows_in_little_memory() {
     let Some(output) = within(150, "alloc-sizes", &directory, "in --format text") else { return };
     let last_lines: Vec<&str> = output.stdout.lines().rev().take(2).map(str::trim).collect();
     assert_eq!(last_lines, ["… and 999,975 more (--top 0 shows all)", "1,000,000  977 KiB      1"]);
+}
+
+#[test]
+fn so_do_those_of_a_recorded_program() {
+    let directory = scratch();
+    fs::copy(fixture("reports/million-sizes"), directory.path().join("app")).unwrap();
+    let arguments = "--format csv --top 25 -o - -- ./app";
+    let Some(output) = within(150, "alloc-sizes", &directory, arguments) else { return };
+    let sizes: Vec<u64> = output.rows().iter().map(|row| row.number("alloc_size")).collect();
+    assert_eq!(sizes, Vec::from_iter((999_976..=1_000_000).rev()));
 }
 
 #[test]

@@ -90,6 +90,14 @@ impl Memory {
     }
 }
 
+/// Takes the pages of [`Memory::log`] out of this process. They come back when they are read again.
+pub(super) fn release_pages(log: Log<'_>) {
+    // SAFETY: every log here is a shared mapping of a file, whose content this advice leaves alone.
+    unsafe {
+        libc::madvise(log.0.as_ptr().cast_mut().cast(), size_of_val(log.0), libc::MADV_DONTNEED)
+    };
+}
+
 /// Maps a program, to look at it.
 pub(super) fn map_program(file: &File) -> std::io::Result<memmap2::Mmap> {
     // SAFETY: programs are replaced rather than rewritten, and the mapping lives for a moment.

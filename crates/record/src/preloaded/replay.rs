@@ -8,6 +8,9 @@ use proftally_preload::layout::{self, Entry, Id, Module, Name, Record, Row, Segm
 
 use super::programs::Program;
 
+/// The sink builds its own copy of the rows, so those that it has got need not stay mapped.
+const ROWS_BETWEEN_RELEASES: usize = 1 << 16;
+
 /// What the sink has been told, over all programs.
 #[derive(Default)]
 pub(super) struct SentToSink {
@@ -102,6 +105,9 @@ impl<'a> Replay<'a> {
         mut send: impl FnMut(&mut Self, &'a Row<T>, [u64; N], [u64; N]),
     ) {
         for (position, row) in self.program.entries::<Row<T>>().enumerate() {
+            if (position + 1) % ROWS_BETWEEN_RELEASES == 0 {
+                super::memory::release_pages(self.program.log);
+            }
             let (mut before, now) = ([0; N], values(row));
             match self.sent.rows.get_mut(position * N..(position + 1) * N) {
                 Some(sent) => {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::Group;
 use super::parts::{GroupKey, Parts};
 use crate::index::Index;
+use crate::values::Values;
 use crate::{Profile, Selection};
 
 pub(super) struct GroupTable<'a> {
@@ -75,23 +76,32 @@ impl<'a> GroupTable<'a> {
 
     /// The groups, heaviest first, and equal ones in the order of their keys.
     pub(super) fn ranking(&self, parts: &Parts<'a>) -> Vec<u32> {
-        let mut ranks = Vec::with_capacity(self.keys.len());
-        for group in 0..self.keys.len() as u32 {
-            let (mut weight, mut count) = (0_u64, 0_u64);
-            for &row in self.own_rows(group) {
-                weight += self.profile.rows[row as usize].values.weight;
-                count += self.profile.rows[row as usize].values.count;
+        let mut ranking: Vec<u32> = (0..self.keys.len() as u32).collect();
+        let sum = |group: u32, value: fn(&Values) -> u64| -> u64 {
+            let rows = self.own_rows(group).iter();
+            rows.map(|&row| value(&self.profile.rows[row as usize].values)).sum()
+        };
+        let weights: Vec<u64> = ranking.iter().map(|&group| sum(group, |it| it.weight)).collect();
+        ranking.sort_unstable_by_key(|&group| Reverse(weights[group as usize]));
+        // Counts are added up only for ties, so that a million groups need no room for them.
+        for tied in ranking.chunk_by_mut(|&a, &b| weights[a as usize] == weights[b as usize]) {
+            if tied.len() == 1 {
+                continue;
             }
-            ranks.push((Reverse((weight, count)), group));
+            let mut counted: Vec<(u64, u32)> =
+                tied.iter().map(|&group| (sum(group, |it| it.count), group)).collect();
+            counted.sort_unstable_by(|&(a_count, a), &(b_count, b)| {
+                b_count
+                    .cmp(&a_count)
+                    .then_with(|| self.inclusive(b).weight.cmp(&self.inclusive(a).weight))
+                    .then_with(|| parts.compare(self.keys[a as usize], self.keys[b as usize]))
+                    .then(a.cmp(&b))
+            });
+            for (place, (_, group)) in tied.iter_mut().zip(counted) {
+                *place = group;
+            }
         }
-        ranks.sort_unstable_by(|&(a_sums, a), &(b_sums, b)| {
-            a_sums
-                .cmp(&b_sums)
-                .then_with(|| self.inclusive(b).weight.cmp(&self.inclusive(a).weight))
-                .then_with(|| parts.compare(self.keys[a as usize], self.keys[b as usize]))
-                .then(a.cmp(&b))
-        });
-        ranks.iter().map(|&(_, group)| group).collect()
+        ranking
     }
 
     pub(super) fn group(&self, group: u32, parts: &Parts<'a>) -> Group<'a> {
