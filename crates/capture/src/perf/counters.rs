@@ -1,5 +1,7 @@
 //! Counter readings, from `READ` records, samples and `perf stat record`, as amounts that add up.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 
 use super::attr::{Flag, field};
@@ -9,6 +11,9 @@ use super::multiplexing::RunningTimes;
 use super::sample::Reading;
 use crate::fields::{Fields, until_nul};
 use crate::{Counter, Owner, SeriesId, Sink, Task, TaskId};
+
+/// `PERF_PMU_TYPE_TOOL`, the type that perf gives the events that it measures itself.
+const TYPE_TOOL: u32 = 0xffff_fffe;
 
 #[derive(Default)]
 pub(super) struct Counters {
@@ -22,6 +27,8 @@ pub(super) struct Counters {
     enabled: HashMap<i32, Vec<(SeriesId, u64)>>,
     /// The threads that `perf stat` counted, with the names that are not sent yet.
     stat_threads: Vec<(i32, Option<Vec<u8>>)>,
+    /// This round's `STAT` readings that name no event, by CPU and thread.
+    without_id: BTreeMap<(u32, i32), Vec<Reading>>,
     /// The kernel wrote readings of threads that had inherited their counters.
     pub(super) has_inherited: bool,
     /// A `perf stat` count covers the threads and children that its thread started.
@@ -104,13 +111,50 @@ impl Counters {
     ) -> Option<()> {
         let (id, cpu, thread) = (body.u64()?, body.u32()?, body.i32()?);
         let (value, enabled, running) = (body.u64()?, body.u64()?, body.u64()?);
-        let event = &events.all[events.with_id(id)?];
         let total = Reading { id: Some(id), value, enabled: Some(enabled), running: Some(running) };
+        if id == 0 && events.all.iter().any(|event| !event.was_opened) {
+            self.without_id.entry((cpu, thread)).or_default().push(total);
+        } else {
+            self.take_stat(&events.all[events.with_id(id)?], (cpu, thread), total, sink);
+        }
+        Some(())
+    }
+
+    /// A `STAT_ROUND` record ends an interval.
+    ///
+    /// What perf measures itself, such as `duration_time`, is never opened, so its readings all have
+    /// the id 0. They come in the order of their events. `None` if that does not tell them apart.
+    pub(super) fn stat_round(&mut self, events: &Events, sink: &mut dyn Sink) -> Option<()> {
+        let unopened = events.all.iter().filter(|event| !event.was_opened);
+        let own: Vec<_> = unopened.filter(|event| is_measured_by_perf(event)).collect();
+        let is_duration = |event: &Event| event.name.as_deref() == Some("duration_time");
+        for (place, totals) in std::mem::take(&mut self.without_id) {
+            // The duration is read for the first CPU alone.
+            let mut owners = own.clone();
+            owners.retain(|event| totals.len() == own.len() || !is_duration(event));
+            if owners.len() != totals.len() {
+                return None;
+            }
+            for (event, total) in owners.into_iter().zip(totals) {
+                // Its times are a count of the readings, or a copy of the value.
+                self.take_stat(
+                    event,
+                    place,
+                    Reading { enabled: None, running: None, ..total },
+                    sink,
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn take_stat(&mut self, event: &Event, place: (u32, i32), total: Reading, sink: &mut dyn Sink) {
+        let (cpu, thread) = place;
+        let id = total.id.unwrap_or(0);
         let step = self.step(Key { series: event.series, id, thread, cpu }, total);
         let owner = self.stat_owner(thread as usize, sink);
         self.has_family_totals |= owner != Owner::Unknown && event.attr.is(Flag::Inherit);
         self.send(event, owner, None, step, sink);
-        Some(())
     }
 
     /// The file gives only thread ids. A lone thread is the command's, and so its process's first.
@@ -179,4 +223,9 @@ impl Counters {
             });
         }
     }
+}
+
+/// Before perf had a type for them, it disguised them as dummies.
+fn is_measured_by_perf(event: &Event) -> bool {
+    event.attr.kind == TYPE_TOOL || (event.attr.is_dummy() && !event.is_dummy())
 }

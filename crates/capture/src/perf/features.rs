@@ -101,7 +101,10 @@ impl Session<'_> {
                 self.announce();
                 self.counters.stat(body, &self.events, self.sink)?;
             }
-            record::STAT_ROUND => self.clock.stat_elapsed = Some(body.at(8).u64()?),
+            record::STAT_ROUND => {
+                self.clock.stat_elapsed = Some(body.at(8).u64()?);
+                self.counters.stat_round(&self.events, self.sink)?;
+            }
             record::AUXTRACE => self.skipped.has_hardware_trace = true,
             _ => {}
         }
