@@ -134,6 +134,84 @@ fn a_cut_capture_reports_its_whole_records() {
     assert_eq!(output.stdout, "# PID  TID  cycles\n  100    7      10\n");
 }
 
+/// A pipe-mode file of `perf stat record`, with each event's type, config and name. A reading is an
+/// id, a CPU and a total. Ids count up from 1, but an event of the type [`TOOL`] has none.
+fn stat_capture(path: &Path, events: &[(u64, u64, &str)], rounds: &[&[(u64, u32, u64)]]) {
+    const HEADER_ATTR: u64 = 64;
+    const STAT: u64 = 76;
+    const STAT_ROUND: u64 = 77;
+    const HEADER_FEATURE: u64 = 80;
+    const EVENT_DESC: u64 = 12;
+    let header = |kind: u64, words: usize| kind | (8 + 8 * words as u64) << 48;
+    let mut words = vec![u64::from_le_bytes(*b"PERFILE2"), 16];
+    let mut names = vec![EVENT_DESC, events.len() as u64];
+    for (id, &(kind, config, name)) in (1..).zip(events) {
+        let ids = Vec::from_iter((kind != TOOL).then_some(id));
+        words.push(header(HEADER_ATTR, 8 + ids.len()));
+        words.extend([kind | 64 << 32, config, 0, 0, 3, 0, 0, 0].into_iter().chain(ids));
+        let mut padded = [0; 32];
+        padded[..name.len()].copy_from_slice(name.as_bytes());
+        names.push(32 << 32);
+        names.extend(padded.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+    }
+    words.push(header(HEADER_FEATURE, names.len()));
+    words.extend(names);
+    for readings in rounds {
+        for &(id, cpu, value) in *readings {
+            words.extend([header(STAT, 5), id, cpu.into(), value, 1000, 1000]);
+        }
+        words.extend([header(STAT_ROUND, 2), 0, 1000]);
+    }
+    fs::write(path, Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes))).unwrap();
+}
+
+const TOOL: u64 = 0xffff_fffe;
+
+#[test]
+fn what_perf_measures_itself_does_not_join_another_event() {
+    let directory = scratch();
+    let events = [(1, 2, "page-faults"), (TOOL, 1, "duration_time"), (TOOL, 2, "user_time")];
+    // Running totals at two intervals. The duration is read on the first CPU alone.
+    let first = [(1, 0, 10), (0, 0, 5000), (0, 0, 300), (1, 1, 1), (0, 1, 20)];
+    let second = [(1, 0, 30), (0, 0, 9000), (0, 0, 700), (1, 1, 2), (0, 1, 40)];
+    stat_capture(&directory.path().join("stat"), &events, &[&first, &second]);
+    let output = tool("read-values").dir(&directory).args("--format csv stat").ok();
+    let sums = output.sums("event", "scaled");
+    assert_eq!((sums["page-faults"], sums["duration_time"], sums["user_time"]), (32, 9000, 740));
+    assert!(!output.stderr.contains("not supported"), "{}", output.stderr);
+}
+
+#[test]
+fn a_hybrid_processor_has_a_ratio_for_each_type_of_core() {
+    let directory = scratch();
+    let names = [
+        "cpu_core/instructions/",
+        "cpu_atom/cycles/",
+        "cpu_atom/instructions/",
+        "cpu_core/cycles/",
+    ];
+    let readings = [(1, 0, 6000), (2, 0, 400), (3, 0, 100), (4, 0, 2000)];
+    stat_capture(&directory.path().join("all"), &names.map(|name| (0, 0, name)), &[&readings]);
+    let run = |options| tool("read-values").dir(&directory).args(options);
+
+    let text = run("--format text all").ok().stdout;
+    let lines: Vec<_> =
+        text.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")).collect();
+    assert!(
+        lines[2].ends_with("cpu_core instructions/cycles cpu_atom instructions/cycles"),
+        "{text}"
+    );
+    assert!(lines[3].ends_with(" 3.00 0.25"), "{text}");
+    let rows = run("--format csv --ratio instructions/cycles all").ok().rows();
+    let ratios = Vec::from_iter(rows.iter().map(|row| row.text("instructions/cycles")));
+    assert_eq!(ratios, ["3", "0.25", "0.25", "3"]);
+
+    let events = [(0, 0, names[0]), (0, 0, names[1])];
+    stat_capture(&directory.path().join("mixed"), &events, &[&readings[..2]]);
+    assert!(!run("--format text mixed").ok().stdout.contains("instructions/cycles"));
+    run("--ratio instructions/cycles mixed").exits(2);
+}
+
 /// Has perf record the fixture in `directory`, or skips.
 fn perf_records(directory: &Path, options: &str, mode: &str) -> Option<()> {
     let run = peer("perf")?.dir(directory).args(options).args("-o perf.data --");

@@ -1,5 +1,7 @@
 //! A count with the times that say how much of it was really counted.
 
+use proftally_capture::Multiplexing;
+
 /// What one thread or group counted of one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Count {
@@ -39,6 +41,11 @@ impl Count {
             self.scaled = scaled.try_into().unwrap_or(u64::MAX);
         }
         self
+    }
+
+    /// Scales a sum of sample periods, of an event that had a hardware counter for a part of the time.
+    pub(crate) fn scale_samples(self, multiplexing: Multiplexing) -> Self {
+        Self { scaled: multiplexing.scale(self.value), ..self }
     }
 
     /// `None` for an event that never got its turn on a counter.

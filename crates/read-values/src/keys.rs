@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use proftally_table::{Cell, Column, Content};
-
-use crate::tally::Thread;
+use proftally_track::Thread;
 
 pub(crate) const NAMES: [&str; 4] = ["thread", "process", "thread-name", "program"];
 
@@ -23,6 +22,8 @@ pub(crate) struct Key {
     /// Ids mean something only within one capture.
     pub(crate) capture: Option<usize>,
     pub(crate) pid: Option<i32>,
+    /// Tells apart the processes that had one pid.
+    generation: Option<u32>,
     process: Option<Arc<str>>,
     pub(crate) tid: Option<i32>,
     pub(crate) thread: Option<Arc<str>>,
@@ -43,13 +44,12 @@ impl Keys {
         }
     }
 
-    pub(crate) fn of(self, capture: usize, threads: &[Thread], index: usize) -> Key {
-        let thread = &threads[index];
-        let leader = thread.leader.filter(|_| self.process);
+    pub(crate) fn of(self, capture: usize, thread: &Thread) -> Key {
         Key {
             capture: self.pid.then_some(capture),
             pid: thread.pid.filter(|_| self.pid),
-            process: leader.and_then(|leader| threads[leader].name.clone()),
+            generation: self.pid.then_some(thread.generation),
+            process: thread.process.as_ref().filter(|_| self.process).cloned(),
             tid: thread.tid.filter(|_| self.tid),
             thread: thread.name.as_ref().filter(|_| self.thread).cloned(),
         }

@@ -50,6 +50,9 @@ struct Arguments {
     totals: bool,
     #[command(flatten)]
     options: Options,
+    /// Do not trace the program, so that it can be debugged; its threads inherit their counters
+    #[arg(long, help_heading = "Recording", hide_short_help = true)]
+    no_ptrace: bool,
 }
 
 fn main() -> ExitCode {
@@ -79,6 +82,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let why = "it is for perf's table, the classic form";
     session.warn_of_idle_flags(&[
         (arguments.names && !is_perfs_table, "--names", why),
+        (
+            arguments.no_ptrace && !options.is_live(),
+            "--no-ptrace",
+            "it is for a command or --attach",
+        ),
         (arguments.totals && !is_perfs_table, "--totals", why),
         (
             !ratios.is_empty() && !options.baselines.is_empty(),
@@ -92,7 +100,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     shape.sort.take_if(|name| !has_several_runs && !presentation.has_column(name));
     let selection =
         Selection { filter: &options.filter, keys: presentation.keys, events: options.events() };
-    let source = Source { selection, presentation: &presentation };
+    let source = Source { selection, presentation: &presentation, no_ptrace: arguments.no_ptrace };
     session.publish(options, &shape, &output, &source, &presentation)
 }
 

@@ -48,7 +48,7 @@ impl Presentation<'_> {
     /// Says which name in `--ratio` or `--sort` these counts do not have.
     pub(crate) fn check(&self, values: &Values) -> Result<(), String> {
         let is_known = |name| self.has_column(name) || values.find_event(name).is_some();
-        let ratio = self.ratios.iter().find(|name| Ratio::find(name, values).is_none());
+        let ratio = self.ratios.iter().find(|name| Ratio::find(name, values).is_empty());
         let sort = self.sort.filter(|name| !self.has_several_runs && !is_known(name));
         let events = values.events.iter().map(|event| &*event.name).collect::<Vec<_>>().join(", ");
         match (ratio, sort) {
@@ -68,6 +68,13 @@ impl Presentation<'_> {
         };
         let column = column.unwrap_or_default();
         let ratios = self.find_ratios(values);
+        // A ratio for each type of core has no value beside an event of none, so the first one ranks.
+        let event = match ratios.iter().flatten().find(|ratio| ratio.name == name) {
+            Some(ratio) if values.events.get(event).is_some_and(|it| !it.name.contains('/')) => {
+                ratio.numerator
+            }
+            _ => event,
+        };
         let cell = |row| self.cells(values, row, event, &ratios).swap_remove(column);
         let mut rows: Vec<_> = values.rows.iter().map(|row| (cell(Some(row)), row)).collect();
         match table.columns()[column].is_key() {
@@ -77,7 +84,8 @@ impl Presentation<'_> {
         rows.into_iter().map(|(_, row)| row).collect()
     }
 
-    fn find_ratios(&self, values: &Values) -> Vec<Option<Ratio>> {
+    /// What each `--ratio` stands for.
+    fn find_ratios(&self, values: &Values) -> Vec<Vec<Ratio>> {
         self.ratios.iter().map(|name| Ratio::find(name, values)).collect()
     }
 
@@ -87,14 +95,18 @@ impl Presentation<'_> {
         values: &Values,
         row: Option<&Row>,
         event: usize,
-        ratios: &[Option<Ratio>],
+        ratios: &[Vec<Ratio>],
     ) -> Vec<Cell> {
         let unknown_key = || vec![Cell::Unknown; self.keys.columns().len()];
         let mut cells = row.map_or_else(unknown_key, |row| self.keys.cells(&row.key));
         let count = |event| row?.count(event);
         cells.push(values.events.get(event).map(|event| event.name.clone()).into());
         cells.extend(figures(count(event)));
-        cells.extend(ratios.iter().map(|it| Cell::from(it.as_ref().map(|ratio| ratio.of(count)))));
+        let name = values.events.get(event).map_or("", |event| &event.name);
+        for ratios in ratios {
+            let ratio = ratios.iter().find(|ratio| ratio.goes_with(name));
+            cells.push(ratio.map(|ratio| ratio.of(count)).into());
+        }
         cells
     }
 
@@ -153,7 +165,8 @@ impl Reporter<Values> for Presentation<'_> {
         output: &mut dyn Write,
     ) -> io::Result<()> {
         let asked = self.find_ratios(values).into_iter().flatten();
-        let usual = Ratio::usual(values).filter(|ratio| !self.ratios.contains(&ratio.name));
+        let usual =
+            Ratio::usual(values).into_iter().filter(|ratio| !self.ratios.contains(&ratio.name));
         let rows = self.ranked(values, first_counted(values));
         text::write(values, &rows, self.keys, &Vec::from_iter(asked.chain(usual)), view, output)
     }

@@ -6,6 +6,7 @@ use proftally_capture::{Counter, Kind, Needs, Series, SeriesId, Sink, Task};
 use proftally_cli::{Loader, Output, Session, usage};
 use proftally_record::{PerfFile, Run};
 
+use crate::ratio::operands;
 use crate::report::Presentation;
 use crate::tally::Tally;
 use crate::values::{Selection, Values};
@@ -13,6 +14,7 @@ use crate::values::{Selection, Values};
 pub(crate) struct Source<'a> {
     pub(crate) selection: Selection<'a>,
     pub(crate) presentation: &'a Presentation<'a>,
+    pub(crate) no_ptrace: bool,
 }
 
 impl Loader for Source<'_> {
@@ -50,9 +52,10 @@ impl Loader for Source<'_> {
             ));
         }
         if run.events.is_empty() {
-            let operands = self.presentation.ratios.iter().flat_map(|ratio| ratio.split('/'));
-            run.events = operands.map(Into::into).collect();
+            let events = self.presentation.ratios.iter().flat_map(|ratio| operands(ratio));
+            run.events = events.map(Into::into).collect();
         }
+        run.no_ptrace = self.no_ptrace;
         let draft = save.map(Output::draft).transpose()?;
         let file = draft.as_ref().map(|draft| draft.file()).transpose()?;
         let mut sink = Saving { tally: Tally::new(None), file: file.map(PerfFile::new) };
@@ -88,6 +91,10 @@ impl Saving {
 impl Sink for Saving {
     fn series(&mut self, id: SeriesId, series: &Series) {
         self.each(|sink| sink.series(id, series));
+    }
+
+    fn start(&mut self, clock: u64) {
+        self.each(|sink| sink.start(clock));
     }
 
     fn task(&mut self, task: &Task<'_>) {

@@ -1,23 +1,13 @@
 //! Reduces the events of one capture or recording to a count for each thread and event.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use foldhash::HashMap;
-use proftally_capture::{Counter, Kind, Measure, Owner, Series, SeriesId, Sink, Task, TaskId};
+use proftally_capture::{
+    Counter, Kind, Measure, Owner, Series, SeriesId, Sink, Task, TaskId, ThreadId,
+};
+use proftally_track::{OnExec, Thread, Tracker};
 
 use crate::count::Count;
-
-/// One thread's life. A later thread with the same ids is another one.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Thread {
-    pub(crate) pid: Option<i32>,
-    pub(crate) tid: Option<i32>,
-    /// Its last name.
-    pub(crate) name: Option<Arc<str>>,
-    /// The index of its process's first thread, which has the process's name.
-    pub(crate) leader: Option<usize>,
-}
 
 /// Counts by series and thread, with the order in which each first had one.
 #[derive(Default)]
@@ -49,11 +39,9 @@ impl Grid {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Tally {
     /// By id; a reader may leave gaps.
     pub(crate) series: Vec<Option<Series>>,
-    pub(crate) threads: Vec<Thread>,
     pub(crate) readings: Grid,
     /// Sums of sample periods, which stand in where there are no readings.
     pub(crate) samples: Grid,
@@ -61,20 +49,36 @@ pub(crate) struct Tally {
     /// Some count covers a thread's whole life, so that no time window can be cut from it.
     pub(crate) has_untimed_readings: bool,
     pub(crate) has_untimed_samples: bool,
-    /// Two threads may have the same ids.
-    pub(crate) has_reused_ids: bool,
     pub(crate) lost_samples: u64,
     window: Option<Range<u64>>,
-    current: HashMap<TaskId, usize>,
-    defined: Vec<usize>,
+    tracker: Tracker,
 }
 
-const UNKNOWN: TaskId = TaskId { pid: -1, tid: -1 };
+const NO_TASK: TaskId = TaskId { pid: -1, tid: -1 };
 
 impl Tally {
     /// Keeps only what lies in `window`, in nanoseconds since the capture's start.
     pub(crate) fn new(window: Option<Range<u64>>) -> Self {
-        Self { window, ..Self::default() }
+        Self {
+            series: Vec::new(),
+            readings: Grid::default(),
+            samples: Grid::default(),
+            has_readings: false,
+            has_untimed_readings: false,
+            has_untimed_samples: false,
+            lost_samples: 0,
+            window,
+            tracker: Tracker::new(OnExec::Rename),
+        }
+    }
+
+    /// The threads, by the indexes that the grids use.
+    pub(crate) fn threads(&self) -> Vec<Thread> {
+        let known = |id: Option<i32>| id.filter(|&id| id != -1);
+        let threads = self.tracker.threads();
+        threads
+            .map(|thread| Thread { pid: known(thread.pid), tid: known(thread.tid), ..thread })
+            .collect()
     }
 
     fn is_kept(&self, time: Option<u64>) -> bool {
@@ -82,28 +86,8 @@ impl Tally {
     }
 
     fn owner(&mut self, owner: Owner) -> usize {
-        match owner {
-            Owner::Task(task) => self.thread(task),
-            Owner::Defined(id) if (id.0 as usize) < self.defined.len() => {
-                self.defined[id.0 as usize]
-            }
-            _ => self.thread(UNKNOWN),
-        }
-    }
-
-    fn thread(&mut self, task: TaskId) -> usize {
-        self.current.get(&task).copied().unwrap_or_else(|| self.begin(task, None))
-    }
-
-    fn begin(&mut self, task: TaskId, name: Option<Arc<str>>) -> usize {
-        let [pid, tid] = [task.pid, task.tid].map(|id| (id != -1).then_some(id));
-        let leader = match pid {
-            Some(pid) if pid != task.tid => Some(self.thread(TaskId { pid, tid: pid })),
-            _ => pid.map(|_| self.threads.len()),
-        };
-        self.threads.push(Thread { pid, tid, name, leader });
-        self.has_reused_ids |= self.current.insert(task, self.threads.len() - 1).is_some();
-        self.threads.len() - 1
+        let owner = if owner == Owner::Task(NO_TASK) { Owner::Unknown } else { owner };
+        self.tracker.resolve(owner).thread.0 as usize
     }
 }
 
@@ -113,30 +97,15 @@ impl Sink for Tally {
     }
 
     fn task(&mut self, event: &Task<'_>) {
-        match *event {
-            Task::Start { task, parent } => {
-                let name = self.current.get(&parent).and_then(|&it| self.threads[it].name.clone());
-                self.begin(task, name);
-            }
-            Task::Name(task, name) | Task::Exec(task, name) => {
-                let thread = self.thread(task);
-                self.threads[thread].name = text(name);
-            }
-            _ => {}
+        self.tracker.follow(event);
+        // A thread's readings can come long after its end, when the tracker would have forgotten it.
+        if let Task::Start { task, .. } | Task::Name(task, _) | Task::Exec(task, _) = *event {
+            self.owner(Owner::Task(task));
         }
     }
 
-    fn define_thread(
-        &mut self,
-        _: proftally_capture::ThreadId,
-        it: &proftally_capture::Thread<'_>,
-    ) {
-        let thread = Thread { pid: it.pid, tid: it.tid, name: text(it.name), leader: None };
-        // The process's name may come without its first thread, so it gets a stand-in.
-        self.threads.push(Thread { name: text(it.process), ..thread.clone() });
-        self.has_reused_ids = true;
-        self.defined.push(self.threads.len());
-        self.threads.push(Thread { leader: Some(self.threads.len() - 1), ..thread });
+    fn define_thread(&mut self, id: ThreadId, thread: &proftally_capture::Thread<'_>) {
+        self.tracker.define(id, thread);
     }
 
     fn measure(&mut self, measure: &Measure<'_>) {
@@ -161,10 +130,6 @@ impl Sink for Tally {
     fn lost(&mut self, _: SeriesId, _: Owner, count: u64) {
         self.lost_samples = self.lost_samples.saturating_add(count);
     }
-}
-
-fn text(name: &[u8]) -> Option<Arc<str>> {
-    (!name.is_empty()).then(|| String::from_utf8_lossy(name).into())
 }
 
 /// The item at `index`, after adding default ones up to it.

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::bail;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use proftally_capture::Unit;
 use proftally_cli::{Filter, Task, event_matches};
 use proftally_table::Content;
+use proftally_track::Thread;
 
 use crate::count::Count;
 use crate::keys::{Key, Keys};
@@ -22,7 +23,7 @@ pub(crate) struct Values {
     pub(crate) rows: Vec<Row>,
     pub(crate) threads: u64,
     pub(crate) threads_filtered_out: u64,
-    /// Two rows may have the same ids, under different names.
+    /// Two rows may have the same ids.
     pub(crate) has_reused_ids: bool,
     index: HashMap<Key, usize>,
     captures: usize,
@@ -71,12 +72,14 @@ impl Values {
         if is_untimed && tally.has_readings && selection.filter.window().is_some() {
             bail!("--time cannot divide counts that cover a thread's whole life");
         }
-        let tasks = grid.thread_order.iter().map(|&thread| (thread, task(tally, thread)));
+        let threads = tally.threads();
+        let tasks = grid.thread_order.iter().map(|&thread| (thread, task(&threads[thread])));
         selection.filter.check(!is_untimed, tasks.clone().map(|(_, task)| task))?;
         let columns = self.add_events(tally, &grid.series_order, &selection.events)?;
         self.captures += 1;
-        self.has_reused_ids |= tally.has_reused_ids;
-        let is_row_per_thread = selection.keys == Keys::THREAD && !tally.has_reused_ids;
+        let has_reused_ids = has_reused_ids(&threads);
+        self.has_reused_ids |= has_reused_ids;
+        let is_row_per_thread = selection.keys == Keys::THREAD && !has_reused_ids;
         for (thread, task) in tasks {
             if columns.iter().all(|&(series, _)| grid.get(series, thread).is_none()) {
                 continue;
@@ -86,10 +89,14 @@ impl Values {
                 continue;
             }
             self.threads += u64::from(task.1.is_some());
-            let key = selection.keys.of(self.captures, &tally.threads, thread);
+            let key = selection.keys.of(self.captures, &threads[thread]);
             let row = if is_row_per_thread { self.add_row(key) } else { self.row(key) };
             for &(series, event) in &columns {
-                let Some(count) = grid.get(series, thread).map(Count::scale) else { continue };
+                let Some(count) = grid.get(series, thread) else { continue };
+                let count = match tally.series[series].as_ref().and_then(|it| it.multiplexing) {
+                    Some(multiplexing) if count.is_sampled => count.scale_samples(multiplexing),
+                    _ => count.scale(),
+                };
                 slot(&mut self.rows[row].counts, event).get_or_insert_default().add(count);
                 self.events[event].total.get_or_insert_default().add(count);
             }
@@ -106,6 +113,26 @@ impl Values {
         let events = || self.events.iter();
         let exact = events().position(|event| &*event.name == name);
         exact.or_else(|| events().position(|event| event_matches(name, &event.name)))
+    }
+
+    /// Likewise, but with one event for each PMU if the name leaves that open, as `cycles` does for
+    /// `cpu_core/cycles/` and `cpu_atom/cycles/`.
+    pub(crate) fn find_events(&self, name: &str) -> Vec<(usize, Option<&str>)> {
+        let Some(first) = self.find_event(name) else { return Vec::new() };
+        let pmu_of = |index: usize| {
+            let (pmu, rest) = self.events[index].name.split_once('/')?;
+            event_matches(name, rest.split('/').next()?).then_some(pmu)
+        };
+        let mut found = vec![(first, pmu_of(first))];
+        if found[0].1.is_some() {
+            for index in first + 1..self.events.len() {
+                let pmu = pmu_of(index);
+                if pmu.is_some() && found.iter().all(|&(_, known)| known != pmu) {
+                    found.push((index, pmu));
+                }
+            }
+        }
+        found
     }
 
     /// Whether some counts are sums of sample periods.
@@ -172,10 +199,13 @@ impl Values {
     }
 }
 
-fn task(tally: &Tally, index: usize) -> Task<'_> {
-    let thread = &tally.threads[index];
-    let process = thread.leader.and_then(|leader| tally.threads[leader].name.as_deref());
-    (thread.pid, thread.tid, process, thread.name.as_deref())
+fn task(thread: &Thread) -> Task<'_> {
+    (thread.pid, thread.tid, thread.process.as_deref(), thread.name.as_deref())
+}
+
+fn has_reused_ids(threads: &[Thread]) -> bool {
+    let ids: HashSet<_> = threads.iter().map(|thread| (thread.pid, thread.tid)).collect();
+    ids.len() < threads.len()
 }
 
 fn caveats(tally: &Tally) -> Vec<String> {

@@ -1,14 +1,13 @@
 //! Counts of threads whose names say how many pages they touch.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::Write;
 use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use proftally_tests::{Output, Run, fixture, scratch, skip, tool};
 
+use crate::every_thread::wait_until_attached;
 use crate::{
     IN_THE_BACKGROUND, counter_to_signal, csv, expect_line, has_perf_events, kill, spawn,
     without_perf,
@@ -47,6 +46,11 @@ fn every_thread_has_its_own_page_faults_in_every_run() {
     for mode in ["flat", "nested", "orphans"] {
         for _ in 0..10 {
             assert_touched(&faults(&count("", mode).ok()), &[1000, 2000, 3000, 4000]);
+            // Where the kernel writes no count at a thread's end, there is a warning instead.
+            let inherited = count("--no-ptrace", mode).ok();
+            if !inherited.stderr.contains("unknown row") {
+                assert_touched(&faults(&inherited), &[1000, 2000, 3000, 4000]);
+            }
         }
     }
 }
@@ -97,12 +101,8 @@ fn a_child_that_outlives_the_command_is_not_charged_to_it() {
     let (input, _keeps_the_daemon_alive) = std::io::pipe().unwrap();
     let output = count("-e page-faults", "daemon").stdin(input).ok();
     let faults = faults(&output);
-    assert_touched(&faults, &[4000]);
-    assert!(
-        faults.iter().any(|(name, n)| name.is_empty() && (1000..1050).contains(n)),
-        "{faults:?}"
-    );
-    assert!(output.stderr.contains("unknown row"), "{}", output.stderr);
+    assert_touched(&faults, &[1000, 4000]);
+    assert_eq!(faults.len(), 2);
 }
 
 /// An ordinary user's come from records of each switch, since the counter would read 0.
@@ -112,7 +112,7 @@ fn context_switches_are_those_of_getrusage() {
         return;
     }
     for event in ["context-switches", "context-switches:u"] {
-        let output = count(&format!("-e {event}"), "naps 200").ok();
+        let output = count(&format!("--no-ptrace -e {event}"), "naps 200").ok();
         let told = output.stderr.lines().find_map(|line| line.strip_prefix("switches "));
         let told: u64 = told.unwrap().parse().unwrap();
         let counted = output.sums("thread", "value")["napper"];
@@ -212,11 +212,7 @@ fn an_attached_process_is_counted_and_runs_on() {
     let mut command = counter_to_signal(IN_THE_BACKGROUND);
     command.args(["--duration", "60s", "--attach", &process.id().to_string()]);
     let recorder = spawn(&mut command);
-    // Its second thread enables the counters as soon as it starts.
-    while fs::read_dir(format!("/proc/{}/task", recorder.id())).unwrap().count() < 2 {
-        sleep(Duration::from_millis(10));
-    }
-    sleep(Duration::from_millis(300));
+    wait_until_attached(&recorder, &process);
     process.stdin.as_mut().unwrap().write_all(b"x").unwrap();
     expect_line(&mut process.stdout, "done");
     kill("INT", &recorder.id().to_string());

@@ -2,9 +2,12 @@
 
 mod command;
 mod counting;
+mod counting_sink;
+mod every_thread;
 mod fault_samples;
 mod sampling;
 mod sampling_sink;
+mod untraced;
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, Stdio};

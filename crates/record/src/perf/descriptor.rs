@@ -146,13 +146,6 @@ impl Reading {
         self.enabled += more.enabled;
         self.running += more.running;
     }
-
-    /// Adds what the same threads counted on another CPU, where they were enabled as long.
-    pub(super) fn add_cpu(&mut self, more: Self) {
-        self.value += more.value;
-        self.running += more.running;
-        self.enabled = self.enabled.max(more.enabled).max(self.running);
-    }
 }
 
 pub(super) fn check(result: c_int) -> io::Result<()> {

@@ -8,14 +8,12 @@ mod escapes;
 mod exits;
 #[allow(unsafe_code)]
 mod last_losses;
-mod ledger;
 mod record;
 #[allow(unsafe_code)]
 mod ring;
 mod sampler;
 mod sampling;
 mod session;
-mod switches;
 mod system;
 #[allow(unsafe_code)]
 mod vdso;

@@ -210,7 +210,7 @@ impl Session {
         if !self.threads_only {
             self.target.is_outlived_by(escapes.still_running());
         }
-        escapes.report(outcome);
+        escapes.report(self.target.status().map(|status| (self.target.pid(), status)), outcome);
         Ok(())
     }
 

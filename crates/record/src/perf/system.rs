@@ -3,12 +3,24 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 
-use proftally_capture::{Map, Sink, Task, TaskId};
+use proftally_capture::{Map, Sink, Task, TaskId, proc_maps};
 
+/// The CPUs that a program can run on.
+///
+/// In a container, lxcfs replaces the `online` file with a list that can leave out some of them.
 pub(super) fn online_cpus() -> io::Result<Vec<i32>> {
+    let (Ok(mut cpus), Ok(offline)) = (cpu_list("present"), cpu_list("offline")) else {
+        return cpu_list("online");
+    };
+    cpus.retain(|cpu| offline.binary_search(cpu).is_err());
+    Ok(cpus)
+}
+
+fn cpu_list(name: &str) -> io::Result<Vec<i32>> {
     let number = |text: &str| text.parse::<i32>().map_err(io::Error::other);
     let mut cpus = Vec::new();
-    for range in fs::read_to_string("/sys/devices/system/cpu/online")?.trim().split(',') {
+    let list = fs::read_to_string(format!("/sys/devices/system/cpu/{name}"))?;
+    for range in list.trim().split_terminator(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         cpus.extend(number(first)?..=number(last)?);
     }
@@ -44,22 +56,9 @@ pub(super) fn describe_maps(threads: &[TaskId], sink: &mut dyn Sink) {
         (!text.is_empty()).then_some((pid, text))
     });
     let Some((pid, text)) = listing else { return };
-    for map in text.split(|&byte| byte == b'\n').filter_map(|line| executable_map(pid, line)) {
-        sink.map(&map);
+    for region in proc_maps::regions(&text).filter(|region| region.is_executable) {
+        sink.map(&region.to_map(pid));
     }
-}
-
-fn executable_map(pid: i32, line: &[u8]) -> Option<Map<'_>> {
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let mut text = || str::from_utf8(fields.next()?).ok();
-    let (range, permissions, offset, _device, inode) =
-        (text()?, text()?, text()?, text()?, text()?);
-    let path = fields.next().map(<[u8]>::trim_ascii_start).filter(|path| !path.is_empty());
-    let (start, end) = range.split_once('-')?;
-    let mut map =
-        Map::new(Some(pid), hex(start)?..hex(end)?, hex(offset)?, path.unwrap_or(b"//anon"));
-    map.inode = inode.parse().ok()?;
-    permissions.contains('x').then_some(map)
 }
 
 /// Sends the maps of the kernel and its modules, named as perf names them.

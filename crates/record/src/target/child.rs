@@ -10,8 +10,8 @@ use std::time::Duration;
 use std::{env, mem, ptr};
 
 use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpgid, getpgrp, kill_process, waitid,
-    waitpid,
+    PTracer, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpgid, getpgrp, getppid,
+    kill_process, set_ptracer, waitid, waitpid,
 };
 
 use super::Usage;
@@ -36,7 +36,8 @@ static NOTE_CLOSED_STREAMS: extern "C" fn() = {
 pub(super) struct Child {
     pid: Pid,
     program: String,
-    /// A byte sent here lets the child go on. It answers with `exec`'s errno, or closes its end.
+    /// The child sends a byte when it is ready, and goes on when it gets one. It then answers with
+    /// `exec`'s errno, or closes its end.
     gate: UnixStream,
     witness: Option<Witness>,
     reaped: bool,
@@ -69,6 +70,8 @@ impl Child {
         }
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error);
         let pid = pid.map_err(Error::during("start the command"))?;
+        drop(childs_gate);
+        let _ = (&gate).read_exact(&mut [0]);
         Ok(Self { pid, program: program.display().to_string(), gate, witness, reaped: false })
     }
 
@@ -104,7 +107,7 @@ impl Child {
 
     /// How the command ended, if it has.
     pub(super) fn reap(&mut self) -> Option<Usage> {
-        // While the command is traced, `wait4` would also take the stops that are the tracer's.
+        // `wait4` would also report the stops of a command that has made us its tracer.
         let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         if let Ok(state) = waitid(WaitId::Pid(self.pid), peek)
             && state.is_none_or(|state| state.trapped())
@@ -153,7 +156,10 @@ fn execute(
     variables: &Strings,
     output_to_stderr: bool,
 ) -> ! {
-    if gate.read_exact(&mut [0]).is_ok() {
+    // Yama lets only an ancestor trace a process. This adds our helper process, until the `exec`.
+    let _ = set_ptracer(getppid().map_or(PTracer::None, PTracer::ProcessID));
+    if gate.write_all(&[1]).and_then(|()| gate.read_exact(&mut [0])).is_ok() {
+        let _ = set_ptracer(PTracer::None);
         drop(blocked);
         let (arguments, variables) = (&arguments.pointers, &variables.pointers);
         // SAFETY: both arrays end in a null pointer, and their strings are alive.

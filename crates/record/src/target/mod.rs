@@ -29,6 +29,7 @@ use attached::Attached;
 use child::Child;
 use leftovers::Leftovers;
 pub(crate) use requests::Requests;
+pub(crate) use signals::Blocked;
 use signals::Signals;
 
 /// How long a command has between `SIGTERM` and `SIGKILL`.
@@ -176,6 +177,11 @@ impl Target {
             Err(cause) => return Err(Error::during("wait for the process")(cause)),
         }
         Ok(self.advance())
+    }
+
+    /// The command's exit status after [`Step::Ended`], even if we ended it.
+    pub(crate) fn status(&self) -> Option<u8> {
+        self.end?.1.status
     }
 
     /// Notes the recorded processes that still run after [`Step::Ended`].

@@ -13,6 +13,11 @@ pub(crate) fn is_running(pid: i32) -> bool {
     Stat::read(pid).is_some_and(|stat| !stat.has_ended)
 }
 
+/// Whether the process runs and has a program loaded, which gives it a command line.
+pub(crate) fn runs_a_program(pid: i32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| !words.is_empty())
+}
+
 /// The children of `root`, their children and so on.
 pub(super) fn descendants(root: i32) -> Vec<(i32, Stat)> {
     let mut others: Vec<_> = all().filter_map(|pid| Some((pid, Stat::read(pid)?))).collect();

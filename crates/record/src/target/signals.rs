@@ -129,10 +129,10 @@ pub(super) fn restore_for_exec(signals: Option<&Signals>) {
 }
 
 /// Keeps all signals from the calling thread until it is dropped.
-pub(super) struct Blocked(libc::sigset_t);
+pub(crate) struct Blocked(libc::sigset_t);
 
 impl Blocked {
-    pub(super) fn all() -> Self {
+    pub(crate) fn all() -> Self {
         // SAFETY: a zeroed set is valid, and both pointers are to local sets.
         unsafe {
             let (mut all, mut previous) = mem::zeroed();

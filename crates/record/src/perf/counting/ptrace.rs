@@ -1,0 +1,234 @@
+//! The ptrace requests that counting needs. All but [`seize`] and [`interrupt`] take a thread that
+//! is stopped, and fail if it was killed meanwhile. A stop is reported a moment before the thread
+//! leaves its CPU, and each request waits for that.
+
+use std::ffi::{c_int, c_long};
+use std::{io, mem};
+
+use proftally_capture::TaskId;
+
+/// Whether [`Registers`] knows this architecture.
+pub(super) const IS_SUPPORTED: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+const IS_X86: bool = cfg!(target_arch = "x86_64");
+
+const NT_PRSTATUS: usize = 1;
+const NT_ARM_SYSTEM_CALL: usize = 0x404;
+/// The kernel's result for a system call that starts again unless a signal handler runs.
+const ERESTARTNOHAND: i64 = 514;
+
+/// Why a tracee wants attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Event {
+    /// It is a zombie until [`consume`].
+    Ended,
+    /// It is about to get this signal.
+    Signal(c_int),
+    /// Job control has stopped its process.
+    GroupStop,
+    /// It is new, was interrupted, or got `SIGCONT`.
+    Trap,
+    /// It has made a thread or a process.
+    Clone,
+    Exec,
+    Exit,
+    /// It enters or leaves a system call.
+    SystemCall,
+}
+
+/// A tracee that wants attention, if there is one. It is reported again until it is resumed.
+pub(super) fn peek() -> Option<(i32, Event)> {
+    let (tid, code, status) = wait(libc::P_ALL, 0, libc::WNOWAIT)?;
+    if code != libc::CLD_TRAPPED {
+        return Some((tid, Event::Ended));
+    }
+    let event = match (status >> 8, status & 0xff) {
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Event::SystemCall,
+        (0, signal) => Event::Signal(signal),
+        (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
+        (libc::PTRACE_EVENT_EXIT, _) => Event::Exit,
+        (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Event::Trap,
+        (libc::PTRACE_EVENT_STOP, _) => Event::GroupStop,
+        _ => Event::Clone,
+    };
+    Some((tid, event))
+}
+
+/// Keeps [`peek`] from reporting the event again. A zombie goes on to its parent.
+pub(super) fn consume(tid: i32) {
+    wait(libc::P_PID, tid, 0);
+}
+
+fn wait(kind: libc::idtype_t, id: i32, flags: c_int) -> Option<(i32, c_int, c_int)> {
+    let flags = flags | libc::WEXITED | libc::WNOHANG | libc::__WALL;
+    // SAFETY: all zeros is a valid `siginfo_t`, which `waitid` leaves so or fills in for a child.
+    unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        libc::waitid(kind, id as libc::id_t, &raw mut info, flags);
+        (info.si_pid() != 0).then(|| (info.si_pid(), info.si_code, info.si_status()))
+    }
+}
+
+/// Traces a thread and those that it starts, without stopping it.
+pub(super) fn seize(task: TaskId, follows_children: bool) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE as c_long, task.tid, options(task, follows_children))
+}
+
+/// Gives a thread its own options in place of those that it inherited.
+pub(super) fn set_options(task: TaskId, follows_children: bool) {
+    let _ = request(libc::PTRACE_SETOPTIONS as c_long, task.tid, options(task, follows_children));
+}
+
+fn options(task: TaskId, follows_children: bool) -> c_int {
+    let mut options =
+        libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACESYSGOOD;
+    if follows_children {
+        options |= libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
+    }
+    // A first thread's end is reported late or, after another thread's `exec`, never. The others
+    // are spared this stop, which would double the cost of a short thread.
+    if task.tid == task.pid {
+        options |= libc::PTRACE_O_TRACEEXIT;
+    }
+    options
+}
+
+pub(super) fn interrupt(tid: i32) -> io::Result<()> {
+    request(libc::PTRACE_INTERRUPT as c_long, tid, 0)
+}
+
+/// How a stopped thread goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Resume {
+    Continue,
+    ToSystemCall,
+    /// It stays in its group stop until `SIGCONT`.
+    Listen,
+    Detach,
+}
+
+/// `signal` is delivered unless it is 0. A thread that was killed meanwhile is reported again anyway.
+pub(super) fn resume(tid: i32, how: Resume, signal: c_int) {
+    let kind = match how {
+        Resume::Continue => libc::PTRACE_CONT,
+        Resume::ToSystemCall => libc::PTRACE_SYSCALL,
+        Resume::Listen => libc::PTRACE_LISTEN,
+        Resume::Detach => libc::PTRACE_DETACH,
+    };
+    let _ = request(kind as c_long, tid, signal);
+}
+
+/// The new tid at [`Event::Clone`], the thread's former tid at [`Event::Exec`], and its wait status
+/// at [`Event::Exit`].
+pub(super) fn event_message(tid: i32) -> io::Result<i32> {
+    read_word(libc::PTRACE_GETEVENTMSG as c_long, tid, 0).map(|tid| tid as i32)
+}
+
+pub(super) fn read_memory(tid: i32, address: u64) -> io::Result<u64> {
+    read_word(libc::PTRACE_PEEKDATA as c_long, tid, address as usize)
+}
+
+fn request(kind: c_long, tid: i32, data: c_int) -> io::Result<()> {
+    // SAFETY: these requests take no pointer.
+    check(unsafe { libc::syscall(libc::SYS_ptrace, kind, tid as c_long, 0_usize, data as c_long) })
+}
+
+fn read_word(kind: c_long, tid: i32, address: usize) -> io::Result<u64> {
+    let mut word = 0_u64;
+    // SAFETY: these requests write one word, and `address` is the tracee's.
+    check(unsafe { libc::syscall(libc::SYS_ptrace, kind, tid as c_long, address, &raw mut word) })?;
+    Ok(word)
+}
+
+/// Gets or sets a register set, and returns its size.
+fn transfer<T: Copy>(kind: c_long, tid: i32, set: usize, words: &mut [T]) -> io::Result<usize> {
+    let mut buffer =
+        libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
+    // SAFETY: the kernel reads or writes at most `iov_len` bytes of integers.
+    check(unsafe { libc::syscall(libc::SYS_ptrace, kind, tid as c_long, set, &raw mut buffer) })?;
+    Ok(buffer.iov_len)
+}
+
+fn check(result: c_long) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// A stopped thread's general registers, in the order of `user_regs_struct`.
+pub(super) struct Registers {
+    tid: i32,
+    words: [u64; Self::COUNT],
+}
+
+impl Registers {
+    const COUNT: usize = if IS_X86 { 27 } else { 34 };
+    const ARGUMENTS: [usize; 3] = if IS_X86 { [14, 13, 12] } else { [0, 1, 2] };
+    const INSTRUCTION_POINTER: usize = if IS_X86 { 16 } else { 32 };
+    const STACK_POINTER: usize = if IS_X86 { 19 } else { 31 };
+    const SYSTEM_CALL_BYTES: u64 = if IS_X86 { 2 } else { 4 };
+    const X86_R10: usize = 7;
+    const X86_RAX: usize = 10;
+    const X86_ORIG_RAX: usize = 15;
+
+    /// Fails for a 32-bit program.
+    pub(super) fn read(tid: i32) -> io::Result<Self> {
+        let mut words = [0; Self::COUNT];
+        let size = transfer(libc::PTRACE_GETREGSET as c_long, tid, NT_PRSTATUS, &mut words)?;
+        if size != size_of_val(&words) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(Self { tid, words })
+    }
+
+    pub(super) fn stack_pointer(&self) -> u64 {
+        self.words[Self::STACK_POINTER]
+    }
+
+    /// At the entry of a system call, makes it another one.
+    pub(super) fn replace_system_call(
+        mut self,
+        number: c_long,
+        arguments: [u64; 3],
+    ) -> io::Result<()> {
+        for (index, argument) in Self::ARGUMENTS.into_iter().zip(arguments) {
+            self.words[index] = argument;
+        }
+        if IS_X86 {
+            self.words[Self::X86_ORIG_RAX] = number as u64;
+        } else {
+            let request = libc::PTRACE_SETREGSET as c_long;
+            transfer(request, self.tid, NT_ARM_SYSTEM_CALL, &mut [number as c_int])?;
+        }
+        self.write()
+    }
+
+    /// At the exit of a system call, has the thread enter one again.
+    pub(super) fn step_back(mut self) -> io::Result<()> {
+        self.words[Self::INSTRUCTION_POINTER] -= Self::SYSTEM_CALL_BYTES;
+        self.write()
+    }
+
+    /// At a signal, whether a system call is about to fail with `EINTR`. On aarch64 its first
+    /// argument is overwritten by then, so that it could not start again.
+    pub(super) fn has_interrupted_system_call(&self) -> bool {
+        let (number, result) = (self.words[Self::X86_ORIG_RAX], self.words[Self::X86_RAX]);
+        // `close` has released its descriptor even so.
+        let can_repeat = number as i64 >= 0 && number != libc::SYS_close as u64;
+        IS_X86 && can_repeat && result as i64 == -i64::from(libc::EINTR)
+    }
+
+    /// Whether the interrupted system call is an `epoll_wait` without a timeout.
+    pub(super) fn waits_forever(&self) -> bool {
+        const EPOLL_WAIT: u64 = 232;
+        const EPOLL_PWAIT: u64 = 281;
+        matches!(self.words[Self::X86_ORIG_RAX], EPOLL_WAIT | EPOLL_PWAIT)
+            && (self.words[Self::X86_R10] as i32) < 0
+    }
+
+    pub(super) fn repeat_interrupted_system_call(mut self) -> io::Result<()> {
+        self.words[Self::X86_RAX] = -ERESTARTNOHAND as u64;
+        self.write()
+    }
+
+    fn write(mut self) -> io::Result<()> {
+        transfer(libc::PTRACE_SETREGSET as c_long, self.tid, NT_PRSTATUS, &mut self.words).map(drop)
+    }
+}

@@ -1,0 +1,181 @@
+//! The counts of one traced thread, less what its stops for the tracer add to them.
+
+use std::ffi::c_int;
+use std::io;
+use std::time::{Duration, Instant};
+
+use proftally_capture::{Owner, Sink, Task, TaskId};
+
+use super::counters::{self, Counters, Scheduling};
+use super::plan::Plan;
+use super::procfs::{self, Fields};
+use super::ptrace::{self, Registers, Resume};
+use super::traced::Context;
+use crate::perf::descriptor::Reading;
+use crate::perf::system;
+
+const IGNORED_BY_DEFAULT: [c_int; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+/// A system call's timeout begins anew when it is repeated, so that cannot go on for ever.
+const LONGEST_REPETITION: Duration = Duration::from_secs(1);
+
+pub(super) struct TracedThread {
+    pub(super) task: TaskId,
+    /// `None` if the kernel refused them.
+    counters: Option<Counters>,
+    reported: Vec<Reading>,
+    /// The switches and migrations that its stops caused while the counters were enabled.
+    overhead: Scheduling,
+    /// The scheduler's counts, less `overhead`: as last read, and as far as they are reported.
+    scheduling: Scheduling,
+    scheduling_reported: Scheduling,
+    /// It began within the time window, so it gets a row even if all its counts are 0.
+    needs_row: bool,
+    name: Option<Vec<u8>>,
+    /// It is past its exit, where `/proc` was read for the last time.
+    pub(super) is_exiting: bool,
+    /// Since when one system call is being repeated, and the thread's sleeps at the last time.
+    repetition: Option<(Instant, u64)>,
+}
+
+impl TracedThread {
+    pub(super) fn new(task: TaskId, counters: Option<Counters>, context: &Context<'_>) -> Self {
+        let mut thread = Self {
+            task,
+            counters,
+            reported: Vec::new(),
+            overhead: Scheduling::default(),
+            scheduling: Scheduling::default(),
+            scheduling_reported: Scheduling::default(),
+            needs_row: context.is_counting,
+            name: None,
+            is_exiting: false,
+            repetition: None,
+        };
+        thread.begin(context.plan);
+        thread
+    }
+
+    /// Leaves out what the scheduler has counted until now, when the perf counters are enabled.
+    pub(super) fn begin(&mut self, plan: &Plan) {
+        self.overhead = Scheduling::default();
+        if plan.needs_scheduler() {
+            self.scheduling = procfs::scheduling(self.task.tid).unwrap_or_default();
+            self.scheduling_reported = self.scheduling;
+        }
+    }
+
+    /// Likewise at the stop after the command's `exec`, which its perf counters have counted.
+    pub(super) fn begin_at_exec(&mut self, plan: &Plan) {
+        self.begin(plan);
+        self.note_stop();
+        self.scheduling = self.scheduling.without(self.overhead);
+        self.scheduling_reported = self.scheduling;
+    }
+
+    /// Each stop is one context switch.
+    pub(super) fn note_stop(&mut self) {
+        self.overhead.switches += 1;
+    }
+
+    pub(super) fn note_exec(&mut self, sink: &mut dyn Sink) {
+        self.name = system::name(self.task);
+        sink.task(&Task::Exec(self.task, self.name.as_deref().unwrap_or_default()));
+    }
+
+    /// The scheduler may choose another CPU for a thread that we wake. It does so within the request.
+    pub(super) fn resume(&mut self, how: Resume, signal: c_int, plan: &Plan) {
+        let tid = self.task.tid;
+        let before = if plan.counts_migrations() { procfs::scheduling(tid) } else { None };
+        ptrace::resume(tid, how, signal);
+        if let Some(before) = before
+            && procfs::scheduling(tid).is_some_and(|after| after.migrations > before.migrations)
+        {
+            self.overhead.migrations += 1;
+        }
+    }
+
+    /// The kernel drops a signal that a program ignores, but wakes a traced program for it. Some
+    /// system calls, such as `epoll_wait`, then fail with `EINTR`. This has them start again.
+    pub(super) fn hide_ignored_signal(&mut self, signal: c_int) {
+        let tid = self.task.tid;
+        let Ok(registers) = Registers::read(tid) else { return };
+        if !registers.has_interrupted_system_call() {
+            return;
+        }
+        let Some(status) = Fields::status(tid) else { return };
+        let is_ignored = status.has_signal("SigIgn", signal)
+            || (IGNORED_BY_DEFAULT.contains(&signal) && !status.has_signal("SigCgt", signal));
+        if !is_ignored {
+            return;
+        }
+        // Within one call the thread has slept twice since the last time: in it, and in this stop.
+        let sleeps = status.number("voluntary_ctxt_switches").unwrap_or(0);
+        let same_call = self.repetition.take().filter(|&(_, earlier)| sleeps <= earlier + 2);
+        let since = same_call.map_or_else(Instant::now, |(since, _)| since);
+        if registers.waits_forever() || since.elapsed() < LONGEST_REPETITION {
+            self.repetition = Some((since, sleeps));
+            let _ = registers.repeat_interrupted_system_call();
+        }
+    }
+
+    /// Reads the thread's name and the scheduler's counts.
+    pub(super) fn refresh(&mut self, context: &mut Context<'_>) {
+        if self.is_exiting {
+            return;
+        }
+        if let Some(name) = system::name(self.task)
+            && self.name.as_ref() != Some(&name)
+        {
+            context.reply.task(&Task::Name(self.task, &name));
+            self.name = Some(name);
+        }
+        if context.plan.needs_scheduler()
+            && let Some(total) = procfs::scheduling(self.task.tid)
+        {
+            self.scheduling = total.without(self.overhead);
+        }
+    }
+
+    /// Likewise for the last time. perf does not count the switch away from a thread that has ended.
+    pub(super) fn refresh_zombie(&mut self, context: &mut Context<'_>) {
+        if self.is_exiting {
+            return;
+        }
+        self.refresh(context);
+        self.is_exiting = true;
+        if context.plan.needs_scheduler() {
+            // That switch may be yet to come, whereas the number of its turns on a CPU is final.
+            let turns =
+                procfs::turns(self.task.tid).unwrap_or(0).saturating_sub(self.overhead.switches);
+            self.scheduling.switches = self.scheduling.switches.max(turns).saturating_sub(1);
+        }
+    }
+
+    /// Sends what the thread has counted since the last time, or drops it outside the time window.
+    pub(super) fn report(&mut self, context: &mut Context<'_>) -> io::Result<()> {
+        self.refresh(context);
+        let Some(counters) = &self.counters else { return Ok(()) };
+        let plan = context.plan;
+        let mut totals = counters.read()?;
+        for (planned, total) in plan.events.iter().zip(&mut totals) {
+            if planned.event.is("context-switches") {
+                total.value = total.value.saturating_sub(self.overhead.switches);
+            } else if planned.event.is("cpu-migrations") {
+                total.value = total.value.saturating_sub(self.overhead.migrations);
+            }
+        }
+        let mut readings = counters::take_new(&totals, &mut self.reported);
+        let scheduling = self.scheduling.without(self.scheduling_reported);
+        self.scheduling_reported.add(scheduling);
+        if context.is_counting {
+            let owner = Owner::Task(self.task);
+            counters::correct_times(plan, &mut readings);
+            let has_run = counters::send(plan, owner, &readings, &mut context.reply);
+            if has_run || self.needs_row || scheduling != Scheduling::default() {
+                scheduling.send(plan, owner, &mut context.reply);
+            }
+            self.needs_row = false;
+        }
+        Ok(())
+    }
+}
