@@ -57,8 +57,10 @@ pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
     for tool in check.tools {
         install(&shell, tool, &prefix, &["--offline", "--path", &format!("{tool}-{VERSION}")])?;
     }
-    let calls = format!("proftally-calls-{VERSION}/Cargo.toml");
-    cmd!(shell, "{cargo} build --quiet --offline --release --manifest-path={calls}").run()?;
+    for (library, targets) in [("proftally-calls", "--lib"), ("proftally", "--examples")] {
+        let manifest = format!("--manifest-path={library}-{VERSION}/Cargo.toml");
+        cmd!(shell, "{cargo} build --quiet --offline --release {manifest} {targets}").run()?;
+    }
     check.user.tries(&prefix, check.tools)
 }
 
