@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use proftally_capture::{LockKind, Metric};
 use proftally_profile::{
@@ -12,7 +12,7 @@ use proftally_profile::{
 
 use crate::objects::{Objects, Texts};
 use crate::places::Places;
-use crate::purpose::{self, Identity, Purpose};
+use crate::purpose::{self, GIL, Identity, Purpose};
 
 /// All that the labels of an entry depend on.
 #[derive(PartialEq, Eq, Hash)]
@@ -31,11 +31,11 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
     if profile.wait_facts().next().is_none() {
         return profile.clone();
     }
-    let mut purposes = HashMap::default();
+    let mut objects = Objects::default();
+    let purposes = purposes(profile, &mut objects);
     let mut waits: IndexMap<Wait<'_>, Entry<'_>, RandomState> = IndexMap::default();
     let mut wait_of_entry = Vec::new();
-    for entry in profile.entries() {
-        let purpose = purpose_of(profile, entry, &mut purposes);
+    for (entry, purpose) in profile.entries().zip(purposes) {
         let is_named_by_site = purpose.is_some_and(|it| it.object == Identity::ParkingAddress);
         let site = is_named_by_site.then_some(entry.stack());
         let process = entry.thread().process_identity();
@@ -44,7 +44,6 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
         wait.or_insert(entry);
     }
 
-    let mut objects = Objects::default();
     let mut kinds = BTreeMap::new();
     for (wait, &entry) in &waits {
         if let Some(index) = objects.index(entry)
@@ -69,6 +68,28 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
     }
     let set_of_entry = wait_of_entry.into_iter().map(|wait| set_of_wait[wait]);
     profile.with_labels(sets.into_iter().collect(), set_of_entry)
+}
+
+/// The purpose of each entry in turn.
+fn purposes<'a>(profile: &'a Profile, objects: &mut Objects<'a>) -> Vec<Option<Purpose>> {
+    let mut by_stack = HashMap::default();
+    let mut purposes: Vec<Option<Purpose>> =
+        profile.entries().map(|entry| purpose_of(profile, entry, &mut by_stack)).collect();
+    // In a stripped interpreter, only some of the waits for a GIL may have a frame that says so.
+    let gil = Some(Purpose { kind: LockKind::Mutex, object: GIL });
+    let mut parts_of_a_gil: HashSet<usize> = HashSet::default();
+    for (entry, _) in profile.entries().zip(&purposes).filter(|(_, purpose)| **purpose == gil) {
+        parts_of_a_gil.extend(objects.index(entry));
+    }
+    if !parts_of_a_gil.is_empty() {
+        for (entry, purpose) in profile.entries().zip(&mut purposes) {
+            let is_part = objects.index(entry).is_some_and(|it| parts_of_a_gil.contains(&it));
+            if is_part && entry.metric(Metric::Holds) == 0 {
+                *purpose = gil;
+            }
+        }
+    }
+    purposes
 }
 
 /// What the stack and the variable say of a wait, beyond what was recorded.

@@ -75,7 +75,7 @@ const OUTER_PATTERNS: &[(&str, LockKind)] = &[
 const PARKING_PATTERNS: &[&str] =
     &["thread_parking", "thread::park", "Thread::park", "Thread>::park", "parking_lot"];
 
-const GIL: Identity = Identity::Known("GIL");
+pub(crate) const GIL: Identity = Identity::Known("GIL");
 
 /// Locks of CPython and the JVM that are made of a condition variable and its mutex.
 const RUNTIME_LOCKS: &[(&str, Identity)] = &[

@@ -45,6 +45,13 @@ fn the_gil_is_named_in_a_stripped_interpreter() {
     }
 }
 
+/// Each interpreter can have a GIL of its own, and before CPython 3.7 it was a static variable.
+#[test]
+fn one_wait_that_names_the_gil_names_it_for_the_others() {
+    let rows = record("--format csv", &fixture("locks/interpreter")).ok().rows();
+    assert_eq!(lines(&rows, "kind object waits"), ["mutex|GIL|2".to_owned()].into());
+}
+
 #[test]
 fn a_holder_that_was_inlined_into_a_library_is_unknown() {
     let program = fixture("locks/inlined");

@@ -150,6 +150,14 @@ pub struct CachedModule {
     pub id: AtomicU64,
 }
 
+impl CachedModule {
+    /// Whether `address` is one of them.
+    #[inline(always)]
+    pub fn holds(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start.load(Relaxed)) < self.length.load(Relaxed)
+    }
+}
+
 /// A wait in progress.
 #[derive(Debug, Default)]
 #[repr(C)]

@@ -95,11 +95,11 @@ impl Recorded {
 
     /// The thread releases a lock that is not on its list: the list was full, or another took it.
     #[cold]
-    pub(crate) fn releases_unlisted(self, address: u64, is_anybodys_to_release: bool) {
+    pub(crate) fn releases_unlisted(self, address: u64, may_any_thread_unlock: bool) {
         let unlisted = &self.local().unlisted;
         if unlisted.get() > 0 {
             unlisted.set(unlisted.get() - 1);
-        } else if is_anybodys_to_release {
+        } else if may_any_thread_unlock {
             for holder in self.holds_on(address).filter_map(|held| held.holder_of(address)) {
                 self.note_release(address, holder, None);
             }

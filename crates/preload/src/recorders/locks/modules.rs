@@ -1,14 +1,14 @@
 //! An address means something only while its module is loaded. This notes the module of the code
 //! that takes a lock, and forgets what lay in a module once that is unloaded.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
 use super::recorded::{Recorded, activities};
 use super::shadow;
+use crate::layout::Id;
 use crate::layout::locks::Activity;
-use crate::layout::{Id, Segment};
 use crate::runtime::pages::{self, Pages};
 use crate::runtime::process;
 use crate::walk::Module;
@@ -16,12 +16,8 @@ use crate::walk::Module;
 /// The module that holds `caller`, if the thread has taken a lock from there before.
 #[inline(always)]
 pub(crate) fn cached(activity: &Activity, caller: u64) -> Option<Id> {
-    for module in &activity.modules {
-        if caller.wrapping_sub(module.start.load(Relaxed)) < module.length.load(Relaxed) {
-            return Some(Id(module.id.load(Relaxed)));
-        }
-    }
-    None
+    let module = activity.modules.iter().find(|module| module.holds(caller))?;
+    Some(Id(module.id.load(Relaxed)))
 }
 
 impl Recorded {
@@ -97,48 +93,22 @@ struct Extent {
     end: u64,
 }
 
-/// The start of `struct dl_phdr_info`.
-#[repr(C)]
-struct LoadedModule {
-    bias: u64,
-    name: usize,
-    segments: *const Segment,
-    segment_count: u16,
-}
-
 /// This takes the linker's lock, as the `dlclose` around it does.
 fn loaded_modules() -> Option<Pages<Extent>> {
-    struct List {
-        extents: Pages<Extent>,
-        count: usize,
-    }
-    type Visit = unsafe extern "C" fn(&LoadedModule, usize, *mut c_void) -> c_int;
-    #[allow(clashing_extern_declarations, reason = "the walker reads more of the structure")]
-    unsafe extern "C" {
-        fn dl_iterate_phdr(visit: Visit, list: *mut c_void) -> c_int;
-    }
-    unsafe extern "C" fn visit(module: &LoadedModule, _: usize, list: *mut c_void) -> c_int {
-        // SAFETY: it is the list that is passed below.
-        let list = unsafe { &mut *list.cast::<List>() };
-        if let Some(extent) = list.extents.get_mut(list.count) {
-            let count = module.segment_count.into();
-            // SAFETY: the linker keeps the module loaded during the call.
-            let segments = unsafe { core::slice::from_raw_parts(module.segments, count) };
-            let range = Module { bias: module.bias, name: c"", segments }.range();
-            *extent = Extent { start: range.start, end: range.end };
-        }
-        list.count += 1;
-        0
-    }
     let mut room = 256;
     loop {
         // SAFETY: all zeros is an extent.
-        let mut list = List { extents: unsafe { Pages::zeroed(room) }?, count: 0 };
-        // SAFETY: `visit` has the callback's type, and gets the list that it expects.
-        unsafe { dl_iterate_phdr(visit, (&raw mut list).cast()) };
-        if list.count <= room {
-            return Some(list.extents);
+        let mut extents: Pages<Extent> = unsafe { Pages::zeroed(room) }?;
+        let mut count = 0;
+        Module::for_each(&mut |module| {
+            if let Some(extent) = extents.get_mut(count) {
+                *extent = Extent { start: module.range().start, end: module.range().end };
+            }
+            count += 1;
+        });
+        if count <= room {
+            return Some(extents);
         }
-        room = list.count * 2;
+        room = count * 2;
     }
 }

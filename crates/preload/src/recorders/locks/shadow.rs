@@ -104,3 +104,21 @@ fn create<T>(link: &AtomicPtr<T>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clearing_a_range_leaves_its_neighbours() {
+        // The range spans two leaves, and its last word has a futex in each half.
+        let start = 77 * SPAN - 16;
+        let addresses = [start - 8, start, start + 16, start + 24, start + 28, start + 32];
+        for address in addresses {
+            cell(address).unwrap().store(address, Relaxed);
+        }
+        clear(start..start + 32);
+        let cells = addresses.map(|address| cell(address).unwrap().load(Relaxed));
+        assert_eq!(cells, [start - 8, 0, 0, 0, 0, start + 32]);
+    }
+}

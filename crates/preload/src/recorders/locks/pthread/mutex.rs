@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 use super::{Deadline, acquire, is_valid};
 use crate::layout::Id;
-use crate::layout::locks::{Holder, Kind};
+use crate::layout::locks::{Activity, Held, Holder, Kind};
 use crate::recorders::locks::holds::fast_path_activity;
 use crate::recorders::locks::recorded::Recorded;
 use crate::recorders::locks::{EBUSY, ETIMEDOUT, Timespec, modules};
@@ -61,7 +61,7 @@ impl Mutex {
     }
 
     /// Normal and adaptive mutexes do not check who unlocks them.
-    fn is_anybodys_to_release(&self) -> bool {
+    fn may_any_thread_unlock(&self) -> bool {
         matches!(self.flags.load(Relaxed) & 127, 0 | 3)
     }
 }
@@ -79,25 +79,62 @@ export!("pthread_mutex_trylock" => try_lock, with_caller);
 export!("pthread_mutex_timedlock" => timed_lock, with_caller);
 export!("pthread_mutex_clocklock" => clock_lock, with_caller);
 
+/// Each step below is a function of its own, so that the commonest case saves no registers and
+/// takes no branch: a thread that holds no other lock calls from the module that it used first.
 pub(crate) unsafe extern "C" fn lock(mutex: &Mutex, _: usize, _: usize, caller: u64) -> c_int {
-    if let Some(activity) = fast_path_activity()
-        && let Some(place) = activity.hold_on(0)
-        && let Some(module) = modules::cached(activity, caller)
-        && let Some((lock, try_lock)) = LOCK.known().zip(TRYLOCK.known())
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        let Some(activity) = fast_path_activity() else { return lock_in_full(mutex, caller) };
+        let (place, module) = (&activity.held[0], &activity.modules[0]);
+        if place.address.load(Relaxed) == 0 && module.holds(caller) {
+            lock_and_note(mutex, caller, place, Id(module.id.load(Relaxed)))
+        } else {
+            lock_after_search(mutex, caller, activity)
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn lock_after_search(mutex: &Mutex, caller: u64, activity: &Activity) -> c_int {
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        match (activity.hold_on(0), modules::cached(activity, caller)) {
+            (Some(place), Some(module)) => lock_and_note(mutex, caller, place, module),
+            _ => lock_in_full(mutex, caller),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn lock_and_note(mutex: &Mutex, caller: u64, place: &Held, module: Id) -> c_int {
+    // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
+    if is_single_threaded()
         && mutex.flags.load(Relaxed) == 0
+        && mutex.word.load(Relaxed) == 0
+        && let Some(lock) = LOCK.known()
     {
-        let note = || place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
-        // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
-        if is_single_threaded() && mutex.word.load(Relaxed) == 0 {
-            note();
-            // SAFETY: the argument is the caller's.
-            return unsafe { lock(mutex) };
-        }
+        place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
         // SAFETY: the argument is the caller's.
-        if unsafe { try_lock(mutex) } == 0 {
-            note();
-            return 0;
-        }
+        return unsafe { lock(mutex) };
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { try_lock_and_note(mutex, caller, place, module) }
+}
+
+#[inline(never)]
+unsafe extern "C" fn try_lock_and_note(
+    mutex: &Mutex,
+    caller: u64,
+    place: &Held,
+    module: Id,
+) -> c_int {
+    if mutex.flags.load(Relaxed) == 0
+        && let Some(try_lock) = TRYLOCK.known()
+        // SAFETY: the argument is the caller's.
+        && unsafe { try_lock(mutex) } == 0
+    {
+        place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
+        return 0;
     }
     // SAFETY: the argument is the caller's.
     unsafe { lock_in_full(mutex, caller) }
@@ -139,8 +176,31 @@ pub(crate) unsafe extern "C" fn try_lock(mutex: &Mutex, _: usize, _: usize, call
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 pub(crate) unsafe extern "C" fn pthread_mutex_unlock(mutex: &Mutex) -> c_int {
-    if let Some(held) = fast_path_activity().and_then(|activity| activity.hold_on(mutex.address()))
-        && let Some(unlock) = UNLOCK.known()
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        let Some(activity) = fast_path_activity() else { return unlock_in_full(mutex) };
+        if activity.held[0].address.load(Relaxed) == mutex.address() {
+            unlock_and_note(mutex, &activity.held[0])
+        } else {
+            unlock_after_search(mutex, activity)
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn unlock_after_search(mutex: &Mutex, activity: &Activity) -> c_int {
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        match activity.hold_on(mutex.address()) {
+            Some(held) => unlock_and_note(mutex, held),
+            None => unlock_in_full(mutex),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn unlock_and_note(mutex: &Mutex, held: &Held) -> c_int {
+    if let Some(unlock) = UNLOCK.known()
         && mutex.word.load(Relaxed) == 1
         && mutex.is_held_once()
     {
@@ -169,7 +229,7 @@ pub(crate) fn releases(recorded: Recorded, mutex: &Mutex) -> Option<Holder> {
     }
     let holder = recorded.releases(Kind::Mutex, mutex.address(), mutex.word.load(Relaxed) != 1);
     if holder.is_none() {
-        recorded.releases_unlisted(mutex.address(), mutex.is_anybodys_to_release());
+        recorded.releases_unlisted(mutex.address(), mutex.may_any_thread_unlock());
     }
     if mutex.is_contended() && recorded.has_condition_waiters(mutex.address()) {
         recorded.charge_retakes(mutex.address(), holder.unwrap_or_default());
@@ -179,10 +239,12 @@ pub(crate) fn releases(recorded: Recorded, mutex: &Mutex) -> Option<Holder> {
 
 #[inline(always)]
 fn take(mutex: &Mutex, caller: u64, block: impl FnOnce() -> c_int) -> c_int {
-    let attempt = || match mutex.is_robust() {
-        true => try_robust(mutex),
+    let attempt = || {
+        if mutex.is_robust() {
+            return try_robust(mutex);
+        }
         // SAFETY: it is the caller's mutex.
-        false => unsafe { TRYLOCK.get()(mutex) },
+        unsafe { TRYLOCK.get()(mutex) }
     };
     acquire((Kind::Mutex, mutex.address(), caller), attempt, block, || mutex.is_held_once())
 }
