@@ -21,6 +21,24 @@ fn no_change_of_one_byte_in_the_unwind_tables_harms_the_program() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn allocating_and_locking_fit_in_a_stack_of_1280_bytes() {
+    let allocating = record("--stacks --frees", "fiber").arg("allocate");
+    let locking = portable::under(tool("contention"), "fiber").arg("lock");
+    for run in [allocating, locking] {
+        let used = portable::printed(&run.ok())[0];
+        assert!(used <= 1280, "{used}");
+    }
+}
+
+#[test]
+fn a_signal_handler_may_leave_a_wrapper_by_longjmp() {
+    let output = record("--stacks --frees", "interrupted").arg("jump_from_handler").ok();
+    assert_eq!(sum_of_size(&output, 1001, "n_allocs"), 200);
+    assert_eq!(sum_of_size(&output, 1001, "leaked_bytes"), 0);
+}
+
+#[test]
 fn hundreds_of_forks_in_a_signal_handler_leave_the_parents_numbers_exact() {
     portable::forks_in_a_handler(300);
 }

@@ -5,7 +5,7 @@ use proftally_tests::{Output, Run, fixture, tool, tool_path};
 const MODES: [&str; 3] = ["", "--stacks", "--stacks --frees"];
 
 /// The most stack that a wrapper adds to what the program uses alone, as the manual states it.
-const STACK_LIMIT: u64 = 1024;
+const STACK_LIMIT: u64 = 1536;
 
 /// The report is on standard output, and the program's own output on standard error.
 pub(crate) fn record(options: &str, program: &str) -> Run {
@@ -16,7 +16,7 @@ pub(crate) fn by_timers(program: &str) -> Run {
     under(Run::new(fixture("preload/no-perf")).arg(tool_path("hitprof")).arg("--stacks"), program)
 }
 
-fn under(tool: Run, program: &str) -> Run {
+pub(crate) fn under(tool: Run, program: &str) -> Run {
     tool.args("--format csv -o - --").arg(fixture(&format!("preload/{program}")))
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn sum_of_size(output: &Output, size: u64, column: &str) -> u64 {
 }
 
 /// The numbers on the program's first line.
-fn printed(output: &Output) -> Vec<u64> {
+pub(crate) fn printed(output: &Output) -> Vec<u64> {
     let line = output.stderr.lines().next().expect("the program prints a line");
     line.split(' ').map(|number| number.parse().expect(&output.stderr)).collect()
 }

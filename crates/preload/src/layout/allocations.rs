@@ -148,6 +148,6 @@ mod tests {
         });
         let at_peak = rows.iter().map(|row| row.values.live_at(heap.peak()) * row.key.size);
         assert_eq!(at_peak.sum::<u64>(), heap.peak());
-        assert_eq!(rows.map(|row| row.values.live()), [4; 3]);
+        assert_eq!(rows.each_ref().map(|row| row.values.live()), [4; 3]);
     }
 }

@@ -4,6 +4,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// It must be aligned to 16 bytes and a record is only aligned to 8, so it uses two words of three.
+/// Which two depends on its address, so it must not be moved once it has been changed.
 #[derive(Debug, Default)]
 #[repr(C)]
 pub(super) struct AtomicU128([AtomicU64; 3]);

@@ -105,7 +105,11 @@ impl Thread {
     #[cold]
     #[inline(never)]
     fn idle_nested(&'static self) -> Option<&'static Self> {
-        sys::with_signals_blocked(|| self.find_or_add_nested())
+        // After a handler has left by `longjmp`, every event comes this way.
+        let id = |thread: &Self| thread.record().map(Entry::id);
+        let ready =
+            self.nested.get().filter(|next| !next.is_busy.load(Relaxed) && id(next) == id(self));
+        ready.or_else(|| sys::with_signals_blocked(|| self.find_or_add_nested()))
     }
 
     fn find_or_add_nested(&'static self) -> Option<&'static Self> {

@@ -16,6 +16,8 @@ use crate::sys;
 static FIND_OBJECT: AtomicUsize = AtomicUsize::new(0);
 /// The executable's `struct link_map`, which heads the list of modules.
 static FIRST_LINK: AtomicU64 = AtomicU64::new(0);
+/// How many links after the first are never freed, and have a readable page at their `l_addr`.
+static PERMANENT_LINKS: AtomicUsize = AtomicUsize::new(0);
 static FIRST_STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
 /// The smallest page size.
@@ -43,6 +45,16 @@ struct LinkMap {
     l_ld: u64,
     l_next: u64,
     l_prev: u64,
+}
+
+/// `struct r_debug`.
+#[repr(C)]
+struct Rendezvous {
+    r_version: c_int,
+    r_map: u64,
+    r_brk: u64,
+    r_state: c_int,
+    r_ldbase: u64,
 }
 
 /// The start of `struct dl_phdr_info`.
@@ -78,17 +90,43 @@ struct ElfHeader {
 /// Looks up what walks need from the dynamic linker. Call it once, outside any signal handler.
 /// Without it they still work, but take the linker's lock and more system calls.
 pub fn prepare() {
-    // SAFETY: the names are strings. `_r_debug` has `r_map` as its second word, and
-    // `__libc_stack_end` is a pointer; neither changes.
+    // SAFETY: the names are strings. What is read of `_r_debug` never changes, and neither does
+    // the pointer `__libc_stack_end`.
     unsafe {
         let find = |name: &CStr| dlsym(ptr::null_mut(), name.as_ptr());
         FIND_OBJECT.store(find(c"_dl_find_object").expose_provenance(), Relaxed);
-        let debug = find(c"_r_debug").cast::<[u64; 2]>();
-        FIRST_LINK.store(debug.as_ref().map_or(0, |&[_, r_map]| r_map), Relaxed);
+        if let Some(debug) = find(c"_r_debug").cast::<Rendezvous>().as_ref() {
+            FIRST_LINK.store(debug.r_map, Relaxed);
+            if cfg!(test) || FIND_OBJECT.load(Relaxed) == 0 {
+                PERMANENT_LINKS.store(permanent_links(debug), Relaxed);
+            }
+        }
         // This comes last, because its success clears the error that the others may have left.
         let top = find(c"__libc_stack_end").cast::<u64>();
         FIRST_STACK_TOP.store(top.as_ref().copied().unwrap_or(0), Relaxed);
     }
+}
+
+/// Modules are listed in the order they were loaded. So those up to the dynamic linker itself came
+/// with the program, and cannot be unloaded.
+///
+/// # Safety
+/// `debug` must be the dynamic linker's.
+unsafe fn permanent_links(debug: &Rendezvous) -> usize {
+    // SAFETY: the walk ends at the linker's own link, which libc's need of it puts in the list.
+    let follow = |link: u64| unsafe { (link as *const LinkMap).as_ref() };
+    let mut count = 0;
+    let mut next = follow(debug.r_map).map_or(0, |executable| executable.l_next);
+    while let Some(link) = follow(next)
+        && is_readable(link.l_addr, 1)
+    {
+        count += 1;
+        if link.l_addr == debug.r_ldbase {
+            return count;
+        }
+        next = link.l_next;
+    }
+    0
 }
 
 /// The address of `argc` on the first thread's stack, or 0.
@@ -174,9 +212,13 @@ unsafe fn search_list(first_link: u64, address: u64) -> Option<Module> {
     }
     let mut place = first_link;
     let mut nearest: Option<LinkMap> = None;
-    for _ in 0..MAX_MODULES {
+    for position in 0..MAX_MODULES {
         let next = link.l_next;
-        if next == 0 || !next.is_multiple_of(8) || !is_readable(next, size_of::<LinkMap>() as u64) {
+        let is_permanent = position < PERMANENT_LINKS.load(Relaxed);
+        if next == 0
+            || !next.is_multiple_of(8)
+            || !(is_permanent || is_readable(next, size_of::<LinkMap>() as u64))
+        {
             break;
         }
         // SAFETY: it is aligned and readable, and any bytes are a link.
@@ -187,7 +229,7 @@ unsafe fn search_list(first_link: u64, address: u64) -> Option<Module> {
         // Code nearly always lies between a library's header and its dynamic section.
         if link.l_addr != 0
             && (link.l_addr..link.l_ld).contains(&address)
-            && is_readable(link.l_addr, 1)
+            && (is_permanent || is_readable(link.l_addr, 1))
         {
             // SAFETY: the module holds the address, so it stays loaded.
             return unsafe { with_header(&link, link.l_addr) };
@@ -303,9 +345,16 @@ unsafe fn with_segments(link: &LinkMap, table: u64, count: u16) -> Option<Module
 mod tests {
     use super::*;
 
+    unsafe extern "C" {
+        fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
+    }
+
     #[test]
     fn the_list_of_modules_gives_what_dl_iterate_phdr_does() {
         prepare();
+        assert!(PERMANENT_LINKS.load(Relaxed) > 0);
+        // SAFETY: the name is a string. The library stays loaded, after the permanent ones.
+        assert!(!unsafe { dlopen(c"libresolv.so.2".as_ptr(), 2) }.is_null());
         let mut addresses = vec![8, u64::MAX];
         Module::for_each(&mut |module| {
             for segment in module.segments.iter().filter(|segment| segment.is_loaded()) {
