@@ -209,6 +209,24 @@ proptest! {
     }
 }
 
+#[test]
+fn no_cut_or_changed_byte_makes_a_reader_panic() {
+    for Written { format, bytes, .. } in in_every_format(&distinct_records(3)) {
+        for at in 0..bytes.len() {
+            let mut changed = bytes.clone();
+            changed[at] = b"\xff\n9-\r; \0"[at % 8];
+            for mut input in [&bytes[..at], &changed] {
+                let result = read_stream(&mut input, &all_needs(), &mut Watcher::default());
+                let damage = result.ok().and_then(|outcome| outcome.damage);
+                assert!(
+                    damage.is_none_or(|it| it.offset <= bytes.len() as u64),
+                    "{format} at {at}"
+                );
+            }
+        }
+    }
+}
+
 /// Counts measures, and wants only so many, or a checkpoint at each interval.
 #[derive(Default)]
 struct Watcher {

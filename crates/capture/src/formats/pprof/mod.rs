@@ -2,6 +2,7 @@
 
 mod columns;
 mod labels;
+mod names;
 mod stacks;
 mod survey;
 mod tables;
