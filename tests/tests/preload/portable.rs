@@ -52,6 +52,11 @@ pub(crate) fn a_fork_in_a_signal_handler_harms_neither_process() {
 }
 
 pub(crate) fn forks_in_a_handler(forks: u64) {
+    for run in
+        [under(tool("contention").arg("--hold-times"), "interrupted"), by_timers("interrupted")]
+    {
+        run.arg("fork_in_handler").env("FORKS", forks.to_string()).ok();
+    }
     for mode in MODES {
         let run = record(&format!("--by size,process {mode}"), "interrupted");
         let output = run.arg("fork_in_handler").env("FORKS", forks.to_string()).ok();

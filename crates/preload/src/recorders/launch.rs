@@ -30,7 +30,7 @@ unsafe fn exec(next: Exec, path: Path, arguments: Strings, environment: Strings)
     // SAFETY: the caller's promise.
     unsafe {
         let launch = last_process.and_then(|last| note(sys::pid(), last, path, environment));
-        let result = environment::for_child(environment, |it| next(path, arguments, it));
+        let result = environment::for_child(environment, |given| next(path, arguments, given));
         if let Some(launch) = launch {
             launch.pid.store(0, Relaxed);
         }

@@ -41,7 +41,7 @@ pub(crate) fn leads_to_recorder(environment: Strings) -> bool {
     [PRELOAD, RECORDER.variable].iter().all(|name| variable(environment, name).is_some())
 }
 
-/// That is how `ldd` works.
+/// Whether the dynamic linker only lists the libraries and exits, as it does for `ldd`.
 pub(crate) fn only_lists_libraries(environment: Strings) -> bool {
     variable(environment, "LD_TRACE_LOADED_OBJECTS").is_some()
 }

@@ -13,13 +13,13 @@ use crate::walk::{Module, Registers, Walker};
 #[repr(C)]
 pub(crate) struct Stacks {
     walker_generation: u64,
-    known: Known,
+    interned: Interned,
     frames: [u64; MAX_DEPTH],
     walker: Walker,
 }
 
 #[repr(C)]
-struct Known {
+struct Interned {
     stacks: Index,
     modules: Modules,
     module_ids: [u64; MAX_DEPTH],
@@ -44,7 +44,7 @@ impl Stacks {
         // SAFETY: the caller's promise; and a module cannot be unloaded while its frames are live.
         unsafe {
             let walk = self.walker.walk(start, interpose::own_code(), room);
-            self.known.intern(&room[..walk.depth], walk.is_cut, generation, writer)
+            self.interned.intern(&room[..walk.depth], walk.is_cut, generation, writer)
         }
     }
 
@@ -53,7 +53,7 @@ impl Stacks {
     pub(crate) unsafe fn module_at(&mut self, address: u64, writer: &mut Writer) -> Option<Id> {
         // SAFETY: the caller's promise.
         let module = unsafe { Module::containing(address) };
-        module.map_or(Some(Id::NONE), |module| self.known.modules.intern(&module, writer))
+        module.map_or(Some(Id::NONE), |module| self.interned.modules.intern(&module, writer))
     }
 
     pub(crate) fn change_thread(&mut self) {
@@ -61,11 +61,11 @@ impl Stacks {
     }
 
     pub(crate) fn path_buffer(&mut self) -> &mut [u8] {
-        self.known.modules.path_buffer()
+        self.interned.modules.path_buffer()
     }
 }
 
-impl Known {
+impl Interned {
     /// # Safety
     /// The frames' modules must stay loaded during the call.
     #[inline(always)]

@@ -196,51 +196,71 @@ unsafe fn find_object(function: usize, address: u64) -> Option<Module> {
     }
 }
 
-/// Follows the linker's list of modules while other threads may change it. A link that was freed
-/// can hold anything, so each is checked before it is read and must point back to the one before.
-///
+/// Another thread has changed the list of modules under the search.
+struct Changed;
+
 /// # Safety
 /// `first_link` must head the list, and the module that holds `address` must stay loaded.
 #[inline(never)]
 unsafe fn search_list(first_link: u64, address: u64) -> Option<Module> {
+    // The other thread may be paused in the middle of its change, so this must not wait for it.
+    const ATTEMPTS: usize = 4;
+    for _ in 0..ATTEMPTS {
+        // SAFETY: the caller's promise.
+        if let Ok(module) = unsafe { search_once(first_link, address) } {
+            return module;
+        }
+    }
+    None
+}
+
+/// Follows the linker's list of modules while other threads may change it. A link that was freed
+/// can hold anything, so each is checked before it is read and must point back to the one before.
+///
+/// # Safety
+/// As for [`search_list`].
+#[inline(always)]
+unsafe fn search_once(first_link: u64, address: u64) -> Result<Option<Module>, Changed> {
     // SAFETY: the executable's link is never freed.
     let mut link = unsafe { (first_link as *const LinkMap).read_volatile() };
     // SAFETY: the executable stays loaded.
     let main = unsafe { executable(&link) };
     if main.is_some_and(|main| main.range().contains(&address)) {
-        return main;
+        return Ok(main);
     }
     let mut place = first_link;
     let mut nearest: Option<LinkMap> = None;
     for position in 0..MAX_MODULES {
         let next = link.l_next;
-        let is_permanent = position < PERMANENT_LINKS.load(Relaxed);
-        if next == 0
-            || !next.is_multiple_of(8)
-            || !(is_permanent || is_readable(next, size_of::<LinkMap>() as u64))
-        {
+        if next == 0 {
             break;
+        }
+        let is_permanent = position < PERMANENT_LINKS.load(Relaxed);
+        let size = size_of::<LinkMap>() as u64;
+        if !next.is_multiple_of(8) || !(is_permanent || is_readable(next, size)) {
+            return Err(Changed);
         }
         // SAFETY: it is aligned and readable, and any bytes are a link.
         link = unsafe { (next as *const LinkMap).read_volatile() };
-        if link.l_prev != mem::replace(&mut place, next) {
-            break;
+        if link.l_prev != place || !link.l_addr.is_multiple_of(PAGE) {
+            return Err(Changed);
         }
+        place = next;
         // Code nearly always lies between a library's header and its dynamic section.
         if link.l_addr != 0
             && (link.l_addr..link.l_ld).contains(&address)
             && (is_permanent || is_readable(link.l_addr, 1))
         {
             // SAFETY: the module holds the address, so it stays loaded.
-            return unsafe { with_header(&link, link.l_addr) };
+            return Ok(unsafe { with_header(&link, link.l_addr) });
         }
         if link.l_addr <= address && nearest.is_none_or(|nearest| nearest.l_addr < link.l_addr) {
             nearest = Some(link);
         }
     }
-    let link = nearest.filter(|link| reaches(link.l_addr, address))?;
+    let Some(link) = nearest.filter(|link| reaches(link.l_addr, address)) else { return Ok(None) };
     // SAFETY: the module holds the address, so it stays loaded.
-    unsafe { with_header(&link, link.l_addr) }
+    Ok(unsafe { with_header(&link, link.l_addr) })
 }
 
 /// Whether the library whose header is at `base` reaches up to `address`. If it does not, another

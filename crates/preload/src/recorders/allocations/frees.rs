@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use proftally_peak::Change;
 
 use super::blocks::Blocks;
-use super::{Block, Counted};
+use super::{AllocationRow, Block};
 use crate::layout::allocations::{Allocations, Heap};
 use crate::layout::{Entry, Row};
 use crate::runtime::recorder::{ProcessState, Recorder, ThreadState};
@@ -104,7 +104,7 @@ pub(crate) fn count_quickly(_: usize) -> bool {
 }
 
 #[inline(always)]
-pub(crate) fn allocated(thread: &'static Thread, block: Block, row: Counted) {
+pub(crate) fn allocated(thread: &'static Thread, block: Block, row: AllocationRow) {
     thread.local::<LastBlock>().0.set(block);
     let Some(heap) = heap(thread) else { return };
     let Ok(before) = thread.process::<LiveBlocks>().rows.insert(block as u64, address(row)) else {
@@ -121,7 +121,7 @@ pub(crate) fn allocated(thread: &'static Thread, block: Block, row: Counted) {
 /// A block that is no longer live.
 pub(crate) struct Freed {
     thread: &'static Thread,
-    row: Counted,
+    row: AllocationRow,
     was_temporary: bool,
 }
 
@@ -192,12 +192,12 @@ fn add_heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
 }
 
 #[inline(always)]
-fn address(row: Counted) -> u64 {
+fn address(row: AllocationRow) -> u64 {
     ptr::from_ref(row).expose_provenance() as u64
 }
 
 #[inline(always)]
-fn row_at(address: u64) -> Counted {
+fn row_at(address: u64) -> AllocationRow {
     // SAFETY: the tree holds only addresses of rows, which stay where they are.
     unsafe { &*(address as *const Entry<Row<Allocations>>) }
 }

@@ -62,7 +62,7 @@ fn note(record: impl Record) {
 }
 
 type Block = *mut c_void;
-type Counted = &'static Entry<Row<Allocations>>;
+type AllocationRow = &'static Entry<Row<Allocations>>;
 
 next! {
     static MALLOC: fn(usize) -> Block = c"malloc";

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Block, Counted, origin};
+use super::{AllocationRow, Block, origin};
 use crate::layout::Id;
 use crate::runtime::recorder::{Recorder, ThreadState};
 use crate::runtime::tables::add;
@@ -37,7 +37,7 @@ pub(crate) fn count_quickly(size: usize) -> bool {
 
 /// The shortcut does not ask who calls, so it cannot serve in front of an allocator library.
 #[inline(always)]
-pub(crate) fn allocated(thread: &'static Thread, _: Block, row: Counted) {
+pub(crate) fn allocated(thread: &'static Thread, _: Block, row: AllocationRow) {
     if row.key.stack == Id::NONE
         && origin::foreign_allocator().is_none()
         && let Some(count) = thread.local::<Counters>().0.get(row.key.size as usize)
