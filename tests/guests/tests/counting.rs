@@ -44,8 +44,9 @@ fn a_cpu_that_the_online_file_leaves_out_is_recorded_as_root() {
     };
     assert_three_threads(&run("read-values", "").ok());
     assert_three_threads(&run("read-values", "--no-ptrace").arg("slow").ok());
-    let samples =
-        run("hitprof", "-e page-faults/period=1/ --by thread").ok().sums("thread", "hits");
+    let samples = run("hitprof", "-e page-faults/period=1/ --no-stacks --by thread")
+        .ok()
+        .sums("thread", "hits");
     assert!((300..330).contains(&samples["touch-300"]), "{samples:?}");
 }
 

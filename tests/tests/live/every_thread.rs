@@ -46,18 +46,21 @@ fn assert_exact(output: &Output) {
     assert!(output.rows().iter().all(|row| !row.text("tid").is_empty()), "{}", output.stdout);
 }
 
-fn spawn(command: &mut Command) -> Child {
+/// Starts a program with all its streams piped.
+pub(crate) fn spawn(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
+/// Waits for a line from a program that then says nothing until it is prompted.
 #[track_caller]
-fn expect_line(stream: &mut Option<impl Read>, expected: &str) {
+pub(crate) fn expect_line(stream: &mut Option<impl Read>, expected: &str) {
     let mut line = String::new();
     BufReader::new(stream.as_mut().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line.trim_end(), expected);
 }
 
-fn kill(signal: &str, target: &str) {
+/// Signals a process of ours or, with a minus sign, its group.
+pub(crate) fn kill(signal: &str, target: &str) {
     Run::new("sh").arg("-c").arg(format!("kill -s {signal} -- {target}")).ok();
 }
 

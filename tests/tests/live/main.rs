@@ -9,9 +9,9 @@ mod sampling;
 mod sampling_sink;
 mod untraced;
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
+use every_thread::{expect_line, kill, spawn};
 use proftally_tests::{Run, fixture, skip, tool, tool_path};
 
 /// Makes `env` start a program as a script's `nohup PROGRAM &` does.
@@ -41,22 +41,4 @@ fn counter_to_signal(disposition: &str) -> Command {
     let mut command = Command::new("env");
     command.arg(disposition).arg(tool_path("read-values")).args(["--format", "csv"]);
     command
-}
-
-/// Starts a program with all its streams piped.
-fn spawn(command: &mut Command) -> Child {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-}
-
-/// Waits for a line from a program that then says nothing until it is prompted.
-#[track_caller]
-fn expect_line(stream: &mut Option<impl Read>, expected: &str) {
-    let mut line = String::new();
-    BufReader::new(stream.as_mut().unwrap()).read_line(&mut line).unwrap();
-    assert_eq!(line.trim_end(), expected);
-}
-
-/// Signals a process of ours or, with a minus sign, its group.
-fn kill(signal: &str, target: &str) {
-    Run::new("sh").arg("-c").arg(format!("kill -s {signal} -- {target}")).ok();
 }

@@ -1,4 +1,4 @@
-//! The helper process. It is a fork of ours in a session of its own with every signal blocked, so
+//! The helper process. It is a fork of ours in a process group of its own, with every signal blocked, so
 //! Ctrl-Z and Ctrl-C do not reach it. It ends when its socket is closed.
 
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit, setsid, waitpid};
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setpgid, setrlimit, waitpid};
 
 use super::messages::Request;
 use crate::target::Blocked;
@@ -64,7 +64,7 @@ impl Drop for Helper {
 }
 
 fn isolate(socket: RawFd) {
-    let _ = setsid();
+    let _ = setpgid(None, None);
     // Each thread needs a descriptor for each event.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

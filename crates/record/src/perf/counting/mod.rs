@@ -12,14 +12,8 @@ mod inherited;
 mod messages;
 mod plan;
 mod procfs;
-mod programs;
-#[allow(unsafe_code)]
-mod ptrace;
-mod restart;
 mod server;
-mod switches;
 mod traced;
-mod traced_thread;
 
 use proftally_capture::{Kind, Outcome, SeriesId, Sink};
 

@@ -1,9 +1,4 @@
-//! Counts without tracing: the kernel gives new threads a copy of their parent's counters.
-//!
-//! The inherited counters of a [`Family`] give its exact total. A thread's part of it comes from
-//! the `READ` record that some kernels write when it ends (6.1 and 6.12 do not). Each thread also
-//! gets counters of its own as soon as we learn of it, which can be read while it runs. What
-//! neither accounts for has no known owner.
+//! The inherited counters of some threads and their descendants, and each thread's part of them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,11 +6,11 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use proftally_capture::perf_decoder::Decoder;
-use proftally_capture::{Outcome, Owner, Sink, TaskId};
+use proftally_capture::{Owner, Sink, TaskId};
 
-use super::counters::{self, Begin, Counters, scale};
-use super::plan::Plan;
 use super::switches::Switches;
+use crate::perf::counting::counters::{self, Begin, Counters, scale};
+use crate::perf::counting::plan::Plan;
 use crate::perf::descriptor::{Descriptor, Reading, attributes, dummy};
 use crate::perf::escapes::Escapes;
 use crate::perf::record::{self, Body, Record};
@@ -31,103 +26,8 @@ const MOST_PER_CPU_COUNTERS: usize = 128;
 /// A thread's `READ` records follow its `EXIT` record. They are awaited this long.
 const READ_DELAY: Duration = Duration::from_secs(1);
 
-/// Every family of the recording.
-pub(super) struct Families {
-    running: Vec<Family>,
-    threads_only: bool,
-    escapes: Escapes,
-    /// The threads whose counts are partly in the unknown row.
-    incomplete_threads: u64,
-    lost_records: u64,
-}
-
-impl Families {
-    pub(super) fn new(threads_only: bool) -> Self {
-        let escapes = Escapes::default();
-        Self { running: Vec::new(), threads_only, escapes, incomplete_threads: 0, lost_records: 0 }
-    }
-
-    /// Begins to count the threads of one process, and those that they start.
-    pub(super) fn add(&mut self, plan: &Plan, roots: &[TaskId], begin: Begin) -> io::Result<()> {
-        self.running.push(Family::open(plan, roots, begin, self.threads_only)?);
-        Ok(())
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.running.is_empty()
-    }
-
-    /// The process of each thread that has not ended.
-    pub(super) fn pids(&self) -> impl Iterator<Item = i32> {
-        let members = self.running.iter().flat_map(|family| family.members.values());
-        members.filter(|member| member.ended.is_none()).map(|member| member.task.pid)
-    }
-
-    pub(super) fn has_process(&self, pid: i32) -> bool {
-        self.pids().any(|counted| counted == pid)
-    }
-
-    /// Takes in the kernel's records, and closes the families whose threads have all ended.
-    pub(super) fn drain(&mut self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
-        for mut family in mem::take(&mut self.running) {
-            family.drain(plan, &mut self.escapes, sink)?;
-            // After a loss there may be threads that we do not know of.
-            if family.members.is_empty() && family.lost_records() == 0 {
-                self.close(family, plan, sink)?;
-            } else {
-                self.running.push(family);
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn read_all(&mut self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
-        self.drain(plan, sink)?;
-        self.running.iter_mut().try_for_each(|family| family.read_all(plan, sink))
-    }
-
-    pub(super) fn set_enabled(&mut self, is_enabled: bool) -> io::Result<()> {
-        self.running.iter_mut().try_for_each(|family| family.set_enabled(is_enabled))
-    }
-
-    /// Call it after the last [`Self::read_all`], with the command's pid and status.
-    pub(super) fn finish(
-        mut self,
-        plan: &Plan,
-        command: Option<(i32, u8)>,
-        sink: &mut dyn Sink,
-        outcome: &mut Outcome,
-    ) -> io::Result<()> {
-        for family in mem::take(&mut self.running) {
-            self.close(family, plan, sink)?;
-        }
-        self.escapes.report(command, outcome);
-        if self.lost_records > 0 {
-            outcome.is_partial |= plan.needs_scheduler();
-            outcome.warnings.push(format!(
-                "{} records were lost: some threads are in the unknown row or have no name, and \
-                 context switches and migrations may be too few",
-                self.lost_records
-            ));
-        } else if self.incomplete_threads > 0 {
-            outcome.warnings.push(format!(
-                "the rows of untraced threads ({}) lack their first milliseconds, which are in the \
-                 unknown row: the kernel gave no count of theirs by the end",
-                self.incomplete_threads
-            ));
-        }
-        Ok(())
-    }
-
-    fn close(&mut self, family: Family, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
-        self.lost_records += family.lost_records();
-        self.incomplete_threads += family.send_remainder(plan, sink)?;
-        Ok(())
-    }
-}
-
 /// Some threads of one process, which are its roots, and all their descendants.
-struct Family {
+pub(super) struct Family {
     /// For each root, its inherited counters with the indexes of their events.
     inherited: Vec<Vec<(usize, Descriptor)>>,
     /// There is an inherited counter for each CPU, which is the only kind that can have a ring.
@@ -198,7 +98,12 @@ impl Member {
 }
 
 impl Family {
-    fn open(plan: &Plan, roots: &[TaskId], begin: Begin, threads_only: bool) -> io::Result<Self> {
+    pub(super) fn open(
+        plan: &Plan,
+        roots: &[TaskId],
+        begin: Begin,
+        threads_only: bool,
+    ) -> io::Result<Self> {
         let cpus = system::online_cpus()?;
         let mut family = Self {
             inherited: Vec::new(),
@@ -302,7 +207,7 @@ impl Family {
         Ok(())
     }
 
-    fn set_enabled(&mut self, is_enabled: bool) -> io::Result<()> {
+    pub(super) fn set_enabled(&mut self, is_enabled: bool) -> io::Result<()> {
         if is_enabled {
             self.window = now()..u64::MAX;
         } else {
@@ -315,7 +220,12 @@ impl Family {
         own.try_for_each(|counters| counters.set_enabled(is_enabled))
     }
 
-    fn drain(&mut self, plan: &Plan, escapes: &mut Escapes, sink: &mut dyn Sink) -> io::Result<()> {
+    pub(super) fn drain(
+        &mut self,
+        plan: &Plan,
+        escapes: &mut Escapes,
+        sink: &mut dyn Sink,
+    ) -> io::Result<()> {
         // Whatever caused a record from before this moment is in some ring by now.
         let horizon = now();
         let mut records = mem::take(&mut self.pending);
@@ -399,7 +309,7 @@ impl Family {
         }
     }
 
-    fn read_all(&mut self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
+    pub(super) fn read_all(&mut self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
         for member in self.members.values_mut() {
             member.read(plan, &mut self.attributed, sink)?;
         }
@@ -407,9 +317,19 @@ impl Family {
         Ok(())
     }
 
+    /// The process of each thread that has not ended.
+    pub(super) fn pids(&self) -> impl Iterator<Item = i32> {
+        self.members.values().filter(|member| member.ended.is_none()).map(|member| member.task.pid)
+    }
+
+    /// After a loss there may be threads that we do not know of.
+    pub(super) fn has_ended(&self) -> bool {
+        self.members.is_empty() && self.lost_records() == 0
+    }
+
     /// Before Linux 6.0 a loss is told only once a later record has found room, so a full ring
     /// counts as one.
-    fn lost_records(&self) -> u64 {
+    pub(super) fn lost_records(&self) -> u64 {
         let lost = self.watchers.iter().map(|watcher| watcher.read().ok()?.1);
         let full_rings = || self.rings.iter().filter(|ring| ring.was_full).count() as u64;
         self.lost.max(lost.sum::<Option<u64>>().unwrap_or_else(full_rings))
@@ -417,7 +337,7 @@ impl Family {
 
     /// Sends the part of the total that has no owner yet. Returns the number of threads that it may
     /// belong to, unless that leaves no doubt.
-    fn send_remainder(self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<u64> {
+    pub(super) fn send_remainder(self, plan: &Plan, sink: &mut dyn Sink) -> io::Result<u64> {
         let unread: Vec<_> = self.members.values().filter(|member| !member.is_root).collect();
         let count = self.unread + unread.len() as u64;
         let has_lost = self.lost_records() > 0;

@@ -10,7 +10,7 @@ use object::{Object, ObjectSection, ReadCache};
 use proftally_capture::TaskId;
 use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
 
-use super::procfs::{self, Fields};
+use crate::perf::counting::procfs::{self, Fields};
 
 /// The program waits while a section is searched, so larger ones are not.
 const LARGEST_SECTION: u64 = 16 << 20;

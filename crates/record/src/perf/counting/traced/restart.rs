@@ -12,8 +12,8 @@ use std::{fs, io};
 
 use proftally_capture::TaskId;
 
-use super::procfs;
 use super::ptrace::{self, Registers};
+use crate::perf::counting::procfs;
 
 const OWN_PROGRAM: &[u8; 16] = b"/proc/self/exe\0\0";
 const ROBUST_LIST_HEAD_BYTES: u64 = 24;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use proftally_capture::{Owner, Sink, Task, TaskId};
 
-use super::counters::{self, Counters, Scheduling};
-use super::plan::Plan;
-use super::procfs::{self, Fields};
+use super::Context;
 use super::ptrace::{self, Registers, Resume};
-use super::traced::Context;
+use crate::perf::counting::counters::{self, Counters, Scheduling};
+use crate::perf::counting::plan::Plan;
+use crate::perf::counting::procfs::{self, Fields};
 use crate::perf::descriptor::Reading;
 use crate::perf::system;
 

@@ -5,8 +5,8 @@ use std::mem;
 use foldhash::HashMap;
 use proftally_capture::{Owner, Sink, TaskId};
 
-use super::counters::Scheduling;
-use super::plan::Plan;
+use crate::perf::counting::counters::Scheduling;
+use crate::perf::counting::plan::Plan;
 
 #[derive(Default)]
 pub(super) struct Switches(HashMap<TaskId, Thread>);

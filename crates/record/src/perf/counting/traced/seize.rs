@@ -1,0 +1,84 @@
+//! The beginning of tracing.
+
+use std::io;
+
+use proftally_capture::TaskId;
+
+use super::programs::Obstacle;
+use super::thread::TracedThread;
+use super::{Context, Tracer, name_of, ptrace};
+use crate::perf::counting::counters::{Begin, Counters};
+use crate::perf::counting::procfs::{self, Fields};
+use crate::perf::system;
+
+impl Tracer {
+    /// Begins to trace a command before its `exec`, or a running process. If that cannot be done,
+    /// it notes why and returns false.
+    pub(in crate::perf::counting) fn seize(
+        &mut self,
+        pid: i32,
+        context: &mut Context<'_>,
+    ) -> io::Result<bool> {
+        self.only_process = context.run.no_inherit.then_some(pid);
+        let first = TaskId { pid, tid: pid };
+        let is_attached = context.run.attach.is_some();
+        let lacks_migrations =
+            !context.plan.migration_series.is_empty() && !procfs::has_migrations();
+        let reason = if !ptrace::IS_SUPPORTED {
+            "this architecture is not supported"
+        } else if !procfs::is_of_our_namespace() {
+            "/proc is missing or is another namespace's"
+        } else if lacks_migrations {
+            "this kernel's /proc does not tell cpu-migrations"
+        } else if is_attached
+            && let Some(obstacle @ (Obstacle::Sanitizer | Obstacle::Debugger)) =
+                self.programs.obstacle(first)
+        {
+            self.notes.let_go.entry(obstacle).or_default().insert(name_of(first));
+            return Ok(false);
+        } else if self.seize_threads(pid, context)? {
+            self.unstarted = (!is_attached).then_some(pid);
+            return Ok(true);
+        } else if Fields::status(pid).is_some_and(|status| status.tracer().is_some()) {
+            "a debugger has it"
+        } else {
+            "ptrace is forbidden, as by kernel.yama.ptrace_scope"
+        };
+        context.outcome.warnings.push(format!(
+            "the program's threads inherit their counters, since it cannot be traced: {reason}"
+        ));
+        Ok(false)
+    }
+
+    /// Returns false if not even the first thread that runs can be traced.
+    fn seize_threads(&mut self, pid: i32, context: &mut Context<'_>) -> io::Result<bool> {
+        let begin = if context.run.attach.is_some() { Begin::Now } else { Begin::AtExec };
+        // A thread can start another before it is traced, so the list is read until it has no news.
+        loop {
+            let known = self.threads.len();
+            for task in system::threads(pid).unwrap_or_default() {
+                let Some(status) = Fields::status(task.tid) else { continue };
+                if status.is_zombie() || status.is_traced_by_us() {
+                    continue;
+                }
+                if self.untraceable.contains(&task.tid) {
+                    continue;
+                }
+                let counters = match Counters::open(context.plan, task.tid, begin) {
+                    Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => continue,
+                    counters => counters?,
+                };
+                match ptrace::seize(task, !context.run.no_inherit) {
+                    Ok(()) => {}
+                    Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => continue,
+                    Err(_) if self.threads.is_empty() => return Ok(false),
+                    Err(_) => _ = self.untraceable.insert(task.tid),
+                }
+                self.threads.insert(task.tid, TracedThread::new(task, Some(counters), context));
+            }
+            if self.threads.len() == known {
+                return Ok(known > 0);
+            }
+        }
+    }
+}
