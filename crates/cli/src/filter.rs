@@ -100,7 +100,15 @@ pub fn event_matches(wanted: &str, name: &str) -> bool {
     let has_modifiers = |name: &str| {
         name.strip_prefix(wanted).is_some_and(|it| it.starts_with(':') || wanted.ends_with('/'))
     };
-    name.split('/').take(2).chain([name]).any(|name| name == wanted || has_modifiers(name))
+    if name.split('/').take(2).chain([name]).any(|name| name == wanted || has_modifiers(name)) {
+        return true;
+    }
+    // perf writes `cycles:P` as `cpu_core/cycles/P` for one PMU, and adds `u` for an ordinary user.
+    let Some((event, modifiers)) = wanted.rsplit_once(':') else { return false };
+    let name_modifiers = name.trim_end_matches('/').rsplit([':', '/']).next().unwrap_or_default();
+    let may_gain_u = !modifiers.contains(['u', 'k', 'h']);
+    event_matches(event, name)
+        && (name_modifiers == modifiers || may_gain_u && name_modifiers == format!("{modifiers}u"))
 }
 
 /// An event's name without the mark that an ordinary user's recording gives it.
@@ -140,6 +148,9 @@ mod tests {
     fn an_event_is_meant_with_any_modifiers_and_on_any_pmu() {
         for name in ["cycles", "cycles:ppp", "cpu_core/cycles/", "cpu_atom/cycles:u/"] {
             assert!(event_matches("cycles", name), "{name}");
+        }
+        for name in ["cycles:P", "cycles:Pu", "cpu_core/cycles/P", "cpu_atom/cycles:Pu/"] {
+            assert!(event_matches("cycles:P", name) && !event_matches("cycles:p", name), "{name}");
         }
         assert!(event_matches("page-faults/period=10/", "page-faults/period=10/u"));
         assert!(!event_matches("cycles", "ref-cycles") && !event_matches("cycles:u", "cycles:k"));

@@ -47,6 +47,13 @@ fn faults_have_their_stacks_with_large_pages() {
     assert_faults_have_their_stacks();
 }
 
+#[test]
+fn children_can_be_left_out() {
+    let script = format!("{} 300; exec {0} 20", fixture("sampling/faults").display());
+    let hitprof = csv("hitprof").args("--no-inherit --no-stacks").args(EVERY_FAULT);
+    assert_eq!(weights_in_fault(&hitprof.args("-- sh -c").arg(script).ok())[0].1, 20);
+}
+
 const ROUNDS: &str = "60";
 
 /// What `perf stat` counts for the fixture, on a counter of its own.
@@ -88,12 +95,22 @@ fn ten_events_on_seven_counters_are_scaled_with_pmu() {
 
 #[test]
 fn events_with_counters_of_their_own_are_not_scaled_with_pmu() {
-    let events = "-e cycles:P,instructions:D,inst_retired/period=500000/";
-    let output = sample_split(csv("hitprof").args(events));
-    assert!(!output.stderr.contains("estimates"), "{output:?}");
+    // QEMU raises a counter's interrupt on time only while `cycles` is sampled as often.
+    let output = sample_split(csv("hitprof").args("-e cycles:P,inst_retired:D"));
+    assert!(
+        !output.stderr.contains("estimates") && !output.stderr.contains("stand for"),
+        "{output:?}"
+    );
     let weights = output.sums("event", "weight");
-    assert!(weights["cycles:Pu"] > 0 && weights["instructions:Du"] > 0, "{weights:?}");
-    assert_near(weights["inst_retired/period=500000/u"], instructions_in_split());
+    assert!(weights["cycles:Pu"] > 0, "{weights:?}");
+    assert_near(weights["inst_retired:Du"], instructions_in_split());
+}
+
+/// The fixture runs 360 million instructions.
+#[test]
+fn samples_that_miss_most_of_the_count_are_pointed_out_with_pmu() {
+    let said = sample_split(csv("hitprof").args("-e instructions/period=1000000000/")).stderr;
+    assert!(said.contains("stand for 0 of the 36"), "{said}");
 }
 
 /// The guest's one PMU stands for both types of core.

@@ -11,6 +11,8 @@ use std::path::Path;
 
 use proftally_capture::Unit;
 
+pub(crate) use pmu::numbers;
+
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// An event as `perf_event_attr` numbers it.

@@ -8,6 +8,7 @@ mod escapes;
 mod exits;
 #[allow(unsafe_code)]
 mod last_losses;
+mod pump;
 mod record;
 #[allow(unsafe_code)]
 mod ring;

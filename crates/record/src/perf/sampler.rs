@@ -27,6 +27,8 @@ const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
 };
 /// The highest `precise_ip`.
 const MAX_PRECISION: u64 = 3;
+/// In a shorter run the last, unfinished period can be much of an event's count.
+const LONG_ENOUGH_NS: u64 = 200_000_000;
 
 /// How often to sample, and what a sample holds.
 #[derive(Clone, Copy)]
@@ -254,6 +256,22 @@ impl Sampler {
         self.by_cpu.iter().flatten().map(|descriptor| descriptor.read().ok()?.1).sum()
     }
 
+    /// Says so if samples of this weight stand for much less than the hardware counter counted.
+    pub(super) fn coverage_warning(&self, sampled: u64) -> io::Result<Option<String>> {
+        if !self.event.needs_counter() {
+            return Ok(None);
+        }
+        let counted = total(self.by_cpu.iter().flatten())?;
+        if counted.running < LONG_ENOUGH_NS || sampled >= counted.value / 3 * 2 {
+            return Ok(None);
+        }
+        Ok(Some(format!(
+            "the samples of {} stand for {sampled} of the {} that were counted: threads that end \
+             within a period are missed, and a virtual machine can miss a counter's interrupts",
+            self.event.name, counted.value
+        )))
+    }
+
     /// The event's share of a hardware counter so far, if it has had to share one.
     pub(super) fn multiplexing(&self) -> io::Result<Option<Multiplexing>> {
         if !self.event.needs_counter() {
@@ -273,7 +291,7 @@ impl Sampler {
     }
 }
 
-fn total(descriptors: &[Descriptor]) -> io::Result<Reading> {
+fn total<'a>(descriptors: impl IntoIterator<Item = &'a Descriptor>) -> io::Result<Reading> {
     let mut total = Reading::default();
     for descriptor in descriptors {
         total.add(descriptor.read()?.0);

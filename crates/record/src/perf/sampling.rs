@@ -23,7 +23,7 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     (outcome.format, outcome.holds) = (FORMAT, vec![Kind::Samples]);
 
     let mut session = Session::start(run)?;
-    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 }, |attr| attr.set_build_id(1))?;
+    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 })?;
     if plan.stacks && session.rings.iter().any(|ring| ring.size() <= 2 * plan.dump_bytes as usize) {
         return Err(Error::Unavailable(
             "too little locked memory for stacks: raise `ulimit -l`".into(),
@@ -31,7 +31,7 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     }
     let samplers = sampler::open_all(run, access, plan, &session, &mut outcome)?;
 
-    let stream = Stream::new(run, &samplers, &mut session);
+    let stream = Stream::new(&samplers, &mut session);
     let mut stream = stream.map_err(|cause| session.refusal(cause))?;
     stream.introduce(&session, sink);
     let events: Vec<_> = samplers.iter().flat_map(Sampler::descriptors).collect();
@@ -58,12 +58,12 @@ struct Stream<'a> {
     samplers: &'a [Sampler],
     /// What the sink was last told of each sampler.
     series: Vec<Series>,
+    /// The sum of the weights that were sent for each.
+    weights: Vec<u64>,
     /// The position among the samplers of each event that the decoder knows.
     by_event: HashMap<usize, usize>,
     /// The CPU of each ring.
     cpus: Vec<i32>,
-    /// The one process that is recorded, if children are left out.
-    only_process: Option<i32>,
     origin: u64,
     exits: Exits,
     advisor: Advisor,
@@ -72,7 +72,7 @@ struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    fn new(run: &Run, samplers: &'a [Sampler], session: &mut Session) -> io::Result<Self> {
+    fn new(samplers: &'a [Sampler], session: &mut Session) -> io::Result<Self> {
         let mut by_event = HashMap::default();
         for (index, sampler) in samplers.iter().enumerate() {
             by_event.insert(sampler.register(session)?, index);
@@ -80,9 +80,9 @@ impl<'a> Stream<'a> {
         Ok(Self {
             samplers,
             series: samplers.iter().map(|sampler| sampler.series.clone()).collect(),
+            weights: vec![0; samplers.len()],
             by_event,
             cpus: session.cpus.clone(),
-            only_process: run.no_inherit.then(|| session.target.pid()),
             origin: 0,
             exits: Exits::new(&session.threads),
             advisor: Advisor::default(),
@@ -106,7 +106,7 @@ impl<'a> Stream<'a> {
             system::describe_kernel(sink);
         }
         vdso::describe(sink);
-        if let (true, Some(&first)) = (session.is_attached(), session.threads.first()) {
+        if let (true, Some(&first)) = (session.attached, session.threads.first()) {
             system::describe_threads(&session.threads, sink);
             system::describe_maps(&session.threads, sink);
             self.advisor.runs(first.pid, &system::name(first).unwrap_or_default());
@@ -114,11 +114,6 @@ impl<'a> Stream<'a> {
     }
 
     fn consume(&mut self, record: &Record, sink: &mut dyn Sink) {
-        // The kernel tells of the start of a child that is left out, but never of its end.
-        let is_left_out = self.only_process.is_some_and(|pid| pid != record.task.pid);
-        if is_left_out && matches!(record.body, Body::Start { .. }) {
-            return;
-        }
         self.exits.follow(record, sink);
         record.describe(sink);
         match &record.body {
@@ -131,6 +126,7 @@ impl<'a> Stream<'a> {
                 measure.cpu = Some(self.cpus[record.ring] as u32);
                 measure.stack = Stack::Chain(sample.chain());
                 sink.measure(&measure);
+                self.weights[index] = self.weights[index].saturating_add(weight);
                 self.advisor.sampled(1, weight);
             }
             Body::Window { open: true } => {
@@ -180,6 +176,8 @@ impl<'a> Stream<'a> {
             if let Some(lost @ 1..) = lost {
                 sink.lost(SeriesId(index as u32), Owner::Unknown, lost);
                 self.advisor.clock = None;
+            } else if self.lost_in_rings == 0 && session.only_process.is_none() {
+                warnings.extend(sampler.coverage_warning(self.weights[index])?);
             }
         }
         match lost_by_watchers {

@@ -1,42 +1,24 @@
-//! Events on a target's threads, and the thread that turns their rings into one ordered stream.
+//! Events on a target's threads, with a ring for each CPU.
 
 use std::io;
-use std::mem::{self, MaybeUninit};
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::Duration;
-use std::{panic, thread};
 
 use perf_event_open_sys::bindings::perf_event_attr;
+use proftally_capture::TaskId;
 use proftally_capture::perf_decoder::Decoder;
-use proftally_capture::{Outcome, Sink, TaskId};
-use rustix::event::{PollFd, PollFlags, Timespec, epoll};
+use rustix::event::epoll;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::descriptor::{Descriptor, attributes, dummy};
-use super::escapes::Escapes;
-use super::record::{self, Body, Record};
 use super::ring::Ring;
-use super::{last_losses, system};
-use crate::target::{Step, Target, now};
+use super::{record, system};
+use crate::target::Target;
 use crate::{Error, Run};
 
-/// Rings are emptied this often, and sooner when one is half full.
-const TICK: Duration = Duration::from_millis(20);
 /// Makes rings smaller on a machine with many CPUs.
 const ALL_RINGS_BYTES: usize = 32 << 20;
-/// While the consumer is this far behind, samples lose their stack dumps but still count.
-const BACKLOG_BYTES: usize = 128 << 20;
-/// Further behind than this, the rings fill and the kernel counts what it drops.
-const BACKLOG_ROUNDS: usize = 8192;
-
-/// The records that one pass over the rings has settled.
-struct Round {
-    records: Vec<Record>,
-    /// No record to come is older than this.
-    horizon: u64,
-}
+/// By default the kernel lets every user lock this much for each CPU, and a control page.
+const GRANTED_RING_BYTES: usize = 512 << 10;
 
 pub(super) struct Session {
     pub(super) target: Target,
@@ -51,10 +33,13 @@ pub(super) struct Session {
     pub(super) shed_dumps: u64,
     /// A ring was full at the end, and the kernel did not say how many records it dropped.
     pub(super) has_uncounted_losses: bool,
-    ready: OwnedFd,
-    attached: bool,
-    delayed: bool,
-    threads_only: bool,
+    /// Readable when a ring is half full.
+    pub(super) ready: OwnedFd,
+    pub(super) attached: bool,
+    pub(super) delayed: bool,
+    /// The one process that is recorded, if children are left out.
+    pub(super) only_process: Option<i32>,
+    inherits_threads_only: bool,
     file_limit: Rlimit,
 }
 
@@ -83,17 +68,14 @@ impl Session {
             ready,
             attached: run.attach.is_some(),
             delayed: run.delay.is_some(),
-            threads_only: run.no_inherit,
+            only_process: run.no_inherit.then_some(pid),
+            inherits_threads_only: run.no_inherit && can_inherit_threads_only(),
             file_limit,
         })
     }
 
-    /// Makes a ring for each CPU, with records of tasks, maps and whatever else `ask` turns on.
-    pub(super) fn watch(
-        &mut self,
-        ring_size: usize,
-        ask: impl FnOnce(&mut perf_event_attr),
-    ) -> Result<(), Error> {
+    /// Makes a ring of at most `ring_size` bytes for each CPU, with records of tasks and maps.
+    pub(super) fn watch(&mut self, ring_size: usize) -> Result<(), Error> {
         let mut attr = self.inherited(attributes(&dummy()));
         attr.set_disabled((!self.attached).into());
         attr.set_enable_on_exec((!self.attached).into());
@@ -102,13 +84,13 @@ impl Session {
         attr.set_comm_exec(1);
         attr.set_mmap(1);
         attr.set_mmap2(1);
-        ask(&mut attr);
+        attr.set_build_id(1);
         let watchers = self.cpus.iter().map(|&cpu| self.open_on_threads(attr, cpu));
         let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
         let owners: Option<Vec<_>> = watchers.iter().map(|on_cpu| on_cpu.first()).collect();
         let owners = owners.ok_or(Error::Unavailable("the process has ended".into()))?;
-        let ring_size = ring_size.min(ALL_RINGS_BYTES / owners.len()).max(512 << 10);
-        self.add_rings(&owners, ring_size).map_err(|cause| {
+        let ring_size = ring_size.min(ALL_RINGS_BYTES / owners.len()).max(GRANTED_RING_BYTES);
+        self.map_rings(&owners, ring_size).map_err(|cause| {
             Error::Unavailable(format!(
                 "cannot map the buffers for perf events: {cause}; \
                  raise `ulimit -l` or kernel.perf_event_mlock_kb"
@@ -122,9 +104,8 @@ impl Session {
         Ok(())
     }
 
-    /// Gives each event a ring of at most `size` bytes. Rings are numbered as they are added.
-    pub(super) fn add_rings(&mut self, owners: &[&Descriptor], size: usize) -> io::Result<()> {
-        self.rings.extend(Ring::map_all(owners, size)?);
+    fn map_rings(&mut self, owners: &[&Descriptor], size: usize) -> io::Result<()> {
+        self.rings = Ring::map_all(owners, size)?;
         // Edge-triggered, because an event whose threads have ended stays ready.
         let flags = epoll::EventFlags::IN | epoll::EventFlags::ET;
         for owner in owners {
@@ -142,7 +123,7 @@ impl Session {
     /// Has new threads, and new processes unless they are left out, get a copy of the event.
     pub(super) fn inherited(&self, mut attr: perf_event_attr) -> perf_event_attr {
         attr.set_inherit(1);
-        attr.set_inherit_thread(self.threads_only.into());
+        attr.set_inherit_thread(self.inherits_threads_only.into());
         attr
     }
 
@@ -163,142 +144,14 @@ impl Session {
                  which takes root or CAP_PERFMON",
                 self.target.pid()
             ),
-            Some(libc::EINVAL) if self.threads_only => "--no-inherit needs Linux 5.13".into(),
             Some(libc::EMFILE) => "too many threads, CPUs and events: raise `ulimit -Hn`".into(),
             _ => return Error::during("set up perf events")(cause),
         })
     }
 
-    /// Runs the target with `events` enabled within the time window, and hands `consume` the
-    /// records in time order. The sink gets its checkpoints and may end the recording, and
-    /// `outcome` is told of programs that got away.
-    pub(super) fn run(
-        &mut self,
-        events: &[&Descriptor],
-        outcome: &mut Outcome,
-        sink: &mut dyn Sink,
-        mut consume: impl FnMut(&Record, &mut dyn Sink),
-    ) -> Result<(), Error> {
-        let mut escapes = Escapes::default();
-        let requests = self.target.requests();
-        requests.update(sink);
-        let (sender, receiver) = sync_channel(BACKLOG_ROUNDS);
-        let backlog = &AtomicUsize::new(0);
-        thread::scope(|scope| {
-            let pump = thread::Builder::new().name("perf-rings".into());
-            let session = &mut *self;
-            let pump = pump.spawn_scoped(scope, move || session.pump(events, &sender, backlog));
-            let pump = pump.map_err(Error::during("start a thread"))?;
-            let mut is_recording = false;
-            for Round { records, horizon } in receiver {
-                for record in records {
-                    if let Body::Window { open } = record.body {
-                        is_recording = open;
-                    }
-                    escapes.consume(&record);
-                    consume(&record, sink);
-                    backlog.fetch_sub(dump_size(&record), Ordering::Relaxed);
-                }
-                if is_recording && let Some(time) = requests.due_checkpoint(sink, horizon) {
-                    consume(&Record::ours(horizon, Body::Checkpoint), sink);
-                    sink.checkpoint(time);
-                }
-                requests.update(sink);
-            }
-            pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        })?;
-        if !self.threads_only {
-            self.target.is_outlived_by(escapes.still_running());
-        }
-        escapes.report(self.target.status().map(|status| (self.target.pid(), status)), outcome);
-        Ok(())
-    }
-
-    fn pump(
-        &mut self,
-        events: &[&Descriptor],
-        sender: &SyncSender<Round>,
-        backlog: &AtomicUsize,
-    ) -> Result<(), Error> {
-        let switch = |open| {
-            let switched = events.iter().try_for_each(|event| event.set_enabled(open));
-            switched.map_err(Error::during("switch perf events on or off"))
-        };
-        let mut pending = Vec::new();
-        self.target.release()?;
-        let mut step = if self.delayed { Step::Running } else { Step::WindowOpens };
-        loop {
-            match (step, self.target.window_start()) {
-                (Step::WindowOpens, Some(time)) => {
-                    pending.push(Record::ours(time, Body::Window { open: true }));
-                    if self.attached || self.delayed {
-                        switch(true)?;
-                    }
-                }
-                (Step::WindowCloses | Step::Ended, _) => {
-                    switch(false)?;
-                    pending.push(Record::ours(now(), Body::Window { open: false }));
-                }
-                _ => {}
-            }
-            // Whatever caused a record from before this moment is in some ring by now.
-            let horizon = if step == Step::Ended { u64::MAX } else { now() };
-            self.drain(&mut pending, backlog);
-            if step == Step::Ended && self.lost_by_watchers().is_none() {
-                pending.extend(self.last_losses(backlog));
-            }
-            pending.sort_by_key(|record| record.time);
-            let later = pending.split_off(pending.partition_point(|record| record.time < horizon));
-            let records = mem::replace(&mut pending, later);
-            if sender.send(Round { records, horizon }).is_err() || step == Step::Ended {
-                return Ok(());
-            }
-            step = self.target.wait(&[PollFd::new(&self.ready, PollFlags::IN)], TICK)?;
-            let mut woken = [MaybeUninit::uninit(); 64];
-            let _ = epoll::wait(&self.ready, &mut woken, Some(&Timespec::default()));
-        }
-    }
-
-    fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
-        for (index, ring) in self.rings.iter_mut().enumerate() {
-            ring.drain(|bytes| {
-                let Some(mut record) = Record::decode(bytes, index, &mut self.decoder) else {
-                    return;
-                };
-                if let Body::Sample(sample) = &mut record.body
-                    && backlog.load(Ordering::Relaxed) > BACKLOG_BYTES
-                {
-                    sample.stack = Vec::new();
-                    self.shed_dumps += 1;
-                }
-                backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
-                records.push(record);
-            });
-        }
-    }
-
-    /// The `LOST` records that the kernel has not written yet.
-    fn last_losses(&mut self, backlog: &AtomicUsize) -> Vec<Record> {
-        let rings = &self.rings[self.rings.len() - self.cpus.len()..];
-        for ((ring, watchers), &cpu) in rings.iter().zip(&self.watchers).zip(&self.cpus) {
-            if ring.was_full {
-                self.has_uncounted_losses |=
-                    last_losses::provoke_record(&watchers[0], cpu).is_err();
-            }
-        }
-        let mut records = Vec::new();
-        self.drain(&mut records, backlog);
-        records.retain(|record| matches!(record.body, Body::Lost(_)));
-        records
-    }
-
     /// How many records about tasks and maps found no room, where the kernel says.
     pub(super) fn lost_by_watchers(&self) -> Option<u64> {
         self.watchers.iter().flatten().map(|watcher| watcher.read().ok()?.1).sum()
-    }
-
-    pub(super) fn is_attached(&self) -> bool {
-        self.attached
     }
 
     /// Closes the events and gives the process's limits back.
@@ -313,6 +166,10 @@ pub(super) fn has_ended(cause: &io::Error) -> bool {
     cause.raw_os_error() == Some(libc::ESRCH)
 }
 
-fn dump_size(record: &Record) -> usize {
-    if let Body::Sample(sample) = &record.body { sample.stack.len() } else { 0 }
+/// Whether the kernel can pass an event on to new threads but not to new processes.
+fn can_inherit_threads_only() -> bool {
+    let mut attr = attributes(&dummy());
+    attr.set_inherit(1);
+    attr.set_inherit_thread(1);
+    Descriptor::open(attr, 0, None).is_ok()
 }

@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader};
 
 use proftally_capture::{Map, Sink, Task, TaskId, proc_maps};
 
+use crate::event;
+
 /// The CPUs that a program can run on.
 ///
 /// In a container, lxcfs replaces the `online` file with a list that can leave out some of them.
@@ -17,14 +19,9 @@ pub(super) fn online_cpus() -> io::Result<Vec<i32>> {
 }
 
 fn cpu_list(name: &str) -> io::Result<Vec<i32>> {
-    let number = |text: &str| text.parse::<i32>().map_err(io::Error::other);
-    let mut cpus = Vec::new();
     let list = fs::read_to_string(format!("/sys/devices/system/cpu/{name}"))?;
-    for range in list.trim().split_terminator(',') {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        cpus.extend(number(first)?..=number(last)?);
-    }
-    Ok(cpus)
+    let cpus = event::numbers(&list).ok_or(io::ErrorKind::InvalidData)?;
+    Ok(cpus.into_iter().map(i32::from).collect())
 }
 
 /// A process's threads, the first one first.
