@@ -115,3 +115,25 @@ fn open_unnamed(path: &Path, readers: Readers) -> io::Result<File> {
 fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_draft_that_cannot_be_linked_is_copied() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("report");
+        // This is what a file system without `O_TMPFILE` gives.
+        let mut file = tempfile::NamedTempFile::new_in(&directory).unwrap().into_file();
+        file.write_all(b"new").unwrap();
+        let draft = Draft { file, path: path.clone(), readers: Readers::Owner };
+        assert!(draft.link_at(&path).is_err());
+        draft.commit(Ok(()), None).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"new");
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
+    }
+}

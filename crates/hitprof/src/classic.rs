@@ -37,12 +37,13 @@ pub(crate) fn write(
             writer.report("summary \"all\" (1)", &totals.selection, totals.lost)?;
             continue;
         };
-        let fields = match arguments.per_thread {
-            true => [Field::Thread, Field::Tid, Field::Pid],
-            false => [Field::Process, Field::Pid, Field::Pid],
+        let fields: &[Field] = if arguments.per_thread {
+            &[Field::Thread, Field::Tid, Field::Pid]
+        } else {
+            &[Field::Process, Field::Pid]
         };
         let series = totals.selection.position();
-        for group in arguments.grouper(profile, &fields, false).group(&totals.selection) {
+        for group in arguments.grouper(profile, fields, false).group(&totals.selection) {
             let id = if let Value::Number(id) = group.key[1] { Some(id as i32) } else { None };
             let id_of =
                 |thread: &Thread| if arguments.per_thread { thread.tid } else { thread.pid };
@@ -78,17 +79,14 @@ impl<'a> Writer<'a, '_> {
     fn report(&mut self, title: &str, selection: &Selection<'a>, lost: u64) -> io::Result<()> {
         let mut images = lines(self.images.group(selection), self.inclusive);
         let mut functions = lines(self.functions.group(selection), self.inclusive);
-        let unknown = match self.inclusive {
-            true => {
-                let is_unknown =
-                    |it: &Location| it.frames.is_empty() && self.profile.image(it).is_none();
-                let nowhere = selection.filter(|entry| entry.locations().all(is_unknown));
-                (nowhere.count(), nowhere.weight())
-            }
-            false => functions
-                .iter()
-                .find(|it| it.image == UNKNOWN && it.function == UNKNOWN)
-                .map_or((0, 0), |it| (it.ticks, it.weight)),
+        let unknown = if self.inclusive {
+            let is_unknown =
+                |it: &Location| it.frames.is_empty() && self.profile.image(it).is_none();
+            let nowhere = selection.filter(|entry| entry.locations().all(is_unknown));
+            (nowhere.count(), nowhere.weight())
+        } else {
+            let nowhere = functions.iter().find(|it| it.image == UNKNOWN && it.function == UNKNOWN);
+            nowhere.map_or((0, 0), |line| (line.ticks, line.weight))
         };
         writeln!(self.output, "\nprofiling results for {title}:")?;
         self.header(selection, unknown, lost)?;
@@ -171,9 +169,10 @@ impl<'a> Writer<'a, '_> {
 fn lines(groups: Vec<Group<'_>>, inclusive: bool) -> Vec<Line> {
     let line = |group: Group<'_>| {
         let name = |index: usize| group.key.get(index).and_then(Value::text).unwrap_or(UNKNOWN);
-        let (ticks, weight) = match inclusive {
-            true => (group.inclusive_count, group.inclusive_weight),
-            false => (group.own.count(), group.own.weight()),
+        let (ticks, weight) = if inclusive {
+            (group.inclusive_count, group.inclusive_weight)
+        } else {
+            (group.own.count(), group.own.weight())
         };
         let mark = if group.has_aliases { " [has aliases]" } else { "" };
         Line { image: name(0).to_owned(), function: format!("{}{mark}", name(1)), ticks, weight }

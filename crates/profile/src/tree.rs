@@ -82,7 +82,12 @@ struct Tail {
     path: u32,
     /// The root's position in the path.
     start: u32,
+    /// Its function at the depth where it was last split, or [`ENDED`].
+    function: u32,
 }
+
+/// In place of a function, where a path is too short to have one.
+const ENDED: u32 = u32::MAX;
 
 impl Paths {
     fn new(selection: &Selection<'_>, direction: Direction, inline: bool) -> Self {
@@ -133,17 +138,11 @@ impl Paths {
             for (start, &function) in (0..).zip(&self.steps[steps.clone()]) {
                 if roots[function as usize] && last_seen_in[function as usize] != Some(path) {
                     last_seen_in[function as usize] = Some(path);
-                    tails.push(Tail { path, start });
+                    tails.push(Tail { path, start, function });
                 }
             }
         }
         tails
-    }
-
-    /// The function that lies `depth` steps from a tail's root, unless the path has ended.
-    fn step(&self, tail: Tail, depth: usize) -> Option<u32> {
-        let steps = &self.steps[self.all[tail.path as usize].steps.clone()];
-        steps.get(tail.start as usize + depth).copied()
     }
 }
 
@@ -164,10 +163,18 @@ impl Trees {
         let (paths, first_new) = (&self.paths, self.pending.len());
         let mut end = range.start;
         let tails = &mut self.tails[range];
-        tails.sort_unstable_by_key(|&tail| paths.step(tail, depth));
-        for same in tails.chunk_by(|&a, &b| paths.step(a, depth) == paths.step(b, depth)) {
+        for tail in &mut *tails {
+            let steps = &paths.all[tail.path as usize].steps;
+            let at = steps.start + tail.start as usize + depth;
+            tail.function = if at < steps.end { paths.steps[at] } else { ENDED };
+        }
+        tails.sort_unstable_by_key(|tail| tail.function);
+        for same in tails.chunk_by(|a, b| a.function == b.function) {
             end += same.len();
-            let Some(function) = paths.step(same[0], depth) else { continue };
+            let function = same[0].function;
+            if function == ENDED {
+                continue;
+            }
             let (mut count, mut weight) = (0, 0);
             for tail in same {
                 count += paths.all[tail.path as usize].count;

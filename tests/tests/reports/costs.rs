@@ -42,6 +42,25 @@ fn only_the_trees_that_are_shown_are_built() {
 }
 
 #[test]
+fn large_trees_are_whole_up_to_the_last_row_asked_for() {
+    let directory = with_input(deep_stack(500));
+    for (top, expected) in [(0, 501 * 502 / 2), (100_007, 100_007)] {
+        let csv =
+            run("hitprof", &directory, &format!("in --callers . --format csv --top {top}")).ok();
+        let depths: Vec<u64> = csv.rows().iter().map(|row| row.number("depth")).collect();
+        assert_eq!(depths.len(), expected);
+        assert!(depths.windows(2).all(|pair| pair[1] == pair[0] + 1 || pair[1] == 0));
+    }
+}
+
+#[test]
+fn trees_that_grow_as_the_square_of_their_stack_are_refused_at_a_stated_limit() {
+    let directory = with_input(deep_stack(50_000));
+    let said = shell("hitprof", &directory, "ulimit -v 500000; $0 in --callers .").exits(1).stderr;
+    assert!(said.contains("pass the limit of 10,000,000 rows"), "{said}");
+}
+
+#[test]
 fn one_long_name_does_not_widen_every_row() {
     let mut log = "time_us,thread,event,kind,object\n".to_owned();
     let threads = (0..1000).map(|number| format!("t{number}")).chain(["n".repeat(50_000)]);

@@ -82,13 +82,21 @@ fn part(matching: Matching, cell: &Cell) -> Part<'_> {
 /// so that the functions of `app-old` line up with those of `app-new`.
 fn follow_renamed_containers<'a>(keys: &mut [Key<'a>], latest: &[Key<'a>], column: usize) {
     let (old, new) = (contents(keys, column), contents(latest, column));
+    // `perf inject --jit` makes an image for each function, so trying every pair would be slow.
+    let mut new_holders: BTreeMap<&[Part<'a>], Vec<&Part<'a>>> = BTreeMap::new();
+    for (&name, held) in new.iter().filter(|(name, _)| !old.contains_key(*name)) {
+        for &content in held {
+            new_holders.entry(content).or_default().push(name);
+        }
+    }
     let mut renamed: BTreeMap<Part<'a>, Part<'a>> = BTreeMap::new();
     for (&gone, held) in old.iter().filter(|(name, _)| !new.contains_key(*name)) {
-        let added = new.iter().filter(|(name, _)| !old.contains_key(*name));
-        let best = added.map(|(&name, holds)| (held.intersection(holds).count(), name)).max();
-        if let Some((shared, name)) = best
-            && shared > 0
-            && shared * 2 >= held.len()
+        let mut shared: BTreeMap<&Part<'a>, usize> = BTreeMap::new();
+        for &name in held.iter().filter_map(|content| new_holders.get(content)).flatten() {
+            *shared.entry(name).or_default() += 1;
+        }
+        if let Some((name, count)) = shared.into_iter().max_by_key(|&(_, count)| count)
+            && count * 2 >= held.len()
         {
             renamed.insert(gone.clone(), name.clone());
         }

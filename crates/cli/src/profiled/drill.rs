@@ -1,5 +1,6 @@
 //! The trees of `--callers` and `--callees`, and the wrappers of `--skip`.
 
+use anyhow::bail;
 use proftally_profile::{Branch, Direction};
 use proftally_table::{Cell, Column, Content, Table};
 use regex::Regex;
@@ -9,6 +10,10 @@ use crate::{Section, Session};
 
 /// Branches under this percentage of their root are pruned.
 const LEAST_PERCENT: f64 = 1.0;
+/// Each function of a deep stack can be a root, so the rows can grow as the square of the input.
+const MOST_ROWS: usize = 10_000_000;
+/// Beyond this many rows, the rest are counted before they are built, since that takes no memory.
+const ROWS_BEFORE_COUNTING: usize = 100_000;
 /// Counting the rows that `--top` leaves out stops after this many steps along stacks.
 const MOST_STEPS_TO_COUNT: usize = 1_000_000;
 
@@ -52,26 +57,38 @@ impl DrillOptions {
         let Some((direction, pattern)) = self.roots() else { return Ok(None) };
         let name = &totals.series().name;
         let is_root = |function: &str| pattern.is_match(function);
-        let mut branches = totals.selection.tree(direction, &is_root, inline, LEAST_PERCENT);
+        let trees = || totals.selection.tree(direction, &is_root, inline, LEAST_PERCENT);
+        let top = session.ranking.top(true);
         let mut table = Table::new(layout.columns(totals));
-        for branch in branches.by_ref().take(session.ranking.top(true)) {
+        let mut branches = trees();
+        for branch in branches.by_ref().take(top.min(ROWS_BEFORE_COUNTING)) {
             table.push(layout.cells(&branch, totals));
         }
+        let built = table.rows().len();
+        let (rest, has_uncounted_rows) = if top > built || session.ranking.counts_every_row() {
+            (branches.take(MOST_ROWS).count(), false)
+        } else {
+            count_briefly(branches)
+        };
+        if built + rest > MOST_ROWS {
+            bail!(
+                "the trees of {pattern} pass the limit of {} rows; match fewer functions, \
+                 or give --top with a form other than JSON",
+                Content::Count.show(MOST_ROWS as u64)
+            );
+        }
+        if top > built && rest > 0 {
+            for branch in trees().take(top).skip(built) {
+                table.push(layout.cells(&branch, totals));
+            }
+        }
+        let shown = table.rows().len();
+        table.leave_out(built + rest - shown);
         if table.is_empty() && (totals.count > 0 || totals.weight > 0) {
             let hint = layout.no_match_hint;
             session.warn(format!(
                 "no stack of {name} passes through a function that matches {pattern}{hint}"
             ));
-        }
-        let mut steps = 0;
-        let mut has_uncounted_rows = false;
-        for branch in branches {
-            if steps > MOST_STEPS_TO_COUNT && !session.ranking.counts_every_row() {
-                has_uncounted_rows = true;
-                break;
-            }
-            steps += branch.stacks;
-            table.leave_out(1);
         }
         let what = if direction == Direction::Callers { "callers" } else { "callees" };
         Ok(Some(Section {
@@ -89,6 +106,19 @@ impl DrillOptions {
             (None, None) => None,
         }
     }
+}
+
+/// Counts branches while that is little work, and says whether there are more.
+fn count_briefly(branches: impl Iterator<Item = Branch>) -> (usize, bool) {
+    let (mut count, mut steps) = (0, 0);
+    for branch in branches {
+        if steps > MOST_STEPS_TO_COUNT {
+            return (count, true);
+        }
+        count += 1;
+        steps += branch.stacks;
+    }
+    (count, false)
 }
 
 impl TreeLayout {

@@ -16,7 +16,8 @@ pub struct Totals<'a> {
     pub weight: u64,
     /// How many the recorder dropped.
     pub lost: u64,
-    left_out: (u64, u64),
+    filtered_count: u64,
+    filtered_weight: u64,
 }
 
 impl<'a> Totals<'a> {
@@ -25,8 +26,9 @@ impl<'a> Totals<'a> {
         let totals = |series: usize| {
             let selection = profile.select(series);
             let (count, weight) = (selection.count(), selection.weight());
-            let (lost, left_out) = (profile.lost(series, |_| true), profile.left_out(series));
-            Self { selection, count, weight, lost, left_out }
+            let lost = profile.lost(series, |_| true);
+            let (filtered_count, filtered_weight) = profile.left_out(series);
+            Self { selection, count, weight, lost, filtered_count, filtered_weight }
         };
         let mut all: Vec<Self> = (0..profile.series().len()).map(totals).collect();
         all.sort_by_key(|totals| std::cmp::Reverse(totals.count));
@@ -40,9 +42,11 @@ impl<'a> Totals<'a> {
 
     /// The weight that was dropped. Samples weigh about the same, but of the rest nothing is known.
     pub fn lost_weight(&self) -> u64 {
-        let each =
-            self.weight.checked_div(self.count).filter(|_| self.series().kind == Kind::Samples);
-        self.lost.saturating_mul(each.unwrap_or(u64::MAX))
+        match self.weight.checked_div(self.count) {
+            Some(mean) if self.series().kind == Kind::Samples => self.lost.saturating_mul(mean),
+            _ if self.lost > 0 => u64::MAX,
+            _ => 0,
+        }
     }
 
     /// How its weights read.
@@ -66,14 +70,15 @@ impl<'a> Totals<'a> {
     /// The end of a headline: what is in no row. `noun` is one of what the series counts.
     pub fn remarks(&self, noun: &str) -> String {
         let mut remarks = String::new();
-        if self.series().estimated {
+        if self.series().estimated && !self.series().lacks_counts {
             remarks += " (estimated)";
         }
         if self.lost > 0 {
             remarks += &format!("; {} dropped", Content::Count.show(self.lost));
         }
-        if let (count @ 1.., weight) = self.left_out {
-            let (count, weight) = (counted(count, noun), self.unit().show(weight));
+        if self.filtered_count > 0 || self.filtered_weight > 0 {
+            let count = counted(self.filtered_count, noun);
+            let weight = self.unit().show(self.filtered_weight);
             remarks += &format!("\nfilters left out {count} ({weight}); shares are of the rest");
         }
         remarks
@@ -84,8 +89,8 @@ impl<'a> Totals<'a> {
         let mut summary = Summary::default();
         summary.set(count, self.count);
         summary.set(weight, self.weight);
-        summary.set(&format!("filtered_{count}"), self.left_out.0);
-        summary.set(&format!("filtered_{weight}"), self.left_out.1);
+        summary.set(&format!("filtered_{count}"), self.filtered_count);
+        summary.set(&format!("filtered_{weight}"), self.filtered_weight);
         summary.set("lost", self.lost);
         summary.set("cut_stacks", self.selection.metric(Metric::CutStacks));
         summary.set("estimated", self.series().estimated);

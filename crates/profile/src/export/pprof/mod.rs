@@ -52,9 +52,9 @@ pub fn pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for sample in &samples {
         message.label.clone_from(&labels[sample.context()]);
         sample.fill(&mut message, &types, &layout, amounts);
-        message
-            .location_id
-            .extend(stand_ins[sample.context()].filter(|_| sample.stack == Stack::EMPTY));
+        if sample.stack == Stack::EMPTY {
+            message.location_id.extend(stand_ins[sample.context()]);
+        }
         message::encode(field::SAMPLE, &message, &mut bytes);
         if bytes.len() > 1 << 16 {
             gzip.write_all(&bytes)?;

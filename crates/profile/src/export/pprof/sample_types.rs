@@ -26,7 +26,7 @@ impl SampleTypes {
         all.sort_by_key(|&(_, series)| (series.kind, &series.name, series.unit, series.live_only));
         let mut types = Self { columns: Vec::new(), series: Vec::new() };
         for &(index, series) in &all {
-            let is_alone = all.iter().filter(|other| other.1.kind == series.kind).count() == 1;
+            let is_alone = all.iter().filter(|(_, other)| other.kind == series.kind).count() == 1;
             types.add(profile, index, is_alone);
         }
         types
@@ -34,7 +34,8 @@ impl SampleTypes {
 
     fn add(&mut self, profile: &Profile, index: usize, is_alone: bool) {
         let series = &profile.series[index];
-        let entries = || profile.entries().filter(move |entry| entry.series() == index);
+        let selection = profile.select(index);
+        let entries = || selection.entries();
         let is_known = |role| match role {
             Role::Count | Role::Weight => true,
             Role::Metric(Metric::CutStacks) => entries().any(|it| it.metric(Metric::CutStacks) > 0),
@@ -43,7 +44,7 @@ impl SampleTypes {
         };
         let first_column = self.columns.len();
         let mut types = Vec::new();
-        for &(role, role_name, unit) in ROLES.iter().filter(|known| is_known(known.0)) {
+        for &(role, role_name, unit) in ROLES.iter().filter(|&&(role, ..)| is_known(role)) {
             let (name, unit) =
                 (type_name(series, role, role_name, is_alone), unit.unwrap_or(series.unit));
             // Roles of one name share a column if they hold the same, as count and weight of calls do.

@@ -18,7 +18,8 @@ pub(super) fn rows<'a>(profile: &'a Profile, types: &SampleTypes) -> Vec<(usize,
     for (position, (index, description)) in types.series.iter().enumerate() {
         let has_value =
             |row: &Row| description.types.iter().any(|&(role, _)| value(&row.values, role) > 0);
-        let own = profile.rows.iter().filter(|row| row.key.series as usize == *index);
+        let selection = profile.select(*index);
+        let own = selection.entries().map(|entry| entry.row);
         rows.extend(own.filter(|row| has_value(row)).map(|row| (position, row)));
     }
     rows
@@ -54,14 +55,17 @@ pub(super) fn sort<'a>(
     let mut samples = Vec::with_capacity(rows.len());
     for &(series, Row { key, values }) in rows {
         let context = owners.insert_full((key.thread, Some(key.labels))).0 as u32;
-        let has_longest = types.series[series].1.series.metrics.contains(&Metric::LongestWait);
+        let (_, description) = &types.series[series];
+        let has_longest = description.series.metrics.contains(&Metric::LongestWait);
         let longest = if has_longest { values.metric(Metric::LongestWait) } else { 0 };
         let (size, wait) = (key.size(), schema::wait_bucket(longest).0);
         let (stack, key) = (key.stack, SampleKey { series, context, size, wait });
         samples.push(Sample { key, stack, values: values.clone(), lost: 0 });
     }
     for (&(index, thread), &lost) in profile.lost.iter().filter(|(_, lost)| **lost > 0) {
-        if let Some(series) = types.series.iter().position(|it| it.0 == index as usize) {
+        if let Some(series) =
+            types.series.iter().position(|&(position, _)| position == index as usize)
+        {
             let context = owners.insert_full((thread, None)).0 as u32;
             let key = SampleKey { series, context, size: None, wait: 0 };
             samples.push(Sample { key, stack: Stack::EMPTY, values: Values::default(), lost });

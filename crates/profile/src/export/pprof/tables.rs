@@ -31,7 +31,7 @@ impl Tables {
             self.value_type(field::SAMPLE_TYPE, &column.name, column.unit);
         }
         let version = format!("{}{}", schema::VERSION_PREFIX, schema::VERSION);
-        let series = types.series.iter().map(|it| it.1.to_comment());
+        let series = types.series.iter().map(|(_, description)| description.to_comment());
         let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
         for comment in [version].into_iter().chain(series).chain(partial) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
@@ -39,12 +39,15 @@ impl Tables {
         for (field, time) in
             [(field::TIME, profile.wall_start), (field::DURATION, profile.elapsed())]
         {
-            time.inspect(|time| uint64::encode(field, time, &mut self.bytes));
+            if let Some(time) = time {
+                uint64::encode(field, &time, &mut self.bytes);
+            }
         }
         let main = main_series(profile);
-        let main = types.series.iter().find(|it| Some(it.0) == main);
+        let main = types.series.iter().find(|(position, _)| Some(*position) == main);
         let Some((_, schema::Description { series, types })) = main else { return 0 };
-        let weight = types.iter().find(|it| it.0 == Role::Weight).map_or("", |it| &it.1);
+        let weight =
+            types.iter().find(|(role, _)| *role == Role::Weight).map_or("", |(_, name)| name);
         let (name, unit, period) = match series.kind {
             Kind::Allocations => ("space", Unit::Bytes, Some(1)),
             Kind::Waits => ("contentions", Unit::Count, Some(1)),
@@ -57,9 +60,10 @@ impl Tables {
 
     pub(super) fn mappings(&mut self, layout: &Layout<'_>) {
         let mut has_lines = vec![false; layout.mappings.len()];
-        for place in layout.places.iter().filter(|it| it.frames.iter().any(|it| it.line.is_some()))
-        {
-            place.mapping.inspect(|&mapping| has_lines[mapping] = true);
+        for place in &layout.places {
+            if let Some(mapping) = place.mapping {
+                has_lines[mapping] |= place.frames.iter().any(|frame| frame.line.is_some());
+            }
         }
         for (position, (mapping, has_lines)) in layout.mappings.iter().zip(has_lines).enumerate() {
             let build_id: String =
