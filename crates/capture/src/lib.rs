@@ -35,8 +35,6 @@ mod input;
 #[cfg(feature = "readers")]
 mod ledger;
 #[cfg(feature = "readers")]
-mod perf;
-#[cfg(feature = "readers")]
 mod stack_ids;
 #[cfg(feature = "readers")]
 mod text;
@@ -46,9 +44,9 @@ mod time_order;
 mod waits;
 
 #[cfg(feature = "readers")]
+#[doc(hidden)]
+pub use formats::perf::decoder as perf_decoder;
+#[cfg(feature = "readers")]
 pub use formats::{read_file, read_stream};
 #[cfg(feature = "readers")]
 pub use input::install_shrink_guard;
-#[cfg(feature = "readers")]
-#[doc(hidden)]
-pub use perf::decoder as perf_decoder;

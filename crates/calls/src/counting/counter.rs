@@ -1,5 +1,6 @@
 //! One thread's means of counting: its stack walker and the index of its entries.
 
+use std::alloc::{self, Layout};
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
@@ -7,7 +8,7 @@ use hashbrown::HashTable;
 use proftally_preload::walk::{Registers, Walker};
 
 use super::entry::{Entry, Key, Names};
-use super::images::{Images, Replaced, Sighting};
+use super::images::{ImageOnStack, Images, Replaced};
 
 const MAX_DEPTH: usize = 128;
 
@@ -20,9 +21,15 @@ pub(crate) struct Counter {
 
 impl Counter {
     pub(crate) fn new() -> Self {
+        let layout = Layout::new::<Walker>();
+        // SAFETY: a walker's size is not 0. Zeroed memory stays untouched until it is used.
+        let memory = unsafe { alloc::alloc_zeroed(layout) };
+        if memory.is_null() {
+            alloc::handle_alloc_error(layout);
+        }
         Self {
-            // SAFETY: all zeros is a new walker.
-            walker: unsafe { Box::new_zeroed().assume_init() },
+            // SAFETY: all zeros is a new walker, and the memory has a box's allocator and layout.
+            walker: unsafe { Box::from_raw(memory.cast()) },
             frames: Box::new([0; _]),
             index: Index::default(),
         }
@@ -75,7 +82,7 @@ impl Index {
 
     /// A library that is loaded again at its old address goes on with its old entries.
     #[cold]
-    fn add(&mut self, key: Key<'_>, images: Vec<Sighting>) -> &'static Entry {
+    fn add(&mut self, key: Key<'_>, images: Vec<ImageOnStack>) -> &'static Entry {
         let is_same = |entry: &&Entry| entry.key == key && entry.images == images;
         let place = self.entries.entry(hash(key), is_same, |entry| hash(entry.key));
         place.or_insert_with(|| Entry::publish(key, images)).get()

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
-use super::images::Sighting;
+use super::images::ImageOnStack;
 use super::list::List;
 
 static ENTRIES: List<Entry> = List::new();
@@ -33,14 +33,14 @@ pub(crate) struct Key<'a> {
 pub(crate) struct Entry {
     pub(crate) key: Key<'static>,
     /// The files that held the frames when they were counted.
-    pub(crate) images: Vec<Sighting>,
+    pub(crate) images: Vec<ImageOnStack>,
     count: AtomicU64,
     epoch: AtomicU64,
     count_before_epoch: AtomicU64,
 }
 
 impl Entry {
-    pub(crate) fn publish(key: Key<'_>, images: Vec<Sighting>) -> &'static Self {
+    pub(crate) fn publish(key: Key<'_>, images: Vec<ImageOnStack>) -> &'static Self {
         let key = Key {
             frames: key.frames.to_vec().leak(),
             is_cut: key.is_cut,

@@ -27,18 +27,18 @@ impl Images {
     /// # Safety
     /// The frames must come from a walk of this thread's stack as it is now.
     #[cold]
-    pub(crate) unsafe fn holding(&mut self, frames: &[u64]) -> Result<Vec<Sighting>, Replaced> {
-        let mut sightings: Vec<Sighting> = Vec::new();
+    pub(crate) unsafe fn holding(&mut self, frames: &[u64]) -> Result<Vec<ImageOnStack>, Replaced> {
+        let mut on_stack: Vec<ImageOnStack> = Vec::new();
         for address in frames.iter().map(|frame| frame - 1) {
-            if sightings.iter().any(|seen| seen.image.range.contains(&address)) {
+            if on_stack.iter().any(|used| used.image.range.contains(&address)) {
                 continue;
             }
             // SAFETY: no earlier frame was in replaced code, so this one is real and stays loaded.
             let image = unsafe { Module::containing(address) }.map(|module| self.intern(&module));
             self.make_room(image.map_or(address..address + 1, |it| it.range.clone()), image)?;
-            sightings.extend(image.map(|image| Sighting { image, address }));
+            on_stack.extend(image.map(|image| ImageOnStack { image, address }));
         }
-        Ok(sightings)
+        Ok(on_stack)
     }
 
     fn intern(&mut self, module: &Module) -> &'static Image {
@@ -66,12 +66,12 @@ impl Images {
 
 /// An image, and the address of a call in it.
 #[derive(Clone, Copy)]
-pub(crate) struct Sighting {
+pub(crate) struct ImageOnStack {
     pub(crate) image: &'static Image,
     address: u64,
 }
 
-impl Sighting {
+impl ImageOnStack {
     /// # Safety
     /// The address must be that of a call on this thread's stack.
     #[inline]
@@ -84,7 +84,7 @@ impl Sighting {
     }
 }
 
-impl PartialEq for Sighting {
+impl PartialEq for ImageOnStack {
     fn eq(&self, other: &Self) -> bool {
         ptr::eq(self.image, other.image)
     }

@@ -11,7 +11,7 @@ use proftally_capture::{
 use proftally_profile::{Detail, Namer, Pipeline, Profile, Settings, export};
 
 use super::entry::{self, Entry};
-use super::images::Sighting;
+use super::images::ImageOnStack;
 use super::threads;
 
 /// The address space of measures that have no owner.
@@ -92,7 +92,7 @@ impl Snapshot {
 fn send(counts: &[(&Entry, u64)], sink: &mut dyn Sink) {
     let mut categories = BTreeMap::new();
     let mut label_sets = HashMap::default();
-    let mut shown: &[Sighting] = &[];
+    let mut shown: &[ImageOnStack] = &[];
     for &(entry, count) in counts {
         let [category, name, second_name] = entry.key.names;
         let next = SeriesId(categories.len() as u32);
@@ -106,8 +106,8 @@ fn send(counts: &[(&Entry, u64)], sink: &mut dyn Sink) {
             next
         });
         // Libraries can have taken turns at one address.
-        for seen in entry.images.iter().filter(|seen| !shown.contains(seen)) {
-            seen.image.maps(NO_PID).for_each(|map| sink.map(&map));
+        for used in entry.images.iter().filter(|used| !shown.contains(used)) {
+            used.image.maps(NO_PID).for_each(|map| sink.map(&map));
         }
         shown = &entry.images;
 

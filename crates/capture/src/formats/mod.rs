@@ -1,12 +1,12 @@
 //! The formats, a module each, and the list that tells them apart by their content.
 //!
-//! A new format is a module with `recognizes` and `read`, and a line in [`FORMATS`]. perf.data is
-//! large enough to lie beside this folder, in [`crate::perf`].
+//! A new format is a module with `recognizes` and `read`, and a line in [`FORMATS`].
 
 mod expansion;
 mod folded;
 mod heaptrack;
 mod legacy_pprof;
+pub(crate) mod perf;
 mod pprof;
 mod syscap;
 #[cfg(test)]
@@ -17,7 +17,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::input::{HEAD_LENGTH, Input};
-use crate::{Error, Kind, Needs, Outcome, Series, SeriesId, Sink, perf, text};
+use crate::{Error, Kind, Needs, Outcome, Series, SeriesId, Sink, text};
 use Signature::{Binary, Magic, Text};
 
 /// The first format that recognizes a capture reads it, so the surest signatures come first.
