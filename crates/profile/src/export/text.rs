@@ -127,7 +127,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::{Settings, Tally};
+    use crate::{Detail, Namer, Pipeline, Settings};
 
     fn count_calls(sink: &mut dyn Sink) {
         let mut lines = [Line::default(); 2];
@@ -155,9 +155,11 @@ mod tests {
     }
 
     fn tally(fill: impl FnOnce(&mut dyn Sink)) -> Profile {
-        let mut tally = Tally::new(Settings::default()).unwrap();
-        fill(&mut tally);
-        tally.finish(&mut Outcome::default()).unwrap()
+        let mut namer = Namer::new(Detail::Functions);
+        let mut pipeline = Pipeline::new(Settings::default(), &mut namer).unwrap();
+        fill(&mut pipeline);
+        let (profile, _findings) = pipeline.snapshot(&Outcome::default()).unwrap();
+        profile
     }
 
     #[test]
