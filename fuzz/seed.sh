@@ -50,3 +50,10 @@ for target in grouping export; do
         cp $capture "$target/$(echo $capture | tr / -)"
     done
 done
+for binary in symbols/pie symbols/mini symbols/zlib symbols/clang symbols/i386 symbols/debug-frame \
+    symbols/scopes-cc.so symbols/library-powerpc.so symbols/library-riscv64.so naming/leaf-aarch64.so; do
+    for target in elf dwarf unwind; do cp "$fixtures/$binary" $target/; done
+done
+printf _ZNSt6vectorIS_IiSaIiEESaIS1_EE12emplace_backIJRS1_EEEvDpOT_ >demangle/cpp
+printf _RINvC1c1fThhETB7_B7_EE >demangle/rust
+printf %s 'a::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef' >demangle/half

@@ -1,5 +1,6 @@
 //! What the fuzz targets share. No input may panic, hang or exhaust memory.
 
+pub mod binaries;
 pub mod views;
 
 use std::fs;
