@@ -61,9 +61,10 @@ pub(super) fn describe_maps(threads: &[TaskId], sink: &mut dyn Sink) {
 /// Sends the maps of the kernel and its modules, named as perf names them.
 pub(super) fn describe_kernel(sink: &mut dyn Sink) {
     // Where addresses are hidden they read as 0, and the map still says whose a sample is.
-    let text = kernel_text().unwrap_or(0);
+    let (symbol, text) = kernel_text().unwrap_or(("_text", 0));
+    let path = format!("[kernel.kallsyms]{symbol}");
     let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
-    let mut map = Map::new(None, text..u64::MAX, text, b"[kernel.kallsyms]_text");
+    let mut map = Map::new(None, text..u64::MAX, text, path.as_bytes());
     map.build_id = build_id(&notes).unwrap_or_default();
     sink.map(&map);
 
@@ -77,10 +78,22 @@ pub(super) fn describe_kernel(sink: &mut dyn Sink) {
     }
 }
 
-fn kernel_text() -> Option<u64> {
+/// The symbol at which the kernel's code starts, and its address. aarch64 may list only `_stext`.
+fn kernel_text() -> Option<(&'static str, u64)> {
     let lines = BufReader::new(File::open("/proc/kallsyms").ok()?).lines();
-    let line = lines.map_while(Result::ok).find(|line| line.ends_with(" _text"))?;
-    hex(line.split(' ').next()?)
+    let mut found: Option<(&str, u64)> = None;
+    for line in lines.map_while(Result::ok) {
+        let [address, _kind, name, ..] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+        let address = hex(address)?;
+        match (name, found) {
+            ("_text", _) => return Some(("_text", address)),
+            ("_stext", _) => found = Some(("_stext", address)),
+            // The list ascends, and `_text` is never above `_stext`.
+            (_, Some((_, start))) if address > start => break,
+            _ => {}
+        }
+    }
+    found
 }
 
 /// The `NT_GNU_BUILD_ID` among ELF notes.
