@@ -41,6 +41,8 @@ fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
         "they are deeper than the stack dump; \
         `perf record --call-graph dwarf,65528` takes the largest"
     };
+    let absent_page = "the kernel could not copy a page of the stack that was not in memory, as \
+        in an exec, an exit or a page fault, or under a large buffer that is untouched";
     let no_unwind_info = "they reach code with no unwind tables here; \
         supply its files, or build with frame pointers and use `perf record -g`";
     let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
@@ -48,6 +50,7 @@ fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
     let mut lines = Vec::new();
     for (count, why) in [
         (stacks.too_short, too_short),
+        (stacks.absent_page, absent_page),
         (stacks.no_unwind_info, no_unwind_info),
         (stacks.other_arch, other_arch),
         (stacks.too_deep, "they are deeper than --depth"),
@@ -97,6 +100,7 @@ fn remedy(why: &Unnamed) -> Option<String> {
         }
         Unnamed::NoFile
         | Unnamed::NoPath
+        | Unnamed::UnreadableDebugFile { .. }
         | Unnamed::NoSymbol
         | Unnamed::NoVdso
         | Unnamed::No32BitVdso

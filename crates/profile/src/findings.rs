@@ -18,6 +18,8 @@ pub struct CutStacks {
     pub all: u64,
     /// Those whose stack is deeper than the dump.
     pub too_short: u64,
+    /// Those that the kernel stopped copying at a page that was not in memory.
+    pub absent_page: u64,
     /// Those that reach a frame with no known way out.
     pub no_unwind_info: u64,
     /// Those of a processor that cannot be unwound.
@@ -36,6 +38,7 @@ impl Findings {
         for (count, why) in [
             (stacks.when_recorded, "when they were recorded"),
             (stacks.too_short, "by the end of the stack dump"),
+            (stacks.absent_page, "by a page of the stack that was not in memory"),
             (stacks.no_unwind_info, "by code that has no unwind tables here"),
             (stacks.other_arch, "because only x86-64 and aarch64 dumps can be unwound"),
             (stacks.too_deep, "by the limit on their depth"),
@@ -51,6 +54,6 @@ impl Findings {
 
 impl CutStacks {
     pub(crate) fn in_unwinding(&self) -> u64 {
-        self.too_short + self.no_unwind_info + self.other_arch + self.too_deep
+        self.too_short + self.absent_page + self.no_unwind_info + self.other_arch + self.too_deep
     }
 }

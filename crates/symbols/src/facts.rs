@@ -23,6 +23,8 @@ pub enum Unnamed {
     Stripped { build_id: String, is_rust: bool },
     /// The file is stripped, and the debug file at this path does not belong to it.
     WrongDebugFile { path: PathBuf },
+    /// The file is stripped, and its debug file cannot be opened or mapped.
+    UnreadableDebugFile { path: PathBuf, cause: String },
     /// The addresses lie between the file's symbols.
     NoSymbol,
     /// No copy of the recorded vDSO was found.
@@ -65,6 +67,8 @@ pub enum Warning {
     EmbeddedKallsyms { cause: String },
     /// A binary or debug file has unsound headers.
     Damaged { path: PathBuf, cause: String },
+    /// A debug file cannot be opened or mapped.
+    UnreadableDebugFile { path: PathBuf, cause: String },
     /// A file's compressed symbols cannot be read.
     DamagedMiniDebugInfo { path: PathBuf },
     /// A file's DWARF cannot be read, in whole or in part.
@@ -88,6 +92,9 @@ impl Unnamed {
             Self::Damaged { path, cause } => Some(Warning::Damaged { path, cause }),
             Self::OtherBuild { path, actual_id, recorded_id } => {
                 Some(Warning::OtherBuild { path, actual_id, recorded_id })
+            }
+            Self::UnreadableDebugFile { path, cause } => {
+                Some(Warning::UnreadableDebugFile { path, cause })
             }
             Self::EmbeddedKallsyms { cause } => Some(Warning::EmbeddedKallsyms { cause }),
             _ => None,
@@ -122,7 +129,7 @@ impl Display for Unnamed {
             Self::NoJitMap { path } => {
                 write!(f, "the code was generated at run time and there is no {}", path.display())
             }
-            Self::UnreadableJitMap { path, cause } => {
+            Self::UnreadableDebugFile { path, cause } | Self::UnreadableJitMap { path, cause } => {
                 write!(f, "{} cannot be read: {cause}", path.display())
             }
             Self::JitMapOfLaterProcess { path } => write!(
@@ -159,6 +166,9 @@ impl Display for Warning {
                 write!(f, "the capture's kallsyms was refused: {cause}")
             }
             Self::Damaged { path, cause } => write!(f, "{} is damaged: {cause}", path.display()),
+            Self::UnreadableDebugFile { path, cause } => {
+                write!(f, "the debug file {} cannot be read: {cause}", path.display())
+            }
             Self::DamagedMiniDebugInfo { path } => {
                 write!(f, "{}: its MiniDebugInfo is damaged", path.display())
             }

@@ -52,6 +52,14 @@ fn a_saved_recording_names_the_vdso_as_the_live_report_did() {
 }
 
 #[test]
+fn a_stack_that_the_kernel_cannot_copy_is_not_called_deep() {
+    let command = |run: Run| run.arg(fixture("naming/fresh-stack"));
+    let Some(output) = sample(scratch().path(), "--inclusive", command) else { return };
+    assert!(output.stderr.contains("a page of the stack that was not in memory"), "{output:?}");
+    assert!(!output.stderr.contains("deeper than"), "{output:?}");
+}
+
+#[test]
 fn a_runtime_is_told_to_add_only_the_setting_that_it_lacks() {
     const ADD_IT: &str = "unless the JVM runs with";
     // Like a JVM that is killed, this one writes no map.

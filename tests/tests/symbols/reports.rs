@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use proftally_tests::{Output, Run, fixture, optional_fixture, peer, scratch, skip, tool};
+use proftally_tests::{
+    Output, Run, fixture, optional_fixture, peer, scratch, skip, tool, tool_path,
+};
 
 use crate::builds::WITH_LINES;
 use crate::finding::{build_id_path, install};
@@ -92,6 +94,19 @@ fn the_reason_for_unknown_names_comes_with_its_remedy() {
         let said = hitprof(home.path(), "cpu.prof").ok().stderr;
         assert!(said.contains("100.0% is unknown in") && said.contains(advice), "{said}");
     }
+}
+
+#[test]
+fn a_debug_file_that_cannot_be_mapped_is_not_called_missing() {
+    let Some(probes) = Probes::of("stripped") else { return };
+    let home = scratch();
+    write_profile(&probes, &home.path().join("cpu.prof"));
+    // A sparse file, and larger than the address space that the tool may use.
+    fs::File::create(home.path().join("stripped.debug")).unwrap().set_len(64 << 30).unwrap();
+    let limited =
+        Run::new("prlimit").arg(format!("--as={}", 32u64 << 30)).arg(tool_path("hitprof"));
+    let said = limited.args("--debug-dir . cpu.prof").dir(&home).ok().stderr;
+    assert!(said.contains("stripped.debug cannot be read") && !said.contains("install"), "{said}");
 }
 
 /// `perf` with `home` for its home and its directory.

@@ -170,12 +170,14 @@ pub struct Dump<'a> {
     pub registers: &'a [u64],
     /// Memory from the stack pointer upwards.
     pub stack: &'a [u8],
+    /// The copy ended before it was full: at the stack's top, or at a page that was not in memory.
+    pub ends_at_absent_page: bool,
 }
 
 impl<'a> Dump<'a> {
     /// A dump with these parts.
     pub fn new(arch: Arch, mask: u64, registers: &'a [u64], stack: &'a [u8]) -> Self {
-        Self { arch, mask, registers, stack }
+        Self { arch, mask, registers, stack, ends_at_absent_page: false }
     }
 }
 

@@ -92,6 +92,7 @@ impl Unwinder {
         }
         match end {
             StackEnd::Complete => return false,
+            StackEnd::DumpTooShort if dump.ends_at_absent_page => self.cut_stacks.absent_page += 1,
             StackEnd::DumpTooShort => self.cut_stacks.too_short += 1,
             _ => self.cut_stacks.no_unwind_info += 1,
         }

@@ -1,7 +1,7 @@
 //! A record that was copied out of its ring, so that it can wait for its turn.
 
 use proftally_capture::perf_decoder::{self, Content, Decoder};
-use proftally_capture::{Arch, Chain, Dump, Map, Sink, Task, TaskId};
+use proftally_capture::{Chain, Dump, Map, Sink, Task, TaskId};
 
 use super::descriptor::{Reading, attributes, dummy, layout};
 
@@ -57,8 +57,8 @@ pub(super) struct Sample {
     words: Vec<u64>,
     /// How many of them each of the first three parts has.
     lengths: [usize; 3],
-    /// The architecture and the mask of the registers, if there are any.
-    dump: Option<(Arch, u64)>,
+    /// The dump without its registers and its stack, if there is one.
+    dump: Option<Dump<'static>>,
     pub(super) stack: Vec<u8>,
 }
 
@@ -138,7 +138,11 @@ impl Sample {
             period,
             words: [chain.foreign, chain.kernel, chain.user, registers].concat(),
             lengths: [chain.foreign.len(), chain.kernel.len(), chain.user.len()],
-            dump: chain.dump.map(|dump| (dump.arch, dump.mask)),
+            dump: chain.dump.map(|dump| {
+                let mut bare = Dump::new(dump.arch, dump.mask, &[], &[]);
+                bare.ends_at_absent_page = dump.ends_at_absent_page;
+                bare
+            }),
             stack: stack.to_vec(),
         }
     }
@@ -149,7 +153,10 @@ impl Sample {
         (chain.foreign, rest) = rest.split_at(self.lengths[0]);
         (chain.kernel, rest) = rest.split_at(self.lengths[1]);
         (chain.user, rest) = rest.split_at(self.lengths[2]);
-        chain.dump = self.dump.map(|(arch, mask)| Dump::new(arch, mask, rest, &self.stack));
+        chain.dump = self.dump;
+        if let Some(dump) = &mut chain.dump {
+            (dump.registers, dump.stack) = (rest, &self.stack);
+        }
         chain
     }
 }

@@ -24,8 +24,8 @@ pub(crate) struct Binary {
     /// The binary, or its debug file if nothing else is left of it.
     pub(crate) main: ElfFile,
     pub(crate) debug: Option<ElfFile>,
-    /// A file that is where the debug file would be, but belongs to another build.
-    pub(crate) wrong_debug_file: Option<PathBuf>,
+    /// What is wrong with the first file that is where the debug file would be.
+    pub(crate) debug_file_fault: Option<Unnamed>,
     pub(crate) segments: Segments,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -81,7 +81,7 @@ impl Binary {
             recorded_path,
             main,
             debug: None,
-            wrong_debug_file: None,
+            debug_file_fault: None,
             segments,
             warnings: Vec::new(),
         };
@@ -132,7 +132,12 @@ impl Binary {
                 Ok(debug) if !debug.parse().is_some_and(adds) => {}
                 Ok(debug) if belongs(&debug) => return Some(debug),
                 Ok(_) => {
-                    self.wrong_debug_file.get_or_insert(path);
+                    self.debug_file_fault.get_or_insert(Unnamed::WrongDebugFile { path });
+                }
+                Err(OpenError::Unreadable(error)) => {
+                    let fault = Unnamed::UnreadableDebugFile { path, cause: error.to_string() };
+                    damage = damage.or(fault.warning());
+                    self.debug_file_fault.get_or_insert(fault);
                 }
                 Err(error) => damage = damage.or(error.reason(&path).warning()),
             }

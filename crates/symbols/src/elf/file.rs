@@ -24,6 +24,9 @@ pub(crate) struct ElfFile {
 #[derive(Debug)]
 pub(crate) enum OpenError {
     Absent,
+    /// The path cannot be followed, or leads to no regular file.
+    Unreachable(io::Error),
+    /// The file is there, but cannot be opened or mapped.
     Unreadable(io::Error),
     NotElf,
     Damaged(object::Error),
@@ -38,11 +41,15 @@ pub(crate) struct Section {
 
 impl ElfFile {
     pub(crate) fn open(path: &Path) -> Result<Self, OpenError> {
-        let mapped = map(path).map_err(|error| match error.kind() {
+        let metadata = path.metadata().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => OpenError::Absent,
-            _ => OpenError::Unreadable(error),
+            _ => OpenError::Unreachable(error),
         })?;
-        Self::new(path, Arc::new(mapped))
+        // Opening a FIFO or a device that a capture names could block, or do something.
+        if !metadata.is_file() {
+            return Err(OpenError::Unreachable(io::Error::other("not a regular file")));
+        }
+        Self::new(path, Arc::new(map(path).map_err(OpenError::Unreadable)?))
     }
 
     pub(crate) fn new(path: &Path, bytes: Bytes) -> Result<Self, OpenError> {
@@ -99,10 +106,6 @@ impl Section {
 
 #[allow(unsafe_code)]
 fn map(path: &Path) -> io::Result<memmap2::Mmap> {
-    // Opening a FIFO or a device that a capture names could block, or do something.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
     // SAFETY: the map is only read, and kept only while its image is being named. Linkers and
     // package managers replace a binary and leave the old file intact.
     unsafe { memmap2::Mmap::map(&File::open(path)?) }
@@ -113,7 +116,9 @@ impl OpenError {
         let path = path.to_owned();
         let cause = match self {
             Self::Absent => "was not found".to_owned(),
-            Self::Unreadable(error) => format!("cannot be read: {error}"),
+            Self::Unreachable(error) | Self::Unreadable(error) => {
+                format!("cannot be read: {error}")
+            }
             Self::NotElf => "is not an ELF file".to_owned(),
             Self::Damaged(error) => return Unnamed::Damaged { path, cause: error.to_string() },
         };

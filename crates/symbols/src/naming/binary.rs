@@ -76,8 +76,8 @@ fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>]) -> Naming {
 fn why_unnamed(binary: &Binary, is_stripped: bool) -> Unnamed {
     if !is_stripped {
         Unnamed::NoSymbol
-    } else if let Some(path) = &binary.wrong_debug_file {
-        Unnamed::WrongDebugFile { path: path.clone() }
+    } else if let Some(fault) = &binary.debug_file_fault {
+        fault.clone()
     } else {
         Unnamed::Stripped { build_id: hex(&binary.main.build_id), is_rust: binary.is_rust() }
     }

@@ -23,7 +23,7 @@ use crate::{AddressSpace, CodeAddress, Machine};
 pub enum StackEnd {
     /// It reached the thread's first function.
     Complete,
-    /// The stack is deeper than the part that was recorded.
+    /// It needed a part of the stack above the dump.
     DumpTooShort,
     /// Nothing tells how to leave the last frame.
     NoUnwindInfo,

@@ -78,10 +78,11 @@ impl StackBuilder {
         self.callchain.user.truncate(1);
         self.registers.clear();
         self.registers.extend(endian.words(sample.registers));
-        let (stack, used) = sample.stack.split_at(sample.stack.len().saturating_sub(8));
-        let stack = endian.words(used).next().and_then(|used| endian.fields(stack).bytes(used));
+        let (room, used) = sample.stack.split_at(sample.stack.len().saturating_sub(8));
+        let stack = endian.words(used).next().and_then(|used| endian.fields(room).bytes(used));
         let stack = stack.unwrap_or_default();
-        let dump = Dump { arch, mask: attr.sample_regs_user, registers: &self.registers, stack };
+        let mut dump = Dump::new(arch, attr.sample_regs_user, &self.registers, stack);
+        dump.ends_at_absent_page = stack.len() < room.len();
         (Chain { dump: Some(dump), ..self.callchain.as_chain() }, End::Whole)
     }
 
