@@ -131,16 +131,21 @@ impl<'a> Spelling<'a> {
         let mut settings = Vec::new();
         let mut has_event = false;
         for &(key, value) in &terms {
-            if let (Some(pmu), None) = (pmu, value)
-                && pmu.format(key).is_none()
-                && select_event(&mut event, pmu, key, &terms)?
-            {
-                if has_event {
+            let names_event = |pmu: &&Pmu| {
+                let is_generic = pmu.is_core && generic_on_core(key).is_some();
+                value.is_none()
+                    && pmu.format(key).is_none()
+                    && (is_generic || pmu.event(key).is_some())
+            };
+            match pmu.filter(names_event) {
+                Some(_) if has_event => {
                     return Err(format!("{key} is a second event between the slashes"));
                 }
-                has_event = true;
-            } else {
-                settings.push((key, value));
+                Some(pmu) => {
+                    select_event(&mut event, pmu, key, &terms)?;
+                    has_event = true;
+                }
+                None => settings.push((key, value)),
             }
         }
         for (key, value) in settings {
@@ -175,14 +180,19 @@ fn split_terms(terms: &str) -> Vec<(&str, Option<&str>)> {
         .collect()
 }
 
-/// Makes `event` the PMU's event of this name, if it has one. `terms` are all that the user gave.
+/// The generic event of this name, if a core PMU counts it.
+fn generic_on_core(name: &str) -> Option<(Source, u64)> {
+    names::generic(name).filter(|&(source, _)| source != Source::Software)
+}
+
+/// Makes `event` the PMU's event of this name. `terms` are all that the user gave.
 fn select_event(
     event: &mut Event,
     pmu: &Pmu,
     name: &str,
     terms: &[(&str, Option<&str>)],
-) -> Result<bool, String> {
-    let generic = names::generic(name).filter(|_| pmu.is_core);
+) -> Result<(), String> {
+    let generic = generic_on_core(name).filter(|_| pmu.is_core);
     // Before Linux 6.6 a generic event cannot name one of Arm's PMUs, so its own event stands in.
     let on_arm = match generic {
         Some((Source::Hardware, config)) => names::on_arm(config).and_then(|name| pmu.event(name)),
@@ -202,17 +212,13 @@ fn select_event(
                 return Err(format!("{name} needs {key}=VALUE"));
             }
         }
-        return Ok(true);
+    } else if let Some((Source::Raw, config)) = generic {
+        event.configs[0] = config;
+    } else if let Some((source, config)) = generic {
+        let core_type = if pmu.hybrid_cpus.is_some() { u64::from(pmu.number) } else { 0 };
+        (event.source, event.configs[0]) = (source, core_type << 32 | config);
     }
-    match generic {
-        Some((Source::Raw, config)) => event.configs[0] = config,
-        Some((source @ (Source::Hardware | Source::Cache), config)) => {
-            let core_type = if pmu.hybrid_cpus.is_some() { u64::from(pmu.number) } else { 0 };
-            (event.source, event.configs[0]) = (source, core_type << 32 | config);
-        }
-        _ => return Ok(false),
-    }
-    Ok(true)
+    Ok(())
 }
 
 /// Applies one term. Without a value it is 1.
@@ -241,7 +247,7 @@ fn set(event: &mut Event, pmu: Option<&Pmu>, key: &str, value: Option<&str>) -> 
         // A generic event's `config` is an index, in which the PMU's bits mean nothing.
         if config == 0 && matches!(event.source, Source::Hardware | Source::Cache) {
             return Err(format!(
-                "{key} needs one of the PMU's own events, as in PMU/event=N,{key}/"
+                "{key} applies only to the PMU's own events, not to a generic one"
             ));
         }
         let mut rest = number()?;
