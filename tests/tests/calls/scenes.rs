@@ -25,7 +25,7 @@ fn stacks_are_whole_without_frame_pointers_and_names_are_copied() {
     let real_frames = all[1].frames.iter().filter(|frame| !frame.ends_with("(inlined)"));
     let (depth, warning) = output.stderr.split_once('\n').unwrap();
     assert_eq!(real_frames.count().to_string(), depth, "glibc's backtrace() differs");
-    assert!(warning.contains("cut short when they were recorded: 1;"), "{warning}");
+    assert_eq!(warning, "stacks that were cut short when they were recorded: 1\n");
     assert_eq!(all[2].functions()[..3], ["last_statement", "stacks", "main"]);
     assert!(all[2].frames[0].ends_with(&line_of(&fixture("scenes.c"), "\"leaf\"")));
 }
