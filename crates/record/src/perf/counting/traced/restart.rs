@@ -15,6 +15,7 @@ use proftally_capture::TaskId;
 use super::ptrace::{self, Registers};
 use crate::perf::counting::procfs;
 
+const AT_EXECFN: u64 = 31;
 const OWN_PROGRAM: &[u8; 16] = b"/proc/self/exe\0\0";
 const ROBUST_LIST_HEAD_BYTES: u64 = 24;
 
@@ -79,8 +80,7 @@ impl Restart {
 fn original_path(pid: i32) -> Option<u64> {
     let vector = fs::read(format!("/proc/{pid}/auxv")).ok()?;
     let words: Vec<u64> = vector.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-    let &[_, address] =
-        words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_EXECFN as u64)?;
+    let &[_, address] = words.as_chunks().0.iter().find(|[key, _]| *key == AT_EXECFN)?;
     let mut path = Vec::new();
     while !path.contains(&0) {
         path.extend(ptrace::read_memory(pid, address + path.len() as u64).ok()?.to_ne_bytes());
