@@ -138,7 +138,8 @@ fn test_scripts(guest: &Guest, program: &str, options: &Options) -> Vec<(&'stati
     if let Some(filter) = &options.filter {
         names += &format!(" | grep -F -- {}", quote(filter));
     }
-    let run = format!("[ -z \"$names\" ] || {program} --test-threads=1 --exact $names");
+    // A failure is shown at once, since the time limit may end the guest before the last test.
+    let run = format!("[ -z \"$names\" ] || {program} --test-threads=1 --nocapture --exact $names");
     vec![
         ("user", format!("{names} > /tmp/tests || {{ echo 'no test was chosen'; exit 1; }}")),
         ("user", format!("names=$(grep -v {AS_ROOT} /tmp/tests)\n{run}")),
