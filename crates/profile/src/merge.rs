@@ -56,6 +56,12 @@ impl Merger {
         merged.stacks = self.stacks.stacks();
         merged.label_sets = Arc::new(self.label_sets.into_iter().collect());
         merged.steps = self.steps.into_iter().collect();
+        if merged.grid.width.is_some() {
+            // The steps of a long capture have widened further than those of a short one.
+            for step in merged.steps.iter_mut().flatten() {
+                *step = merged.grid.step_around(step.start);
+            }
+        }
         merged.check_overflow(&merged.totals())?;
         Ok(merged)
     }
@@ -66,7 +72,7 @@ impl Merger {
         let series = self.match_series(other.series);
         let threads = Arc::unwrap_or_clone(other.threads);
         let threads =
-            intern(&mut self.threads, threads.into_iter().map(|it| Thread { input, ..it }));
+            intern(&mut self.threads, threads.into_iter().map(|thread| Thread { input, ..thread }));
         let label_sets = intern(&mut self.label_sets, Arc::unwrap_or_clone(other.label_sets));
         let steps = intern(&mut self.steps, other.steps);
         let images = intern(&mut self.images, other.images);
@@ -80,7 +86,7 @@ impl Merger {
         let mut rows: Vec<u32> = Vec::with_capacity(other.rows.len());
         for Row { key, values } in other.rows.iter() {
             stack.clear();
-            stack.extend(other.stacks.locations(key.stack).map(|it| locations[it as usize]));
+            stack.extend(other.stacks.locations(key.stack).map(|old| locations[old as usize]));
             let entry = self.rows.entry(Key {
                 series: series[key.series as usize],
                 thread: threads[key.thread as usize],
@@ -94,6 +100,9 @@ impl Merger {
         }
 
         let merged = &mut self.merged;
+        if other.grid.width > merged.grid.width {
+            merged.grid = other.grid;
+        }
         merged.is_partial |= other.is_partial;
         merged.spans.extend(other.spans);
         merged.wall_start = merged.wall_start.into_iter().chain(other.wall_start).min();
@@ -105,13 +114,15 @@ impl Merger {
         for (image, why) in other.why_unknown {
             merged.why_unknown.insert(images[image as usize], why);
         }
-        let moments = other.moments.iter().map(|it| Moment { row: rows[it.row as usize], ..*it });
+        let moments =
+            other.moments.iter().map(|old| Moment { row: rows[old.row as usize], ..*old });
         Arc::make_mut(&mut merged.moments).extend(moments);
     }
 
     /// Where each series goes. Two of one name in the same capture stay apart.
     fn match_series(&mut self, others: Vec<Series>) -> Vec<u32> {
-        let identity = |it: &Series| (it.name.clone(), it.kind, it.unit, it.live_only);
+        let identity =
+            |series: &Series| (series.name.clone(), series.kind, series.unit, series.live_only);
         let known = &mut self.merged.series;
         // The positions that are still free for each identity, the first one last.
         let mut free: HashMap<_, Vec<usize>> = HashMap::default();
@@ -134,12 +145,14 @@ impl Merger {
 
 /// A merged series claims only what both parts do. Peaks happened at different moments.
 fn keep_common(series: &mut Series, other: &Series) {
-    let has_cuts = [&*series, other].iter().any(|it| it.metrics.contains(&Metric::CutStacks));
-    let is_common = |metric: &Metric| other.metrics.contains(metric);
-    series
-        .metrics
-        .retain(|it| is_common(it) && ![Metric::PeakBytes, Metric::CutStacks].contains(it));
-    series.metrics.extend(has_cuts.then_some(Metric::CutStacks));
+    let has_cuts =
+        series.metrics.contains(&Metric::CutStacks) || other.metrics.contains(&Metric::CutStacks);
+    series.metrics.retain(|metric| {
+        other.metrics.contains(metric) && !matches!(metric, Metric::PeakBytes | Metric::CutStacks)
+    });
+    if has_cuts {
+        series.metrics.push(Metric::CutStacks);
+    }
     series.period = series.period.filter(|_| series.period == other.period);
     series.frequency = series.frequency.filter(|_| series.frequency == other.frequency);
     series.has_times &= other.has_times;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use proftally_capture::Series;
 use proftally_symbols::Unnamed;
 
-use crate::row::{Moment, Row, TimeStep};
+use crate::row::{Moment, Row, TimeGrid, TimeStep};
 use crate::stacks::Stacks;
 use crate::values::Values;
 use crate::{Entry, Error, LabelSet, Stack, WaitFacts};
@@ -30,6 +30,7 @@ pub struct Profile {
     /// By the position of their label set.
     pub(crate) wait_facts: Arc<BTreeMap<u32, WaitFacts>>,
     pub(crate) steps: Vec<TimeStep>,
+    pub(crate) grid: TimeGrid,
     pub(crate) moments: Arc<Vec<Moment>>,
     /// Dropped measures, by series and thread.
     pub(crate) lost: BTreeMap<(u32, u32), u64>,

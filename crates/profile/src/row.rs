@@ -56,6 +56,33 @@ impl Hash for Key {
 /// Nanoseconds since the capture's start. It is `None` for measures whose time is not kept.
 pub(crate) type TimeStep = Option<Range<u64>>;
 
+/// Where time steps begin and end.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TimeGrid {
+    /// Steps end at the multiples of this many nanoseconds.
+    pub(crate) width: Option<u64>,
+    /// Steps also end at both ends of this window, so that it can be cut out exactly.
+    pub(crate) window: Option<Range<u64>>,
+}
+
+impl TimeGrid {
+    pub(crate) fn step_around(&self, time: u64) -> Range<u64> {
+        let mut step = 0..u64::MAX;
+        if let Some(width) = self.width {
+            step.start = time - time % width;
+            step.end = step.start.saturating_add(width);
+        }
+        for edge in self.window.iter().flat_map(|window| [window.start, window.end]) {
+            if edge <= time {
+                step.start = step.start.max(edge);
+            } else {
+                step.end = step.end.min(edge);
+            }
+        }
+        step
+    }
+}
+
 /// One measure, kept for a timeline.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {

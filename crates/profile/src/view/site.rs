@@ -171,7 +171,7 @@ impl<'a> Sites<'a> {
                 return None;
             }
             let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
-            let own = location.frames.iter().find(|it| !is_library(it) && !is_skipped(it));
+            let own = location.frames.iter().find(|frame| !is_library(frame) && !is_skipped(frame));
             (own.is_some() || location.frames.is_empty()).then_some((location, own))
         })
     }
@@ -191,7 +191,7 @@ fn is_library(frame: &Frame) -> bool {
 
 fn is_library_name(name: &str, may_be_rusts: bool) -> bool {
     let starts_with_any =
-        |name: &str, starts: &[&str]| starts.iter().any(|it| name.starts_with(it));
+        |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     let is_rusts = |name: &str| starts_with_any(name, STANDARD_PREFIXES);
     let has_prefix =
         |name: &str| starts_with_any(name, LIBRARY_PREFIXES) || may_be_rusts && is_rusts(name);

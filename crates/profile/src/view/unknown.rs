@@ -68,7 +68,7 @@ impl Profile {
         let mut shares: Vec<(Option<u32>, f64)> =
             unknown.into_iter().map(|(image, count)| (image, 100.0 * count / total)).collect();
         shares.retain(|&(_, share)| share >= NOTABLE_PERCENT);
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         let share = |(image, percent): (Option<u32>, f64)| UnknownShare {
             percent,
             image: image.map(|image| self.images[image as usize].path.clone()),

@@ -104,6 +104,7 @@ impl Tally {
     pub(super) fn fill(&mut self, profile: &mut Profile) -> Result<(), Error> {
         profile.set_rows(self.rows.share());
         profile.steps = self.steps.list();
+        profile.grid = self.steps.grid.clone();
         profile.moments = self.moments.clone().unwrap_or_default();
         for SeriesTally { description, total, .. } in &self.series {
             let mut series = description.clone().expect("a source describes what it measures");

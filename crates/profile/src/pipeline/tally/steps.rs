@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::row::TimeStep;
+use crate::row::{TimeGrid, TimeStep};
 
 /// The position of the step of measures whose time is not kept.
 const UNTIMED: u32 = 0;
@@ -20,9 +20,8 @@ pub struct Resolution {
 }
 
 pub(super) struct TimeSteps {
-    resolution: Option<Resolution>,
-    /// Steps also end at both ends of this window, so that it can be cut out exactly.
-    window: Option<Range<u64>>,
+    pub(super) grid: TimeGrid,
+    max_steps: u32,
     steps: IndexSet<TimeStep, RandomState>,
     /// Measures come in time order, so most fall into the step of the one before.
     latest: (Range<u64>, u32),
@@ -30,27 +29,28 @@ pub(super) struct TimeSteps {
 
 impl TimeSteps {
     pub(super) fn new(resolution: Option<Resolution>, window: Option<Range<u64>>) -> Self {
-        let resolution = resolution.map(|Resolution { width, max_steps }| Resolution {
-            width: width.max(1),
-            max_steps: max_steps.max(2),
-        });
-        Self { resolution, window, steps: IndexSet::from_iter([None]), latest: (0..0, UNTIMED) }
+        Self {
+            grid: TimeGrid { width: resolution.map(|resolution| resolution.width.max(1)), window },
+            max_steps: resolution.map_or(0, |resolution| resolution.max_steps).max(2),
+            steps: IndexSet::from_iter([None]),
+            latest: (0..0, UNTIMED),
+        }
     }
 
     /// Whether steps must [widen](Self::widen) before they hold `time`.
     #[inline]
     pub(super) fn are_too_narrow(&self, time: u64) -> bool {
-        self.resolution.is_some_and(|Resolution { width, max_steps }| {
-            u128::from(time) >= u128::from(width) * u128::from(max_steps)
-        })
+        self.grid
+            .width
+            .is_some_and(|width| u128::from(time) >= u128::from(width) * u128::from(self.max_steps))
     }
 
     /// Doubles the width until `time` fits, and returns the new position of each former step.
     pub(super) fn widen(&mut self, time: u64) -> Vec<u32> {
         while self.are_too_narrow(time)
-            && let Some(resolution) = &mut self.resolution
+            && let Some(width) = &mut self.grid.width
         {
-            resolution.width *= 2;
+            *width *= 2;
         }
         let former = std::mem::replace(&mut self.steps, IndexSet::from_iter([None]));
         self.latest = (0..0, UNTIMED);
@@ -59,10 +59,10 @@ impl TimeSteps {
 
     #[inline]
     pub(super) fn position(&mut self, time: Option<u64>) -> u32 {
-        let keeps_times = self.resolution.is_some() || self.window.is_some();
+        let keeps_times = self.grid.width.is_some() || self.grid.window.is_some();
         let Some(time) = time.filter(|_| keeps_times) else { return UNTIMED };
         if !self.latest.0.contains(&time) {
-            let step = self.step_around(time);
+            let step = self.grid.step_around(time);
             self.latest = (step.clone(), self.steps.insert_full(Some(step)).0 as u32);
         }
         self.latest.1
@@ -70,21 +70,5 @@ impl TimeSteps {
 
     pub(super) fn list(&self) -> Vec<TimeStep> {
         self.steps.iter().cloned().collect()
-    }
-
-    fn step_around(&self, time: u64) -> Range<u64> {
-        let mut step = 0..u64::MAX;
-        if let Some(Resolution { width, .. }) = self.resolution {
-            step.start = time - time % width;
-            step.end = step.start.saturating_add(width);
-        }
-        for edge in self.window.iter().flat_map(|window| [window.start, window.end]) {
-            if edge <= time {
-                step.start = step.start.max(edge);
-            } else {
-                step.end = step.end.min(edge);
-            }
-        }
-        step
     }
 }

@@ -130,7 +130,10 @@ impl Field {
         let name =
             |name: Option<&Arc<str>>| Value::Text(name.map_or_else(|| UNKNOWN.into(), Arc::clone));
         match self {
-            Self::Image => name(site.and_then(|(it, _)| profile.image(it)).map(|it| &it.path)),
+            Self::Image => {
+                let image = site.and_then(|(location, _)| profile.image(location));
+                name(image.map(|image| &image.path))
+            }
             Self::File | Self::SiteFile => text(frame.and_then(|frame| frame.file.as_ref())),
             Self::Line | Self::SiteLine => Value::number(frame.and_then(|frame| frame.line)),
             _ => name(frame.map(|frame| &frame.function)),

@@ -94,8 +94,9 @@ impl<'a> Parts<'a> {
         };
         *self.known_contexts.entry(inputs).or_insert_with(|| {
             let fields = &self.grouping.fields;
-            let own =
-                fields.iter().filter(|it| !matches!(it.source(), Source::Code | Source::Size));
+            let own = fields
+                .iter()
+                .filter(|field| !matches!(field.source(), Source::Code | Source::Size));
             let values = own.map(|field| field.of_entry(self.profile, entry, site)).collect();
             let thread = entry.thread();
             let origin =
@@ -113,9 +114,8 @@ impl<'a> Parts<'a> {
         };
         let named = match self.grouping.charge {
             Charge::Innermost => None,
-            Charge::FirstNamed => {
-                first(|it| !it.frames.is_empty()).or_else(|| first(|it| it.image.is_some()))
-            }
+            Charge::FirstNamed => first(|location| !location.frames.is_empty())
+                .or_else(|| first(|location| location.image.is_some())),
         };
         let Some(location) = named.or(stack.leaf()) else { return self.intern_code(None) };
         self.learn([location].into_iter());
@@ -162,7 +162,8 @@ impl<'a> Parts<'a> {
 
     fn borrowed_values(&self, key: GroupKey) -> impl Iterator<Item = Cow<'_, Value>> {
         let mut context = self.contexts[key.context as usize].values.iter();
-        let mut code = self.codes.get_index(key.code as usize).into_iter().flat_map(|(it, _)| it);
+        let mut code =
+            self.codes.get_index(key.code as usize).into_iter().flat_map(|(values, _)| values);
         self.grouping.fields.iter().filter_map(move |field| match field.source() {
             Source::Code => code.next().map(Cow::Borrowed),
             Source::Size => {
@@ -194,7 +195,8 @@ impl<'a> Parts<'a> {
 
     fn intern_code(&mut self, site: Option<Site<'a>>) -> u32 {
         let fields = self.grouping.fields.iter().filter(|field| field.source() == Source::Code);
-        let entry = self.codes.entry(fields.map(|it| it.of_code(self.profile, site)).collect());
+        let entry =
+            self.codes.entry(fields.map(|field| field.of_code(self.profile, site)).collect());
         let code = entry.index() as u32;
         entry.or_default();
         code

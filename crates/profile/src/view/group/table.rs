@@ -55,7 +55,9 @@ impl<'a> GroupTable<'a> {
             }
             let locations = profile.stacks.locations(entry.row.key.stack);
             parts.learn(locations.clone());
-            for &code in [key.code].iter().chain(locations.flat_map(|it| parts.code(it))) {
+            for &code in
+                [key.code].iter().chain(locations.flat_map(|location| parts.code(location)))
+            {
                 let group = numbering.group(GroupKey { code, ..key }, parts) as usize;
                 if inclusive.len() <= group {
                     inclusive.resize(group + 1, Inclusive::default());
@@ -81,7 +83,8 @@ impl<'a> GroupTable<'a> {
             let rows = self.own_rows(group).iter();
             rows.map(|&row| value(&self.profile.rows[row as usize].values)).sum()
         };
-        let weights: Vec<u64> = ranking.iter().map(|&group| sum(group, |it| it.weight)).collect();
+        let weights: Vec<u64> =
+            ranking.iter().map(|&group| sum(group, |values| values.weight)).collect();
         ranking.sort_unstable_by_key(|&group| Reverse(weights[group as usize]));
         // Counts are added up only for ties, so that a million groups need no room for them.
         for tied in ranking.chunk_by_mut(|&a, &b| weights[a as usize] == weights[b as usize]) {
@@ -89,7 +92,7 @@ impl<'a> GroupTable<'a> {
                 continue;
             }
             let mut counted: Vec<(u64, u32)> =
-                tied.iter().map(|&group| (sum(group, |it| it.count), group)).collect();
+                tied.iter().map(|&group| (sum(group, |values| values.count), group)).collect();
             counted.sort_unstable_by(|&(a_count, a), &(b_count, b)| {
                 b_count
                     .cmp(&a_count)
