@@ -73,6 +73,11 @@ impl<'a> Entry<'a> {
         self.inner.weight()
     }
 
+    /// How many waits have not ended, as in a deadlock. They are in neither count nor weight.
+    pub fn open_waits(self) -> u64 {
+        self.inner.metric(Metric::OpenWaits)
+    }
+
     /// Whose they are.
     pub fn thread(self) -> Thread<'a> {
         let profile::Thread { pid, tid, name, process, .. } = self.inner.thread();

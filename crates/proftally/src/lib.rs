@@ -8,7 +8,9 @@
 //! use proftally::{Column, Format, Key, Kind, Profiler, Table};
 //!
 //! let profile = Profiler::new(Kind::Samples).read(["perf.data"])?;
-//! profile.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+//! for warning in profile.warnings() {
+//!     eprintln!("warning: {warning}");
+//! }
 //! for series in profile.series() {
 //!     let mut table = Table::new([Column::number("hits"), Column::function("function")]);
 //!     for group in series.group_by(&[Key::Function]).take(10) {

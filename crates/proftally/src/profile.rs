@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use proftally_capture::Outcome;
+use proftally_capture::{Metric, Outcome};
 use proftally_profile::{self as profile, Findings};
 use proftally_table::printable;
 
@@ -22,6 +22,8 @@ pub struct Profile {
 pub(crate) struct Source {
     warnings: Vec<String>,
     is_partial: bool,
+    /// The observer asked for no more.
+    pub(crate) was_stopped: bool,
     pub(crate) exit_status: Option<u8>,
 }
 
@@ -47,7 +49,8 @@ impl Profile {
         !self.source.is_partial && !(0..self.inner.series().len()).any(has_lost)
     }
 
-    /// A recorded command's exit code, or 128 + N after signal N.
+    /// A recorded command's exit code, or 128 + N after signal N. It is `None` where the observer
+    /// stopped the recording.
     pub fn exit_status(&self) -> Option<u8> {
         self.source.exit_status
     }
@@ -63,13 +66,18 @@ impl Profile {
         for series in self.inner.series().iter().filter(|series| !series.has_stacks) {
             warnings.push(format!("the capture keeps no callers for {}", series.name));
         }
+        let open_waits = self.inner.entries().map(|entry| entry.metric(Metric::OpenWaits));
+        let open_waits = open_waits.fold(0, u64::saturating_add);
+        if open_waits > 0 {
+            warnings.push(format!("waits that have not ended, and are in no sum: {open_waits}"));
+        }
         warnings.into_iter().map(|warning| printable(&warning).into_owned())
     }
 }
 
 impl Source {
     pub(crate) fn so_far(findings: &Findings) -> Self {
-        Self { warnings: findings.descriptions(), is_partial: true, exit_status: None }
+        Self { warnings: findings.descriptions(), is_partial: true, ..Self::default() }
     }
 
     pub(crate) fn ended(outcome: Outcome, findings: &Findings) -> Self {
@@ -82,12 +90,13 @@ impl Source {
             ));
         }
         warnings.extend(findings.descriptions());
-        Self { warnings, is_partial, exit_status: None }
+        Self { warnings, is_partial, was_stopped: outcome.was_stopped, exit_status: None }
     }
 
     /// Takes in how one of several captures was read.
     pub(crate) fn add(&mut self, capture: Self, path: &Path) {
         self.is_partial |= capture.is_partial;
+        self.was_stopped |= capture.was_stopped;
         for warning in capture.warnings {
             self.warnings.push(format!("{}: {warning}", path.display()));
         }

@@ -46,23 +46,23 @@ impl Kind {
 
 type Observer<'a> = Box<dyn FnMut(&Profile) -> ControlFlow<()> + 'a>;
 
-/// Reads captures or records commands. It remembers names from one call to the next.
+/// Reads captures or records commands.
 pub struct Profiler<'a> {
     kind: Kind,
     settings: Settings<'static>,
-    namer: Namer,
+    detail: Detail,
     watch: Option<(Duration, Observer<'a>)>,
 }
 
 impl<'a> Profiler<'a> {
     /// A profiler for whole stacks, with their source lines and inlined functions.
     pub fn new(kind: Kind) -> Self {
-        Self { kind, settings: Settings::default(), namer: Namer::new(Detail::Lines), watch: None }
+        Self { kind, settings: Settings::default(), detail: Detail::Lines, watch: None }
     }
 
     /// Names functions from symbol tables alone, which is faster, and gives no lines.
     pub fn without_lines(mut self) -> Self {
-        self.namer = Namer::new(Detail::Functions);
+        self.detail = Detail::Functions;
         self
     }
 
@@ -80,8 +80,8 @@ impl<'a> Profiler<'a> {
 
     /// Keeps time steps of this width apart, for [`Entry::time`](crate::Entry::time).
     ///
-    /// The width doubles whenever a run would have more than 1,024 steps. It is an error if the
-    /// capture or the recorder has no times.
+    /// The width doubles whenever a run would have more than 1,024 steps, and merged captures
+    /// all take the widest. It is an error if the capture or the recorder has no times.
     pub fn by_time(mut self, width: Duration) -> Self {
         let resolution = Resolution { width: nanoseconds(width), max_steps: MAX_TIME_STEPS };
         self.settings.resolution = Some(resolution);
@@ -95,9 +95,10 @@ impl<'a> Profiler<'a> {
     }
 
     /// Shows `observer` everything so far, after each `period` of a recording or of a capture that
-    /// has times.
+    /// has times. Of several captures, it sees the one that is being read.
     ///
-    /// [`ControlFlow::Break`] stops a read, and ends a recorded command with `SIGTERM`.
+    /// [`ControlFlow::Break`] stops a read, with any later captures left unread, and ends
+    /// a recorded command with `SIGTERM`.
     pub fn watch(
         mut self,
         period: Duration,
@@ -114,6 +115,7 @@ impl<'a> Profiler<'a> {
         &mut self,
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Profile, Error> {
+        let mut namer = Namer::new(self.detail);
         let mut merger = Merger::default();
         let mut source = Source::default();
         let mut is_empty = true;
@@ -122,10 +124,14 @@ impl<'a> Profiler<'a> {
             let read = |needs: &Needs, sink: &mut dyn Sink| {
                 capture::read_file(path, needs, sink).map_err(Error::new)
             };
-            let (profile, own) = self.run(false, read).map_err(|error| error.in_file(path))?;
+            let (profile, own) =
+                self.run(false, &mut namer, read).map_err(|error| error.in_file(path))?;
             merger.add(profile);
             source.add(own, path);
             is_empty = false;
+            if source.was_stopped {
+                break;
+            }
         }
         if is_empty {
             return Err(Error::new("no capture was named"));
@@ -147,18 +153,25 @@ impl<'a> Profiler<'a> {
         if run.command.is_empty() {
             return Err(Error::new("no command was named"));
         }
+        if self.kind == Kind::Allocations && run.requires_times {
+            return Err(Error::new("allocations are recorded without times"));
+        }
         let recorder = match self.kind {
             Kind::Samples => proftally_record::samples,
             Kind::Allocations => proftally_record::allocations,
             Kind::Waits => proftally_record::waits,
         };
+        // A program can be rebuilt between two calls, so no call takes names from an earlier one.
+        let mut namer = Namer::new(self.detail);
         let mut status = None;
-        let (profile, mut source) = self.run(true, |needs, sink| {
+        let (profile, mut source) = self.run(true, &mut namer, |needs, sink| {
             let recording = recorder(&run, needs, sink).map_err(Error::new)?;
             status = recording.status;
             Ok(recording.outcome)
         })?;
-        source.exit_status = status;
+        if !source.was_stopped {
+            source.exit_status = status;
+        }
         Ok(Profile::new(profile, source, self.kind))
     }
 
@@ -166,6 +179,7 @@ impl<'a> Profiler<'a> {
     fn run(
         &mut self,
         is_live: bool,
+        namer: &mut Namer,
         send: impl FnOnce(&Needs, &mut dyn Sink) -> Result<Outcome, Error>,
     ) -> Result<(profile::Profile, Source), Error> {
         let kind = self.kind;
@@ -175,7 +189,7 @@ impl<'a> Profiler<'a> {
         // A warning about a file's symbols comes only with the snapshot that first needed them.
         let mut symbol_warnings = Vec::new();
         let mut show;
-        let mut pipeline = Pipeline::new(settings, &mut self.namer).map_err(Error::new)?;
+        let mut pipeline = Pipeline::new(settings, namer).map_err(Error::new)?;
         if let Some((period, observer)) = &mut self.watch {
             show = |snapshot: profile::Profile, mut findings: profile::Findings| {
                 symbol_warnings.append(&mut findings.symbols);
@@ -193,7 +207,9 @@ impl<'a> Profiler<'a> {
         if profile.series().is_empty() && outcome.damage.is_none() && !outcome.was_stopped {
             return Err(Error::new(format!("this {} holds no {}", outcome.format, kind.noun())));
         }
-        if self.settings.resolution.is_some() && profile.series().iter().any(|it| !it.has_times) {
+        if self.settings.resolution.is_some()
+            && profile.series().iter().any(|series| !series.has_times)
+        {
             return Err(Error::new(format!("these {} have no times", kind.noun())));
         }
         Ok((profile, Source::ended(outcome, &findings)))

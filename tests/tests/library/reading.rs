@@ -103,3 +103,53 @@ fn a_recordings_name_in_a_saved_profile_is_the_one_that_the_first_release_gave()
     std::io::Read::read_to_end(&mut saved, &mut bytes).unwrap();
     assert!(String::from_utf8_lossy(&bytes).contains("30b0a1373dc00cf5"));
 }
+
+#[test]
+fn an_observer_that_stops_leaves_later_captures_unread() {
+    let mut calls = 0;
+    let profile = Profiler::new(Kind::Samples)
+        .without_lines()
+        .watch(Duration::from_secs(1), |_| {
+            calls += 1;
+            ControlFlow::Break(())
+        })
+        .read([words(), "no-such-capture".into()])
+        .unwrap();
+    assert_eq!(calls, 1);
+    assert!(!profile.is_complete());
+}
+
+#[test]
+fn merged_captures_have_time_steps_of_one_width() {
+    let directory = scratch();
+    let paths = ["short.csv", "long.csv"].map(|name| directory.path().join(name));
+    for (path, start) in paths.iter().zip([3_000, 4_000_000]) {
+        let end = start + 10;
+        let log =
+            format!("time_us,thread,event\n0,a,wait\n10,a,wake\n{start},a,wait\n{end},a,wake\n");
+        fs::write(path, log).unwrap();
+    }
+    // The long capture needs steps of 4 ms to stay within 1,024 of them.
+    let profile =
+        Profiler::new(Kind::Waits).by_time(Duration::from_millis(1)).read(&paths).unwrap();
+    let series = profile.series().next().unwrap();
+    let mut steps = Vec::new();
+    for group in series.group_by(&[Key::Time]) {
+        let step = group.series().entries().next().unwrap().time().unwrap();
+        steps.push((step.start.as_millis()..step.end.as_millis(), group.series().count()));
+    }
+    assert_eq!(steps, [(0..4, 3), (4000..4004, 1)]);
+}
+
+#[test]
+fn a_wait_that_never_ends_is_no_all_clear() {
+    let directory = scratch();
+    let path = directory.path().join("stuck.csv");
+    fs::write(&path, "time_us,thread,event\n0,a,wait\n5,b,wait\n9,b,wake\n").unwrap();
+    let profile = Profiler::new(Kind::Waits).read([&path]).unwrap();
+    let series = profile.series().next().unwrap();
+    let stuck = series.entries().filter(|entry| entry.open_waits() == 1);
+    assert_eq!(stuck.map(|entry| entry.thread().name).collect::<Vec<_>>(), [Some("a")]);
+    assert_eq!((series.count(), series.weight()), (1, 4000));
+    assert!(profile.warnings().any(|warning| warning.ends_with("are in no sum: 1")));
+}

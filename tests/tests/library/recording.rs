@@ -41,6 +41,7 @@ fn snapshots_show_a_running_program_and_no_handler_is_installed() {
         })
         .record([fixture("library/phases"), go_on.clone()])
         .unwrap();
+    assert_eq!(profile.exit_status(), None);
     assert_eq!(first_phase, Some([("first".into(), 100)].into()));
     assert_eq!(counts(&profile, Key::Site), [("first".into(), 100), ("second".into(), 200)].into());
     assert_eq!(profile.series().next().unwrap().weight(), 100 * 1001 + 200 * 1003);
