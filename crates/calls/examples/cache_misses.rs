@@ -34,7 +34,9 @@ fn main() -> io::Result<()> {
     });
 
     let snapshot = Snapshot::take()?;
-    snapshot.warnings().for_each(|warning| eprintln!("warning: {warning}"));
+    for warning in snapshot.warnings() {
+        eprintln!("warning: {warning}");
+    }
     snapshot.write_text(io::stdout())?;
     if let Some(path) = env::args_os().nth(1) {
         snapshot.write_pprof(File::create(path)?)?;

@@ -137,7 +137,9 @@ impl<'m> Queue<'m> {
         };
         // A record fails only if its file has changed since it was pushed. The run then ends.
         let length = receiver.receive(bytes, run.time).unwrap_or(bytes.len());
-        (0..length.min(bytes.len()).min(512)).step_by(128).for_each(|at| read_ahead(&bytes[at..]));
+        for at in (0..length.min(bytes.len()).min(512)).step_by(128) {
+            read_ahead(&bytes[at..]);
+        }
         if let Place::File(file) = run.place {
             self.files[file as usize].passed(run.start, length);
         }

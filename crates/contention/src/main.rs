@@ -91,7 +91,7 @@ impl Arguments {
         still_open
             .into_iter()
             .chain(open_waits::deadlocks(profile))
-            .for_each(|it| session.warn(it));
+            .for_each(|warning| session.warn(warning));
         Ok(())
     }
 }
@@ -102,7 +102,9 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, stacks, .. } = arguments;
-    arguments.aliases.iter().for_each(|file| session.protect(file));
+    if let Some(file) = &arguments.aliases {
+        session.protect(file);
+    }
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let is_idle = arguments.hold_times && !options.baselines.is_empty();
@@ -110,7 +112,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let is_text = shape.format(&output) == Format::Text && !options.has_several_runs();
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {
-        aliases.iter().filter_map(|it| it.apply(profile)).for_each(|unused| session.warn(unused));
+        if let Some(aliases) = &aliases
+            && let Some(unused) = aliases.apply(profile)
+        {
+            session.warn(unused);
+        }
     };
     let check =
         |profile: &Profile, session: &mut Session| arguments.check(profile, is_text, session);

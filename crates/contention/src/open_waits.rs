@@ -21,7 +21,9 @@ pub(crate) fn summary(profile: &Profile) -> Option<String> {
     let count: u64 = open.iter().map(|entry| entry.metric(Metric::OpenWaits)).sum();
     let mut named: Vec<String> =
         open.iter().take(NAMED_IN_A_WARNING).map(|&it| describe(it, &open)).collect();
-    named.extend((open.len() > NAMED_IN_A_WARNING).then(|| "--format text lists all".to_owned()));
+    if open.len() > NAMED_IN_A_WARNING {
+        named.push("--format text lists all".to_owned());
+    }
     let named = named.join("; ");
     (count > 0).then(|| format!("waits still open at the end, in no total: {count} ({named})"))
 }

@@ -54,7 +54,9 @@ impl Layout {
             true => heading.extend(["Name", "Raw", "Count"]),
             false => heading.extend(names.iter().map(|name| &**name)),
         }
-        heading.extend(self.has_names.then_some("Thread"));
+        if self.has_names {
+            heading.push("Thread");
+        }
         let mut fields: Vec<_> = heading.iter().copied().map(Field::Text).collect();
         for (line, counts) in lines.iter().zip(counts.chunks(events.len().max(1))) {
             let counts = counts.iter().enumerate().map(|(event, &it)| (event, count(event, it)));
@@ -65,7 +67,8 @@ impl Layout {
                     fields.extend(line.ids.into_iter().chain(rest).chain(name));
                 }
             } else {
-                fields.extend(line.ids.into_iter().chain(counts.map(|it| it.1)).chain(name));
+                fields
+                    .extend(line.ids.into_iter().chain(counts.map(|(_, count)| count)).chain(name));
             }
         }
         self.write_aligned(&fields, heading.len(), output)?;

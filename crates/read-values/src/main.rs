@@ -105,6 +105,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
 }
 
 fn parse_ratio(text: &str) -> Result<String, &'static str> {
-    let is_ratio = text.trim_end_matches('/').split_once('/').is_some_and(|it| !it.0.is_empty());
+    let is_ratio =
+        text.trim_end_matches('/').split_once('/').is_some_and(|(first, _)| !first.is_empty());
     is_ratio.then(|| text.to_owned()).ok_or("expected two events, as in instructions/cycles")
 }

@@ -193,6 +193,8 @@ fn summarize(event: &Event) -> Summary {
     summary.set("event", event.name.clone());
     summary.set("supported", event.is_supported);
     let names = ["value", "time_enabled", "time_running", "scaled", "estimated"];
-    names.into_iter().zip(figures(event.total)).for_each(|(name, cell)| summary.set(name, cell));
+    for (name, cell) in names.into_iter().zip(figures(event.total)) {
+        summary.set(name, cell);
+    }
     summary
 }

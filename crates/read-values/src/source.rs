@@ -84,7 +84,9 @@ struct Saving {
 impl Saving {
     fn each(&mut self, send: impl Fn(&mut dyn Sink)) {
         send(&mut self.tally);
-        self.file.iter_mut().for_each(|file| send(file));
+        if let Some(file) = &mut self.file {
+            send(file);
+        }
     }
 }
 

@@ -19,12 +19,15 @@ pub(crate) fn write(
     output: &mut dyn Write,
 ) -> io::Result<()> {
     writeln!(output, "{}", headline(values))?;
-    let events: Vec<_> = values.events.iter().enumerate().filter(|it| it.1.is_supported).collect();
+    let events: Vec<_> =
+        values.events.iter().enumerate().filter(|(_, event)| event.is_supported).collect();
     let mut columns = keys.columns();
     let key_count = columns.len();
     for (_, event) in &events {
         columns.push(Column::value(&printable(&event.name), event.content));
-        columns.extend(is_scaled(event).then(|| Column::value("counted", Content::Percent)));
+        if is_scaled(event) {
+            columns.push(Column::value("counted", Content::Percent));
+        }
     }
     columns.extend(ratios.iter().map(Ratio::column));
 
@@ -33,7 +36,9 @@ pub(crate) fn write(
             cells.push(count(index).and_then(Count::scaled).into());
             let share =
                 count(index).and_then(Count::times).map(|(all, part)| Cell::percent(part, all));
-            cells.extend(is_scaled(event).then(|| share.into()));
+            if is_scaled(event) {
+                cells.push(share.into());
+            }
         }
         cells.extend(ratios.iter().map(|ratio| ratio.of(count)));
         cells

@@ -33,9 +33,11 @@ impl Snapshot {
         // Categories are numbered as they come.
         counts.sort_by_key(|(entry, _)| entry.key.names[0]);
         let mut snapshot = Self::of(|sink| send(&counts, sink))?;
-        snapshot.warnings.extend((nested > 0).then(|| {
-            format!("{nested} calls are left out: they were made inside another counted call")
-        }));
+        if nested > 0 {
+            snapshot.warnings.push(format!(
+                "{nested} calls are left out: they were made inside another counted call"
+            ));
+        }
         Ok(snapshot)
     }
 
@@ -107,7 +109,9 @@ fn send(counts: &[(&Entry, u64)], sink: &mut dyn Sink) {
         });
         // Libraries can have taken turns at one address.
         for used in entry.images.iter().filter(|used| !shown.contains(used)) {
-            used.image.maps(NO_PID).for_each(|map| sink.map(&map));
+            for map in used.image.maps(NO_PID) {
+                sink.map(&map);
+            }
         }
         shown = &entry.images;
 

@@ -48,7 +48,9 @@ pub struct StackOptions {
 impl StackOptions {
     /// Keeps every output from replacing a file that these options name.
     pub fn protect(&self, session: &mut Session) {
-        self.kallsyms.iter().for_each(|file| session.protect(file));
+        if let Some(file) = &self.kallsyms {
+            session.protect(file);
+        }
     }
 
     /// The recorded system's root.

@@ -23,7 +23,9 @@ unsafe extern "C" fn pthread_setname_np(thread: usize, name: *const c_char) -> c
         let mut bytes = [0; 16];
         // SAFETY: libc has accepted it as a string.
         let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-        bytes.iter_mut().zip(name).for_each(|(place, byte)| *place = *byte);
+        for (place, byte) in bytes.iter_mut().zip(name) {
+            *place = *byte;
+        }
         record.name.set(bytes);
     }
     result

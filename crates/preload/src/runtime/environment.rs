@@ -68,7 +68,9 @@ fn without(library: &[u8], environment: Strings) -> Option<(Pages<*const c_char>
         )
     };
     let bytes = PRELOAD.as_bytes().iter().chain(b"=").chain(others);
-    text.iter_mut().zip(bytes).for_each(|(place, &byte)| *place = byte);
+    for (place, &byte) in text.iter_mut().zip(bytes) {
+        *place = byte;
+    }
     for (place, entry) in copy.iter_mut().zip(entries(environment)) {
         *place =
             if value(entry, PRELOAD).is_some() { text.as_ptr().cast() } else { entry.as_ptr() };

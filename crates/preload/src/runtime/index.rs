@@ -53,7 +53,11 @@ impl Index {
         // SAFETY: all zeros is an empty bucket.
         let larger = unsafe { Pages::zeroed(FIRST_CAPACITY.max(self.buckets.len() * 2)) }?;
         let old = mem::replace(&mut self.buckets, larger);
-        old.iter().filter(|bucket| bucket.tag != 0).for_each(|&bucket| self.place(bucket));
+        for &bucket in old.iter() {
+            if bucket.tag != 0 {
+                self.place(bucket);
+            }
+        }
         Some(())
     }
 
@@ -66,7 +70,9 @@ impl Index {
         if self.buckets.len() > FIRST_CAPACITY {
             self.buckets = Pages::EMPTY;
         }
-        self.buckets.iter_mut().for_each(|bucket| bucket.tag = 0);
+        for bucket in self.buckets.iter_mut() {
+            bucket.tag = 0;
+        }
         self.length = 0;
     }
 
@@ -90,7 +96,9 @@ pub(crate) fn hash(key: impl Hash) -> u32 {
 #[inline(always)]
 pub(crate) fn hash_words(words: &[u64]) -> u32 {
     let mut mixer = Mixer(0);
-    words.iter().for_each(|&word| mixer.write_u64(word));
+    for &word in words {
+        mixer.write_u64(word);
+    }
     (mixer.0 >> 32) as u32
 }
 
@@ -110,8 +118,12 @@ impl Hasher for Mixer {
 
     fn write(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
-        words.iter().for_each(|&word| self.write_u64(u64::from_ne_bytes(word)));
-        rest.iter().for_each(|&byte| self.write_u64(byte.into()));
+        for &word in words {
+            self.write_u64(u64::from_ne_bytes(word));
+        }
+        for &byte in rest {
+            self.write_u64(byte.into());
+        }
     }
 
     fn finish(&self) -> u64 {

@@ -135,7 +135,8 @@ impl<'a> Graph<'a> {
 fn functions<'a>(frames: &[(&'a str, Option<&'a Frame>)]) -> (Vec<[&'a str; 3]>, Vec<(u32, u32)>) {
     let name = |frame: Option<&'a Frame>| frame.map_or(UNKNOWN, |frame| &frame.function);
     let file = |frame: Option<&'a Frame>| frame?.file.as_deref();
-    let (names, positions) = sorted(frames.iter().map(|it| Some((it.0, name(it.1)))).collect());
+    let (names, positions) =
+        sorted(frames.iter().map(|&(image, frame)| Some((image, name(frame)))).collect());
     let positions: Vec<u32> = positions.into_iter().flatten().collect();
     let mut files: Vec<Option<&str>> = vec![None; names.len()];
     for (&(_, frame), &function) in frames.iter().zip(&positions) {

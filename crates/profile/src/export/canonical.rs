@@ -45,7 +45,9 @@ impl<'a> Layout<'a> {
     pub(super) fn new<'r>(profile: &'a Profile, rows: impl Iterator<Item = &'r Row>) -> Self {
         let mut is_used = vec![false; profile.locations.len()];
         for row in rows {
-            profile.stacks.locations(row.key.stack).for_each(|it| is_used[it as usize] = true);
+            for location in profile.stacks.locations(row.key.stack) {
+                is_used[location as usize] = true;
+            }
         }
         let used = || profile.locations.iter().zip(&is_used).map(|(it, used)| used.then_some(it));
         let (mappings, of_location) =

@@ -167,7 +167,9 @@ impl PerfFile {
             record.optional(time).u64(period);
             if has_stacks {
                 record.u64(words.clone().count() as u64);
-                words.for_each(|&word| _ = record.u64(word));
+                for &word in words {
+                    record.u64(word);
+                }
             }
         });
         self.flush_if_full();

@@ -29,8 +29,12 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
     let mut series = Series::new("allocations", Kind::Allocations, Unit::Bytes);
     series.has_stacks = needs.stacks;
     series.metrics.push(Metric::Reallocs);
-    series.metrics.extend(needs.frees.then_some(OF_FREES).into_iter().flatten());
-    series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
+    if needs.frees {
+        series.metrics.extend(OF_FREES);
+    }
+    if needs.stacks {
+        series.metrics.push(Metric::CutStacks);
+    }
     let setup = Setup {
         library,
         stacks: needs.stacks,

@@ -42,7 +42,9 @@ pub(crate) fn sample(
     let mut series = Series::new("cpu-clock", Kind::Samples, Unit::Nanoseconds);
     series.period = Some(period);
     series.has_stacks = needs.stacks;
-    series.metrics.extend(needs.stacks.then_some(Metric::CutStacks));
+    if needs.stacks {
+        series.metrics.push(Metric::CutStacks);
+    }
     let mut options = [0; 3];
     options[PERIOD] = period;
     let setup = Setup {

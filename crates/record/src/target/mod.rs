@@ -231,7 +231,9 @@ impl Target {
                 Process::Child(child) => child.reap(),
                 Process::Attached(attached) => attached.end(leaving),
             };
-            usage.iter_mut().for_each(|usage| self.leftovers.terminate_family(usage));
+            if let Some(usage) = &mut usage {
+                self.leftovers.terminate_family(usage);
+            }
             self.end = usage.map(|usage| (self.released.elapsed(), usage));
         }
         if self.end.is_some() {

@@ -46,7 +46,9 @@ impl Binary {
         let mut candidates = finder.by_path(path);
         if !build_id.is_empty() {
             // With an id to check, this system's file will do for the sysroot's.
-            candidates.extend(finder.has_sysroot().then(|| path.to_owned()));
+            if finder.has_sysroot() {
+                candidates.push(path.to_owned());
+            }
             candidates.extend(by_build_id(finder, build_id));
         } else if !finder.has_sysroot() && is_replaced(path, inode, undeleted.is_some()) {
             candidates.remove(0);

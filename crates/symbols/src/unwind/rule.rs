@@ -115,7 +115,9 @@ impl Frame {
                 restore(register, dump.word(address));
             }
         }
-        computed.into_iter().for_each(|(register, value)| restore(register, value));
+        for (register, value) in computed {
+            restore(register, value);
+        }
         registers.get(self.return_address).ok_or(why_no_caller)
     }
 }

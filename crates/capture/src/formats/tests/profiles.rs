@@ -139,7 +139,7 @@ proptest! {
     fn heaptrack(records in records()) {
         let mut file = Written::default();
         file.put("v 10400 3\nX ./app 1\nI 1000 8000\n");
-        (1..=4).for_each(|n| file.put(format!("s 2 f{n}\ni 40{n} 0 {n}\n")));
+        for n in 1..=4 { file.put(format!("s 2 f{n}\ni 40{n} 0 {n}\n")); }
         let mut traces = 0;
         for (pair, (stack, count)) in records.iter().enumerate() {
             for (depth, function) in stack.iter().rev().enumerate() {

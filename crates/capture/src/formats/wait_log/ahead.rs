@@ -59,7 +59,9 @@ fn replay(batches: Receiver<Batch>) -> (Replay, Sums) {
     let (mut replay, mut sums) = (Replay::new(Vec::new(), 0, true), Sums::default());
     for (rows, objects) in batches {
         replay.add_objects(objects);
-        rows.into_iter().for_each(|row| replay.push(row, &mut sums));
+        for row in rows {
+            replay.push(row, &mut sums);
+        }
     }
     (replay, sums)
 }

@@ -88,7 +88,7 @@ impl Header {
         }
         match [(Column::Thread, "thread"), (Column::Event, "event")]
             .iter()
-            .find(|it| !header.columns.contains(&Some(it.0)))
+            .find(|(column, _)| !header.columns.contains(&Some(*column)))
         {
             Some((_, name)) => Err(format!("a wait log needs a column {name}")),
             None => Ok(header),

@@ -53,7 +53,9 @@ impl Replay {
 
     /// Sends the last waits of a log that ends at `end`, and returns the warnings.
     pub(super) fn finish(mut self, end: u64, sink: &mut dyn Sink) -> Vec<String> {
-        (0..self.moments.len()).for_each(|thread| self.moment(thread, None, sink));
+        for thread in 0..self.moments.len() {
+            self.moment(thread, None, sink);
+        }
         let unmatched = (self.unmatched > 0).then(|| {
             format!("{} wake(s) match no wait of their thread and add nothing", self.unmatched)
         });
@@ -94,11 +96,16 @@ impl Replay {
                 self.unmatched += 1;
             }
             match wakes.next_if(|wake| self.ends(wake.object, wait.object)) {
-                Some(wake) => [wait, wake].into_iter().for_each(|row| self.row(row, sink)),
+                Some(wake) => {
+                    self.row(wait, sink);
+                    self.row(wake, sink);
+                }
                 None => unended.push(wait),
             }
         }
-        wakes.chain(unended).chain(goes_on).for_each(|row| self.row(row, sink));
+        for row in wakes.chain(unended).chain(goes_on) {
+            self.row(row, sink);
+        }
     }
 
     #[inline]

@@ -66,7 +66,11 @@ impl Leaf {
                     self.marks[group].fetch_and(!(1 << (word % 64)), Relaxed);
                     // Writing to a cell that was never used would take a page.
                     let cells = self.cells.iter().map(|half| &half[word]);
-                    cells.filter(|it| it.load(Relaxed) != 0).for_each(|it| it.store(0, Relaxed));
+                    for cell in cells {
+                        if cell.load(Relaxed) != 0 {
+                            cell.store(0, Relaxed);
+                        }
+                    }
                 }
             }
         }

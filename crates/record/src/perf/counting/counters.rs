@@ -65,7 +65,9 @@ pub(super) fn correct_times(plan: &Plan, readings: &mut [Reading]) {
     for group in plan.events.chunk_by(|a, b| a.group == b.group) {
         let Some(readings) = rest.split_off_mut(..group.len()) else { return };
         if !group[0].event.needs_counter() {
-            readings.iter_mut().for_each(|reading| reading.enabled = reading.running);
+            for reading in readings {
+                reading.enabled = reading.running;
+            }
         } else if group.len() > 1 {
             share_among_core_types(readings);
         }
