@@ -24,8 +24,8 @@ fn moved_code_and_the_vdso_keep_their_names_in_a_saved_recording() {
 fn a_leaf_has_its_caller_as_in_perf_with_pmu() {
     let directory = scratch();
     let perf = |arguments| peer("perf").unwrap().dir(&directory).args(arguments);
-    perf("record -q -N -g -e cycles:u -c 2000000 --").arg(fixture("naming/leaf")).ok();
-    let theirs = perf("script -F ip,sym").ok().stdout;
+    perf("record -o perf.data -q -N -g -e cycles:u -c 2000000 --").arg(fixture("naming/leaf")).ok();
+    let theirs = perf("script -i perf.data -F ip,sym").ok().stdout;
     let count =
         |function| theirs.split_whitespace().filter(|&word| word == function).count() as u64;
     let ours = csv("hitprof").args("--inclusive perf.data").dir(&directory).ok();

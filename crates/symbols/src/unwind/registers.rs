@@ -1,5 +1,7 @@
 //! A thread's registers, by their DWARF numbers.
 
+use super::StackEnd;
+
 /// A processor whose stack dumps can be unwound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -56,6 +58,8 @@ pub struct Registers {
     values: [u64; COUNT],
     /// A bit for each register whose value is known.
     known: u64,
+    /// A bit for each register that is unknown because it was saved above the dump.
+    above_dump: u64,
 }
 
 impl Registers {
@@ -78,7 +82,7 @@ impl Registers {
     }
 
     fn unknown(arch: Arch) -> Self {
-        Self { arch, values: [0; COUNT], known: 0 }
+        Self { arch, values: [0; COUNT], known: 0, above_dump: 0 }
     }
 
     pub(super) fn get(&self, register: Register) -> Option<u64> {
@@ -93,7 +97,27 @@ impl Registers {
         }
     }
 
+    /// The value, or how a walk that needs it ends.
+    pub(super) fn require(&self, register: Register) -> Result<u64, StackEnd> {
+        match self.get(register) {
+            Some(value) => Ok(value),
+            None if self.above_dump >> register & 1 == 1 => Err(StackEnd::DumpTooShort),
+            None => Err(StackEnd::NoUnwindInfo),
+        }
+    }
+
+    /// Sets a caller's register, or notes why it is unknown.
+    pub(super) fn restore(&mut self, register: Register, value: Result<u64, StackEnd>) {
+        self.set(register, value.ok());
+        match value {
+            Ok(_) => {}
+            Err(StackEnd::DumpTooShort) => self.above_dump |= 1 << register,
+            Err(_) => self.above_dump &= !(1 << register),
+        }
+    }
+
     pub(super) fn forget_all(&mut self) {
+        self.above_dump = 0;
         self.known = 0;
     }
 }

@@ -100,25 +100,18 @@ impl Frame {
             .iter()
             .map(|(register, formula)| (*register, formula.evaluate(registers, Some(cfa), dump)));
         let computed: Vec<_> = computed.collect();
-        let mut why_no_caller = StackEnd::NoUnwindInfo;
         registers.set(arch.stack_pointer(), Some(cfa));
-        let mut restore = |register, value: Result<u64, StackEnd>| {
-            if let (Err(why), true) = (value, register == self.return_address) {
-                why_no_caller = why;
-            }
-            registers.set(register, value.ok());
-        };
         for &(register, offset) in &self.saved {
             let address = cfa.wrapping_add_signed(offset);
             // An epilogue has popped it already, which compilers do not bother to note.
             if address >= dump.start || register == self.return_address {
-                restore(register, dump.word(address));
+                registers.restore(register, dump.word(address));
             }
         }
         for (register, value) in computed {
-            restore(register, value);
+            registers.restore(register, value);
         }
-        registers.get(self.return_address).ok_or(why_no_caller)
+        registers.require(self.return_address)
     }
 }
 
@@ -129,13 +122,14 @@ impl Formula {
         cfa: Option<u64>,
         dump: &Dump<'_>,
     ) -> Result<u64, StackEnd> {
-        let plus = |base: Option<u64>, offset| {
-            base.map(|base| base.wrapping_add_signed(offset)).ok_or(StackEnd::NoUnwindInfo)
-        };
         match self {
             Self::Unknown => Err(StackEnd::NoUnwindInfo),
-            Self::Register(register, offset) => plus(registers.get(*register), *offset),
-            Self::Cfa(offset) => plus(cfa, *offset),
+            Self::Register(register, offset) => {
+                Ok(registers.require(*register)?.wrapping_add_signed(*offset))
+            }
+            Self::Cfa(offset) => {
+                Ok(cfa.ok_or(StackEnd::NoUnwindInfo)?.wrapping_add_signed(*offset))
+            }
             Self::Expression(code) => run(code, registers, cfa, dump),
             Self::StoredAt(code) => dump.word(run(code, registers, cfa, dump)?),
         }
