@@ -282,7 +282,9 @@ pub(crate) fn assert_sanitizer_is_unharmed(program: &std::path::Path) {
 /// Needs root. The user nobody runs programs that belong to others, alone and under the tool.
 pub(crate) fn assert_set_id_programs_keep_their_privileges() {
     let directory = scratch();
-    let install = "chmod 755 .; cp \"$1\" tool
+    // The tool is copied only if it lies out of that user's reach, since that is slow in a guest.
+    let install = "chmod 755 .; ln -s \"$1\" tool
+        setpriv --reuid 65534 test -x tool || cp --remove-destination \"$1\" tool
         for mode in 4755 4711 2755; do cp \"$0\" $mode; chown 1234:4321 $mode; chmod $mode $mode; done
         echo '#!./4755 option' > script; chmod 755 script";
     let run = Run::new("sh").dir(&directory).arg("-ec").arg(install);
