@@ -74,14 +74,18 @@ fn instructions(output: &Output) -> BTreeMap<String, u64> {
     output.sums("thread", "value")
 }
 
-/// The emulator counts instructions exactly, and each page takes the same few of them.
+/// Each page takes the same few instructions. The emulator counts exactly, but adds those that
+/// another CPU runs meanwhile, so everything stays on one.
 #[test]
 fn every_thread_has_its_hardware_counts_with_pmu() {
     for options in ["", "--no-ptrace"] {
-        let counts = instructions(&count(&format!("-e instructions {options}"), "slow").ok());
-        let steps =
-            [counts["touch-200"] - counts["touch-100"], counts["touch-300"] - counts["touch-200"]];
-        assert!(steps.iter().all(|step| (100..2000).contains(step)), "{counts:?}");
+        let run = Run::new("taskset").args("-c 0").arg(tool_path("read-values")).args(options);
+        let run = run.args("--format csv -o - -e instructions --").arg(fixture("counting/scenes"));
+        let counts = instructions(&run.arg("slow").ok());
+        for [fewer, more] in [["touch-100", "touch-200"], ["touch-200", "touch-300"]] {
+            let step = counts[more].saturating_sub(counts[fewer]);
+            assert!((100..2000).contains(&step), "{options} {counts:?}");
+        }
         assert!(counts["scenes"] > 10_000, "{counts:?}");
     }
 }

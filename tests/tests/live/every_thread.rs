@@ -269,6 +269,7 @@ fn a_program_under_a_debugger_is_counted_with_a_note() {
 }
 
 /// Runs a sanitizer's build as the command, after an `exec` and as a shell's child.
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub(crate) fn assert_sanitizer_is_unharmed(program: &std::path::Path) {
     for wrapper in [&[][..], &["env"], &["sh", "-c", "\"$0\" || exit"]] {
         let run = wrapper.iter().fold(csv("read-values").arg("--"), Run::arg);
