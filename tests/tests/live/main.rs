@@ -7,6 +7,7 @@ mod every_thread;
 mod fault_samples;
 mod sampling;
 mod sampling_sink;
+mod traced;
 mod untraced;
 
 use std::process::Command;

@@ -50,6 +50,11 @@ impl Fields {
         self.text("State").is_some_and(|state| state.starts_with(['Z', 'X']))
     }
 
+    /// Whether its process has pid 1 in its own namespace.
+    pub(super) fn is_init(&self) -> bool {
+        self.text("NStgid").is_some_and(|pids| pids.split_whitespace().last() == Some("1"))
+    }
+
     pub(super) fn tracer(&self) -> Option<i32> {
         self.number("TracerPid").filter(|&pid| pid != 0)
     }

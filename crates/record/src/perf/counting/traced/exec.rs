@@ -114,10 +114,16 @@ impl Tracer {
             let Some(thread) = digits.parse().ok().and_then(|tid| self.threads.get(&tid)) else {
                 continue;
             };
-            for task in self.hand_over(thread.task.pid, context)? {
-                if !self.untraceable.remove(&task.tid) && ptrace::interrupt(task.tid).is_ok() {
-                    self.leaving.insert(task.tid);
-                }
+            self.release(thread.task.pid, context)?;
+        }
+        Ok(())
+    }
+
+    /// Hands a running process over. Each of its threads is detached at its next stop.
+    pub(super) fn release(&mut self, pid: i32, context: &mut Context<'_>) -> io::Result<()> {
+        for task in self.hand_over(pid, context)? {
+            if !self.untraceable.remove(&task.tid) && ptrace::interrupt(task.tid).is_ok() {
+                self.leaving.insert(task.tid);
             }
         }
         Ok(())

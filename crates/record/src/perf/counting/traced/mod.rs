@@ -156,7 +156,19 @@ impl Tracer {
             thread.note_stop();
         }
         match event {
-            Event::Signal(signal) => thread.hide_ignored_signal(signal),
+            Event::Signal(signal) if is_fatal_fault_of_init(tid, signal) => {
+                let pid = thread.task.pid;
+                self.release(pid, context)?;
+                self.leaving.remove(&tid);
+                ptrace::resume(tid, Resume::Detach, signal);
+                return Ok(());
+            }
+            Event::Signal(signal) => {
+                let has_ended_early = thread.hide_ignored_signal(signal);
+                if has_ended_early {
+                    self.notes.interrupted.insert(name_of(thread.task));
+                }
+            }
             Event::Clone => self.expected.extend(ptrace::event_message(tid)),
             Event::Exit => {
                 let status = ptrace::event_message(tid).unwrap_or(0);
@@ -190,7 +202,7 @@ impl Tracer {
 
     fn start(&mut self, task: TaskId, parent: TaskId, context: &mut Context<'_>) {
         context.reply.task(&Task::Start { task, parent });
-        let counters = Counters::open(context.plan, task.tid, Begin::Now);
+        let counters = open_counters(context.plan, task.tid, Begin::Now);
         if let Err(cause) = &counters {
             self.notes.refused(task, cause);
         }
@@ -290,6 +302,20 @@ impl Tracer {
     pub(super) fn report(self, outcome: &mut Outcome) {
         self.notes.report(outcome);
     }
+}
+
+/// Leaves a descriptor free. Without one for `/proc`, the next new thread would pass unnoticed.
+fn open_counters(plan: &Plan, tid: i32, begin: Begin) -> io::Result<Counters> {
+    let _spare = fs::File::open("/proc")?;
+    Counters::open(plan, tid, begin)
+}
+
+/// A fault does not kill the first process of a pid namespace while it is traced, so it would run
+/// the same instruction for ever.
+fn is_fatal_fault_of_init(tid: i32, signal: i32) -> bool {
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP].contains(&signal)
+        && Fields::status(tid)
+            .is_some_and(|status| status.is_init() && !status.has_signal("SigCgt", signal))
 }
 
 fn name_of(task: TaskId) -> String {

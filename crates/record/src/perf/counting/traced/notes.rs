@@ -15,6 +15,8 @@ pub(super) struct Notes {
     pub(super) let_go: BTreeMap<Obstacle, BTreeSet<String>>,
     /// The names of those whose `exec` failed too late to return.
     pub(super) not_loaded: BTreeSet<String>,
+    /// The names of those in which an ignored signal ended a system call early.
+    pub(super) interrupted: BTreeSet<String>,
     /// What is missing from the counts.
     pub(super) gaps: BTreeSet<String>,
 }
@@ -24,7 +26,9 @@ impl Notes {
     pub(super) fn refused(&mut self, task: TaskId, cause: &io::Error) {
         let reason = match cause.raw_os_error() {
             Some(libc::ESRCH) => return,
-            Some(libc::EMFILE) => "there are too many; raise `ulimit -Hn`".into(),
+            Some(libc::EMFILE) => {
+                "there are too many; raise `ulimit -Hn` or give --no-ptrace".into()
+            }
             Some(libc::EACCES) => {
                 "it has protected itself from tracers; --no-ptrace counts them".into()
             }
@@ -51,6 +55,13 @@ impl Notes {
             ));
         }
         outcome.warnings.extend(self.not_loaded.iter().map(|name| escapes::not_loaded(name)));
+        if !self.interrupted.is_empty() {
+            outcome.warnings.push(format!(
+                "an ignored signal ended a system call of {} early, which happens only to a traced \
+                 program; --no-ptrace avoids that",
+                list(&self.interrupted)
+            ));
+        }
         outcome.is_partial |= !self.gaps.is_empty();
         outcome.warnings.extend(self.gaps);
     }

@@ -215,6 +215,20 @@ impl Registers {
         IS_X86 && can_repeat && result as i64 == -i64::from(libc::EINTR)
     }
 
+    /// At a signal, whether a `write`, a `send` or a `recv` with `MSG_WAITALL` has moved only some
+    /// of its bytes. Only x86-64 still tells which system call the thread was in.
+    pub(super) fn has_partial_transfer(&self) -> bool {
+        let has_flag = |flag: c_int| self.words[Self::X86_R10] as c_int & flag != 0;
+        let waits_for_all = match self.words[Self::X86_ORIG_RAX] as c_long {
+            libc::SYS_write => true,
+            libc::SYS_sendto => !has_flag(libc::MSG_DONTWAIT),
+            libc::SYS_recvfrom => has_flag(libc::MSG_WAITALL),
+            _ => false,
+        };
+        let length = self.words[Self::ARGUMENTS[2]];
+        IS_X86 && waits_for_all && (1..length).contains(&self.words[Self::X86_RAX])
+    }
+
     /// Whether the interrupted system call is an `epoll_wait` without a timeout.
     pub(super) fn waits_forever(&self) -> bool {
         const EPOLL_WAIT: u64 = 232;

@@ -6,10 +6,13 @@ use proftally_capture::TaskId;
 
 use super::programs::Obstacle;
 use super::thread::TracedThread;
-use super::{Context, Tracer, name_of, ptrace};
-use crate::perf::counting::counters::{Begin, Counters};
+use super::{Context, Tracer, name_of, open_counters, ptrace};
+use crate::perf::counting::counters::Begin;
 use crate::perf::counting::procfs::{self, Fields};
 use crate::perf::system;
+
+/// A thread that stops for its tracer switches away, wakes the tracer and sends it a signal.
+const TRACEPOINTS_OF_STOPS: [&str; 2] = ["sched:", "signal:"];
 
 impl Tracer {
     /// Begins to trace a command before its `exec`, or a running process. If that cannot be done,
@@ -24,12 +27,17 @@ impl Tracer {
         let is_attached = context.run.attach.is_some();
         let lacks_migrations =
             !context.plan.migration_series.is_empty() && !procfs::has_migrations();
+        let counts_stops = context.plan.events.iter().any(|planned| {
+            TRACEPOINTS_OF_STOPS.iter().any(|prefix| planned.event.name.starts_with(prefix))
+        });
         let reason = if !ptrace::IS_SUPPORTED {
             "this architecture is not supported"
         } else if !procfs::is_of_our_namespace() {
             "/proc is missing or is another namespace's"
         } else if lacks_migrations {
             "this kernel's /proc does not tell cpu-migrations"
+        } else if counts_stops {
+            "sched: and signal: tracepoints would count its stops for the tracer"
         } else if is_attached
             && let Some(obstacle @ (Obstacle::Sanitizer | Obstacle::Debugger)) =
                 self.programs.obstacle(first)
@@ -64,7 +72,7 @@ impl Tracer {
                 if self.untraceable.contains(&task.tid) {
                     continue;
                 }
-                let counters = match Counters::open(context.plan, task.tid, begin) {
+                let counters = match open_counters(context.plan, task.tid, begin) {
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => continue,
                     counters => counters?,
                 };

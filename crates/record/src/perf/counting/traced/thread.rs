@@ -96,26 +96,34 @@ impl TracedThread {
 
     /// The kernel drops a signal that a program ignores, but wakes a traced program for it. Some
     /// system calls, such as `epoll_wait`, then fail with `EINTR`. This has them start again.
-    pub(super) fn hide_ignored_signal(&mut self, signal: c_int) {
+    /// Returns true if the call ends early all the same.
+    pub(super) fn hide_ignored_signal(&mut self, signal: c_int) -> bool {
         let tid = self.task.tid;
-        let Ok(registers) = Registers::read(tid) else { return };
-        if !registers.has_interrupted_system_call() {
-            return;
+        let Ok(registers) = Registers::read(tid) else { return false };
+        let is_partial = registers.has_partial_transfer();
+        if !is_partial && !registers.has_interrupted_system_call() {
+            return false;
         }
-        let Some(status) = Fields::status(tid) else { return };
+        let Some(status) = Fields::status(tid) else { return false };
         let is_ignored = status.has_signal("SigIgn", signal)
             || (IGNORED_BY_DEFAULT.contains(&signal) && !status.has_signal("SigCgt", signal));
         if !is_ignored {
-            return;
+            return false;
+        }
+        // The rest cannot be sent for it: if we left meanwhile, the call would return a wrong length.
+        if is_partial {
+            return true;
         }
         // Within one call the thread has slept twice since the last time: in it, and in this stop.
         let sleeps = status.number("voluntary_ctxt_switches").unwrap_or(0);
         let same_call = self.repetition.take().filter(|&(_, earlier)| sleeps <= earlier + 2);
         let since = same_call.map_or_else(Instant::now, |(since, _)| since);
-        if registers.waits_forever() || since.elapsed() < LONGEST_REPETITION {
-            self.repetition = Some((since, sleeps));
-            let _ = registers.repeat_interrupted_system_call();
+        if !registers.waits_forever() && since.elapsed() >= LONGEST_REPETITION {
+            return true;
         }
+        self.repetition = Some((since, sleeps));
+        let _ = registers.repeat_interrupted_system_call();
+        false
     }
 
     /// Reads the thread's name and the scheduler's counts.
