@@ -91,7 +91,7 @@ fn prepare(
     options: &Options,
 ) -> anyhow::Result<Job> {
     let tools = if options.dist {
-        let prefix = workspace::target().join("guests/unpacked");
+        let prefix = workspace::target().join("guests/unpacked").join(guest.name);
         dist::unpack(shell, guest.architecture.name(), &prefix)?;
         prefix.join("bin")
     } else {
