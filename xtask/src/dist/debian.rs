@@ -69,7 +69,8 @@ fn shared_libraries(shell: &Shell, binaries: &[PathBuf], stage: &Path) -> anyhow
     let _directory = shell.push_dir(stage);
     // It refuses to run without this file.
     shell.write_file("debian/control", "")?;
-    let variable = cmd!(shell, "dpkg-shlibdeps -O {binaries...}").read()?;
+    // It would warn of libdl and libpthread, which only an older glibc needs.
+    let variable = cmd!(shell, "dpkg-shlibdeps --warnings=1 -O {binaries...}").read()?;
     Ok(variable.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps found nothing")?.into())
 }
 
