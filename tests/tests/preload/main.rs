@@ -87,6 +87,15 @@ fn cpythons_mimalloc_fails_a_budget_only_while_it_is_in_use() {
 }
 
 #[test]
+fn a_program_with_its_own_environ_passes_on_libcs_environment() {
+    Run::new(fixture("preload/own-environ")).env("STATUS", "7").exits(7);
+    for name in ["alloc-sizes", "contention"] {
+        let said = portable::under(tool(name), "own-environ").env("STATUS", "7").exits(7).stderr;
+        assert!(!said.contains("not recorded"), "{said}");
+    }
+}
+
+#[test]
 fn a_tool_under_itself_names_the_inner_recording() {
     for name in ["alloc-sizes", "contention"] {
         let run = tool(name).args("-o /dev/null --").arg(tool_path(name)).args("-o /dev/null --");

@@ -15,10 +15,11 @@ pub(crate) type Strings = *const *const c_char;
 
 pub(crate) fn current() -> Strings {
     unsafe extern "C" {
-        static environ: Strings;
+        // A program can have an `environ` of its own, which libc does not use.
+        static __environ: Strings;
     }
     // SAFETY: it is libc's variable.
-    unsafe { environ }
+    unsafe { __environ }
 }
 
 /// The value of this recorder's variable, however early it is asked for.
