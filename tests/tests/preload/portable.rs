@@ -128,6 +128,8 @@ pub(crate) fn sized_frees_are_followed_where_the_allocator_has_them() {
     for program in ["sized", "sized-lazily", "sized-nowhere"] {
         leaks_only_in_leaky(program);
     }
+    let early = record("--frees", "sized-early").ok();
+    assert_eq!(["n_allocs", "leaked_bytes"].map(|it| sum_of_size(&early, 1005, it)), [5, 0]);
 }
 
 pub(crate) fn leaks_only_in_leaky(program: &str) {

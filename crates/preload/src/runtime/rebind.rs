@@ -1,6 +1,6 @@
 //! Changes which function a symbol stands for, once the dynamic linker has loaded the program.
 //!
-//! It is for the library's constructor only.
+//! It is for the program's start only, before that has threads.
 
 use core::ffi::CStr;
 

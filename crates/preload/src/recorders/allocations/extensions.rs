@@ -7,8 +7,9 @@
 use core::arch::naked_asm;
 use core::ffi::CStr;
 use core::mem;
-use core::sync::atomic::AtomicUsize;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Block, counted, mode, origin};
 use crate::runtime::{interpose, rebind};
@@ -102,10 +103,19 @@ extensions! {
         xallocx;
 }
 
-/// Wraps those that the allocator library has. Returns whether that was allowed.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the allocator library has functions that could not be wrapped.
+pub(super) fn are_missed() -> bool {
+    origin::foreign_allocator().is_some() && WAS_REFUSED.load(Relaxed)
+}
+
+/// Wraps those that the allocator library has. Other libraries' constructors run before ours and
+/// may use them, so this is done as soon as the allocator is known: at the first allocation.
 #[inline(never)]
-pub(super) fn intercept() -> bool {
-    let Some(library) = origin::foreign_allocator() else { return true };
+pub(super) fn intercept(library: Range<u64>) {
+    // `malloc` can be another name of `tc_malloc`, so a later lookup would find the wrapper.
+    interpose::resolve_all();
     let (mut pairs, mut count) = ([(0, 0); COUNT], 0);
     for extension in EXTENSIONS {
         let name = CStr::from_bytes_with_nul(extension.name.as_bytes()).unwrap_or_default();
@@ -117,11 +127,12 @@ pub(super) fn intercept() -> bool {
         }
     }
     // SAFETY: the allocator stays loaded, and each wrapper passes its arguments and result on.
-    count == 0
+    let is_allowed = count == 0
         || unsafe {
             Module::containing(library.start)
                 .is_some_and(|owner| rebind::redirect(&owner, &pairs[..count]))
-        }
+        };
+    WAS_REFUSED.store(!is_allowed, Relaxed);
 }
 
 /// # Safety

@@ -35,7 +35,7 @@ fn loaded() {
     if !are_withdrawn {
         note(KeptOperators);
     }
-    if !extensions::intercept() {
+    if extensions::are_missed() {
         note(BlindSpot { cause: BlindSpot::ALLOCATOR_FUNCTIONS });
     }
     note_python_allocator();

@@ -6,7 +6,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::MALLOC;
+use super::{MALLOC, extensions};
 use crate::runtime::{interpose, process};
 use crate::walk::Module;
 
@@ -52,7 +52,9 @@ fn find_allocator() {
     let library = library_of(MALLOC.address()).filter(|range| !range.contains(&(libc as u64)));
     let Range { start, end } = library.unwrap_or(0..0);
     START.store(start, Relaxed);
-    END.store(end, Release);
+    if END.swap(end, Release) == UNKNOWN && end != 0 {
+        extensions::intercept(start..end);
+    }
 }
 
 /// The addresses of the module with a function that was looked up in the global scope.
