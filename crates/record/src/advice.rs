@@ -46,8 +46,8 @@ impl Advisor {
         let has_slept = busy.max(sampled) < recording.wall / 10 && !recording.outcome.is_partial;
         if whole_run && recording.wall > Duration::from_millis(200) && has_slept {
             warnings.push(format!(
-                "the program mostly slept: it ran for {busy:.0?} of {:.1?}, and samples show only \
-                 running time; contention shows waiting",
+                "the program mostly slept or waited for a CPU: it ran for {busy:.0?} of {:.1?}, and \
+                 samples show only running time; contention shows waiting on locks",
                 recording.wall
             ));
         }
