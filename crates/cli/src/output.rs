@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use proftally_profile::{Location, Profile};
 use proftally_table::Screen;
 
 use crate::draft::{Draft, Readers};
@@ -96,6 +97,30 @@ impl Output {
         pid: Option<u32>,
         content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
+        self.write_for(Readers::AsUsual, pid, content)
+    }
+
+    /// Writes a new recording in a form that has its addresses. If some are the kernel's, only the
+    /// file's owner may read it.
+    pub fn write_recording(
+        &self,
+        pid: Option<u32>,
+        profile: &Profile,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        // The kernel's frames are a stack's innermost.
+        let mut leaves = profile.entries().filter_map(|entry| entry.locations().next());
+        let readers =
+            if leaves.any(Location::is_kernel) { Readers::Owner } else { Readers::AsUsual };
+        self.write_for(readers, pid, content)
+    }
+
+    fn write_for(
+        &self,
+        readers: Readers,
+        pid: Option<u32>,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         let buffered = |stream: &mut dyn Write| {
             let mut stream = BufWriter::with_capacity(1 << 16, stream);
             unless_closed(content(&mut stream).and_then(|()| stream.flush()))
@@ -108,7 +133,7 @@ impl Output {
                 stream.and_then(|mut it| buffered(&mut it)).with_context(|| cannot_write(path))
             }
             Place::File(path) => {
-                let draft = Draft::new(path, Readers::AsUsual)?;
+                let draft = Draft::new(path, readers)?;
                 let written = draft.file().and_then(|mut file| buffered(&mut file));
                 draft.commit(written, pid)
             }

@@ -73,6 +73,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     };
     match output.path().filter(|path| arguments.force && is_empty_file(path)) {
         Some(path) => fill(path, content)?,
+        None if options.is_live() && format.is_binary() => {
+            output.write_recording(session.pid(), profile, content)?;
+        }
         None => output.write(session.pid(), content)?,
     }
     // The process ends now, and freeing a large profile piece by piece only delays that.

@@ -102,3 +102,23 @@ fn only_its_owner_may_read_a_saved_perf_data() {
         fs::remove_file(path("run.data")).unwrap();
     }
 }
+
+#[test]
+fn only_its_owner_may_read_a_recorded_profile_with_kernel_frames() {
+    let directory = scratch();
+    let mode = |name, options: &str| {
+        let script = format!("umask 022; $0 {options} -- head -c 300M /dev/zero >/dev/null");
+        shell(name, &directory, &script).ok();
+        let path = directory.path().join("run.pb.gz");
+        let images = tool("hitprof").args("--format csv --by image").arg(&path).ok().stdout;
+        let mode = fs::metadata(&path).unwrap().permissions().mode() & 0o777;
+        fs::remove_file(path).unwrap();
+        (images.contains("[kernel"), mode)
+    };
+    let results = [mode("hitprof", "--save run.pb.gz"), mode("pprof-write", "-o run.pb.gz")];
+    if !results[0].0 {
+        return proftally_tests::skip("this user may not sample the kernel");
+    }
+    assert_eq!(results, [(true, 0o600); 2]);
+    assert_eq!(mode("hitprof", "-e cpu-clock:u --save run.pb.gz"), (false, 0o644));
+}

@@ -33,7 +33,9 @@ impl<'a> Save<'a> {
         match self {
             Self::Nothing => Ok(()),
             Self::PerfData(draft, file) => draft.commit(file.finish(recording), pid),
-            Self::Profile(output) => output.write(pid, |output| export::pprof(profile, output)),
+            Self::Profile(output) => {
+                output.write_recording(pid, profile, |output| export::pprof(profile, output))
+            }
         }
     }
 }
