@@ -87,11 +87,12 @@ impl Arguments {
             );
         }
         // The text form has a list of its own.
-        let still_open = open_waits::summary(profile).filter(|_| !is_text);
-        still_open
-            .into_iter()
-            .chain(open_waits::deadlocks(profile))
-            .for_each(|warning| session.warn(warning));
+        if !is_text && let Some(still_open) = open_waits::summary(profile) {
+            session.warn(still_open);
+        }
+        for deadlock in open_waits::deadlocks(profile) {
+            session.warn(deadlock);
+        }
         Ok(())
     }
 }
