@@ -60,7 +60,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let baseline =
         runs.baselines.first().map(|it| counterpart(it, &selection, &view)).transpose()?;
     if format == Format::Legacy {
-        export::legacy(&selection, &mut io::sink())?;
+        export::legacy(&selection, &mut io::sink())
+            .map_err(|cause| anyhow::anyhow!("{cause}; use --format pprof"))?;
     }
     let title = arguments.title(&options);
     let content = |out: &mut dyn Write| match format {

@@ -26,7 +26,7 @@ pub fn legacy(selection: &Selection<'_>, out: &mut dyn Write) -> io::Result<()> 
     if !has_offsets && layout.places.iter().any(|it| it.mapping.is_some() || !it.frames.is_empty())
     {
         let cause = "the legacy format holds only addresses, and this capture has names without \
-                     file offsets; use --format pprof";
+                     file offsets";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
     }
     // Where a capture lacks counts, each microsecond or event is one.
