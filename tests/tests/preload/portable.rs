@@ -129,7 +129,9 @@ pub(crate) fn sized_frees_are_followed_where_the_allocator_has_them() {
         leaks_only_in_leaky(program);
     }
     let early = record("--frees", "sized-early").ok();
-    assert_eq!(["n_allocs", "leaked_bytes"].map(|it| sum_of_size(&early, 1005, it)), [5, 0]);
+    // A block whose address is used again counts as freed anyway, but not as temporary.
+    let columns = ["n_allocs", "leaked_bytes", "n_temporary"];
+    assert_eq!(columns.map(|column| sum_of_size(&early, 1005, column)), [5, 0, 5]);
 }
 
 pub(crate) fn leaks_only_in_leaky(program: &str) {
