@@ -60,8 +60,6 @@ impl Toolchain {
             format!("sysroot_linux-aarch64={GLIBC}"),
             // For its start files and libgcc. Rust brings the one for x86-64.
             "gcc_impl_linux-aarch64".to_owned(),
-            // For the guest whose glibc is too old for Debian's.
-            "coreutils".to_owned(),
         ];
         let prefix = cache::entry("toolchain", &packages.join(" "), |prefix| {
             Ok(cmd!(shell, "micromamba create -q -y -p {prefix} -c conda-forge {packages...}")
