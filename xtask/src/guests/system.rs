@@ -17,6 +17,9 @@ const PROGRAMS: [&str; 7] =
     ["bash", "busybox-static", "coreutils", "dash", "libc-bin", "libstdc++6", "util-linux"];
 const PEERS: [&str; 3] = ["libasan8", "linux-perf", "strace"];
 
+/// The programs of BusyBox that fixtures start by their usual paths.
+const IN_BIN: [&str; 6] = ["cat", "echo", "false", "sh", "sleep", "true"];
+
 pub(super) struct System {
     /// Holds `vmlinuz`, and `modules`, whose names sort in the order of loading.
     pub(super) kernel: PathBuf,
@@ -93,7 +96,7 @@ fn debian(
 fn oldest(shell: &Shell, architecture: Architecture) -> anyhow::Result<PathBuf> {
     let toolchain = Toolchain::fetch(shell, architecture)?;
     let debian = bookworm(shell, architecture)?.join("usr");
-    cache::entry(&format!("glibc-{GLIBC}-{}", architecture.name()), GLIBC, |root| {
+    cache::entry(&format!("glibc-{GLIBC}-{}", architecture.name()), &IN_BIN.join(" "), |root| {
         let (sysroot, libgcc) = (toolchain.sysroot(), &toolchain.libgcc);
         let _directory = shell.push_dir(shell.create_dir(root.join("usr"))?);
         shell.create_dir("bin")?;
@@ -101,7 +104,9 @@ fn oldest(shell: &Shell, architecture: Architecture) -> anyhow::Result<PathBuf> 
         cmd!(shell, "cp {libgcc}/libgcc_s.so.1 lib64").quiet().run()?;
         cmd!(shell, "cp {debian}/bin/busybox {sysroot}/usr/bin/getconf bin").quiet().run()?;
         cmd!(shell, "ln -s lib64 lib").quiet().run()?;
-        cmd!(shell, "ln -s busybox bin/sh").quiet().run()?;
+        for name in IN_BIN {
+            cmd!(shell, "ln -s busybox bin/{name}").quiet().run()?;
+        }
 
         // The tests use options of these two that BusyBox lacks. They run on their own glibc.
         let libraries = debian.join(format!("lib/{}-linux-gnu", architecture.name()));
