@@ -39,6 +39,13 @@ fn the_time_to_retake_a_mutex_is_blocked_on_that_mutex() {
 }
 
 #[test]
+fn a_retake_that_is_not_followed_is_no_all_clear() {
+    let warning = "the time to retake a robust or process-shared mutex";
+    assert_says(&scene(EVERY_KEY, "robust").ok().stderr, &[warning]);
+    assert!(!scene(EVERY_KEY, "one_of_three").ok().stderr.contains(warning));
+}
+
+#[test]
 fn the_two_parts_add_up_to_the_whole_wait() {
     let output = scene(EVERY_KEY, "signalled_again").ok();
     let parts = ["cond-var", "mutex"].map(|kind| consumers_on(&output, kind)[0].number("wait_ns"));

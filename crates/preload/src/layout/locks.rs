@@ -258,6 +258,11 @@ pub struct OpenMp;
 #[repr(C)]
 pub struct TooManyHolds;
 
+/// Says that a thread waited on a condition variable with a mutex whose retake is not followed.
+#[derive(Debug)]
+#[repr(C)]
+pub struct UnfollowedRetake;
+
 // SAFETY: it and its key are `repr(C)` and hold only numbers, the changing ones atomic.
 unsafe impl Tally for Durations {
     const TAG: u32 = 32;
@@ -265,3 +270,4 @@ unsafe impl Tally for Durations {
 }
 
 records!(Object = 33, Span = 34, Activity = 35, Life = 36, OpenMp = 37, TooManyHolds = 38);
+records!(UnfollowedRetake = 39);

@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     /// How many activities there are.
     activities: AtomicU64,
     has_too_many_holds: AtomicBool,
+    has_unfollowed_retake: AtomicBool,
     histories: history::HoldHistories,
     condition_waiters: retake::ConditionWaiters,
 }

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use super::recorded::Recorded;
 use super::{CLOCK_REALTIME, Shared, Timespec, now, read_clock};
 use crate::layout::Id;
-use crate::layout::locks::{Held, Holder, Kind, Wait};
+use crate::layout::locks::{Held, Holder, Kind, UnfollowedRetake, Wait};
 use crate::runtime::index;
 
 /// A thread takes about this many nanoseconds to wake, so a shorter hold has not kept it waiting.
@@ -75,6 +75,14 @@ impl Recorded {
         wait.mutex_object
             .store(self.peek_object(Kind::Mutex, mutex).unwrap_or(first_use).0, Relaxed);
         wait.mutex.store(mutex, Release);
+    }
+
+    /// Tells the tool, once, that some time for a mutex may be counted for a condition variable.
+    #[cold]
+    pub(crate) fn note_unfollowed_retake(self) {
+        if !self.thread.process::<Shared>().has_unfollowed_retake.swap(true, Relaxed) {
+            self.thread.enter(|tables| tables.append(UnfollowedRetake, &[]).map(drop));
+        }
     }
 
     /// The thread's wait has ended at `end`. Returns the retake, if the mutex kept it waiting.

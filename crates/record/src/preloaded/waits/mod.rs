@@ -10,7 +10,7 @@ use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
 use proftally_preload::layout::locks::{
-    Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds,
+    Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds, UnfollowedRetake,
 };
 
 use super::Setup;
@@ -23,6 +23,9 @@ use sender::{Definitions, Sender, Settings};
 
 const OPENMP: &str = "OpenMP's waits (critical sections, locks, barriers) cannot be seen: its \
                       runtime spins and sleeps by itself";
+const UNFOLLOWED_RETAKE: &str = "the time to retake a robust or process-shared mutex after a \
+                                 condition variable is counted as waiting for that variable, not \
+                                 as blocked";
 const KILLED: &str = "a child was killed while it waited; its open waits are timed only until it \
                       was last seen running";
 
@@ -99,6 +102,9 @@ impl Reader for WaitsReader {
         let program = replay.program;
         if program.entries::<OpenMp>().next().is_some() {
             replay.warn(OPENMP.into());
+        }
+        if program.entries::<UnfollowedRetake>().next().is_some() {
+            replay.warn(UNFOLLOWED_RETAKE.into());
         }
         if program.entries::<TooManyHolds>().next().is_some() {
             replay.warn(format!(

@@ -80,7 +80,11 @@ fn record_wait(
     let Some(recorded) = Recorded::get() else { return block() };
     let holder = mutex::releases(recorded, mutex);
     // The signals and holds of other processes are not seen.
-    let follows_retake = !recorded.is_waiting() && !mutex.is_shared_by_processes();
+    let is_shared = mutex.is_shared_by_processes();
+    if is_shared {
+        recorded.note_unfollowed_retake();
+    }
+    let follows_retake = !recorded.is_waiting() && !is_shared;
     let block = || {
         if follows_retake {
             recorded.expect_retake(condition, mutex.address(), until);
