@@ -21,6 +21,7 @@ fn folded_stacks_keep_their_names_whole() {
             "ThreadId(1)-main; app::read file:src/main.rs:7 40\n".into(),
             sums([("app::read file:src/main.rs:7", 40)]),
         ),
+        ("all-threads; load the index 3\n".into(), sums([("load the index", 3)])),
         ("run;load 4\rrun;draw 1\r".into(), sums([("load", 4), ("draw", 1)])),
         ("# a title\r\rrun;load 4\rrun;draw 1\r\n".into(), sums([("load", 4), ("draw", 1)])),
     ] {

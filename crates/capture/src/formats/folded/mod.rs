@@ -16,6 +16,8 @@ use crate::{
 };
 
 const MAX_TITLE_LINES: usize = 5;
+/// How tracing-flame starts a stack. The names of its spans can be whole phrases.
+const SPAN_ROOTS: [&[u8]; 3] = [b"all; ", b"all-threads; ", b"ThreadId("];
 
 /// Nearly every line must be a stack, and some stack must look like one: a list of words and
 /// numbers is not a profile.
@@ -110,7 +112,8 @@ fn is_title(line: &[u8]) -> bool {
 fn has_caller(stack: &[u8]) -> bool {
     let mut frames = Frames::of(stack);
     let (Some(callee), Some(caller)) = (frames.next(), frames.next()) else { return false };
-    let is_spaced = callee.starts_with(b" ") || caller.starts_with(b" ");
+    let is_of_spans = SPAN_ROOTS.iter().any(|root| stack.starts_with(root));
+    let is_spaced = !is_of_spans && (callee.starts_with(b" ") || caller.starts_with(b" "));
     [callee, caller].map(<[u8]>::trim_ascii).into_iter().all(|name| {
         let is_one_name = !name.contains(&b' ') || has_path(name) || name.ends_with(b")");
         name.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii())
