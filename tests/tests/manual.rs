@@ -15,7 +15,7 @@ const FIXED_INPUTS: [&str; 4] = ["captures/", "sites.csv", "counts.csv", "waits.
 /// What follows from the example programs' sources. Blanks between words do not count.
 const KNOWN: [&str; 16] = [
     "word7 occurs 675 times",
-    "words find",
+    "words count",
     "24 while (table[slot].count && strcmp(table[slot].word, word) != 0)",
     "250 customers",
     "9.16 MiB 100,000 0 96 orders::parse orders.rs 16",

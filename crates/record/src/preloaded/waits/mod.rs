@@ -10,7 +10,8 @@ use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
 use proftally_preload::layout::locks::{
-    Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds, UnfollowedRetake,
+    Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds,
+    UnfollowedRetake,
 };
 
 use super::Setup;
