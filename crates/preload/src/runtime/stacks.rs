@@ -104,7 +104,7 @@ impl Interned {
                 // SAFETY: the caller's promise.
                 && let Some(module) = unsafe { Module::containing(frame) }
             {
-                range = module.range();
+                range = module.segment_around(frame).unwrap_or(0..0);
                 let Id(id) = self.modules.intern(&module, writer)?;
                 if !self.module_ids[..count].contains(&id) {
                     self.module_ids[count] = id;

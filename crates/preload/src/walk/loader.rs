@@ -171,7 +171,7 @@ impl Module {
 fn search_under_lock(address: u64) -> Option<Module> {
     let mut found = None;
     Module::for_each(&mut |module| {
-        if module.range().contains(&address) {
+        if module.segment_around(address).is_some() {
             found = Some(module);
         }
     });
@@ -225,7 +225,7 @@ unsafe fn search_once(first_link: u64, address: u64) -> Result<Option<Module>, C
     let mut link = unsafe { (first_link as *const LinkMap).read_volatile() };
     // SAFETY: the executable stays loaded.
     let main = unsafe { executable(&link) };
-    if main.is_some_and(|main| main.range().contains(&address)) {
+    if main.is_some_and(|main| main.segment_around(address).is_some()) {
         return Ok(main);
     }
     let mut place = first_link;
@@ -251,8 +251,12 @@ unsafe fn search_once(first_link: u64, address: u64) -> Result<Option<Module>, C
             && (link.l_addr..link.l_ld).contains(&address)
             && (is_permanent || is_readable(link.l_addr, 1))
         {
-            // SAFETY: the module holds the address, so it stays loaded.
-            return Ok(unsafe { with_header(&link, link.l_addr) });
+            // SAFETY: only permanent modules have gaps, so this one stays loaded in any case.
+            let module = unsafe { with_header(&link, link.l_addr) };
+            if module.is_none_or(|module| module.segment_around(address).is_some()) {
+                return Ok(module);
+            }
+            continue;
         }
         if link.l_addr <= address && nearest.is_none_or(|nearest| nearest.l_addr < link.l_addr) {
             nearest = Some(link);

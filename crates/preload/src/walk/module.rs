@@ -32,6 +32,13 @@ impl Module {
         ranges.reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }
 
+    /// The loaded segment that holds `address`. The kernel leaves the gaps between the segments of
+    /// the program and of the dynamic linker unmapped, so other modules can lie in those.
+    pub fn segment_around(&self, address: u64) -> Option<Range<u64>> {
+        let loaded = self.segments.iter().filter(|segment| segment.is_loaded());
+        loaded.map(|segment| segment.range(self.bias)).find(|range| range.contains(&address))
+    }
+
     /// The GNU build id; empty if there is none.
     pub fn build_id(&self) -> &'static [u8] {
         let mut notes = self.segments.iter().filter(|segment| segment.p_type == Segment::PT_NOTE);

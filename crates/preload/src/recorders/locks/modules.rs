@@ -37,7 +37,7 @@ impl Recorded {
             range = caller / page * page..caller / page * page + page;
             // SAFETY: a module cannot be unloaded while it has a frame on the stack.
             if let Some(module) = unsafe { Module::containing(caller) } {
-                range = module.range();
+                range = module.segment_around(caller).unwrap_or(range);
                 // SAFETY: as above.
                 id = self.thread.enter(|tables| unsafe { tables.module(caller) }).unwrap_or(id);
             }

@@ -123,9 +123,9 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn module_holds(&self, module: Id, address: u64) -> bool {
-        self.get(module)
-            .and_then(extent)
-            .is_some_and(|(start, end)| (start..end).contains(&address))
+        let Some(module) = self.get::<Module>(module) else { return false };
+        let segments = Segment::all(module.bytes(Module::SEGMENTS));
+        segments.iter().any(|it| it.is_loaded() && it.range(module.bias).contains(&address))
     }
 
     /// Each thread has its own entries for the modules that it meets.
