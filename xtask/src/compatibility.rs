@@ -17,6 +17,9 @@ pub(crate) struct ApiOptions {
     /// Only build cargo-semver-checks
     #[arg(long)]
     fetch: bool,
+    /// Where the clone lacks the release's commit, say so and pass
+    #[arg(long)]
+    skip_without_history: bool,
 }
 
 pub(crate) fn check_oldest_rust(shell: &Shell) -> anyhow::Result<()> {
@@ -39,9 +42,12 @@ pub(crate) fn check_api(shell: &Shell, options: &ApiOptions) -> anyhow::Result<(
     }
     let commit = format!("{RELEASE}^{{commit}}");
     let commit = cmd!(shell, "git rev-parse --quiet --verify {commit}").read().ok();
-    let commit = commit.with_context(|| {
-        format!("this clone lacks the release, {RELEASE}; `git fetch --unshallow` gets it")
-    })?;
+    let lack = format!("this clone lacks the release, {RELEASE}; `git fetch --unshallow` gets it");
+    if commit.is_none() && options.skip_without_history {
+        println!("SKIPPED check-api: {lack}");
+        return Ok(());
+    }
+    let commit = commit.context(lack)?;
     let packages = RELEASED_CRATES.map(|name| format!("--package={name}"));
     // No version number excuses a break, so the check is that of a minor release.
     Ok(cmd!(shell, "{tool}/bin/cargo-semver-checks semver-checks {packages...}")
