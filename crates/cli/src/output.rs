@@ -10,6 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+#[cfg(feature = "profile")]
 use proftally_profile::{Location, Profile};
 use proftally_table::Screen;
 
@@ -102,6 +103,7 @@ impl Output {
 
     /// Writes a new recording in a form that has its addresses. If some are the kernel's, only the
     /// file's owner may read it.
+    #[cfg(feature = "profile")]
     pub fn write_recording(
         &self,
         pid: Option<u32>,
