@@ -30,7 +30,7 @@ impl Counter {
         Self {
             // SAFETY: all zeros is a new walker, and the memory has a box's allocator and layout.
             walker: unsafe { Box::from_raw(memory.cast()) },
-            frames: Box::new([0; _]),
+            frames: Box::new([0; 1 + MAX_DEPTH]),
             index: Index::default(),
         }
     }
