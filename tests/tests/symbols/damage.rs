@@ -24,7 +24,7 @@ pub(crate) fn resaved(text: &str) -> Vec<Vec<u8>> {
     };
     let mut later_first: Vec<_> = text.split_inclusive('\n').collect();
     later_first.rotate_right(2);
-    let texts: [String; _] = [
+    let texts = [
         text.to_owned(),
         text.trim_end().to_owned(),
         text.replace('\n', "\r\n"),
