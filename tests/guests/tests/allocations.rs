@@ -34,7 +34,9 @@ fn forks_and_sized_frees_work_with_large_pages() {
 #[test]
 fn processes_that_share_a_pid_have_a_row_each_as_root() {
     let in_namespaces = "unshare -pf \"$0\" leak; unshare -pf \"$0\" leak";
-    let in_turn = "for run in 1 2; do echo 9000 >/proc/sys/kernel/ns_last_pid; \"$0\" leak; done";
+    // The kernel gives start times in ticks of 10 ms. Pids never come round by themselves so soon.
+    let in_turn = "for run in 1 2; do \
+                   sleep 0.02; echo 9000 >/proc/sys/kernel/ns_last_pid; \"$0\" leak; done";
     for script in [in_namespaces, in_turn] {
         let run = csv("alloc-sizes").args("--by size,process -- sh -c").arg(script);
         portable::has_two_leaking_processes(&run.arg(fixture("preload/tasks")).ok());

@@ -54,6 +54,8 @@ fn build_offline(check: &Check<'_>, name: &str) -> anyhow::Result<(Shell, PathBu
     shell.set_var("CARGO_HOME", shell.create_dir("empty-cargo-home")?);
     shell.set_var("CARGO_NET_OFFLINE", "true");
     shell.set_var("CARGO_TERM_QUIET", "true");
+    // `dist` would set it for itself alone, and `install` would then build everything again.
+    shell.set_var("SOURCE_DATE_EPOCH", crate::dist::source_date(&shell)?);
     shell.set_var("CARGO_TARGET_DIR", shell.current_dir().join("target"));
     for (variable, format) in [("DEBFULLNAME", "%an"), ("DEBEMAIL", "%ae")] {
         shell.set_var(variable, cmd!(shell, "git log -1 --format={format}").read()?);
