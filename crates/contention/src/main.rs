@@ -130,7 +130,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
     plan.check = &check;
-    let name_locks = |profile: &Profile| proftally_locks::name_locks(profile, Some(&skip));
+    let name_locks = |profile: Profile| proftally_locks::name_locks(profile, Some(&skip));
     plan.analyse = &name_locks;
     if let Some(path) = &arguments.timeline {
         let output = session.output(path, options)?;

@@ -27,10 +27,16 @@ struct Wait<'a> {
 /// The profile of one capture, with labels in place of its facts about waits.
 ///
 /// The functions that `skip` accepts are never a lock's holder or birthplace.
-pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
+pub fn name_locks(profile: Profile, skip: Option<NameTest<'_>>) -> Profile {
     if profile.wait_facts().next().is_none() {
-        return profile.clone();
+        return profile;
     }
+    let (sets, set_of_entry) = label_sets(&profile, skip);
+    profile.with_labels(sets, set_of_entry)
+}
+
+/// The distinct sets of labels, and the position among them of each entry's.
+fn label_sets(profile: &Profile, skip: Option<NameTest<'_>>) -> (Vec<LabelSet>, Vec<u32>) {
     let mut objects = Objects::default();
     let purposes = purposes(profile, &mut objects);
     let mut waits: IndexMap<Wait<'_>, Entry<'_>, RandomState> = IndexMap::default();
@@ -67,7 +73,7 @@ pub fn name_locks(profile: &Profile, skip: Option<NameTest<'_>>) -> Profile {
         set_of_wait.push(sets.insert_full(labels.into_iter().collect()).0 as u32);
     }
     let set_of_entry = wait_of_entry.into_iter().map(|wait| set_of_wait[wait]);
-    profile.with_labels(sets.into_iter().collect(), set_of_entry)
+    (sets.into_iter().collect(), set_of_entry.collect())
 }
 
 /// The purpose of each entry in turn.

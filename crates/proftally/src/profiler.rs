@@ -233,7 +233,7 @@ impl fmt::Debug for Profiler<'_> {
 
 fn of_kind(snapshot: &profile::Profile, kind: Kind) -> profile::Profile {
     let own = snapshot.with_series(|series| snapshot.series()[series].kind == kind.of_capture());
-    proftally_locks::name_locks(&own, None)
+    proftally_locks::name_locks(own, None)
 }
 
 fn nanoseconds(duration: Duration) -> u64 {

@@ -82,6 +82,6 @@ impl Plan<'_> {
         let (profile, findings) = pipeline.snapshot(outcome)?;
         drop(pipeline);
         outcome.warnings.extend(advice::findings(&findings, is_live));
-        Ok((self.analyse)(&profile))
+        Ok((self.analyse)(profile))
     }
 }

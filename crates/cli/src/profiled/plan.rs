@@ -52,7 +52,7 @@ pub struct Plan<'a> {
     /// Where each event goes, as a Chrome trace.
     pub timeline: Option<Timeline>,
     /// The tool's own analysis of each capture or recording, before it is merged or saved.
-    pub analyse: &'a dyn Fn(&Profile) -> Profile,
+    pub analyse: &'a dyn Fn(Profile) -> Profile,
 }
 
 impl<'a> Plan<'a> {
@@ -78,7 +78,7 @@ impl<'a> Plan<'a> {
             prepare: &|_, _| {},
             frequency: None,
             timeline: None,
-            analyse: &Profile::clone,
+            analyse: &|profile| profile,
         }
     }
 

@@ -34,23 +34,16 @@ impl Profile {
     }
 
     /// Other labels altogether: `positions` has the place in `sets` of each of [`Self::entries`].
-    pub fn with_labels(
-        &self,
-        sets: Vec<LabelSet>,
-        positions: impl IntoIterator<Item = u32>,
-    ) -> Self {
-        let mut rows = self.rows.to_vec();
-        for row in &mut rows {
-            row.key.labels = 0;
+    ///
+    /// The rows are copied only if another profile shares them.
+    pub fn with_labels(mut self, sets: Vec<LabelSet>, positions: Vec<u32>) -> Self {
+        let mut positions = positions.into_iter();
+        for row in Arc::make_mut(&mut self.rows) {
+            let position = if row.values.was_emptied() { None } else { positions.next() };
+            row.key.labels = position.unwrap_or(0);
         }
-        let entries = rows.iter_mut().filter(|row| !row.values.was_emptied());
-        for (row, position) in entries.zip(positions) {
-            row.key.labels = position;
-        }
-        let mut relabeled = self.clone();
-        relabeled.set_rows(Arc::new(rows));
-        relabeled.label_sets = Arc::new(if sets.is_empty() { vec![LabelSet::new()] } else { sets });
-        relabeled.wait_facts = Arc::default();
-        relabeled
+        self.label_sets = Arc::new(if sets.is_empty() { vec![LabelSet::new()] } else { sets });
+        self.wait_facts = Arc::default();
+        self
     }
 }

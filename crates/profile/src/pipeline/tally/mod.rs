@@ -59,22 +59,29 @@ impl Tally {
         self.series[position as usize].description = Some(series.clone());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, measure: &Measure<'_>, located: Located) {
         if let Some(time) = measure.time
             && self.steps.are_too_narrow(time)
         {
-            let steps = self.steps.widen(time);
-            self.change_keys(|key| Key { step: steps[key.step as usize], ..key });
+            self.widen_steps(time);
         }
         let key = self.key(measure, located);
         let &Measure { count, weight, metrics, withdrawn, .. } = measure;
+        if metrics.is_empty() && withdrawn.is_empty() && self.moments.is_none() {
+            self.series[key.series as usize].total.add(count, weight, &[]);
+            self.rows.add(key, count, weight);
+        } else {
+            self.add_with_details(key, measure);
+        }
+    }
+
+    /// It is kept out of the loop over plain samples.
+    #[inline(never)]
+    fn add_with_details(&mut self, key: Key, measure: &Measure<'_>) {
+        let &Measure { count, weight, metrics, withdrawn, .. } = measure;
         let total = &mut self.series[key.series as usize].total;
         total.add(count, weight, metrics);
-        if metrics.is_empty() && withdrawn.is_empty() && self.moments.is_none() {
-            self.rows.add(key, count, weight);
-            return;
-        }
         total.withdraw(withdrawn);
         let (row, values) = self.rows.get(key);
         values.add(count, weight, metrics);
@@ -122,7 +129,7 @@ impl Tally {
         scale::scale_multiplexed(profile)
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self, measure: &Measure<'_>, located: Located) -> Key {
         let longest = measure.metrics.iter().find(|(metric, _)| *metric == Metric::LongestWait);
         let cpu = if self.by_cpu { measure.cpu } else { None };
@@ -163,6 +170,12 @@ impl Tally {
         let series = SeriesTally { id, description: None, total: Values::default() };
         self.series.insert(position as usize, series);
         position
+    }
+
+    #[cold]
+    fn widen_steps(&mut self, time: u64) {
+        let steps = self.steps.widen(time);
+        self.change_keys(|key| Key { step: steps[key.step as usize], ..key });
     }
 
     #[cold]
