@@ -16,6 +16,9 @@ pub struct Needs {
     pub frees: bool,
     /// How often and how long locks were held.
     pub holds: bool,
+    /// Where each thread's time went, running or not, as the series `wall`. A perf.data file gives
+    /// it from switch records or `sched:sched_switch` samples.
+    pub wall: bool,
 }
 
 /// How reading or recording ended.
