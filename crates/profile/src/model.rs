@@ -156,6 +156,11 @@ impl Profile {
         total
     }
 
+    /// The time of day of its time 0, in nanoseconds since 1970.
+    pub fn wall_start(&self) -> Option<u64> {
+        self.wall_start
+    }
+
     /// Every entry of every series.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let rows = self.rows.iter().filter(|row| !row.values.was_emptied());

@@ -14,6 +14,9 @@ pub struct Measure<'a> {
     pub owner: Owner,
     /// Nanoseconds since the capture's start. For a wait, when it began.
     pub time: Option<u64>,
+    /// The nanoseconds from `time` on that the measure covers, if it is a stretch and not a moment.
+    /// Its values are then shared out among the time steps that it covers.
+    pub duration: Option<u64>,
     /// How many there were. It is 0 in a measure that only brings `metrics`.
     pub count: u64,
     /// Their sum, in the series' unit.
@@ -22,7 +25,7 @@ pub struct Measure<'a> {
     pub metrics: &'a [(Metric, u64)],
     /// Values that earlier measures with this owner, size, labels and stack brought, and that no
     /// longer hold, such as the live bytes of blocks that were freed since. Only a source that
-    /// gives [checkpoints](super::Sink::checkpoint) sends any.
+    /// gives [checkpoints](super::Sink::checkpoint), or one that has times, sends any.
     pub withdrawn: &'a [(Metric, u64)],
     /// The CPU that the thread ran on.
     pub cpu: Option<u32>,
@@ -43,6 +46,7 @@ impl Measure<'_> {
             series,
             owner,
             time: None,
+            duration: None,
             count,
             weight,
             metrics: &[],

@@ -50,6 +50,9 @@ pub struct Series {
     pub frequency: Option<u64>,
     /// Measures carry their time when it is asked for.
     pub has_times: bool,
+    /// Times are known only to this many nanoseconds. A measure's `duration` is then the step that
+    /// it was added up in, which cannot be divided.
+    pub time_resolution: Option<u64>,
     /// Measures carry callers when they are asked for, not the innermost address alone.
     pub has_stacks: bool,
     /// The values beyond count and weight that are known. One that a measure leaves out is 0.
@@ -80,6 +83,7 @@ impl Series {
             period: None,
             frequency: None,
             has_times: false,
+            time_resolution: None,
             has_stacks: false,
             metrics: Vec::new(),
             estimated: false,
