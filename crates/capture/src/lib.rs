@@ -16,9 +16,9 @@ mod wait_bucket;
 
 pub use error::Error;
 pub use event::{
-    Arch, Chain, Counter, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line, LockKind, Map,
-    Measure, Metric, Multiplexing, Owner, Series, SeriesId, Sink, Stack, StackId, Symbols, Task,
-    TaskId, Thread, ThreadId, ThreadState, Unit,
+    Arch, Chain, Counter, Definition, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line,
+    LockKind, Map, Measure, Metric, Multiplexing, Owner, Series, SeriesId, Sink, Stack, StackId,
+    Symbols, Task, TaskId, Thread, ThreadId, ThreadState, Unit,
 };
 pub use outcome::{Damage, Needs, Outcome};
 #[doc(hidden)]

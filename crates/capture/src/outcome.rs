@@ -41,6 +41,8 @@ pub struct Outcome {
     pub clock_start: Option<u64>,
     /// The capture's start in nanoseconds since 1970.
     pub wall_start: Option<u64>,
+    /// The capture is one period of a longer recording, and all its periods have this name.
+    pub period_of: Option<String>,
     /// What the user should know, a line each, without the file's name.
     pub warnings: Vec<String>,
 }

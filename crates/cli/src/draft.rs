@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
+use crate::every::Numbering;
 use crate::output::{cannot_write, resolved, substitute};
 use crate::signals;
 
@@ -24,10 +25,12 @@ pub(crate) enum Readers {
 
 /// A file under construction.
 #[derive(Debug)]
-pub struct Draft {
+pub(crate) struct Draft {
     file: File,
     /// In a live run it may still hold `%p`.
     path: PathBuf,
+    /// Fills in `%n` and `%t`.
+    numbering: Option<Numbering>,
     readers: Readers,
 }
 
@@ -35,20 +38,33 @@ impl Draft {
     /// Starts a file in the directory of `path`, if `path` can be replaced.
     pub(crate) fn new(path: &Path, readers: Readers) -> anyhow::Result<Self> {
         let file = open_unnamed(&resolved(path), readers).with_context(|| cannot_write(path))?;
-        Ok(Self { file, path: path.to_owned(), readers })
+        Ok(Self { file, path: path.to_owned(), numbering: None, readers })
+    }
+
+    /// Starts a file that is named after the period in which it is committed.
+    pub(crate) fn numbered(
+        pattern: &Path,
+        numbering: &Numbering,
+        readers: Readers,
+    ) -> anyhow::Result<Self> {
+        let draft = Self::new(Numbering::shared_part(pattern), readers)?;
+        Ok(Self { path: pattern.to_owned(), numbering: Some(numbering.clone()), ..draft })
     }
 
     /// A handle to write through.
-    pub fn file(&self) -> io::Result<File> {
+    pub(crate) fn file(&self) -> io::Result<File> {
         self.file.try_clone()
     }
 
     /// Puts the file in its place if `written` is a success. `pid` is the recorded process, for `%p`.
-    pub fn commit(self, written: io::Result<()>, pid: Option<u32>) -> anyhow::Result<()> {
-        let path = match pid {
+    pub(crate) fn commit(self, written: io::Result<()>, pid: Option<u32>) -> anyhow::Result<()> {
+        let mut path = match pid {
             Some(pid) => substitute(&self.path, "%p", pid.to_string().as_bytes()),
             None => self.path.clone(),
         };
+        if let Some(numbering) = &self.numbering {
+            path = numbering.prepare(&path)?;
+        }
         written.and_then(|()| self.put_at(&resolved(&path))).with_context(|| cannot_write(&path))
     }
 
@@ -129,7 +145,7 @@ mod tests {
         // This is what a file system without `O_TMPFILE` gives.
         let mut file = tempfile::NamedTempFile::new_in(&directory).unwrap().into_file();
         file.write_all(b"new").unwrap();
-        let draft = Draft { file, path: path.clone(), readers: Readers::Owner };
+        let draft = Draft { file, path: path.clone(), numbering: None, readers: Readers::Owner };
         assert!(draft.link_at(&path).is_err());
         draft.commit(Ok(()), None).unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"new");

@@ -12,12 +12,14 @@ mod advice;
 mod compare;
 mod draft;
 mod entry;
+mod every;
 mod filter;
 #[allow(unsafe_code)]
 mod limits;
 mod load;
 mod options;
 mod output;
+mod perf_save;
 #[cfg(feature = "profile")]
 pub mod profiled;
 mod progress;
@@ -30,12 +32,13 @@ mod session;
 mod signals;
 mod suite;
 
-pub use draft::Draft;
 pub use entry::{main, usage};
+pub use every::{Every, Form};
 pub use filter::{Filter, Task, event_matches, unrestricted};
 pub use load::{Loader, Runs};
 pub use options::{Format, Options, TableOptions};
 pub use output::Output;
+pub use perf_save::PerfSave;
 pub use publish::Reporter;
 pub use report::{Report, Sampling, Section, View};
 pub use session::Session;

@@ -13,7 +13,7 @@ use proftally_table::Content;
 use crate::progress::while_showing;
 use crate::rewind::Input;
 use crate::suite::noun;
-use crate::{Options, Output, Session, Suite};
+use crate::{Every, Options, Output, Session, Suite};
 
 /// How a tool reduces events to its data.
 pub trait Loader {
@@ -28,6 +28,7 @@ pub trait Loader {
         &self,
         run: Run,
         save: Option<&Output>,
+        every: Option<Every<'_, Self::Data>>,
         session: &mut Session,
     ) -> anyhow::Result<Self::Data>;
 }
@@ -93,7 +94,7 @@ impl Session {
             }
             let mut run = options.run();
             run.output_to_stderr = self.takes_stdout();
-            let data = loader.record(run, save, self)?;
+            let data = loader.record(run, save, None, self)?;
             let ended_well = !self.was_interrupted() && self.command_failure().is_none();
             if ended_well || number == 1 {
                 runs.push(data);
@@ -149,10 +150,10 @@ impl Session {
 
     /// The process that was recorded last.
     pub fn pid(&self) -> Option<u32> {
-        self.recording.as_ref().map(|recording| recording.pid)
+        self.recording.as_ref().map(|recording| recording.pid).or(self.periods.pid)
     }
 
-    fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
+    pub(crate) fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
         self.clock_start = outcome.clock_start;
         self.is_partial |= outcome.is_partial;
         for warning in outcome.warnings {

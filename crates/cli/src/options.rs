@@ -47,6 +47,10 @@ pub struct Options {
     /// Record this long, then end the command
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Recording")]
     duration: Option<Duration>,
+    /// Report and save each period of this length while recording goes on; in a path, %n is the
+    /// period's number and %t its start
+    #[arg(long, value_name = "TIME", value_parser = parse_period, help_heading = "Recording")]
+    pub every: Option<Duration>,
     /// Record a running process
     #[arg(long, value_name = "PID", conflicts_with_all = ["captures", "command"])]
     #[arg(help_heading = "Recording")]
@@ -133,6 +137,7 @@ impl Options {
             ("--no-inherit", self.no_inherit),
             ("--repeat", self.repeat.is_some()),
         ])?;
+        self.check_every()?;
         let is_per_run = |path: &PathBuf| path.to_string_lossy().contains("%p");
         if self.runs() > 1 && self.attach.is_some() {
             return Err(usage("--repeat needs a command, not --attach"));
@@ -149,6 +154,22 @@ impl Options {
             return Err(usage("standard input can be read only once"));
         }
         Ok(())
+    }
+
+    fn check_every(&self) -> anyhow::Result<()> {
+        let why = if self.every.is_none() {
+            return Ok(());
+        } else if !self.is_live() {
+            "--every is for recording a command, after `--`; --by time divides a capture"
+        } else if self.has_several_runs() {
+            "--every reports one run as it goes, so it takes no --repeat or --baseline; \
+             --save its periods, and compare those"
+        } else if self.filter.window().is_some() {
+            "--time cannot choose among periods; use --delay and --duration"
+        } else {
+            return Ok(());
+        };
+        Err(usage(why))
     }
 
     /// Refuses those of these flags that were given, unless something is recorded.
@@ -203,6 +224,12 @@ pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
         Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
     }
+}
+
+fn parse_period(text: &str) -> Result<Duration, String> {
+    const SHORTEST: Duration = Duration::from_millis(10);
+    let length = parse_time(text)?;
+    if length < SHORTEST { Err("a period must be at least 10ms".into()) } else { Ok(length) }
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, bail};
 #[cfg(feature = "profile")]
@@ -15,34 +16,46 @@ use proftally_profile::{Location, Profile};
 use proftally_table::Screen;
 
 use crate::draft::{Draft, Readers};
+use crate::every::{Numbering, Stream};
 use crate::{Options, Session};
 
 const STDOUT: &str = "/dev/stdout";
 
 /// A place to write to, checked before any work is done.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Output(Place);
 
-#[derive(Debug)]
-enum Place {
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
     Stdout,
     Stderr,
     /// In a live run the path may still hold `%p`.
     File(PathBuf),
+    /// A file for each period of `--every`.
+    Numbered(PathBuf, Numbering),
+    /// One place for the reports of all periods.
+    Stream(Rc<Stream>),
 }
 
 impl Session {
     /// Where the report goes: `-o`, else standard output, or standard error beside a command.
     pub fn report_output(&mut self, options: &Options) -> anyhow::Result<Output> {
         match &options.output {
-            Some(path) => self.output(path, options),
+            Some(path) => self.claim(path, options),
             None if options.program().is_some() => Ok(Output(Place::Stderr)),
-            None => self.output(Path::new(STDOUT), options),
+            None => self.claim(Path::new(STDOUT), options),
         }
     }
 
-    /// Checks that `path` can be written, and is neither an input nor another output.
+    /// Where a file beside the report goes. Under `--every` there must be one for each period.
     pub fn output(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
+        let output = self.claim(path, options)?;
+        output.check_keeps_periods(options)?;
+        Ok(output)
+    }
+
+    /// Checks that `path` can be written, and is neither an input nor another output.
+    fn claim(&mut self, path: &Path, options: &Options) -> anyhow::Result<Output> {
         self.set_live(options.is_live());
         if path.as_os_str() == "-" || path == Path::new(STDOUT) {
             if self.takes_stdout() {
@@ -55,18 +68,19 @@ impl Session {
             Some(name) => substitute(path, "%e", name.as_bytes()),
             None => path.to_owned(),
         };
-        if !is_stream(&path) {
-            let lists = [&options.captures, &options.baselines, &self.protected, &self.outputs];
-            let words = options.words().filter(|word| word.exists());
-            check_unused(&path, lists.into_iter().flatten().map(PathBuf::as_path).chain(words))?;
-            // Which binaries a capture names is known only once it is read.
-            if is_program(&path) {
-                bail!("{}: that is a program or a library, so it is not replaced", path.display());
-            }
-            Draft::new(&path, Readers::AsUsual)?;
-            self.outputs.push(path.clone());
+        if is_stream(&path) {
+            return Ok(Output(Place::File(path)));
         }
-        Ok(Output(Place::File(path)))
+        let lists = [&options.captures, &options.baselines, &self.protected, &self.outputs];
+        let words = options.words().filter(|word| word.exists());
+        check_replaceable(&path, lists.into_iter().flatten().map(PathBuf::as_path).chain(words))?;
+        let output = Output(match self.numbering(&path, options)? {
+            Some(numbering) => Place::Numbered(path.clone(), numbering),
+            None => Place::File(path.clone()),
+        });
+        output.draft_for(Readers::AsUsual)?;
+        self.outputs.push(path);
+        Ok(output)
     }
 
     pub(crate) fn takes_stdout(&self) -> bool {
@@ -82,9 +96,17 @@ impl Session {
 }
 
 impl Output {
+    pub(crate) fn of_stream(stream: Rc<Stream>) -> Self {
+        Self(Place::Stream(stream))
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.0
+    }
+
     /// The file, unless it is a standard stream.
     pub fn path(&self) -> Option<&Path> {
-        if let Place::File(path) = &self.0 { Some(path) } else { None }
+        if let Place::File(path) | Place::Numbered(path, _) = &self.0 { Some(path) } else { None }
     }
 
     /// Whether a person sees what is written.
@@ -134,8 +156,13 @@ impl Output {
                 let stream = File::options().append(true).open(path);
                 stream.and_then(|mut it| buffered(&mut it)).with_context(|| cannot_write(path))
             }
-            Place::File(path) => {
-                let draft = Draft::new(path, readers)?;
+            Place::Stream(stream) => {
+                let mut report = Vec::new();
+                buffered(&mut report).context("cannot write the report")?;
+                stream.add(pid, report)
+            }
+            Place::File(_) | Place::Numbered(..) => {
+                let draft = self.draft_for(readers)?;
                 let written = draft.file().and_then(|mut file| buffered(&mut file));
                 draft.commit(written, pid)
             }
@@ -144,17 +171,24 @@ impl Output {
 
     /// Starts a perf.data file, which takes the output's place when it is committed. Only its owner
     /// may read it, as with perf, since it holds the addresses of the kernel and of programs.
-    pub fn draft(&self) -> anyhow::Result<Draft> {
-        let path = self.path().filter(|path| !is_stream(path));
-        let path = path.context("a perf.data recording can be saved only to a regular file")?;
-        Draft::new(path, Readers::Owner)
+    pub(crate) fn draft(&self) -> anyhow::Result<Draft> {
+        self.draft_for(Readers::Owner)
+    }
+
+    fn draft_for(&self, readers: Readers) -> anyhow::Result<Draft> {
+        match &self.0 {
+            Place::File(path) if !is_stream(path) => Draft::new(path, readers),
+            Place::Numbered(pattern, numbering) => Draft::numbered(pattern, numbering, readers),
+            _ => bail!("a perf.data recording can be saved only to a regular file"),
+        }
     }
 
     pub(crate) fn screen(&self) -> Screen {
-        match self.0 {
+        match &self.0 {
             Place::Stdout => screen(io::stdout().as_fd()),
             Place::Stderr => screen(io::stderr().as_fd()),
-            Place::File(_) => Screen::default(),
+            Place::Stream(stream) => stream.screen(),
+            Place::File(_) | Place::Numbered(..) => Screen::default(),
         }
     }
 }
@@ -173,9 +207,22 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
 }
 
 /// A device, a FIFO or an open descriptor, which is written in place.
-fn is_stream(path: &Path) -> bool {
+pub(crate) fn is_stream(path: &Path) -> bool {
     ["/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it))
         || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
+/// Refuses to replace a program, or one of the files that are `used`.
+pub(crate) fn check_replaceable<'a>(
+    output: &Path,
+    used: impl Iterator<Item = &'a Path>,
+) -> anyhow::Result<()> {
+    check_unused(output, used)?;
+    // Which binaries a capture names is known only once it is read.
+    if is_program(output) {
+        bail!("{}: that is a program or a library, so it is not replaced", output.display());
+    }
+    Ok(())
 }
 
 fn check_unused<'a>(output: &Path, mut used: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {

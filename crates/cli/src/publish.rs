@@ -7,8 +7,11 @@ use std::path::Path;
 use proftally_table::{Column, Table};
 
 use crate::compare;
+use crate::output::Place;
 use crate::ranking::Ranking;
-use crate::{Format, Loader, Options, Output, Report, Runs, Section, Session, TableOptions, View};
+use crate::{
+    Form, Format, Loader, Options, Output, Report, Runs, Section, Session, TableOptions, View,
+};
 
 /// How a tool turns its data into a report.
 pub trait Reporter<Data> {
@@ -50,6 +53,17 @@ impl TableOptions {
     }
 }
 
+impl From<Format> for Form {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Text,
+            Format::Classic => Self::Classic,
+            Format::Csv => Self::Csv,
+            Format::Json => Self::Json,
+        }
+    }
+}
+
 impl Session {
     /// Loads the data, compares it if asked, and writes the report in its form.
     pub fn publish<L: Loader>(
@@ -71,20 +85,51 @@ impl Session {
             self.warn(format!("{name} gets a report in text; {tool} makes such files"));
         }
 
+        if options.every.is_some() {
+            let write = |data: &L::Data, output: &Output, session: &mut Self| {
+                let lines = if let Place::Stream(it) = output.place() { it.lines() } else { None };
+                session.report_run(data, format, &ranking.fitted_to(lines), output, reporter)
+            };
+            return self.report_periods(options, loader, output, format.into(), write);
+        }
+
         // The process ends after this, and freeing a large profile piece by piece only delays that.
         let runs = ManuallyDrop::new(self.load(options, loader)?);
+        if !options.has_several_runs() {
+            return self.report_run(&runs.current[0], format, &ranking, output, reporter);
+        }
+        let report = self.compare_runs(&runs, shape.fail_above, reporter)?;
+        self.write_report(report, None, format, &ranking, output, reporter)
+    }
+
+    /// Writes the report of one run, or of one period.
+    fn report_run<Data>(
+        &mut self,
+        data: &Data,
+        format: Format,
+        ranking: &Ranking,
+        output: &Output,
+        reporter: &dyn Reporter<Data>,
+    ) -> anyhow::Result<()> {
+        if format == Format::Classic && reporter.fits_classic(data) {
+            let view = View { top: ranking.top(false), screen: output.screen() };
+            return output.write(self.pid(), |out| reporter.write_classic(data, view, out));
+        }
+        self.ranking = ranking.clone();
+        let report = reporter.report(data, self)?;
+        self.write_report(report, Some(data), format, ranking, output, reporter)
+    }
+
+    fn write_report<Data>(
+        &mut self,
+        mut report: Report,
+        single_run: Option<&Data>,
+        format: Format,
+        ranking: &Ranking,
+        output: &Output,
+        reporter: &dyn Reporter<Data>,
+    ) -> anyhow::Result<()> {
         let view = View { top: ranking.top(false), screen: output.screen() };
-        let single_run = if options.has_several_runs() { None } else { runs.current.first() };
-        let mut report = match single_run {
-            Some(data) if format == Format::Classic && reporter.fits_classic(data) => {
-                return output.write(self.pid(), |out| reporter.write_classic(data, view, out));
-            }
-            Some(data) => {
-                self.ranking = ranking.clone();
-                reporter.report(data, self)?
-            }
-            None => self.compare_runs(&runs, shape.fail_above, reporter)?,
-        };
         self.check_outputs()?;
         if report.sections.is_empty() {
             report.sections.push(Section::new("", Table::new(reporter.columns()), "", 0));
@@ -93,7 +138,13 @@ impl Session {
             ranking.apply(section)?;
         }
         output.write(self.pid(), |out| match (format, single_run) {
-            (Format::Csv, _) => report.into_table().write_csv(out),
+            (Format::Csv, _) => {
+                let mut table = report.into_table();
+                if let (Place::Stream(_), Some(period)) = (output.place(), self.period()) {
+                    table.add_constants(&period.facts());
+                }
+                table.write_csv(out)
+            }
             (Format::Json, _) => self.write_json(report, out),
             (_, Some(data)) => reporter.write_text(data, &report, view, out),
             (_, None) => report.write_text(view, out),

@@ -5,6 +5,8 @@ use proftally_table::{Column, Table};
 use crate::{Format, Section, Session, TableOptions, usage};
 
 const ROWS_FOR_A_PERSON: usize = 25;
+/// A headline, a blank line, the headings, and how many rows were left out.
+const LINES_AROUND_ROWS: usize = 4;
 
 /// `--top` and `--sort`, for a report in one form. The default shows every row as it comes.
 #[derive(Clone, Debug, Default)]
@@ -12,17 +14,29 @@ pub(crate) struct Ranking {
     format: Option<Format>,
     top: Option<usize>,
     sort: Option<String>,
+    /// The rows that fit a live view.
+    room: Option<usize>,
 }
 
 impl Ranking {
     pub(crate) fn new(shape: &TableOptions, format: Format) -> Self {
-        Self { format: Some(format), top: shape.top, sort: shape.sort.clone() }
+        Self { format: Some(format), top: shape.top, sort: shape.sort.clone(), room: None }
+    }
+
+    /// Has a table fill this many lines of a terminal, unless `--top` is given.
+    pub(crate) fn fitted_to(&self, lines: Option<usize>) -> Self {
+        Self {
+            room: lines.map(|lines| lines.saturating_sub(LINES_AROUND_ROWS).max(1)),
+            ..self.clone()
+        }
     }
 
     /// The most rows of a table. One that `is_whole` is cut only by `--top`.
     pub(crate) fn top(&self, is_whole: bool) -> usize {
         match self.top {
-            None if self.format == Some(Format::Text) && !is_whole => ROWS_FOR_A_PERSON,
+            None if self.format == Some(Format::Text) && !is_whole => {
+                self.room.unwrap_or(ROWS_FOR_A_PERSON)
+            }
             None | Some(0) => usize::MAX,
             Some(top) => top,
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use proftally_record::Recording;
 use proftally_table::{Summary, printable};
 
+use crate::every::{Periods, gist};
 use crate::ranking::Ranking;
 use crate::{Suite, limits};
 
@@ -27,7 +28,7 @@ pub struct Session {
     pub(crate) late_errors: Vec<anyhow::Error>,
     pub(crate) warnings: Vec<String>,
     /// Warnings without their file, so that a fact about a format is said once.
-    said: HashSet<String>,
+    pub(crate) said: HashSet<String>,
     /// Files that no output may replace.
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) outputs: Vec<PathBuf>,
@@ -35,6 +36,7 @@ pub struct Session {
     /// The start of the latest capture or recording, on its own clock.
     pub(crate) clock_start: Option<u64>,
     is_live: bool,
+    pub(crate) periods: Periods,
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
     pub(crate) is_damaged: bool,
@@ -75,11 +77,21 @@ impl Session {
 
     /// Keeps every output from replacing a file that the tool reads.
     pub fn protect(&mut self, input: &Path) {
-        self.protected.push(input.to_owned());
+        if !self.protected.iter().any(|known| known == input) {
+            self.protected.push(input.to_owned());
+        }
     }
 
     pub(crate) fn warn_about(&mut self, file: Option<&str>, warning: String) {
-        if self.said.insert(warning.clone()) {
+        if self.periods.messages.is_some() {
+            // Each period's JSON has its own figures, but they make no news.
+            if self.said.insert(gist(&warning)) {
+                self.say(format_args!("warning: {warning}"));
+            }
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        } else if self.said.insert(warning.clone()) {
             let warning = match file {
                 Some(file) => format!("{file}: {warning}"),
                 None => warning,
@@ -91,7 +103,11 @@ impl Session {
 
     /// Writes a line to standard error. If that is closed, there is nobody to tell.
     pub(crate) fn say(&self, message: impl Display) {
-        let _ = writeln!(io::stderr(), "{}: {}", self.name, printable(&message.to_string()));
+        let line = format!("{}: {}\n", self.name, printable(&message.to_string()));
+        match &self.periods.messages {
+            Some(messages) => messages.say(line),
+            None => _ = io::stderr().write_all(line.as_bytes()),
+        }
     }
 
     /// The status of a command that failed.
@@ -136,5 +152,16 @@ impl Session {
         summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
         summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
         summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));
+        if let Some(period) = self.period() {
+            for (column, value) in period.facts() {
+                summary.set(column.name(), value);
+            }
+            summary.set("host", host_name().as_str());
+        }
     }
+}
+
+/// This machine's name, as `uname -n` prints it.
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

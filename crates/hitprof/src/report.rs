@@ -1,6 +1,6 @@
 //! The table of hits.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::path::Path;
@@ -18,7 +18,7 @@ pub(crate) struct Hits<'a> {
     arguments: &'a Arguments,
     pub(crate) keys: Keys,
     /// Under `--source`, what each row of each section stands for.
-    source_lines: OnceCell<Vec<Vec<HitLine>>>,
+    source_lines: RefCell<Option<Vec<Vec<HitLine>>>>,
 }
 
 /// The columns that depend on the capture.
@@ -78,7 +78,7 @@ impl Reporter<Profile> for Hits<'_> {
         view: View,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        match self.source_lines.get() {
+        match &*self.source_lines.borrow() {
             Some(lines) => source::write(report, lines, self.arguments.stacks.sysroot(), output),
             None => report.write_text(view, output),
         }
@@ -102,7 +102,7 @@ impl Arguments {
 
 impl<'a> Hits<'a> {
     pub(crate) fn new(arguments: &'a Arguments, keys: Keys) -> Self {
-        Self { arguments, keys, source_lines: OnceCell::new() }
+        Self { arguments, keys, source_lines: RefCell::default() }
     }
 
     fn trees(&self, events: &[Totals<'_>], session: &mut Session) -> anyhow::Result<Vec<Section>> {
@@ -136,9 +136,11 @@ impl<'a> Hits<'a> {
                 session.warn(format!("no sample is in a function that matches {pattern}{hint}"));
             }
         }
+        // Every period must have the same columns.
+        let has_periods = self.arguments.options.every.is_some();
         let aliases = self.keys.has(Field::Function)
             && !self.arguments.options.has_several_runs()
-            && groups.iter().flatten().any(|group| group.has_aliases);
+            && (has_periods || groups.iter().flatten().any(|group| group.has_aliases));
         let extras = Extras { inclusive, aliases };
         let events = events.iter().zip(&groups);
         events.map(|(totals, groups)| self.section(totals, groups, extras, session)).collect()
@@ -159,7 +161,7 @@ impl<'a> Hits<'a> {
         for file in all.iter().flatten().filter_map(HitLine::file) {
             session.protect(Path::new(file));
         }
-        self.source_lines.get_or_init(|| all);
+        self.source_lines.replace(Some(all));
     }
 
     fn rows<'p>(&self, totals: &Totals<'p>, grouper: &mut Grouper<'p>) -> Vec<Group<'p>> {

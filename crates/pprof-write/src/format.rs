@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use proftally_cli::Form;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -37,6 +38,15 @@ impl Format {
             _ if name.starts_with("callgrind.out") => Self::Callgrind,
             _ => return None,
         })
+    }
+
+    /// How one period of `--every` can follow another in the same output.
+    pub(crate) fn form(self) -> Form {
+        match self {
+            Self::Text => Form::Text,
+            Self::Folded => Form::Lines,
+            Self::Pprof | Self::Legacy | Self::Svg | Self::Callgrind => Form::WholeFile,
+        }
     }
 
     pub(crate) fn is_binary(self) -> bool {

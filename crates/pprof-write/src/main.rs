@@ -5,6 +5,7 @@ mod format;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -52,18 +53,36 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     // What is live at the end of a recording says nothing about a part of it.
     plan.frees &= options.filter.window().is_none();
     plan.frequency = arguments.sampling.frequency;
-    let mut runs = session.load(&options, &plan)?;
-    drop_idle_series(&mut runs.current[0]);
+    if options.every.is_some() {
+        let write_period = |profile: &Profile, output: &Output, session: &mut Session| {
+            write(profile, None, arguments, &options, output, session)
+        };
+        return session.report_periods(&options, &plan, &output, format.form(), write_period);
+    }
+    // The process ends after this, and freeing a large profile piece by piece only delays that.
+    let runs = ManuallyDrop::new(session.load(&options, &plan)?);
+    write(&runs.current[0], runs.baselines.first(), arguments, &options, &output, session)
+}
 
-    let profile = &runs.current[0];
+fn write(
+    profile: &Profile,
+    baseline: Option<&Profile>,
+    arguments: &Arguments,
+    options: &Options,
+    output: &Output,
+    session: &mut Session,
+) -> anyhow::Result<()> {
+    let (format, view) = (arguments.format()?, arguments.view());
+    let mut profile = profile.clone();
+    drop_idle_series(&mut profile);
+    let profile = &profile;
     let selection = select(profile, format, &view, session)?;
-    let baseline =
-        runs.baselines.first().map(|it| counterpart(it, &selection, &view)).transpose()?;
+    let baseline = baseline.map(|it| counterpart(it, &selection, &view)).transpose()?;
     if format == Format::Legacy {
         export::legacy(&selection, &mut io::sink())
             .map_err(|cause| anyhow::anyhow!("{cause}; use --format pprof"))?;
     }
-    let title = arguments.title(&options);
+    let title = arguments.title(options);
     let content = |out: &mut dyn Write| match format {
         Format::Pprof => export::pprof(profile, out),
         Format::Legacy => export::legacy(&selection, out),
@@ -73,15 +92,12 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         Format::Callgrind => export::callgrind(&selection, &view, out),
     };
     match output.path().filter(|path| arguments.force && is_empty_file(path)) {
-        Some(path) => fill(path, content)?,
+        Some(path) => fill(path, content),
         None if options.is_live() && format.is_binary() => {
-            output.write_recording(session.pid(), profile, content)?;
+            output.write_recording(session.pid(), profile, content)
         }
-        None => output.write(session.pid(), content)?,
+        None => output.write(session.pid(), content),
     }
-    // The process ends now, and freeing a large profile piece by piece only delays that.
-    std::mem::forget(runs);
-    Ok(())
 }
 
 fn check_destination(format: Format, options: &Options, output: &Output) -> anyhow::Result<()> {

@@ -10,8 +10,12 @@ use proftally_capture::{Metric, Series};
 
 use crate::row::{Key, Moment, Row, TimeStep};
 use crate::stacks::StackInterner;
-use crate::values::Values;
+use crate::values::{LEVELS, Values};
 use crate::{Error, Image, LabelSet, Location, Profile, Thread};
+
+/// The position that all periods have among the inputs. A thread goes on from one to the next, and
+/// its origin still tells the recordings apart.
+const PERIODS: u32 = u32::MAX;
 
 /// Joins profiles. Code is matched by image and offset; threads of two captures stay apart.
 #[derive(Default)]
@@ -20,6 +24,8 @@ pub struct Merger {
     first: Option<Profile>,
     inputs: u32,
     merged: Profile,
+    /// Two inputs are periods of one recording.
+    has_sequels: bool,
     rows: IndexMap<Key, Values, RandomState>,
     threads: IndexSet<Thread, RandomState>,
     images: IndexSet<Image, RandomState>,
@@ -56,6 +62,11 @@ impl Merger {
         merged.stacks = self.stacks.stacks();
         merged.label_sets = Arc::new(self.label_sets.into_iter().collect());
         merged.steps = self.steps.into_iter().collect();
+        if self.has_sequels {
+            for series in &mut merged.series {
+                series.metrics.retain(|metric| !LEVELS.contains(metric));
+            }
+        }
         if merged.grid.width.is_some() {
             // The steps of a long capture have widened further than those of a short one.
             for step in merged.steps.iter_mut().flatten() {
@@ -67,7 +78,10 @@ impl Merger {
     }
 
     fn absorb(&mut self, other: Profile) {
-        let input = self.inputs;
+        let input = if other.periods_of.is_empty() { self.inputs } else { PERIODS };
+        for recording in other.periods_of {
+            self.has_sequels |= !self.merged.periods_of.insert(recording);
+        }
         self.inputs += 1;
         let series = self.match_series(other.series);
         let threads = Arc::unwrap_or_clone(other.threads);

@@ -1,6 +1,6 @@
 //! The result of the pipeline: interned threads, locations, stacks and labels, with their values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -43,6 +43,10 @@ pub struct Profile {
     /// The time that is covered of each capture, in nanoseconds since its start.
     pub(crate) spans: Vec<Option<Range<u64>>>,
     pub(crate) wall_start: Option<u64>,
+    /// The machine that it is being recorded on. In a saved profile this is a label.
+    pub(crate) host: Option<Arc<str>>,
+    /// The longer recordings that it holds periods of.
+    pub(crate) periods_of: BTreeSet<String>,
 }
 
 /// A thread, while its process ran one program. Whatever the capture does not tell is `None`.

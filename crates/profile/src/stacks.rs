@@ -48,6 +48,11 @@ impl Stacks {
         stack.leaf().into_iter().chain(self.callers(stack.callers).iter().copied())
     }
 
+    /// The number of frames in all lists.
+    pub(crate) fn size(&self) -> usize {
+        self.locations.len()
+    }
+
     fn callers(&self, list: u32) -> &[u32] {
         &self.locations[self.bounds[list as usize]..self.bounds[list as usize + 1]]
     }

@@ -2,6 +2,15 @@
 
 use proftally_capture::Metric;
 
+/// The metrics that hold at one moment, and so do not add up over the periods of a recording.
+pub(crate) const LEVELS: [Metric; 5] = [
+    Metric::PeakBytes,
+    Metric::LiveObjects,
+    Metric::LiveBytes,
+    Metric::OpenWaits,
+    Metric::OpenTime,
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Values {
     pub(crate) count: u64,

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use proftally_capture::{Counter, Kind, Needs, Series, SeriesId, Sink, Task};
-use proftally_cli::{Loader, Output, Session, usage};
-use proftally_record::{PerfFile, Run};
+use proftally_cli::{Every, Loader, Output, PerfSave, Session, usage};
+use proftally_record::{Recording, Run};
 
 use crate::ratio::operands;
 use crate::report::Presentation;
@@ -41,6 +41,7 @@ impl Loader for Source<'_> {
         &self,
         mut run: Run,
         save: Option<&Output>,
+        every: Option<Every<'_, Values>>,
         session: &mut Session,
     ) -> anyhow::Result<Values> {
         if self.selection.filter.window().is_some() {
@@ -56,41 +57,76 @@ impl Loader for Source<'_> {
             run.events = events.map(Into::into).collect();
         }
         run.no_ptrace = self.no_ptrace;
-        let draft = save.map(Output::draft).transpose()?;
-        let file = draft.as_ref().map(|draft| draft.file()).transpose()?;
-        let mut sink = Saving { tally: Tally::new(None), file: file.map(PerfFile::new) };
-        let mut recording = proftally_record::counters(&run, &mut sink)?;
-        if let Some((file, draft)) = sink.file.zip(draft) {
-            session.fail_after_report(draft.commit(file.finish(&recording), Some(recording.pid)));
+        let file = save.map(|output| PerfSave::start(output, every.is_some())).transpose()?;
+        let mut sink = Saving { tally: Tally::new(None), file };
+        let mut recording = match every {
+            None => proftally_record::counters(&run, &mut sink)?,
+            Some(every) => {
+                let take = |sink: &mut Saving<'_>, period: Recording, session: &mut Session| {
+                    self.take_period(sink, &period, session)
+                };
+                every.record(run, &mut sink, session, proftally_record::counters, take)?
+            }
+        };
+        if let Some(file) = &sink.file {
+            session.fail_after_report(file.finish(&recording));
         }
-        // All that was recorded was asked for, though perhaps under another name.
-        let everything = Selection { events: Vec::new(), ..self.selection };
-        let mut values = Values::default();
-        let warnings = &mut recording.outcome.warnings;
-        warnings.extend(values.merge(&sink.tally, &everything)?);
-        // The run may have been long, so a wrong name must not cost its report.
-        warnings.extend(self.presentation.check(&values).err());
+        let (values, warnings) = self.recorded_values(&sink.tally)?;
+        recording.outcome.warnings.extend(warnings);
         session.recorded(recording);
         Ok(values)
     }
 }
 
-/// Tallies a recording, and writes it to a file too if there is one.
-struct Saving {
-    tally: Tally,
-    file: Option<PerfFile>,
+impl Source<'_> {
+    /// Saves a period that has ended, and leaves the sink empty for the next.
+    fn take_period(
+        &self,
+        sink: &mut Saving<'_>,
+        period: &Recording,
+        session: &mut Session,
+    ) -> anyhow::Result<Values> {
+        if let Some(file) = &sink.file {
+            session.fail_after_report(file.finish(period));
+            file.start_next(period);
+        }
+        let counted = self.recorded_values(&sink.tally);
+        sink.tally.end_period();
+        let (values, warnings) = counted?;
+        for warning in warnings {
+            session.warn(warning);
+        }
+        Ok(values)
+    }
+
+    /// The counts of a recording, and what the user should know about them.
+    fn recorded_values(&self, tally: &Tally) -> anyhow::Result<(Values, Vec<String>)> {
+        // All that was recorded was asked for, though perhaps under another name.
+        let everything = Selection { events: Vec::new(), ..self.selection };
+        let mut values = Values::default();
+        let mut warnings = values.merge(tally, &everything)?;
+        // The run may have been long, so a wrong name must not cost its report.
+        warnings.extend(self.presentation.check(&values).err());
+        Ok((values, warnings))
+    }
 }
 
-impl Saving {
+/// Tallies a recording, and writes it to a file too if there is one.
+struct Saving<'a> {
+    tally: Tally,
+    file: Option<PerfSave<'a>>,
+}
+
+impl Saving<'_> {
     fn each(&mut self, send: impl Fn(&mut dyn Sink)) {
         send(&mut self.tally);
         if let Some(file) = &mut self.file {
-            send(file);
+            send(file.sink.get_mut());
         }
     }
 }
 
-impl Sink for Saving {
+impl Sink for Saving<'_> {
     fn series(&mut self, id: SeriesId, series: &Series) {
         self.each(|sink| sink.series(id, series));
     }

@@ -72,6 +72,12 @@ impl Tally {
         }
     }
 
+    /// Has the counts start at 0 again, and drops the threads that have exited.
+    pub(crate) fn end_period(&mut self) {
+        (self.readings, self.samples) = Default::default();
+        self.tracker.end_period(|_| false);
+    }
+
     /// The threads, by the indexes that the grids use.
     pub(crate) fn threads(&self) -> Vec<Thread> {
         let known = |id: Option<i32>| id.filter(|&id| id != -1);

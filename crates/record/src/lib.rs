@@ -26,6 +26,7 @@ mod perf;
 mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
+mod progress;
 mod run;
 mod runtimes;
 mod target;
@@ -36,6 +37,7 @@ pub use error::Error;
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
 pub use preloaded::{allocations, waits};
+pub use progress::Progress;
 pub use run::{Recording, Run};
 
 /// Samples every thread through perf events.

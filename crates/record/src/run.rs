@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use proftally_capture::Outcome;
 
+use crate::Progress;
+
 /// A command or a running process, and how to record it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -35,6 +37,10 @@ pub struct Run {
     pub frequency: Option<u64>,
     /// Events by perf's names. Without any, the recorder chooses.
     pub events: Vec<String>,
+    /// The sink starts afresh at each checkpoint, so a series describes the time since the last.
+    pub has_periods: bool,
+    /// Where the recorder tells what it knows before the end.
+    pub progress: Progress,
 }
 
 /// Samples a second, unless the user or the kernel's limit says otherwise.

@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 mod cell;
+mod clip;
 mod column;
 mod delimited;
 mod json;
@@ -16,6 +17,7 @@ mod table;
 mod text;
 
 pub use cell::{Cell, Content, counted};
+pub use clip::clip;
 pub use column::{Column, Matching};
 pub use json::{Summary, write_json_value};
 pub use names::{file_name, printable};

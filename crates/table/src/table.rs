@@ -68,6 +68,15 @@ impl Table {
         self.left_out += other.left_out;
     }
 
+    /// Adds columns at the right that have the same value in every row.
+    pub fn add_constants(&mut self, constants: &[(Column, Cell)]) {
+        self.columns.extend(constants.iter().map(|(column, _)| column.clone()));
+        for row in &mut self.rows {
+            let added = constants.iter().map(|(_, cell)| cell);
+            row.cells = row.cells.iter().chain(added).cloned().collect();
+        }
+    }
+
     /// The columns.
     pub fn columns(&self) -> &[Column] {
         &self.columns

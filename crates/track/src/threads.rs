@@ -25,7 +25,7 @@ pub struct Thread {
 
 /// A process while it runs one program. Its threads share its name.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ProgramIndex(u32);
+pub(crate) struct ProgramIndex(pub(crate) u32);
 
 #[derive(Debug, Default)]
 pub(crate) struct Threads {
@@ -51,6 +51,30 @@ impl Threads {
 
     pub(crate) fn get_mut(&mut self, index: ThreadIndex) -> &mut Thread {
         &mut self.threads[index.0 as usize].0
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// Keeps the marked threads and their programs, and returns the new index of each of both.
+    pub(crate) fn retain(
+        &mut self,
+        is_kept: &[bool],
+    ) -> (Vec<Option<ThreadIndex>>, Vec<Option<ProgramIndex>>) {
+        let Self { threads, mut program_names } = std::mem::take(self);
+        let mut new_threads = vec![None; threads.len()];
+        let mut new_programs = vec![None; program_names.len()];
+        for (index, (thread, program)) in threads.into_iter().enumerate() {
+            if is_kept[index] {
+                let program = program.map(|ProgramIndex(old)| {
+                    let add = || self.add_program(program_names[old as usize].take());
+                    *new_programs[old as usize].get_or_insert_with(add)
+                });
+                new_threads[index] = Some(self.add(thread, program));
+            }
+        }
+        (new_threads, new_programs)
     }
 
     pub(crate) fn list(&self) -> impl ExactSizeIterator<Item = Thread> + '_ {

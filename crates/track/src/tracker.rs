@@ -1,5 +1,7 @@
 //! The tasks that exist at one moment of a capture.
 
+mod period;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 

@@ -18,6 +18,18 @@ pub struct StackId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LabelsId(pub u32);
 
+/// Something that was defined, and that a source can [forget](super::Sink::forget).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Definition {
+    /// A thread.
+    Thread(ThreadId),
+    /// A stack.
+    Stack(StackId),
+    /// A set of labels.
+    Labels(LabelsId),
+}
+
 /// As much of a thread as an aggregated capture tells. Empty names are unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ mod series;
 mod system;
 
 pub use definition::{
-    Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
+    Definition, Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
 };
 pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack, ThreadState};
 pub use multiplexing::Multiplexing;
@@ -40,6 +40,8 @@ pub trait Sink {
     fn define_stack(&mut self, id: StackId, frames: &Frames<'_>) {}
     /// A set of labels that several measures share.
     fn define_labels(&mut self, id: LabelsId, labels: &[Label<'_>]) {}
+    /// No later event uses this id, so a sink that runs for long need not keep it.
+    fn forget(&mut self, definition: Definition) {}
     /// Samples, allocations, waits or counted calls.
     fn measure(&mut self, measure: &Measure<'_>) {}
     /// What a thread counted since its last reading.

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use proftally_capture::{Kind, Outcome, TaskId};
 use proftally_profile::{Merger, Pipeline, Profile};
-use proftally_record::Run;
+use proftally_record::{Recording, Run};
 
 use super::save::Save;
 use super::{Plan, StackOptions, narrow};
-use crate::{Loader, Output, Session, advice, usage};
+use crate::session::host_name;
+use crate::{Every, Loader, Output, Session, advice, usage};
 
 impl Loader for Plan<'_> {
     type Data = Profile;
@@ -36,6 +37,7 @@ impl Loader for Plan<'_> {
         &self,
         mut run: Run,
         save: Option<&Output>,
+        every: Option<Every<'_, Profile>>,
         session: &mut Session,
     ) -> anyhow::Result<Profile> {
         self.check_flags()?;
@@ -50,18 +52,28 @@ impl Loader for Plan<'_> {
         run.depth = depth;
         run.frequency = self.frequency;
         run.requires_times = needs.times;
-        let mut save = Save::start(save, self.recorded_kind())?;
+        let save = Save::start(save, self.recorded_kind(), every.is_some())?;
 
         let mut settings = self.settings();
         settings.live = true;
+        settings.host = every.is_some().then(host_name);
         settings.depth = depth.map(|depth| depth as usize);
         let mut namer = self.namer(matches!(save, Save::Profile(_)));
         let mut pipeline = Pipeline::new(settings, &mut namer)?;
-        if let Save::PerfData(_, file) = &mut save {
+        if let Save::PerfData(file) = &save {
             needs.times = true;
-            pipeline.copy_to(&mut **file);
+            pipeline.copy_to(&file.sink);
         }
-        let mut recording = (self.recorder)(&run, &needs, &mut pipeline)?;
+        let mut recording = match every {
+            None => (self.recorder)(&run, &needs, &mut pipeline)?,
+            Some(every) => every.record(
+                run,
+                &mut pipeline,
+                session,
+                |run, sink| (self.recorder)(run, &needs, sink),
+                |pipeline, period, session| self.take_period(pipeline, &period, &save, session),
+            )?,
+        };
         let profile = self.last_snapshot(pipeline, &mut recording.outcome, true)?;
         drop(namer);
         session.recorded(recording.clone());
@@ -72,6 +84,29 @@ impl Loader for Plan<'_> {
 }
 
 impl Plan<'_> {
+    /// Saves a period that has ended, and leaves the pipeline empty for the next.
+    fn take_period(
+        &self,
+        pipeline: &mut Pipeline<'_>,
+        period: &Recording,
+        save: &Save<'_>,
+        session: &mut Session,
+    ) -> anyhow::Result<Profile> {
+        let snapshot = pipeline.snapshot(&period.outcome);
+        pipeline.end_period();
+        let profile = snapshot.map(|(profile, findings)| {
+            for warning in advice::findings(&findings, true) {
+                session.warn(warning);
+            }
+            let profile = (self.analyse)(profile);
+            session.fail_after_report(save.finish(&profile, period));
+            profile
+        });
+        save.start_next(period);
+        let profile = narrow::to_events(self, &profile?, &period.outcome, &[], session.suite)?;
+        narrow::by_filters(self, profile, session)
+    }
+
     /// Adds what the pipeline found to the outcome's warnings.
     fn last_snapshot(
         &self,

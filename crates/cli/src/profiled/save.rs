@@ -2,40 +2,48 @@
 
 use proftally_capture::Kind;
 use proftally_profile::{Profile, export};
-use proftally_record::{PerfFile, Recording};
+use proftally_record::Recording;
 
-use crate::Output;
-use crate::draft::Draft;
+use crate::{Output, PerfSave};
 
 pub(super) enum Save<'a> {
     Nothing,
     /// It is written while the command runs.
-    PerfData(Draft, Box<PerfFile>),
+    PerfData(Box<PerfSave<'a>>),
     /// It is written from the last snapshot.
     Profile(&'a Output),
 }
 
 impl<'a> Save<'a> {
     /// Samples are saved as perf.data, unless the file's name asks for profile.proto.
-    pub(super) fn start(output: Option<&'a Output>, kind: Kind) -> anyhow::Result<Self> {
+    pub(super) fn start(
+        output: Option<&'a Output>,
+        kind: Kind,
+        has_periods: bool,
+    ) -> anyhow::Result<Self> {
         let Some(output) = output else { return Ok(Self::Nothing) };
         let is_profile = output.path().is_some_and(|it| it.to_string_lossy().ends_with(".pb.gz"));
         if is_profile || kind != Kind::Samples {
             return Ok(Self::Profile(output));
         }
-        let draft = output.draft()?;
-        let file = PerfFile::new(draft.file()?);
-        Ok(Self::PerfData(draft, Box::new(file)))
+        Ok(Self::PerfData(Box::new(PerfSave::start(output, has_periods)?)))
     }
 
-    pub(super) fn finish(self, profile: &Profile, recording: &Recording) -> anyhow::Result<()> {
+    pub(super) fn finish(&self, profile: &Profile, recording: &Recording) -> anyhow::Result<()> {
         let pid = Some(recording.pid);
         match self {
             Self::Nothing => Ok(()),
-            Self::PerfData(draft, file) => draft.commit(file.finish(recording), pid),
+            Self::PerfData(file) => file.finish(recording),
             Self::Profile(output) => {
                 output.write_recording(pid, profile, |output| export::pprof(profile, output))
             }
+        }
+    }
+
+    /// Prepares for the period after the one that was finished.
+    pub(super) fn start_next(&self, finished: &Recording) {
+        if let Self::PerfData(file) = self {
+            file.start_next(finished);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps a capture's label sets, and locates the addresses in them while those are valid.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,7 +9,7 @@ use proftally_capture::{Label, LabelsId};
 
 use super::locate::Locator;
 use super::text::Texts;
-use crate::{LabelSet, LabelValue, WaitFacts, WaitObject};
+use crate::{LabelSet, LabelValue, Stack, WaitFacts, WaitObject};
 
 /// The position of the set that has no labels.
 const NO_LABELS: u32 = 0;
@@ -66,6 +67,39 @@ impl Labels {
             Arc::make_mut(&mut self.wait_facts).insert(position, facts);
         }
         self.positions.insert(id, position);
+    }
+
+    pub(super) fn undefine(&mut self, id: LabelsId) {
+        self.positions.remove(&id);
+    }
+
+    /// Keeps only the sets that are defined and those at the positions `in_use`, which it renumbers.
+    pub(super) fn retain<'a>(&'a mut self, in_use: impl Iterator<Item = &'a mut u32>) {
+        let mut former_sets = Arc::unwrap_or_clone(mem::take(&mut self.sets));
+        let mut former_facts = Arc::unwrap_or_clone(mem::take(&mut self.wait_facts));
+        let (mut sets, mut facts) = (vec![LabelSet::new()], BTreeMap::new());
+        let mut in_use: Vec<&mut u32> = in_use.chain(self.positions.values_mut()).collect();
+        in_use.sort_unstable();
+        let mut latest = NO_LABELS;
+        for position in in_use {
+            if *position != latest {
+                latest = *position;
+                facts.extend(former_facts.remove(&latest).map(|it| (sets.len() as u32, it)));
+                sets.push(mem::take(&mut former_sets[latest as usize]));
+            }
+            *position = sets.len() as u32 - 1;
+        }
+        drop(former_sets);
+        (self.sets, self.wait_facts) = (Arc::new(sets), Arc::new(facts));
+        self.texts.drop_unused();
+    }
+
+    /// The stacks that the sets refer to.
+    pub(super) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut Stack> {
+        Arc::make_mut(&mut self.wait_facts).values_mut().flat_map(|facts| {
+            let born = facts.object.as_mut().and_then(|object| object.born.as_mut());
+            facts.holder.as_mut().into_iter().chain(born)
+        })
     }
 
     #[inline]

@@ -70,6 +70,37 @@ impl Locator {
         self.defined_stacks.insert(id, stack);
     }
 
+    pub(super) fn undefine_stack(&mut self, id: StackId) {
+        self.defined_stacks.remove(&id);
+    }
+
+    /// The number of locations, and of frames in all stacks.
+    pub(super) fn size(&self) -> usize {
+        self.locations.len() + self.stacks.stacks().size()
+    }
+
+    /// Keeps only what is defined and the stacks `in_use`, which it renumbers.
+    pub(super) fn retain<'a>(&'a mut self, in_use: impl Iterator<Item = &'a mut Stack>) {
+        let former = std::mem::take(&mut self.stacks).stacks();
+        let kept: Vec<&mut Stack> = in_use.chain(self.defined_stacks.values_mut()).collect();
+        let mut is_used = vec![false; self.locations.len()];
+        let in_stacks = kept.iter().flat_map(|stack| former.locations(**stack));
+        for location in in_stacks.chain(self.defined_frames.values().copied()) {
+            is_used[location as usize] = true;
+        }
+        let positions = self.locations.retain(&is_used);
+        for location in self.defined_frames.values_mut() {
+            *location = positions[*location as usize];
+        }
+        for stack in kept {
+            self.stack.clear();
+            self.stack.extend(former.locations(*stack).map(|old| positions[old as usize]));
+            *stack = self.stacks.intern(&self.stack);
+        }
+        self.cache.fill(None);
+        self.latest_callers = Callers::default();
+    }
+
     pub(super) fn defined_stack(&self, id: StackId) -> Stack {
         self.defined_stacks[&id]
     }

@@ -4,15 +4,18 @@ mod labels;
 mod locate;
 mod name;
 mod origin;
+mod period;
 mod settings;
 mod snapshot;
 mod tally;
 mod text;
 mod unwind;
 
+use std::cell::RefCell;
+
 use proftally_capture::{
-    self as capture, Counter, FrameId, Frames, Label, LabelsId, Map, Measure, Metric, Owner,
-    Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
+    self as capture, Counter, Definition, FrameId, Frames, Label, LabelsId, Map, Measure, Metric,
+    Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
 use proftally_symbols::{self as symbols, AddressSpace, Machine, Namer};
 use proftally_track::{OnExec, Resolved, Tracker};
@@ -37,8 +40,10 @@ pub struct Pipeline<'a> {
     labels: Labels,
     tally: Tally,
     namer: &'a mut Namer,
-    copy: Option<&'a mut dyn Sink>,
+    copy: Option<&'a RefCell<dyn Sink>>,
     watch: Option<Watch<'a>>,
+    /// How large the tables of stacks and labels were when they last held only what is in use.
+    size_after_sweep: usize,
 }
 
 impl<'a> Pipeline<'a> {
@@ -61,18 +66,19 @@ impl<'a> Pipeline<'a> {
             namer,
             copy: None,
             watch: None,
+            size_after_sweep: 0,
             settings,
         })
     }
 
     /// Passes every event on to `sink`, with call chains in place of stack dumps.
-    pub fn copy_to(&mut self, sink: &'a mut dyn Sink) {
+    pub fn copy_to(&mut self, sink: &'a RefCell<dyn Sink>) {
         self.copy = Some(sink);
     }
 
     fn forward(&mut self, event: impl FnOnce(&mut dyn Sink)) {
-        if let Some(copy) = &mut self.copy {
-            event(*copy);
+        if let Some(copy) = self.copy {
+            event(&mut *copy.borrow_mut());
         }
     }
 
@@ -96,8 +102,8 @@ impl<'a> Pipeline<'a> {
         let stack = self.locator.stack_of_chain(&self.machine, space, &chain);
         let labels = self.labels.position(measure.labels);
         self.tally.add(&unwound, Located { thread: owner.thread, labels, stack });
-        if let Some(copy) = &mut self.copy {
-            copy.measure(&unwound);
+        if let Some(copy) = self.copy {
+            copy.borrow_mut().measure(&unwound);
         }
     }
 }
@@ -165,6 +171,16 @@ impl Sink for Pipeline<'_> {
         self.forward(|copy| copy.define_labels(id, labels));
         let variable_at = |pid, address| self.machine.variable(self.tracker.space(pid), address);
         self.labels.define(id, labels, &self.locator, variable_at);
+    }
+
+    fn forget(&mut self, definition: Definition) {
+        self.forward(|copy| copy.forget(definition));
+        match definition {
+            Definition::Thread(id) => self.tracker.undefine(id),
+            Definition::Stack(id) => self.locator.undefine_stack(id),
+            Definition::Labels(id) => self.labels.undefine(id),
+            _ => {}
+        }
     }
 
     fn measure(&mut self, measure: &Measure<'_>) {

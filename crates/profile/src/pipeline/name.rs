@@ -95,6 +95,30 @@ impl Locations {
         profile.why_unknown = self.why_unknown.clone();
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Keeps the marked locations, and returns the new position of each of those.
+    pub(super) fn retain(&mut self, is_used: &[bool]) -> Vec<u32> {
+        let former = Arc::unwrap_or_clone(std::mem::take(&mut self.all));
+        let mut positions = vec![0; former.len()];
+        for (old, location) in former.into_iter().enumerate() {
+            if is_used[old] {
+                positions[old] = push(&mut self.all, location);
+            }
+        }
+        let renumber = |index: &mut u32| {
+            let old = *index as usize;
+            *index = positions[old];
+            is_used[old]
+        };
+        self.places.retain(|_, index| renumber(index));
+        self.foreign.retain(|_, index| renumber(index));
+        self.unnamed.retain_mut(|(_, index)| renumber(index));
+        positions
+    }
+
     fn number(&mut self, place: Place, is_kernel: bool) -> u32 {
         *self.places.entry(place).or_insert_with(|| {
             let index = push(&mut self.all, Location { is_kernel, ..Location::default() });

@@ -10,6 +10,9 @@ use crate::values::Values;
 
 /// Saved profiles hold this name, so its bytes and its hash function must never change.
 pub(super) fn of_recording(outcome: &Outcome, total: &Values) -> Arc<str> {
+    if let Some(name) = &outcome.period_of {
+        return name.as_str().into();
+    }
     let mut hasher = SipHasher13::new();
     for time in [outcome.clock_start, outcome.wall_start, outcome.elapsed] {
         hasher.write(&u64::from(time.is_some()).to_le_bytes());

@@ -16,6 +16,8 @@ pub struct Settings<'a> {
     pub depth: Option<usize>,
     /// The events come from this machine, as they happen.
     pub live: bool,
+    /// The machine's name, which a saved profile then has as a label.
+    pub host: Option<String>,
     /// Keep the measures of each time step apart.
     pub resolution: Option<Resolution>,
     /// Keep these nanoseconds since the capture's start apart, for [`crate::Profile::within`].

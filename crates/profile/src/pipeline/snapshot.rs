@@ -39,6 +39,8 @@ impl<'a> Pipeline<'a> {
         profile.wait_facts = Arc::clone(&self.labels.wait_facts);
         profile.is_partial = outcome.is_partial || outcome.damage.is_some() || outcome.was_stopped;
         profile.wall_start = outcome.wall_start;
+        profile.host = self.settings.host.as_deref().map(Arc::from);
+        profile.periods_of.extend(outcome.period_of.clone());
         profile.spans = vec![outcome.elapsed.map(|elapsed| 0..elapsed)];
 
         let total = self.tally.total();

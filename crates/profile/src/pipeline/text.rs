@@ -17,6 +17,10 @@ impl Texts {
         })
     }
 
+    pub(super) fn drop_unused(&mut self) {
+        self.0.retain(|text| Arc::strong_count(text) > 1);
+    }
+
     /// Captures leave a name that they do not know empty.
     pub(super) fn known(&mut self, bytes: &[u8]) -> Option<Arc<str>> {
         (!bytes.is_empty()).then(|| self.intern(bytes))

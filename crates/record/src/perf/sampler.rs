@@ -3,7 +3,7 @@
 use std::io;
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
-use proftally_capture::{Kind, Multiplexing, Needs, Outcome, Series};
+use proftally_capture::{Kind, Needs, Outcome, Series};
 
 use super::access::{Access, happens_in_kernel, is_unsupported, setting};
 use super::descriptor::{Descriptor, Reading, attributes, dummy, layout};
@@ -272,10 +272,10 @@ impl Sampler {
         )))
     }
 
-    /// The event's share of a hardware counter so far, if it has had to share one.
-    pub(super) fn multiplexing(&self) -> io::Result<Option<Multiplexing>> {
+    /// For how long the event has been enabled so far, and has had a hardware counter if it needs one.
+    pub(super) fn enabled_and_running(&self) -> io::Result<(u64, u64)> {
         if !self.event.needs_counter() {
-            return Ok(None);
+            return Ok((0, 0));
         }
         let (mut enabled, mut running) = (0, 0);
         for descriptors in &self.by_cpu {
@@ -287,7 +287,7 @@ impl Sampler {
         if !self.timers.is_empty() {
             enabled = total(&self.timers)?.running;
         }
-        Ok(Multiplexing::new(enabled, running))
+        Ok((enabled, running))
     }
 }
 

@@ -16,6 +16,8 @@ use super::{FORMAT, system, vdso};
 use crate::advice::{Advisor, Clock};
 use crate::{Error, Recording, Run};
 
+const THROTTLED: &str = "the kernel throttled sampling and left gaps; lower --frequency";
+
 pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
     let access = Access::probe()?;
     let plan = Plan::new(run, needs)?;
@@ -31,7 +33,9 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     }
     let samplers = sampler::open_all(run, access, plan, &session, &mut outcome)?;
 
-    let stream = Stream::new(&samplers, &mut session);
+    run.progress.tell(&outcome);
+
+    let stream = Stream::new(run, &samplers, &mut session);
     let mut stream = stream.map_err(|cause| session.refusal(cause))?;
     stream.introduce(&session, sink);
     let events: Vec<_> = samplers.iter().flat_map(Sampler::descriptors).collect();
@@ -55,11 +59,16 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
 
 /// Turns records into events.
 struct Stream<'a> {
+    run: &'a Run,
     samplers: &'a [Sampler],
     /// What the sink was last told of each sampler.
     series: Vec<Series>,
     /// The sum of the weights that were sent for each.
     weights: Vec<u64>,
+    /// The enabled and running times of each when the present period began.
+    earlier_times: Vec<(u64, u64)>,
+    /// How many lost samples of each the sink knows of.
+    lost: Vec<u64>,
     /// The position among the samplers of each event that the decoder knows.
     by_event: HashMap<usize, usize>,
     /// The CPU of each ring.
@@ -72,15 +81,18 @@ struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    fn new(samplers: &'a [Sampler], session: &mut Session) -> io::Result<Self> {
+    fn new(run: &'a Run, samplers: &'a [Sampler], session: &mut Session) -> io::Result<Self> {
         let mut by_event = HashMap::default();
         for (index, sampler) in samplers.iter().enumerate() {
             by_event.insert(sampler.register(session)?, index);
         }
         Ok(Self {
+            run,
             samplers,
             series: samplers.iter().map(|sampler| sampler.series.clone()).collect(),
             weights: vec![0; samplers.len()],
+            earlier_times: vec![(0, 0); samplers.len()],
+            lost: vec![0; samplers.len()],
             by_event,
             cpus: session.cpus.clone(),
             origin: 0,
@@ -133,11 +145,17 @@ impl<'a> Stream<'a> {
                 self.origin = record.time;
                 sink.start(record.time);
             }
-            // If this fails, so does the last reading, which is reported.
-            Body::Checkpoint => _ = self.announce_multiplexing(sink),
+            Body::Checkpoint => {
+                // If this fails, so does the last reading, which is reported.
+                let _ = self.announce_multiplexing(sink);
+                self.send_losses(sink);
+            }
             Body::Name { name, exec: true } => self.advisor.runs(record.task.pid, name),
             Body::Lost(count) => self.lost_in_rings += count,
-            Body::Throttled => self.was_throttled = true,
+            Body::Throttled => {
+                self.was_throttled = true;
+                self.run.progress.warn_of_gap(THROTTLED);
+            }
             _ => {}
         }
     }
@@ -145,13 +163,35 @@ impl<'a> Stream<'a> {
     /// Sends again each series whose share of a counter has changed.
     fn announce_multiplexing(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
         for (index, series) in self.series.iter_mut().enumerate() {
-            let multiplexing = self.samplers[index].multiplexing()?;
+            let (enabled, running) = self.samplers[index].enabled_and_running()?;
+            let earlier = &mut self.earlier_times[index];
+            let multiplexing = Multiplexing::new(
+                enabled.saturating_sub(earlier.0),
+                running.saturating_sub(earlier.1),
+            );
+            if self.run.has_periods {
+                *earlier = (enabled, running);
+            }
             if series.multiplexing != multiplexing {
                 series.multiplexing = multiplexing;
                 sink.series(SeriesId(index as u32), series);
             }
         }
         Ok(())
+    }
+
+    /// Sends the losses that are new since the last call.
+    fn send_losses(&mut self, sink: &mut dyn Sink) {
+        for (index, sampler) in self.samplers.iter().enumerate() {
+            // Before Linux 6.0 there is only a ring's count, which cannot tell events apart.
+            let all_lost = if index == 0 { self.lost_in_rings } else { 0 };
+            let lost = sampler.lost().unwrap_or(all_lost);
+            if lost > self.lost[index] {
+                sink.lost(SeriesId(index as u32), Owner::Unknown, lost - self.lost[index]);
+                self.lost[index] = lost;
+                self.advisor.clock = None;
+            }
+        }
     }
 
     /// Reports what is missing from the stream.
@@ -168,19 +208,13 @@ impl<'a> Stream<'a> {
         let mut times = self.series.iter().filter_map(|series| series.multiplexing);
         outcome.is_partial |= self.was_throttled || times.any(|times| times.running == 0);
 
-        let lost_by_watchers = session.lost_by_watchers();
+        self.send_losses(sink);
         for (index, sampler) in self.samplers.iter().enumerate() {
-            // Before Linux 6.0 there is only a ring's count, which cannot tell events apart.
-            let all_lost = if index == 0 { self.lost_in_rings } else { 0 };
-            let lost = if lost_by_watchers.is_some() { sampler.lost() } else { Some(all_lost) };
-            if let Some(lost @ 1..) = lost {
-                sink.lost(SeriesId(index as u32), Owner::Unknown, lost);
-                self.advisor.clock = None;
-            } else if self.lost_in_rings == 0 && session.only_process.is_none() {
+            if self.lost[index] == 0 && self.lost_in_rings == 0 && session.only_process.is_none() {
                 warnings.extend(sampler.coverage_warning(self.weights[index])?);
             }
         }
-        match lost_by_watchers {
+        match session.lost_by_watchers() {
             Some(lost @ 1..) => warnings.push(format!(
                 "{lost} records of threads and maps were lost, so names may be missing or wrong; \
                  lower --frequency"
@@ -201,7 +235,7 @@ impl<'a> Stream<'a> {
             warnings.push(format!("{count} stacks came too fast to unwind; lower --frequency"));
         }
         if self.was_throttled {
-            warnings.push("the kernel throttled sampling and left gaps; lower --frequency".into());
+            warnings.push(THROTTLED.into());
         }
         Ok(())
     }

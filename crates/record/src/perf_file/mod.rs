@@ -3,6 +3,7 @@
 
 mod bytes;
 mod header;
+mod living;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,13 +11,14 @@ use std::iter;
 use std::os::unix::fs::FileExt;
 
 use proftally_capture::{
-    Chain, Counter, Map, Measure, Metric, Owner, Series, SeriesId, Sink, Stack, Symbols, Task,
-    TaskId,
+    Chain, Counter, Map, Measure, Metric, Outcome, Owner, Series, SeriesId, Sink, Stack, Symbols,
+    Task, TaskId,
 };
 
 use crate::Recording;
 use bytes::{Bytes, MISC_KERNEL, MISC_USER};
 use header::{BuildIds, event_id};
+use living::Living;
 
 const MMAP: u32 = 1;
 const COMM: u32 = 3;
@@ -44,7 +46,8 @@ const FLUSH_BYTES: usize = 256 << 10;
 /// Series come before all else and agree on whether they have times, and stacks must be chains of
 /// addresses. A dump is never written, so the file holds no stack memory.
 pub struct PerfFile {
-    file: File,
+    /// There is none only after a failure.
+    file: Option<File>,
     series: Vec<Series>,
     build_ids: BuildIds,
     /// Records that are not written yet.
@@ -57,13 +60,15 @@ pub struct PerfFile {
     /// 0, which perf takes for none.
     time: u64,
     failure: Option<io::Error>,
+    /// It is followed only if another file can come after this one.
+    living: Option<Living>,
 }
 
 impl PerfFile {
     /// Starts writing to an empty file, which must be seekable.
     pub fn new(file: File) -> Self {
         Self {
-            file,
+            file: Some(file),
             series: Vec::new(),
             build_ids: BuildIds::default(),
             records: Bytes::default(),
@@ -71,23 +76,48 @@ impl PerfFile {
             origin: 0,
             time: 0,
             failure: None,
+            living: None,
         }
     }
 
+    /// Starts the first file of a recording that has periods.
+    pub fn with_periods(file: File) -> Self {
+        Self { living: Some(Living::default()), ..Self::new(file) }
+    }
+
+    /// After [`Self::finish`], goes on in an empty file, which gets the threads and maps that
+    /// exist. Its time 0 is the end of the finished one. A failure to open it is told at its end.
+    pub fn continue_in(&mut self, file: io::Result<File>, finished: &Outcome) {
+        (self.file, self.failure) = match file {
+            Ok(file) => (Some(file), None),
+            Err(cause) => (None, Some(cause)),
+        };
+        (self.data_size, self.time) = (0, 0);
+        if let Some(living) = self.living.take() {
+            living.describe(self);
+            self.living = Some(living);
+        }
+        self.start(finished.clock_start.unwrap_or(0) + finished.elapsed.unwrap_or(0));
+    }
+
     /// Completes the file, or returns the first failure since it was started.
-    pub fn finish(mut self, recording: &Recording) -> io::Result<()> {
+    pub fn finish(&mut self, recording: &Recording) -> io::Result<()> {
         // The end of no task marks the recording's, which may be long after the last sample.
         self.advance(recording.outcome.elapsed);
         self.add_running_times();
         self.task(&Task::End(NO_TASK));
         self.flush();
-        if let Some(failure) = self.failure {
+        if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
         let features = header::features(&self.series, &self.build_ids, &recording.outcome);
         let head = header::head(&self.series, self.data_size, &features).0;
-        self.file.write_all(&header::tail(&features, head.len() as u64 + self.data_size).0)?;
-        self.file.write_all_at(&head, 0)
+        self.file()?.write_all(&header::tail(&features, head.len() as u64 + self.data_size).0)?;
+        self.file()?.write_all_at(&head, 0)
+    }
+
+    fn file(&self) -> io::Result<&File> {
+        self.file.as_ref().ok_or(io::ErrorKind::NotFound.into())
     }
 
     /// Says in a reading without a count for how long each multiplexed event had a counter.
@@ -137,9 +167,9 @@ impl PerfFile {
 
     fn write_records(&mut self) -> io::Result<()> {
         if self.data_size == 0 {
-            self.file.write_all(&header::head(&self.series, 0, &[]).0)?;
+            self.file()?.write_all(&header::head(&self.series, 0, &[]).0)?;
         }
-        self.file.write_all(&self.records.0)
+        self.file()?.write_all(&self.records.0)
     }
 
     fn refuse(&mut self, what: &str) {
@@ -192,6 +222,9 @@ impl Sink for PerfFile {
     }
 
     fn task(&mut self, event: &Task<'_>) {
+        if let Some(living) = &mut self.living {
+            living.follow(event);
+        }
         let time = self.time;
         let life = |task: TaskId, parent: TaskId| {
             move |record: &mut Bytes| {
@@ -210,6 +243,9 @@ impl Sink for PerfFile {
     }
 
     fn map(&mut self, map: &Map<'_>) {
+        if let Some(living) = &mut self.living {
+            living.map(map);
+        }
         let has_build_id = (1..=20).contains(&map.build_id.len());
         if has_build_id {
             self.build_ids.note(map.path, map.build_id, map.pid.is_none());

@@ -80,7 +80,7 @@ fn record(
     let mut target = Target::start(run, &environment)?;
     target.release()?;
     sink.series(SERIES, &setup.series);
-    let mut readings = Readings::new(reader, setup);
+    let mut readings = Readings::new(reader, run, setup);
     let checkpoints = follow(&mut target, &mut memory, &mut census, &mut readings, sink)?;
     let running = census.take();
     if !run.no_inherit {
@@ -189,7 +189,7 @@ fn report_unseen(
         let cause = if lost == 0 { unseen::NOT_LOADED } else { NO_ROOM };
         return Err(Error::Unavailable(format!("cannot record {command}: {cause}")));
     }
-    let mut unseen = unseen::survey(programs, setup.needs_malloc);
+    let mut unseen = unseen::survey(programs, setup.needs_malloc, true);
     if programs.is_empty() {
         unseen.push(format!("{command} was not recorded: it failed before the recorder began"));
     }

@@ -12,8 +12,11 @@ use super::census::Census;
 use super::memory::Memory;
 use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
-use super::{SERIES, Setup};
-use crate::Error;
+use super::{SERIES, Setup, unseen};
+use crate::{Error, Run};
+
+/// A survey of unseen programs reads their files, so the time between two doubles up to this.
+const LONGEST_SURVEY_INTERVAL_NS: u64 = 60_000_000_000;
 
 /// The part of a recorder that turns its own records into measures.
 pub(crate) trait Reader {
@@ -39,6 +42,10 @@ pub(crate) struct Moment<'a> {
 /// Everything that lasts from one reading to the next.
 pub(super) struct Readings<'a, R: Reader> {
     reader: &'a mut R,
+    run: &'a Run,
+    needs_malloc: bool,
+    /// Nanoseconds since the window opened.
+    next_survey: u64,
     programs: Programs,
     /// By the program's number.
     states: BTreeMap<u64, (Sent, R::State)>,
@@ -47,10 +54,19 @@ pub(super) struct Readings<'a, R: Reader> {
 }
 
 impl<'a, R: Reader> Readings<'a, R> {
-    pub(super) fn new(reader: &'a mut R, setup: &Setup) -> Self {
+    pub(super) fn new(reader: &'a mut R, run: &'a Run, setup: &Setup) -> Self {
         let mut sent = SentToSink::default();
         sent.has_generated_code = setup.has_generated_code;
-        Self { reader, programs: Programs::default(), states: BTreeMap::new(), sent, lost: 0 }
+        Self {
+            reader,
+            run,
+            needs_malloc: setup.needs_malloc,
+            next_survey: 0,
+            programs: Programs::default(),
+            states: BTreeMap::new(),
+            sent,
+            lost: 0,
+        }
     }
 
     pub(super) fn read(
@@ -84,6 +100,7 @@ impl<'a, R: Reader> Readings<'a, R> {
             self.reader.read(&mut replay, state);
             if has_exited {
                 replay.end_tasks();
+                replay.forget_definitions();
                 finished.push(program.number);
             }
             if is_last {
@@ -99,7 +116,23 @@ impl<'a, R: Reader> Readings<'a, R> {
             sink.lost(SERIES, Owner::Unknown, lost - self.lost);
             self.lost = lost;
         }
+        if self.run.has_periods && !moment.is_end {
+            self.tell_progress(memory, moment.window.end - moment.window.start);
+        }
         Ok(())
+    }
+
+    /// A period's report must not pass for complete until the end says otherwise.
+    fn tell_progress(&mut self, memory: &Memory, elapsed: u64) {
+        for warning in &self.sent.warnings {
+            self.run.progress.warn(warning);
+        }
+        if elapsed >= self.next_survey {
+            self.next_survey = elapsed + elapsed.min(LONGEST_SURVEY_INTERVAL_NS);
+            for gap in unseen::survey(&self.programs.all(memory.log()), self.needs_malloc, false) {
+                self.run.progress.warn_of_gap(&gap);
+            }
+        }
     }
 
     /// The programs, the warnings about them, and how many events were lost.

@@ -58,17 +58,18 @@ pub(crate) fn sample(
     let mut advisor = Advisor::default();
     advisor.clock = Some(Clock { nanoseconds: 0, includes_kernel: true });
     advisor.by_timers = true;
+    let notice = format!(
+        "{ban}; sampled by CPU timers instead, {} times a second, with a signal that can \
+         interrupt system calls",
+        1_000_000_000 / period
+    );
+    run.progress.warn(&notice);
     let mut reader = TicksReader { period, has_stacks: needs.stacks, advisor: &mut advisor };
     let recorded = super::record(&shallow, &setup, &mut reader, sink);
     let mut recording = recorded.map_err(|error| match error {
         Error::Unavailable(cause) => refuse(&cause),
         other => other,
     })?;
-    let notice = format!(
-        "{ban}; sampled by CPU timers instead, {} times a second, with a signal that can \
-         interrupt system calls",
-        1_000_000_000 / period
-    );
     recording.outcome.warnings.insert(0, notice);
     advisor.advise(run, &mut recording);
     Ok(recording)

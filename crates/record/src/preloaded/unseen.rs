@@ -28,7 +28,9 @@ const MAX_SCRIPTS: usize = 5;
 type Elf<'a> = ElfFile64<'a, NativeEndian>;
 
 /// A line for each program that ran and is missing from the recording, wholly or in part.
-pub(super) fn survey(programs: &[Program<'_>], needs_malloc: bool) -> Vec<String> {
+///
+/// Before the end, a program that has not answered for no known cause may only be starting.
+pub(super) fn survey(programs: &[Program<'_>], needs_malloc: bool, is_end: bool) -> Vec<String> {
     let mut runs = BTreeMap::<_, u64>::new();
     for launch in unanswered_launches(programs) {
         let cause = match launch.obstacle {
@@ -46,7 +48,10 @@ pub(super) fn survey(programs: &[Program<'_>], needs_malloc: bool) -> Vec<String
     let mut lines = Vec::new();
     for ((path, cause), runs) in runs {
         let cause = obstacle(path, false).unwrap_or(cause.into());
-        let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
+        if !is_end && cause == NOT_LOADED {
+            continue;
+        }
+        let runs = if runs > 1 && is_end { format!(" ({runs} runs)") } else { String::new() };
         lines.push(format!("{} was not recorded{runs}: {cause}", path.display()));
     }
 

@@ -24,7 +24,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Error, Recording, Run};
+use crate::{Error, Progress, Recording, Run};
 use attached::Attached;
 use child::Child;
 use leftovers::Leftovers;
@@ -44,6 +44,7 @@ pub(crate) struct Target {
     pidfd: Option<OwnedFd>,
     signals: Option<Signals>,
     requests: Requests,
+    progress: Progress,
     /// The sink closed the time window.
     was_stopped: bool,
     delay: Option<Duration>,
@@ -118,6 +119,7 @@ impl Target {
             pidfd: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()),
             signals,
             requests: Requests::default(),
+            progress: run.progress.clone(),
             was_stopped: false,
             delay: run.delay,
             duration: run.duration,
@@ -251,7 +253,10 @@ impl Target {
     fn open_window(&mut self) {
         let start = now();
         self.phase = Phase::Recording;
-        self.opened = Some((start, SystemTime::now()));
+        let wall_start = SystemTime::now();
+        self.opened = Some((start, wall_start));
+        let since_1970 = wall_start.duration_since(SystemTime::UNIX_EPOCH).ok();
+        self.progress.start(self.pid() as u32, start, since_1970.map(|it| it.as_nanos() as u64));
         self.requests.open_window(start);
     }
 

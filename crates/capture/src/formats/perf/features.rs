@@ -36,6 +36,9 @@ impl Session<'_> {
                 let version = string(&mut fields)?;
                 self.is_ours = version.starts_with(b"proftally ");
                 self.is_partial = self.is_ours && version.ends_with(b" partial");
+                let mut words = version.split(|&byte| byte == b' ');
+                let name = words.find_map(|word| word.strip_prefix(b"period-of-"));
+                self.period_of = name.map(|name| String::from_utf8_lossy(name).into());
             }
             ARCH => {
                 self.machine = String::from_utf8_lossy(string(&mut fields)?).into_owned();

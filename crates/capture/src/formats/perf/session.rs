@@ -38,6 +38,8 @@ pub(super) struct Session<'s> {
     pub(super) is_ours: bool,
     /// It says that it missed a part of the run.
     pub(super) is_partial: bool,
+    /// The recording that it says it is a period of.
+    pub(super) period_of: Option<String>,
     /// The processor has several types of core.
     pub(super) is_hybrid: bool,
     pub(super) tracepoints: HashMap<u64, Tracepoint>,
@@ -85,6 +87,7 @@ impl<'s> Session<'s> {
             machine: String::new(),
             is_ours: false,
             is_partial: false,
+            period_of: None,
             is_hybrid: false,
             tracepoints: HashMap::default(),
             clock: Clock::default(),

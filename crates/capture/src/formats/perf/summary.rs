@@ -53,6 +53,7 @@ impl Session<'_> {
             elapsed,
             clock_start: start,
             wall_start,
+            period_of: self.period_of.take(),
             warnings,
         };
         if self.is_partial {

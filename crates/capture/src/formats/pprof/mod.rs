@@ -75,6 +75,9 @@ pub(super) fn read(
     if tables.comments.iter().any(says) {
         outcome.note_saved_gap();
     }
+    let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
+    let mut periods = comments.filter_map(|it| it.strip_prefix(schema::PERIOD_PREFIX.as_bytes()));
+    outcome.period_of = periods.next().map(|name| String::from_utf8_lossy(name).into());
     outcome.warnings.extend(reader.warning_of_missing_counts());
     Ok(outcome)
 }

@@ -96,6 +96,7 @@ fn context(profile: &Profile, thread: u32, labels: Option<u32>) -> Context<'_> {
     let ids = [(key::PID, pid), (key::TID, tid)].into_iter();
     let ids = ids.filter_map(|(key, id)| Some((key, LabelValue::Number((*id)?.into(), "".into()))));
     let names = [(key::THREAD, name), (key::PROCESS, process), (key::ORIGIN, origin)].into_iter();
+    let names = names.chain([("host", &profile.host)]);
     let names = names.filter_map(|(key, name)| Some((key, LabelValue::Text(name.clone()?))));
     let others = labels.into_iter().flat_map(|set| &profile.label_sets[set as usize]);
     let all = ids.chain(names).chain(others.map(|(key, value)| (&**key, value.clone())));

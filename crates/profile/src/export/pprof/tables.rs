@@ -33,7 +33,9 @@ impl Tables {
         let version = format!("{}{}", schema::VERSION_PREFIX, schema::VERSION);
         let series = types.series.iter().map(|(_, description)| description.to_comment());
         let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
-        for comment in [version].into_iter().chain(series).chain(partial) {
+        let periods = profile.periods_of.iter().filter(|_| profile.periods_of.len() == 1);
+        let period = periods.map(|name| format!("{}{name}", schema::PERIOD_PREFIX));
+        for comment in [version].into_iter().chain(series).chain(partial).chain(period) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
         for (field, time) in

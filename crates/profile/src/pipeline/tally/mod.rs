@@ -1,5 +1,6 @@
 //! The tally stage: adds located measures up into rows.
 
+mod levels;
 mod rows;
 mod scale;
 mod steps;

@@ -29,6 +29,7 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     let mut outcome = Outcome::default();
     (outcome.format, outcome.holds) = (FORMAT, vec![Kind::Counters]);
     let plan = Plan::new(run, Access::probe()?, &mut outcome.warnings)?;
+    run.progress.tell(&outcome);
     let mut findings = Findings { outcome, still_running: Vec::new() };
 
     let mut target = Target::start(run, &[])?;

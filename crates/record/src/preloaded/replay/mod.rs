@@ -5,7 +5,7 @@ mod stacks;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use proftally_capture::{Map, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId};
+use proftally_capture::{Definition, Map, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId};
 use proftally_preload::layout::{self, Entry, Id, Name, Record, Row, Tally};
 
 use crate::preloaded::programs::Program;
@@ -37,6 +37,8 @@ pub(super) struct Sent {
     stacks: HashMap<Id, KnownStack>,
     /// The modules in the sink's address space, by their first address, with their end.
     mapped: BTreeMap<u64, (u64, Id)>,
+    /// The stacks and labels that the sink can forget with the program.
+    definitions: Vec<Definition>,
     /// The values of each row in turn.
     rows: Vec<u64>,
 }
@@ -175,6 +177,19 @@ impl<'a> Replay<'a> {
             self.sink.task(&Task::End(TaskId { pid: self.pid, tid }));
         }
         self.sink.task(&Task::End(self.first_task()));
+    }
+
+    /// Has [`Self::forget_definitions`] include this one.
+    pub(crate) fn note_definition(&mut self, definition: Definition) {
+        self.sent.definitions.push(definition);
+    }
+
+    /// Lets the sink forget what was defined for a program that will not be read again.
+    pub(super) fn forget_definitions(&mut self) {
+        let threads = self.sent.threads.values().map(|thread| Definition::Thread(thread.id));
+        for definition in threads.chain(self.sent.definitions.drain(..)) {
+            self.sink.forget(definition);
+        }
     }
 
     fn is_selected(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Defines stacks. The sink locates addresses at once, so their modules are mapped for it first.
 
-use proftally_capture::{Chain, Frames, Map, StackId};
+use proftally_capture::{Chain, Definition, Frames, Map, StackId};
 use proftally_preload::layout::{self, Entry, Id, Module, Segment};
 
 use super::{KnownStack, Replay};
@@ -114,6 +114,7 @@ impl<'a> Replay<'a> {
         let id = StackId(self.overall.stacks);
         self.overall.stacks += 1;
         self.sink.define_stack(id, &Frames::Chain(self.pid, chain));
+        self.note_definition(Definition::Stack(id));
         id
     }
 

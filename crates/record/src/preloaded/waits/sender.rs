@@ -1,7 +1,7 @@
 //! Gives a wait its owner, labels and stack, and defines each of them once.
 
 use foldhash::HashMap;
-use proftally_capture::{Label, LabelsId, LockKind, Measure, Owner, Stack, StackId};
+use proftally_capture::{Definition, Label, LabelsId, LockKind, Measure, Owner, Stack, StackId};
 use proftally_preload::layout::locks::{Holder, Key, Kind, MAX_OBJECTS, Object};
 use proftally_preload::layout::{self, Id};
 
@@ -118,6 +118,7 @@ impl Sender<'_> {
         let id = LabelsId(*self.labels_defined);
         *self.labels_defined += 1;
         replay.sink.define_labels(id, &all);
+        replay.note_definition(Definition::Labels(id));
         self.definitions.labels.insert(labels, id);
         id
     }

@@ -1,0 +1,68 @@
+//! What is known of a recording while it still goes on.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use proftally_capture::Outcome;
+
+use crate::Recording;
+
+/// The recorder fills it in, and the caller can read it at any checkpoint. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Progress(Arc<Mutex<Known>>);
+
+#[derive(Debug, Default)]
+struct Known {
+    pid: u32,
+    outcome: Outcome,
+}
+
+impl Progress {
+    /// The recording up to now. It has no status and no times but its start.
+    pub fn recording(&self) -> Recording {
+        let known = self.known();
+        Recording {
+            outcome: known.outcome.clone(),
+            pid: known.pid,
+            status: None,
+            interrupted: false,
+            wall: Duration::ZERO,
+            user: Duration::ZERO,
+            system: Duration::ZERO,
+        }
+    }
+
+    /// The time window has opened, at this moment on the monotonic clock and on the wall clock.
+    pub(crate) fn start(&self, pid: u32, clock_start: u64, wall_start: Option<u64>) {
+        let mut known = self.known();
+        known.pid = pid;
+        known.outcome.clock_start = Some(clock_start);
+        known.outcome.wall_start = wall_start;
+    }
+
+    /// Passes on a warning that the recorder will also give at the end.
+    pub(crate) fn warn(&self, warning: &str) {
+        let warnings = &mut self.known().outcome.warnings;
+        if !warnings.iter().any(|known| known == warning) {
+            warnings.push(warning.to_owned());
+        }
+    }
+
+    /// Likewise, where a part of the run is not being recorded.
+    pub(crate) fn warn_of_gap(&self, warning: &str) {
+        self.warn(warning);
+        self.known().outcome.is_partial = true;
+    }
+
+    /// Passes on what an outcome has gathered so far.
+    pub(crate) fn tell(&self, outcome: &Outcome) {
+        for warning in &outcome.warnings {
+            self.warn(warning);
+        }
+        self.known().outcome.is_partial |= outcome.is_partial;
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
