@@ -29,6 +29,7 @@ pub mod key {
     pub const PROCESS: &str = "process";
     pub const ORIGIN: &str = "capture";
     pub const SIZE: &str = "bytes";
+    pub const STATE: &str = "state";
     /// The shortest length in the bucket of a sample's waits.
     pub const WAIT: &str = "wait";
 }

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use proftally_capture::Kind;
 use proftally_cli::profiled::{
     DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Timeline,
 };
@@ -21,15 +20,26 @@ use report::Hits;
 const EXAMPLES: &str = "\
 Examples:
   hitprof -- ./app input.txt            run a program and show where its time went
+  hitprof --wall -- ./app               it is slow, but the CPU is idle: show what it waits for
   hitprof --inclusive perf.data         read a capture, counting callers too
   hitprof --callers 'memcpy' perf.data  show who calls a function";
 
-const KEYS: [&str; 7] =
-    ["function", "image", "line", "thread", "process", "program", "thread-name"];
+const KEYS: &[&str] = &[
+    "function",
+    "image",
+    "line",
+    "thread",
+    "process",
+    "program",
+    "thread-name",
+    "state",
+    "syscall",
+    "resource",
+];
 
 /// Shows where the time went, by thread, image and function
 #[derive(Parser)]
-#[command(version, mut_arg("by", |by| by.value_parser(KEYS)))]
+#[command(version, mut_arg("by", |by| by.value_parser(KEYS.to_vec())))]
 struct Arguments {
     #[command(flatten)]
     shape: TableOptions,
@@ -110,9 +120,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let why = "it chooses sites, and hits have none; --ignore drops stacks";
     session.warn_of_idle_flags(&[(arguments.drill.has_skip(), "--skip", why)]);
     let hits = Hits::new(arguments, arguments.keys()?);
-    let mut plan = Plan::new(options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
+    let mut plan = Plan::sampling(options, &arguments.stacks, &arguments.sampling);
+    plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
     plan.keys = hits.keys.clone();
-    plan.frequency = arguments.sampling.frequency;
     if let Some(path) = &arguments.timeline {
         let output = session.output(path, options)?;
         plan.timeline = Some(Timeline { output, describe: timeline::describe });
@@ -120,7 +130,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let is_plain_classic = shape.format(&output) == Format::Classic && arguments.fits_classic();
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required
-    } else if is_plain_classic && !arguments.first_named && plan.timeline.is_none() {
+    } else if is_plain_classic
+        && !arguments.sampling.wall
+        && !arguments.first_named
+        && plan.timeline.is_none()
+    {
         Stacks::Unused
     } else {
         Stacks::Welcome

@@ -250,7 +250,12 @@ impl<'a> Hits<'a> {
             ("weight", "hits")
         };
         let mut section = Section::new(&series.name, table, measure, totals.weight);
-        section.sampling = Sampling::Samples(samples, totals.count);
+        // A wait is measured whole, so the number of hits says nothing of how far chance moves it.
+        section.sampling = if totals.selection.has_states() {
+            Sampling::Estimated
+        } else {
+            Sampling::Samples(samples, totals.count)
+        };
         section.uncounted = totals.lost_weight();
         section.is_whole = is_whole;
         Ok(section)

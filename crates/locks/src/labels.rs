@@ -1,6 +1,7 @@
 //! Gives each wait the labels that reports and saved profiles show.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
@@ -65,10 +66,16 @@ fn label_sets(profile: &Profile, skip: Option<NameTest<'_>>) -> (Vec<LabelSet>, 
     let mut set_of_wait = Vec::with_capacity(waits.len());
     for (wait, &entry) in &waits {
         let own = objects.index(entry).and_then(|index| object_labels.get(&index));
-        let mut labels: BTreeMap<_, _> =
+        let mut labels: BTreeMap<Arc<str>, _> =
             entry.labels().map(|(key, value)| (key.into(), value.clone())).collect();
         for (key, text) in texts(wait, entry, own, &mut places) {
             labels.insert(key.into(), LabelValue::Text(text.into()));
+        }
+        // In wall-clock time, the lock is what the system call waited for.
+        if labels.contains_key("syscall")
+            && let Some(object) = labels.get("object").cloned()
+        {
+            labels.entry("resource".into()).or_insert(object);
         }
         set_of_wait.push(sets.insert_full(labels.into_iter().collect()).0 as u32);
     }

@@ -69,6 +69,9 @@ enum Key {
     Thread,
     Program,
     ThreadName,
+    State,
+    Syscall,
+    Resource,
 }
 
 impl Arguments {
@@ -122,6 +125,9 @@ impl Arguments {
             Key::Thread => Root::Thread,
             Key::Program => Root::Program,
             Key::ThreadName => Root::ThreadName,
+            Key::State => Root::State,
+            Key::Syscall => Root::Label("syscall"),
+            Key::Resource => Root::Label("resource"),
         }));
         view
     }

@@ -16,7 +16,7 @@ use proftally_capture::{Kind, Metric, Unit};
 use proftally_cli::profiled::{Keys, Plan, Stacks};
 use proftally_cli::{Options, Output, Session, event_matches, unrestricted, usage};
 use proftally_profile::export::{self, Quantity, View};
-use proftally_profile::{Profile, Selection};
+use proftally_profile::{Profile, Selection, is_wall_clock};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,9 +37,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     check_destination(format, &options, &output)?;
 
     let view = arguments.view();
-    let mut plan =
-        Plan::new(&options, &arguments.stacks, Kind::Samples, &proftally_record::samples);
-    plan.kinds.extend([Kind::Allocations, Kind::Waits, Kind::Calls]);
+    let mut plan = Plan::sampling(&options, &arguments.stacks, &arguments.sampling);
+    if !arguments.sampling.wall {
+        plan.kinds.extend([Kind::Allocations, Kind::Waits, Kind::Calls]);
+    }
     plan.keys = Keys::new(&arguments.keys(), &[])?;
     plan.stacks = Stacks::Welcome;
     plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
@@ -52,7 +53,6 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
     // What is live at the end of a recording says nothing about a part of it.
     plan.frees &= options.filter.window().is_none();
-    plan.frequency = arguments.sampling.frequency;
     if options.every.is_some() {
         let write_period = |profile: &Profile, output: &Output, session: &mut Session| {
             write(profile, None, arguments, &options, output, session)
@@ -184,7 +184,9 @@ fn counterpart<'a>(
     let is_clock = (wanted.kind, wanted.unit) == (Kind::Samples, Unit::Nanoseconds);
     let comparable = baseline.series().iter().enumerate().filter(|(_, series)| {
         (series.kind, series.unit, series.live_only) == (wanted.kind, wanted.unit, wanted.live_only)
-            && (is_clock && baseline.series().len() == 1
+            && (is_clock
+                && baseline.series().len() == 1
+                && is_wall_clock(series) == is_wall_clock(wanted)
                 || event_matches(unrestricted(&wanted.name), &series.name))
     });
     let Some((index, _)) = comparable.min_by_key(|(_, series)| series.name != wanted.name) else {

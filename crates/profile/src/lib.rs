@@ -35,6 +35,7 @@ pub use stacks::Stack;
 pub use tree::{Branch, Direction};
 pub use view::{
     Charge, Field, Group, Grouper, Grouping, Selection, Site, Sites, UnknownShare, Value,
+    is_wall_clock,
 };
 
 /// The name of an address, or an image, that has none.

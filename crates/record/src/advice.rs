@@ -47,7 +47,7 @@ impl Advisor {
         if whole_run && recording.wall > Duration::from_millis(200) && has_slept {
             warnings.push(format!(
                 "the program mostly slept or waited for a CPU: it ran for {busy:.0?} of {:.1?}, and \
-                 samples show only running time; contention shows waiting on locks",
+                 samples show only running time; `hitprof --wall` shows what it waited for",
                 recording.wall
             ));
         }

@@ -74,6 +74,26 @@ pub enum ThreadState {
     OffCpu,
 }
 
+impl ThreadState {
+    /// Every state.
+    pub const ALL: &[Self] = &[Self::Running, Self::Runnable, Self::Blocked, Self::OffCpu];
+
+    /// The state's name in reports and profiles.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Runnable => "runnable",
+            Self::Blocked => "blocked",
+            Self::OffCpu => "off-cpu",
+        }
+    }
+
+    /// The state that has this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|state| state.name() == name)
+    }
+}
+
 /// The thread that a measure belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

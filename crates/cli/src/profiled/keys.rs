@@ -88,7 +88,7 @@ impl Keys {
 }
 
 /// The keys that any stack has: whose it is, and where in the code.
-fn shared_keys() -> [Key; 8] {
+fn shared_keys() -> [Key; 11] {
     let pid = || (Field::Pid, Column::key("pid", Content::Id));
     let tid = || (Field::Tid, Column::key("tid", Content::Id));
     let process = || (Field::Process, Column::key("process", Content::Text));
@@ -98,6 +98,7 @@ fn shared_keys() -> [Key; 8] {
         let column = Column::key("function", Content::Function);
         (Field::Function, column.matched(Matching::By(known_name)))
     };
+    let label = |key| (Field::Label(key), Column::key(key, Content::Text));
     let file = || Column::key("file", Content::Path);
     let line = || Column::key("line", Content::Id);
     [
@@ -105,6 +106,9 @@ fn shared_keys() -> [Key; 8] {
         Key::new("thread", [pid(), tid(), thread()]),
         Key::new("program", [process()]),
         Key::new("thread-name", [thread()]),
+        Key::new("state", [(Field::State, Column::key("state", Content::Text))]),
+        Key::new("syscall", [label("syscall")]),
+        Key::new("resource", [label("resource")]),
         Key::new("image", [image()]),
         Key::new("function", [image(), function()]),
         // Where lines themselves are compared, their numbers are all there is to go by.

@@ -52,7 +52,7 @@ impl Loader for Plan<'_> {
         run.depth = depth;
         run.frequency = self.frequency;
         run.requires_times = needs.times;
-        let save = Save::start(save, self.recorded_kind(), every.is_some())?;
+        let save = Save::start(save, self, every.is_some())?;
 
         let mut settings = self.settings();
         settings.live = true;

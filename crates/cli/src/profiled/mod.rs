@@ -10,6 +10,7 @@ mod save;
 mod serve;
 mod timeline;
 mod totals;
+mod wall;
 
 pub use drill::TreeLayout;
 pub use keys::{Key, Keys};

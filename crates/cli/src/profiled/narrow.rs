@@ -4,8 +4,8 @@ use anyhow::bail;
 use proftally_capture::{Kind, Outcome, Series};
 use proftally_profile::{Field, Profile};
 
-use super::Plan;
 use super::serve::{self, task};
+use super::{Plan, wall};
 use crate::suite::noun;
 use crate::{Session, Suite, advice, event_matches};
 
@@ -17,6 +17,7 @@ pub(super) fn to_events(
     events: &[String],
     suite: Suite,
 ) -> anyhow::Result<Profile> {
+    let profile = &wall::to_wall_clock(plan, profile, outcome)?;
     let is_of_kind = |series: &Series| plan.kinds.contains(&series.kind);
     let of_kind = profile.series().iter().filter(|series| is_of_kind(series));
     let names: Vec<&str> = of_kind.map(|series| series.name.as_str()).collect();
@@ -43,6 +44,7 @@ pub(super) fn to_events(
         is_of_kind(series) && (events.is_empty() || is_chosen)
     });
     serve::check(plan, &narrower)?;
+    wall::check_states(plan, &narrower)?;
     Ok(narrower)
 }
 
@@ -59,6 +61,7 @@ pub(super) fn by_filters(
         profile = profile.within(&window)?;
     }
     profile = profile.with_threads(|thread| filter.keeps(task(thread)));
+    profile = wall::by_states(plan, profile, session);
     if let Some(pattern) = &plan.stack_options.focus {
         profile = profile.focused_on(&|name| pattern.is_match(name));
     }

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
+use proftally_capture::ThreadState;
 use proftally_profile::Search;
 use regex::Regex;
 
@@ -76,6 +78,14 @@ impl StackOptions {
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct SamplingOptions {
+    /// Show wall-clock time: where each thread ran, and what it waited for
+    #[arg(long, help_heading = "Report")]
+    pub wall: bool,
+    /// With --wall: keep the time in these states; off-cpu is all but running
+    #[arg(long = "state", value_name = "NAME,...", value_delimiter = ',', help_heading = "Filter")]
+    #[arg(value_parser = PossibleValuesParser::new(ThreadState::ALL.iter().map(|it| it.name()))
+        .try_map(|name| ThreadState::named(&name).ok_or("there is no such state")))]
+    pub(super) states: Vec<ThreadState>,
     /// Samples a second
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u64).range(1..))]
     #[arg(help_heading = "Recording")]

@@ -1,6 +1,6 @@
 //! What a tool wants in its profile, and what that asks of readers, recorders and the pipeline.
 
-use proftally_capture::{Kind, Needs, Sink};
+use proftally_capture::{Kind, Needs, Sink, ThreadState};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 
@@ -29,6 +29,9 @@ pub struct Plan<'a> {
     pub(super) options: &'a Options,
     pub(super) stack_options: &'a StackOptions,
     pub(super) recorder: Recorder<'a>,
+    /// Wall-clock time is wanted, in these states or in all.
+    pub(super) wall: bool,
+    pub(super) states: &'a [ThreadState],
     /// The kinds of data. The first is the one that is recorded.
     pub kinds: Vec<Kind>,
     /// What the rows are told apart by.
@@ -67,6 +70,8 @@ impl<'a> Plan<'a> {
             options,
             stack_options,
             recorder,
+            wall: false,
+            states: &[],
             kinds: vec![kind],
             keys: Keys::default(),
             stacks: Stacks::Unused,
@@ -95,6 +100,7 @@ impl<'a> Plan<'a> {
         needs.times = self.options.filter.window().is_some() || self.timeline.is_some();
         needs.frees = self.frees;
         needs.holds = self.holds;
+        needs.wall = self.wall;
         needs
     }
 
@@ -123,6 +129,7 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn check_flags(&self) -> anyhow::Result<()> {
+        super::wall::check_flags(self)?;
         let StackOptions { stacks, no_stacks, depth, .. } = *self.stack_options;
         if no_stacks && self.requires_stacks() {
             return Err(usage("this report needs stacks, which --no-stacks leaves out"));

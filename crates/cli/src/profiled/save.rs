@@ -4,6 +4,7 @@ use proftally_capture::Kind;
 use proftally_profile::{Profile, export};
 use proftally_record::Recording;
 
+use super::Plan;
 use crate::{Output, PerfSave};
 
 pub(super) enum Save<'a> {
@@ -15,15 +16,16 @@ pub(super) enum Save<'a> {
 }
 
 impl<'a> Save<'a> {
-    /// Samples are saved as perf.data, unless the file's name asks for profile.proto.
+    /// Samples are saved as perf.data, unless the file's name asks for profile.proto. Only that
+    /// holds what threads waited for.
     pub(super) fn start(
         output: Option<&'a Output>,
-        kind: Kind,
+        plan: &Plan<'_>,
         has_periods: bool,
     ) -> anyhow::Result<Self> {
         let Some(output) = output else { return Ok(Self::Nothing) };
         let is_profile = output.path().is_some_and(|it| it.to_string_lossy().ends_with(".pb.gz"));
-        if is_profile || kind != Kind::Samples {
+        if is_profile || plan.wall || plan.recorded_kind() != Kind::Samples {
             return Ok(Self::Profile(output));
         }
         Ok(Self::PerfData(Box::new(PerfSave::start(output, has_periods)?)))

@@ -51,13 +51,14 @@ fn is_measured(entry: Entry<'_>) -> bool {
 /// count of 0 to what weighs less than a period.
 fn has_true_counts(selection: &Selection<'_>) -> bool {
     !selection.series().lacks_counts
+        && !selection.has_states()
         && selection.entries().all(|entry| entry.count() > 0 || entry.weight() == 0)
 }
 
 /// The one frame that is shown where there is no stack: what was waited on, if that is known.
 fn stand_in<'a>(labels: impl Iterator<Item = (&'a str, &'a LabelValue)>) -> String {
     let names = labels.filter_map(|label| match label {
-        ("kind" | "object", LabelValue::Text(name)) => Some(&**name),
+        ("kind" | "object" | "syscall", LabelValue::Text(name)) => Some(&**name),
         _ => None,
     });
     let name = names.collect::<Vec<_>>().join(" ");

@@ -10,7 +10,7 @@ use proftally_capture::{Kind, Metric, Series, Unit};
 
 use super::canonical::sorted;
 use super::{check_inlining, has_true_counts, printable, stand_in};
-use crate::{Entry, Frame, Location, Selection, Thread, UNKNOWN};
+use crate::{Entry, Frame, Location, Selection, UNKNOWN};
 
 /// What to show of a series.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ pub enum Quantity {
     Metric(Metric),
 }
 
-/// A frame that says whose stack it is.
+/// A frame that says whose stack it is, or what its thread was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Root {
@@ -49,6 +49,10 @@ pub enum Root {
     Program,
     /// The thread's name.
     ThreadName,
+    /// What the thread was doing.
+    State,
+    /// The text of the label with this key. A stack that lacks the label gets no frame.
+    Label(&'static str),
 }
 
 impl View {
@@ -89,18 +93,21 @@ impl Quantity {
 }
 
 impl Root {
-    fn name(self, thread: &Thread) -> String {
+    fn name(self, entry: Entry<'_>) -> Option<String> {
+        let thread = entry.thread();
         let (name, id) = match self {
             Self::Process => (&thread.process, thread.pid),
             Self::Thread => (&thread.name, thread.tid),
             Self::Program => (&thread.process, None),
             Self::ThreadName => (&thread.name, None),
+            Self::State => return entry.state().map(|state| state.name().into()),
+            Self::Label(key) => return entry.text(key).map(|text| text.to_string()),
         };
         let name = name.as_deref().unwrap_or(UNKNOWN);
-        match id {
+        Some(match id {
             Some(id) => format!("{name}-{id}"),
             None => name.into(),
-        }
+        })
     }
 }
 
@@ -174,13 +181,14 @@ impl Builder<'_> {
         for entry in selection.entries().filter(|&entry| quantity.of(entry) > 0) {
             let key = &entry.row.key;
             let has_stack = entry.locations().next().is_some();
-            let thread = (!self.view.roots.is_empty()).then_some(key.thread);
+            let roots =
+                (!self.view.roots.is_empty()).then_some((key.thread, key.state, key.labels));
             let labels = (!has_stack).then_some(key.labels);
-            let path = *known_paths.entry((thread, key.stack, labels)).or_insert(self.all.len());
+            let path = *known_paths.entry((roots, key.stack, labels)).or_insert(self.all.len());
             if path == self.all.len() {
                 let start = self.steps.len();
-                for root in &self.view.roots {
-                    self.push_name(&root.name(entry.thread()));
+                for name in self.view.roots.iter().filter_map(|root| root.name(entry)) {
+                    self.push_name(&name);
                 }
                 for index in profile.stacks.locations(key.stack).rev() {
                     let names = by_location[index as usize].get_or_insert_with(|| {

@@ -89,7 +89,7 @@ impl Profile {
         move |key| self.stacks.locations(key.stack).any(|location| matches[location as usize])
     }
 
-    fn with_rows(&self, test: impl Fn(&Key) -> bool) -> Self {
+    pub(super) fn with_rows(&self, test: impl Fn(&Key) -> bool) -> Self {
         let mut narrower = self.clone();
         if self.rows.iter().all(|row| test(&row.key)) {
             narrower.set_rows(Arc::clone(&self.rows));

@@ -7,8 +7,10 @@ mod relabel;
 mod selection;
 mod site;
 mod unknown;
+mod wall;
 
 pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
 pub use selection::Selection;
 pub use site::{Site, Sites};
 pub use unknown::UnknownShare;
+pub use wall::is_wall_clock;

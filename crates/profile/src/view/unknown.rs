@@ -46,7 +46,8 @@ impl Profile {
         for position in 0..self.series.len() {
             let selection = self.select(position);
             // Where the counts are not known, the weights share them out.
-            let has_weights_only = selection.series().lacks_counts && selection.weight() > 0;
+            let lacks_counts = selection.series().lacks_counts || selection.has_states();
+            let has_weights_only = lacks_counts && selection.weight() > 0;
             let count_per_weight = selection.count() as f64 / selection.weight() as f64;
             for entry in selection.entries() {
                 let count = if has_weights_only {

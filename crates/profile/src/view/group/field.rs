@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use proftally_capture::ThreadState;
-
 use crate::{Entry, Profile, Site, UNKNOWN};
 
 /// One key column.
@@ -110,7 +108,7 @@ impl Field {
             Self::Start => Value::number(entry.time_step().map(|step| step.start)),
             Self::End => Value::number(entry.time_step().map(|step| step.end)),
             Self::Cpu => Value::number(entry.cpu()),
-            Self::State => text(entry.state().and_then(state_name).map(Arc::from).as_ref()),
+            Self::State => text(entry.state().map(|state| state.name().into()).as_ref()),
             _ => self.of_code(profile, site),
         }
     }
@@ -138,16 +136,6 @@ impl Field {
             Self::Line | Self::SiteLine => Value::number(frame.and_then(|frame| frame.line)),
             _ => name(frame.map(|frame| &frame.function)),
         }
-    }
-}
-
-fn state_name(state: ThreadState) -> Option<&'static str> {
-    match state {
-        ThreadState::Running => Some("running"),
-        ThreadState::Runnable => Some("runnable"),
-        ThreadState::Blocked => Some("blocked"),
-        ThreadState::OffCpu => Some("off-cpu"),
-        _ => None,
     }
 }
 
