@@ -7,7 +7,7 @@ use std::{env, slice};
 
 use anyhow::{Context, anyhow, bail};
 use proftally_capture::{self as capture, Needs, Outcome, Sink};
-use proftally_record::{Recording, Run};
+use proftally_record::{Recording, Run, list_pids};
 use proftally_table::Content;
 
 use crate::progress::while_showing;
@@ -144,6 +144,9 @@ impl Session {
             message += &format!("; the command ended with status {status}");
         }
         self.say(message);
+        if !recording.running_on.is_empty() {
+            self.say(format_args!("the command runs on as {}", list_pids(&recording.running_on)));
+        }
         self.pass_on(None, recording.outcome.clone());
         self.recording = Some(recording);
     }

@@ -51,10 +51,16 @@ pub struct Options {
     /// period's number and %t its start
     #[arg(long, value_name = "TIME", value_parser = parse_period, help_heading = "Recording")]
     pub every: Option<Duration>,
-    /// Record a running process
-    #[arg(long, value_name = "PID", conflicts_with_all = ["captures", "command"])]
-    #[arg(help_heading = "Recording")]
-    attach: Option<u32>,
+    /// Leave the command running when the recording ends
+    #[arg(long, help_heading = "Recording")]
+    keep_running: bool,
+    /// Record running processes
+    #[arg(long, value_name = "PID,...", conflicts_with_all = ["captures", "command"])]
+    #[arg(value_delimiter = ',', help_heading = "Recording")]
+    attach: Vec<u32>,
+    /// With --attach, also record the descendants that they already have
+    #[arg(long, help_heading = "Recording")]
+    tree: bool,
     /// Leave child processes out
     #[arg(long, help_heading = "Recording")]
     no_inherit: bool,
@@ -67,7 +73,7 @@ pub struct Options {
 impl Options {
     /// Whether a command or a process is recorded, rather than captures read.
     pub fn is_live(&self) -> bool {
-        !self.command.is_empty() || self.attach.is_some()
+        !self.command.is_empty() || !self.attach.is_empty()
     }
 
     /// Whether the report is of several runs, compared or repeated.
@@ -105,7 +111,7 @@ impl Options {
         if let Some(program) = self.program() {
             return program.file_name().map(OsStr::to_owned);
         }
-        let name = fs::read(format!("/proc/{}/comm", self.attach?)).ok()?;
+        let name = fs::read(format!("/proc/{}/comm", self.attach.first()?)).ok()?;
         Path::new(OsStr::from_bytes(name.trim_ascii_end())).file_name().map(OsStr::to_owned)
     }
 
@@ -117,7 +123,9 @@ impl Options {
     pub(crate) fn run(&self) -> Run {
         let mut run = Run::default();
         run.command = self.command.clone();
-        run.attach = self.attach;
+        run.attach = self.attach.clone();
+        run.tree = self.tree;
+        run.keep_running = self.keep_running;
         run.delay = self.delay;
         run.duration = self.duration;
         run.no_inherit = self.no_inherit;
@@ -134,12 +142,19 @@ impl Options {
             ("--save", self.save.is_some()),
             ("--delay", self.delay.is_some()),
             ("--duration", self.duration.is_some()),
+            ("--keep-running", self.keep_running),
             ("--no-inherit", self.no_inherit),
             ("--repeat", self.repeat.is_some()),
         ])?;
         self.check_every()?;
         let is_per_run = |path: &PathBuf| path.to_string_lossy().contains("%p");
-        if self.runs() > 1 && self.attach.is_some() {
+        if self.tree && self.attach.is_empty() {
+            return Err(usage("--tree is for --attach; a command's children are recorded anyway"));
+        }
+        if self.runs() > 1 && self.keep_running {
+            return Err(usage("--repeat needs a command that ends, not --keep-running"));
+        }
+        if self.runs() > 1 && !self.attach.is_empty() {
             return Err(usage("--repeat needs a command, not --attach"));
         }
         if self.runs() > 1 && !self.save.iter().all(is_per_run) {

@@ -149,6 +149,9 @@ impl Session {
         summary.set("clock_start_ns", self.clock_start.filter(|_| self.captures <= 1));
         let recording = self.recording.as_ref();
         summary.set("command_status", recording.and_then(|it| it.status).map(u32::from));
+        if let Some(&pid) = recording.and_then(|it| it.running_on.first()) {
+            summary.set("running_pid", pid as u32);
+        }
         summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
         summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
         summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));

@@ -43,7 +43,9 @@ impl Advisor {
         let whole_run = run.delay.is_none();
         // `busy` lacks the children that nobody waited for, which the samples have.
         let sampled = Duration::from_nanos(self.clock.map_or(0, |clock| clock.nanoseconds));
-        let has_slept = busy.max(sampled) < recording.wall / 10 && !recording.outcome.is_partial;
+        // A server's first process sleeps while its children work.
+        let is_whole = !recording.outcome.is_partial && recording.left_out == 0;
+        let has_slept = busy.max(sampled) < recording.wall / 10 && is_whole;
         if whole_run && recording.wall > Duration::from_millis(200) && has_slept {
             warnings.push(format!(
                 "the program mostly slept or waited for a CPU: it ran for {busy:.0?} of {:.1?}, and \
@@ -51,7 +53,9 @@ impl Advisor {
                 recording.wall
             ));
         }
-        if let Some(clock) = self.clock.filter(|_| whole_run && !run.no_inherit) {
+        if let Some(clock) =
+            self.clock.filter(|_| whole_run && !run.no_inherit && recording.left_out == 0)
+        {
             let spent = if clock.includes_kernel { busy } else { recording.user };
             if spent > Duration::from_millis(200) && sampled < spent * 2 / 3 {
                 let rest = match self.by_timers {
@@ -64,7 +68,13 @@ impl Advisor {
                 ));
             }
         }
-        if self.samples < FEW_SAMPLES {
+        if self.samples < FEW_SAMPLES && recording.left_out > 0 {
+            warnings.push(format!(
+                "only {} samples, too few to trust: the work may be in the processes that are \
+                 left out",
+                self.samples
+            ));
+        } else if self.samples < FEW_SAMPLES {
             let plural = if self.samples == 1 { "" } else { "s" };
             let or_else = if self.by_timers { "" } else { " or raise --frequency" };
             warnings.push(format!(

@@ -39,6 +39,7 @@ pub use perf_file::PerfFile;
 pub use preloaded::{allocations, waits};
 pub use progress::Progress;
 pub use run::{Recording, Run};
+pub use target::processes::list as list_pids;
 
 /// Samples every thread through perf events.
 ///

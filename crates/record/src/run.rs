@@ -7,17 +7,22 @@ use proftally_capture::Outcome;
 
 use crate::Progress;
 
-/// A command or a running process, and how to record it.
+/// A command or running processes, and how to record it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Run {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// A running process to record instead.
-    pub attach: Option<u32>,
+    /// Running processes to record instead. A thread's id stands for its process.
+    pub attach: Vec<u32>,
+    /// Also record the descendants that they already have.
+    pub tree: bool,
+    /// Leave the command running at the end of the window or at a request to stop, and record
+    /// the daemons that it leaves until then. This process adopts them meanwhile.
+    pub keep_running: bool,
     /// How long to wait before recording.
     pub delay: Option<Duration>,
-    /// How long to record. A command is then ended; an attached process runs on.
+    /// How long to record. A command is then ended, unless it is to keep running.
     pub duration: Option<Duration>,
     /// Leave child processes out. Threads are always recorded.
     pub no_inherit: bool,
@@ -47,6 +52,11 @@ pub struct Run {
 pub(crate) const DEFAULT_FREQUENCY: u64 = 1000;
 
 impl Run {
+    /// Whether running processes are recorded, rather than a command.
+    pub fn is_attached(&self) -> bool {
+        !self.attach.is_empty()
+    }
+
     /// [`Self::events`] without repeats, which a report would add up.
     pub(crate) fn distinct_events(&self) -> impl Iterator<Item = &str> {
         let first_uses = self.events.iter().enumerate();
@@ -60,10 +70,14 @@ impl Run {
 pub struct Recording {
     /// What a reader would say of the same data.
     pub outcome: Outcome,
-    /// The recorded process.
+    /// The command, or the first attached process.
     pub pid: u32,
+    /// With [`Run::keep_running`], the command and its daemons as far as they run on.
+    pub running_on: Vec<i32>,
+    /// How many descendants of the attached processes were not recorded.
+    pub(crate) left_out: usize,
     /// The command's exit code, or 128 + N after signal N. It is 0 when [`Run::duration`] or the
-    /// sink ended the command. It is `None` for an attached process, and where the caller ignores
+    /// sink ended the command. It is `None` for one that runs on, and where the caller ignores
     /// `SIGCHLD` or reaps the command itself.
     pub status: Option<u8>,
     /// This process was asked to stop by a signal.

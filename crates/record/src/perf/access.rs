@@ -5,6 +5,7 @@ use std::{fs, io};
 use super::descriptor::{Descriptor, attributes, dummy};
 use crate::Error;
 use crate::event::{Event, Source};
+use crate::target::Target;
 
 #[derive(Clone, Copy)]
 pub(super) struct Access {
@@ -74,4 +75,17 @@ pub(super) fn is_unsupported(cause: &io::Error) -> bool {
 /// A number from `/proc/sys/kernel`.
 pub(super) fn setting(name: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}
+
+/// Refuses, or leaves out of a tree, the attached processes that we may not open events on.
+pub(super) fn check(target: &mut Target) -> Result<(), Error> {
+    let probe = |pid| Descriptor::open(attributes(&dummy()), pid, None).map(drop);
+    target.check_access(probe).map_err(refusal)
+}
+
+pub(super) fn refusal(pid: i32) -> Error {
+    Error::Unavailable(format!(
+        "cannot attach to process {pid}: it is another user's or is protected, \
+         which takes root or CAP_PERFMON"
+    ))
 }

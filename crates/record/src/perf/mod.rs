@@ -4,6 +4,7 @@ mod access;
 mod counting;
 #[allow(unsafe_code)]
 mod descriptor;
+mod duplicates;
 mod escapes;
 mod exits;
 #[allow(unsafe_code)]

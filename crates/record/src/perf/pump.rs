@@ -70,7 +70,7 @@ impl Session {
             }
             pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })?;
-        if self.only_process.is_none() {
+        if self.only_processes.is_none() {
             self.target.is_outlived_by(escapes.still_running());
         }
         escapes.report(self.target.status().map(|status| (self.target.pid(), status)), outcome);
@@ -95,6 +95,9 @@ impl Session {
                 (Step::WindowOpens, Some(time)) => {
                     pending.push(Record::ours(time, Body::Window { open: true }));
                     if self.attached || self.delayed {
+                        switch(true)?;
+                        // A thread that started just then copied its event before that was
+                        // enabled, and joined its list of copies afterwards.
                         switch(true)?;
                     }
                 }
@@ -130,7 +133,10 @@ impl Session {
                 };
                 // The kernel tells of the start of a child that is left out, and before Linux 5.13
                 // of all else that it does.
-                let is_left_out = self.only_process.is_some_and(|pid| pid != record.task.pid);
+                let is_left_out = self
+                    .only_processes
+                    .as_ref()
+                    .is_some_and(|pids| !pids.contains(&record.task.pid));
                 if is_left_out && !matches!(record.body, Body::Lost(_) | Body::Throttled) {
                     return;
                 }

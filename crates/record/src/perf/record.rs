@@ -51,6 +51,8 @@ pub(super) struct Mapping {
 pub(super) struct Sample {
     /// The event's index in the decoder.
     pub(super) event: usize,
+    /// The id of the descriptor that took it, or that its event was inherited from.
+    pub(super) id: u64,
     /// `None` for an event with a fixed period.
     pub(super) period: Option<u64>,
     /// The foreign, kernel and user addresses and the registers, one after another.
@@ -75,7 +77,9 @@ impl Record {
         let writer = decoded.task;
         let (task, body) = match decoded.content {
             Content::Sample { event, period, chain } => {
-                (writer, Body::Sample(Box::new(Sample::copy(event, period, &chain))))
+                // `PERF_SAMPLE_IDENTIFIER` comes right after the header.
+                let id = u64::from_ne_bytes(*bytes.get(8..)?.first_chunk()?);
+                (writer, Body::Sample(Box::new(Sample::copy(event, id, period, &chain))))
             }
             Content::Other(body) => match body {
                 Decoded::Task(Task::Start { task, parent }) => (task, Body::Start { parent }),
@@ -130,11 +134,12 @@ impl Record {
 }
 
 impl Sample {
-    fn copy(event: usize, period: Option<u64>, chain: &Chain<'_>) -> Self {
+    fn copy(event: usize, id: u64, period: Option<u64>, chain: &Chain<'_>) -> Self {
         let (registers, stack) =
             chain.dump.map(|dump| (dump.registers, dump.stack)).unwrap_or_default();
         Self {
             event,
+            id,
             period,
             words: [chain.foreign, chain.kernel, chain.user, registers].concat(),
             lengths: [chain.foreign.len(), chain.kernel.len(), chain.user.len()],

@@ -3,7 +3,7 @@
 use std::io;
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
-use proftally_capture::{Kind, Needs, Outcome, Series};
+use proftally_capture::{Kind, Needs, Outcome, Series, TaskId};
 
 use super::access::{Access, happens_in_kernel, is_unsupported, setting};
 use super::descriptor::{Descriptor, Reading, attributes, dummy, layout};
@@ -218,24 +218,34 @@ impl Sampler {
         plan: Plan,
         session: &Session,
     ) -> io::Result<Self> {
-        let open = |attr, cpu| session.open_on_threads(session.timed(session.inherited(attr)), cpu);
+        let (series, by_cpu, timers) = (plan.series(event), Vec::new(), Vec::new());
+        let mut sampler = Self { event: event.clone(), series, attr, by_cpu, timers };
+        sampler.add_threads(&session.threads, session)?;
+        Ok(sampler)
+    }
+
+    pub(super) fn add_threads(&mut self, threads: &[TaskId], session: &Session) -> io::Result<()> {
+        let event = &self.event;
+        let open =
+            |attr, cpu| session.open_on(threads, session.timed(session.inherited(attr)), cpu);
         let needs_timers =
             event.needs_counter() && (event.cpus.is_some() || event.modifiers.pinned);
-        let (mut by_cpu, mut timers) = (Vec::new(), Vec::new());
-        for (&cpu, watchers) in session.cpus.iter().zip(&session.watchers) {
-            if event.cpus.as_ref().is_some_and(|cpus| !cpus.contains(&cpu)) {
-                continue;
-            }
-            let descriptors = open(attr, cpu)?;
+        let has_event = |cpu: &i32| event.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
+        let cpus = session.cpus.iter().zip(&session.watchers).filter(|(cpu, _)| has_event(cpu));
+        for (index, (&cpu, watchers)) in cpus.enumerate() {
+            let descriptors = open(self.attr, cpu)?;
             for descriptor in &descriptors {
                 descriptor.redirect(&watchers[0])?;
             }
-            by_cpu.push(descriptors);
+            match self.by_cpu.get_mut(index) {
+                Some(earlier) => earlier.extend(descriptors),
+                None => self.by_cpu.push(descriptors),
+            }
             if needs_timers {
-                timers.extend(open(attributes(&dummy()), cpu)?);
+                self.timers.extend(open(attributes(&dummy()), cpu)?);
             }
         }
-        Ok(Self { event: event.clone(), series: plan.series(event), attr, by_cpu, timers })
+        Ok(())
     }
 
     /// Teaches the session the layout of the event's samples, and returns the index that they get.

@@ -2,18 +2,20 @@
 
 use std::io;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use proftally_capture::{
-    Kind, Measure, Multiplexing, Needs, Outcome, Owner, Series, SeriesId, Sink, Stack,
+    Kind, Measure, Multiplexing, Needs, Outcome, Owner, Series, SeriesId, Sink, Stack, TaskId,
 };
 
 use super::access::{Access, LIFT_KERNEL};
+use super::duplicates::Duplicates;
 use super::exits::Exits;
 use super::record::{Body, Record};
 use super::sampler::{self, Plan, Sampler};
 use super::session::Session;
 use super::{FORMAT, system, vdso};
 use crate::advice::{Advisor, Clock};
+use crate::target::now;
 use crate::{Error, Recording, Run};
 
 const THROTTLED: &str = "the kernel throttled sampling and left gaps; lower --frequency";
@@ -25,13 +27,20 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     (outcome.format, outcome.holds) = (FORMAT, vec![Kind::Samples]);
 
     let mut session = Session::start(run)?;
-    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 })?;
+    let mut samplers: Vec<Sampler> = Vec::new();
+    session.watch(if plan.stacks { 4 << 20 } else { 512 << 10 }, |session, threads| {
+        if session.has_latecomers {
+            let added = samplers.iter_mut().try_for_each(|it| it.add_threads(threads, session));
+            return added.map_err(|cause| session.refusal(cause));
+        }
+        samplers = sampler::open_all(run, access, plan, session, &mut outcome)?;
+        Ok(())
+    })?;
     if plan.stacks && session.rings.iter().any(|ring| ring.size() <= 2 * plan.dump_bytes as usize) {
         return Err(Error::Unavailable(
             "too little locked memory for stacks: raise `ulimit -l`".into(),
         ));
     }
-    let samplers = sampler::open_all(run, access, plan, &session, &mut outcome)?;
 
     run.progress.tell(&outcome);
 
@@ -74,6 +83,10 @@ struct Stream<'a> {
     /// The CPU of each ring.
     cpus: Vec<i32>,
     origin: u64,
+    /// The attached threads, and when their names and maps were read.
+    described: HashSet<TaskId>,
+    described_at: u64,
+    duplicates: Option<Duplicates>,
     exits: Exits,
     advisor: Advisor,
     lost_in_rings: u64,
@@ -96,6 +109,9 @@ impl<'a> Stream<'a> {
             by_event,
             cpus: session.cpus.clone(),
             origin: 0,
+            described: HashSet::default(),
+            described_at: 0,
+            duplicates: session.has_latecomers.then(Duplicates::default),
             exits: Exits::new(&session.threads),
             advisor: Advisor::default(),
             lost_in_rings: 0,
@@ -118,14 +134,28 @@ impl<'a> Stream<'a> {
             system::describe_kernel(sink);
         }
         vdso::describe(sink);
-        if let (true, Some(&first)) = (session.attached, session.threads.first()) {
-            system::describe_threads(&session.threads, sink);
-            system::describe_maps(&session.threads, sink);
-            self.advisor.runs(first.pid, &system::name(first).unwrap_or_default());
+        if session.attached {
+            let mut threads = session.threads.clone();
+            threads.sort_by_key(|task| (task.pid, task.tid != task.pid));
+            self.described_at = now();
+            system::describe_threads(&threads, sink);
+            for of_process in threads.chunk_by(|one, other| one.pid == other.pid) {
+                system::describe_maps(of_process, sink);
+                let first = of_process[0];
+                self.advisor.runs(first.pid, &system::name(first).unwrap_or_default());
+            }
+            self.described = threads.into_iter().collect();
         }
     }
 
     fn consume(&mut self, record: &Record, sink: &mut dyn Sink) {
+        // `/proc` has told what came of these, and some of them may be missing.
+        let is_history = record.time < self.described_at
+            && matches!(record.body, Body::Start { .. } | Body::Name { .. } | Body::Map(_))
+            && self.described.contains(&record.task);
+        if is_history || self.duplicates.as_mut().is_some_and(|it| it.is_duplicate(record)) {
+            return;
+        }
         self.exits.follow(record, sink);
         record.describe(sink);
         match &record.body {
@@ -210,7 +240,8 @@ impl<'a> Stream<'a> {
 
         self.send_losses(sink);
         for (index, sampler) in self.samplers.iter().enumerate() {
-            if self.lost[index] == 0 && self.lost_in_rings == 0 && session.only_process.is_none() {
+            let counts_the_sampled = session.only_processes.is_none() && !session.has_latecomers;
+            if self.lost[index] == 0 && self.lost_in_rings == 0 && counts_the_sampled {
                 warnings.extend(sampler.coverage_warning(self.weights[index])?);
             }
         }

@@ -1,6 +1,7 @@
 //! Events on a target's threads, with a ring for each CPU.
 
-use std::io;
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 
 use perf_event_open_sys::bindings::perf_event_attr;
@@ -11,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::descriptor::{Descriptor, attributes, dummy};
 use super::ring::Ring;
-use super::{record, system};
+use super::{access, record, system};
 use crate::target::Target;
 use crate::{Error, Run};
 
@@ -22,8 +23,10 @@ const GRANTED_RING_BYTES: usize = 512 << 10;
 
 pub(super) struct Session {
     pub(super) target: Target,
-    /// The threads that were there at first. All others inherit their events.
+    /// The threads that we opened events on. All others inherit theirs.
     pub(super) threads: Vec<TaskId>,
+    /// Some of them started while we attached, and may have inherited events as well.
+    pub(super) has_latecomers: bool,
     pub(super) cpus: Vec<i32>,
     /// For each CPU, the events that tell of tasks and maps. The first owns the CPU's ring.
     pub(super) watchers: Vec<Vec<Descriptor>>,
@@ -37,8 +40,8 @@ pub(super) struct Session {
     pub(super) ready: OwnedFd,
     pub(super) attached: bool,
     pub(super) delayed: bool,
-    /// The one process that is recorded, if children are left out.
-    pub(super) only_process: Option<i32>,
+    /// The processes that are recorded, if children are left out.
+    pub(super) only_processes: Option<BTreeSet<i32>>,
     inherits_threads_only: bool,
     file_limit: Rlimit,
 }
@@ -47,18 +50,16 @@ impl Session {
     pub(super) fn start(run: &Run) -> Result<Self, Error> {
         let cpus = system::online_cpus().map_err(Error::during("list the CPUs"))?;
         let ready = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(Error::during("poll"))?;
-        let target = Target::start(run, &[])?;
-        let pid = target.pid();
-        let threads = match run.attach {
-            Some(_) => system::threads(pid).map_err(Error::during("list the process's threads"))?,
-            None => vec![TaskId { pid, tid: pid }],
-        };
+        let mut target = Target::start(run, &[])?;
+        access::check(&mut target)?;
+        let only_processes = run.no_inherit.then(|| target.processes().into_iter().collect());
         // Threads times CPUs times events can be many. The command was forked with the old limit.
         let file_limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: file_limit.maximum, ..file_limit });
         Ok(Self {
             target,
-            threads,
+            threads: Vec::new(),
+            has_latecomers: false,
             cpus,
             watchers: Vec::new(),
             rings: Vec::new(),
@@ -66,16 +67,36 @@ impl Session {
             shed_dumps: 0,
             has_uncounted_losses: false,
             ready,
-            attached: run.attach.is_some(),
+            attached: run.is_attached(),
             delayed: run.delay.is_some(),
-            only_process: run.no_inherit.then_some(pid),
+            only_processes,
             inherits_threads_only: run.no_inherit && can_inherit_threads_only(),
             file_limit,
         })
     }
 
-    /// Makes a ring of at most `ring_size` bytes for each CPU, with records of tasks and maps.
-    pub(super) fn watch(&mut self, ring_size: usize) -> Result<(), Error> {
+    /// Makes a ring of at most `ring_size` bytes for each CPU, with records of the target's tasks
+    /// and maps. `open` adds its own events to the same threads, which come in several passes.
+    pub(super) fn watch(
+        &mut self,
+        ring_size: usize,
+        mut open: impl FnMut(&Self, &[TaskId]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (pid, attached) = (self.target.pid(), self.target.attached().cloned());
+        let mut add = |threads: &[TaskId]| {
+            self.has_latecomers = !self.threads.is_empty();
+            self.add_watchers(threads, ring_size)?;
+            self.threads.extend(threads);
+            open(self, threads)
+        };
+        match attached {
+            Some(attached) => attached.sweep(add)?,
+            None => add(&[TaskId { pid, tid: pid }])?,
+        }
+        if self.threads.is_empty() { Err(ended()) } else { Ok(()) }
+    }
+
+    fn add_watchers(&mut self, threads: &[TaskId], ring_size: usize) -> Result<(), Error> {
         let mut attr = self.inherited(attributes(&dummy()));
         attr.set_disabled((!self.attached).into());
         attr.set_enable_on_exec((!self.attached).into());
@@ -85,10 +106,18 @@ impl Session {
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_build_id(1);
-        let watchers = self.cpus.iter().map(|&cpu| self.open_on_threads(attr, cpu));
+        let watchers = self.cpus.iter().map(|&cpu| self.open_on(threads, attr, cpu));
         let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
+        if self.has_latecomers {
+            for (index, more) in watchers.into_iter().enumerate() {
+                let shared = more.iter().try_for_each(|it| it.redirect(&self.watchers[index][0]));
+                shared.map_err(|cause| self.refusal(cause))?;
+                self.watchers[index].extend(more);
+            }
+            return Ok(());
+        }
         let owners: Option<Vec<_>> = watchers.iter().map(|on_cpu| on_cpu.first()).collect();
-        let owners = owners.ok_or(Error::Unavailable("the process has ended".into()))?;
+        let owners = owners.ok_or_else(ended)?;
         let ring_size = ring_size.min(ALL_RINGS_BYTES / owners.len()).max(GRANTED_RING_BYTES);
         self.map_rings(&owners, ring_size).map_err(|cause| {
             Error::Unavailable(format!(
@@ -127,23 +156,26 @@ impl Session {
         attr
     }
 
-    pub(super) fn open_on_threads(
+    pub(super) fn open_on(
         &self,
+        threads: &[TaskId],
         attr: perf_event_attr,
         cpu: i32,
     ) -> io::Result<Vec<Descriptor>> {
-        let opened = self.threads.iter().map(|task| Descriptor::open(attr, task.tid, Some(cpu)));
-        opened.filter(|result| !result.as_ref().is_err_and(has_ended)).collect()
+        let opened = threads.iter().map(|task| Descriptor::open(attr, task.tid, Some(cpu)));
+        // A latecomer that runs a set-id program is reported like any other child that does.
+        let is_lost = |cause: &io::Error| {
+            has_ended(cause) || self.has_latecomers && cause.kind() == ErrorKind::PermissionDenied
+        };
+        opened.filter(|result| !result.as_ref().is_err_and(is_lost)).collect()
     }
 
     /// Explains why an event that works on ourselves could not be opened on the target.
     pub(super) fn refusal(&self, cause: io::Error) -> Error {
         Error::Unavailable(match cause.raw_os_error() {
-            Some(libc::EACCES | libc::EPERM) if self.attached => format!(
-                "cannot attach to process {}: it is another user's or is protected, \
-                 which takes root or CAP_PERFMON",
-                self.target.pid()
-            ),
+            Some(libc::EACCES | libc::EPERM) if self.attached => {
+                return access::refusal(self.target.pid());
+            }
             Some(libc::EMFILE) => "too many threads, CPUs and events: raise `ulimit -Hn`".into(),
             _ => return Error::during("set up perf events")(cause),
         })
@@ -159,6 +191,10 @@ impl Session {
         let _ = setrlimit(Resource::Nofile, self.file_limit);
         self.target
     }
+}
+
+fn ended() -> Error {
+    Error::Unavailable("the process has ended".into())
 }
 
 /// Whether an event could not be opened because its thread has ended meanwhile.

@@ -1,4 +1,4 @@
-//! What was there before the first record: CPUs, the kernel, an attached process's threads and maps.
+//! What was there before the first record: CPUs, the kernel, attached threads' names and maps.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
@@ -22,13 +22,6 @@ fn cpu_list(name: &str) -> io::Result<Vec<i32>> {
     let list = fs::read_to_string(format!("/sys/devices/system/cpu/{name}"))?;
     let cpus = event::numbers(&list).ok_or(io::ErrorKind::InvalidData)?;
     Ok(cpus.into_iter().map(i32::from).collect())
-}
-
-/// A process's threads, the first one first.
-pub(super) fn threads(pid: i32) -> io::Result<Vec<TaskId>> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task"))?;
-    let tids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(tids.map(|tid| TaskId { pid, tid }).collect())
 }
 
 pub(super) fn name(TaskId { pid, tid }: TaskId) -> Option<Vec<u8>> {

@@ -157,7 +157,7 @@ fn follow(
 /// Refuses what is sure to record nothing, before the user has waited for it.
 fn check(run: &Run, setup: &Setup) -> Result<OsString, Error> {
     let refuse = |reason: String| Err(Error::Unavailable(reason));
-    if run.attach.is_some() {
+    if run.is_attached() {
         return refuse(
             "cannot attach: this recorder is a library that is loaded when a program starts; \
              start the program under it, and choose a window with --delay and --duration"

@@ -24,7 +24,7 @@ pub(crate) fn sample(
     sink: &mut dyn Sink,
 ) -> Result<Recording, Error> {
     let refuse = |cause: &str| Error::Forbidden(format!("{ban}; CPU timers stand in, but {cause}"));
-    if run.attach.is_some() {
+    if run.is_attached() {
         return Err(refuse("only in a command that is started after `--`"));
     }
     if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|event| event.is_clock())) {

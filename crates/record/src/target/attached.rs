@@ -1,42 +1,188 @@
-//! A process that was running before us, watched through `/proc`.
+//! The processes that were running before us, watched through `/proc`.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::{fs, io, process};
+
+use proftally_capture::Outcome;
 
 use super::Usage;
-use super::processes::Stat;
-use crate::Error;
+use super::processes::{self, Stat};
+use crate::{Error, Run};
 
-pub(super) struct Attached {
+#[derive(Clone)]
+pub(crate) struct Attached {
+    /// The named processes in the user's order, and then their descendants.
+    members: Vec<Member>,
+    /// The descendants that were there at first and are not recorded.
+    left_out: BTreeSet<i32>,
+    /// The members that we may not record. Their children can still be members.
+    refused: Vec<i32>,
+    is_tree: bool,
+    follows_children: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
     pid: i32,
     first: Stat,
     last: Stat,
+    is_gone: bool,
 }
 
 impl Attached {
-    pub(super) fn find(pid: u32) -> Result<Self, Error> {
-        let missing = || Error::Unavailable(format!("there is no running process {pid}"));
-        let status = fs::read(format!("/proc/{pid}/status")).map_err(|_| missing())?;
-        // `top -H` shows thread ids, and users mean the process that has the thread.
+    pub(super) fn find(run: &Run) -> Result<Self, Error> {
+        let mut members: Vec<Member> = Vec::new();
+        for &id in &run.attach {
+            let member = Member::of_thread(id)?;
+            if members.iter().all(|known| known.pid != member.pid) {
+                members.push(member);
+            }
+        }
+        let named: Vec<i32> = members.iter().map(|member| member.pid).collect();
+        let mut left_out = BTreeSet::new();
+        for (pid, stat) in processes::descendants(&named, is_this_process) {
+            if run.tree {
+                members.push(Member { pid, first: stat, last: stat, is_gone: false });
+            } else if !stat.has_ended {
+                left_out.insert(pid);
+            }
+        }
+        let (is_tree, follows_children) = (run.tree, !run.no_inherit);
+        Ok(Self { members, left_out, refused: Vec::new(), is_tree, follows_children })
+    }
+
+    /// The first process that is recorded.
+    pub(super) fn pid(&self) -> i32 {
+        self.members[0].pid
+    }
+
+    pub(super) fn has_first_ended(&self) -> bool {
+        self.members[0].is_gone || self.members[0].last.has_ended
+    }
+
+    pub(super) fn left_out(&self) -> usize {
+        self.left_out.len() + self.refused.len()
+    }
+
+    /// See [`super::Target::check_access`].
+    pub(super) fn check_access(
+        &mut self,
+        probe: impl Fn(i32) -> io::Result<()>,
+    ) -> Result<(), i32> {
+        let is_refused = |member: &Member| {
+            let is_denied = |cause: io::Error| cause.kind() == io::ErrorKind::PermissionDenied;
+            probe(member.pid).is_err_and(is_denied) && processes::is_running(member.pid)
+        };
+        let (refused, allowed): (Vec<_>, Vec<_>) =
+            self.members.iter().copied().partition(is_refused);
+        let has_nothing_left = allowed.iter().all(|member| member.first.has_ended);
+        if let Some(first) = refused.first()
+            && (!self.is_tree || has_nothing_left)
+        {
+            return Err(first.pid);
+        }
+        self.refused.extend(refused.iter().map(|member| member.pid));
+        self.members = allowed;
+        Ok(())
+    }
+
+    /// The members that still run, and the descendants that they have got since we found them.
+    pub(crate) fn processes(&self) -> Vec<i32> {
+        let running = self.current().into_iter().filter(|(_, stat)| !stat.has_ended);
+        running.map(|(pid, _)| pid).collect()
+    }
+
+    fn current(&self) -> Vec<(i32, Stat)> {
+        let mut current: Vec<_> =
+            self.members.iter().filter_map(|member| Some((member.pid, member.stat()?))).collect();
+        if self.follows_children {
+            let pids: Vec<i32> = current.iter().map(|&(pid, _)| pid).collect();
+            let is_skipped = |pid| {
+                is_this_process(pid) || self.left_out.contains(&pid) || self.refused.contains(&pid)
+            };
+            current.extend(processes::descendants(&pids, is_skipped));
+        }
+        current
+    }
+
+    /// What the processes used since we attached, if all have ended or we are `leaving` them.
+    pub(super) fn end(&mut self, leaving: bool) -> Option<Usage> {
+        // This is asked many times a second, and one member that runs settles it.
+        let mut runs = false;
+        for member in self.members.iter_mut().filter(|member| !member.is_gone) {
+            match member.stat() {
+                Some(stat) => member.last = stat,
+                None => member.is_gone = true,
+            }
+            runs = !member.is_gone && !member.last.has_ended;
+            if runs {
+                break;
+            }
+        }
+        (leaving || !runs).then(|| self.usage())
+    }
+
+    /// A member that another one has reaped is in that one's times, with its whole life.
+    fn usage(&self) -> Usage {
+        let current = self.current();
+        let pids: BTreeSet<i32> = self.members.iter().map(|member| member.pid).collect();
+        let mut usage = Usage::default();
+        for (_, stat) in &current {
+            usage.add(stat);
+        }
+        for member in &self.members {
+            if !pids.contains(&member.last.parent) && member.stat().is_none() {
+                usage.add(&member.last);
+            }
+        }
+        for member in &self.members {
+            usage.user = usage.user.saturating_sub(member.first.user);
+            usage.system = usage.system.saturating_sub(member.first.system);
+        }
+        usage
+    }
+
+    /// Says which processes are missing.
+    pub(super) fn report(&self, outcome: &mut Outcome) {
+        if !self.left_out.is_empty() && self.follows_children {
+            let (children, are, them) = match self.left_out.len() {
+                1 => ("1 child process".into(), "is", "it"),
+                count => (format!("{count} child processes"), "are", "them"),
+            };
+            outcome.warnings.push(format!(
+                "{children} from before the attachment {are} left out; --tree records {them} too"
+            ));
+        }
+        if !self.refused.is_empty() {
+            outcome.is_partial = true;
+            outcome.warnings.push(format!(
+                "--tree leaves out {}: another user's or a protected process takes root",
+                processes::list(&self.refused)
+            ));
+        }
+    }
+}
+
+/// The tool can be in the tree that it is given, as under its own shell.
+fn is_this_process(pid: i32) -> bool {
+    pid as u32 == process::id()
+}
+
+impl Member {
+    /// `top -H` shows thread ids, and users mean the process that has the thread.
+    fn of_thread(id: u32) -> Result<Self, Error> {
+        let missing = || Error::Unavailable(format!("there is no running process {id}"));
+        let status = fs::read(format!("/proc/{id}/status")).map_err(|_| missing())?;
         let pid = String::from_utf8_lossy(&status)
             .lines()
             .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
             .ok_or_else(missing)?;
         let first = Stat::read(pid).filter(|stat| !stat.has_ended).ok_or_else(missing)?;
-        Ok(Self { pid, first, last: first })
+        Ok(Self { pid, first, last: first, is_gone: false })
     }
 
-    pub(super) fn pid(&self) -> i32 {
-        self.pid
-    }
-
-    /// What the process used since we attached, if it has ended or we are `leaving` it.
-    pub(super) fn end(&mut self, leaving: bool) -> Option<Usage> {
-        let stat = Stat::read(self.pid).filter(|stat| stat.born == self.first.born);
-        self.last = stat.unwrap_or(self.last);
-        (leaving || stat.is_none_or(|stat| stat.has_ended)).then(|| Usage {
-            status: None,
-            user: self.last.user.saturating_sub(self.first.user),
-            system: self.last.system.saturating_sub(self.first.system),
-        })
+    /// `None` once it has been reaped, even if another process has its pid.
+    fn stat(&self) -> Option<Stat> {
+        Stat::read(self.pid).filter(|stat| stat.born == self.first.born)
     }
 }

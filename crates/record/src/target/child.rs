@@ -11,7 +11,7 @@ use std::{env, mem, ptr};
 
 use rustix::process::{
     PTracer, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpgid, getpgrp, getppid,
-    kill_process, set_ptracer, waitid, waitpid,
+    kill_process, set_ptracer, setsid, waitid, waitpid,
 };
 
 use super::Usage;
@@ -41,6 +41,8 @@ pub(super) struct Child {
     gate: UnixStream,
     witness: Option<Witness>,
     reaped: bool,
+    keeps_running: bool,
+    is_released: bool,
 }
 
 impl Child {
@@ -56,7 +58,7 @@ impl Child {
             .chain(environment.iter().cloned())
             .map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
         let variables = Strings::new(variables)?;
-        let witness = signals.and_then(|_| Witness::start());
+        let witness = signals.filter(|_| !run.keep_running).and_then(|_| Witness::start());
         let (gate, childs_gate) = UnixStream::pair().map_err(Error::during("start the command"))?;
 
         // Our handlers must not run in the child.
@@ -66,13 +68,21 @@ impl Child {
         if pid == 0 {
             drop(gate);
             restore_for_exec(signals);
-            execute(&childs_gate, blocked, &arguments, &variables, run.output_to_stderr);
+            execute(&childs_gate, blocked, &arguments, &variables, run);
         }
         let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error);
         let pid = pid.map_err(Error::during("start the command"))?;
         drop(childs_gate);
         let _ = (&gate).read_exact(&mut [0]);
-        Ok(Self { pid, program: program.display().to_string(), gate, witness, reaped: false })
+        Ok(Self {
+            pid,
+            program: program.display().to_string(),
+            gate,
+            witness,
+            reaped: false,
+            keeps_running: run.keep_running,
+            is_released: false,
+        })
     }
 
     pub(super) fn pid(&self) -> Pid {
@@ -83,6 +93,7 @@ impl Child {
     pub(super) fn release(&mut self) -> Result<(), Error> {
         let mut errno = [0; 4];
         if self.gate.write_all(&[1]).and_then(|()| self.gate.read_exact(&mut errno)).is_err() {
+            self.is_released = true;
             return Ok(());
         }
         let cause = io::Error::from_raw_os_error(i32::from_ne_bytes(errno));
@@ -141,7 +152,8 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        if !self.reaped {
+        let runs_on = self.keeps_running && self.is_released;
+        if !self.reaped && !runs_on {
             self.signal(Signal::KILL);
             let _ = waitpid(Some(self.pid), WaitOptions::empty());
         }
@@ -154,8 +166,11 @@ fn execute(
     blocked: Blocked,
     arguments: &Strings,
     variables: &Strings,
-    output_to_stderr: bool,
+    run: &Run,
 ) -> ! {
+    if run.keep_running {
+        leave_terminal();
+    }
     // Yama lets only an ancestor trace a process. This adds our helper process, until the `exec`.
     let _ = set_ptracer(getppid().map_or(PTracer::None, PTracer::ProcessID));
     if gate.write_all(&[1]).and_then(|()| gate.read_exact(&mut [0])).is_ok() {
@@ -164,7 +179,7 @@ fn execute(
         let (arguments, variables) = (&arguments.pointers, &variables.pointers);
         // SAFETY: both arrays end in a null pointer, and their strings are alive.
         unsafe {
-            if output_to_stderr {
+            if run.output_to_stderr {
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
             }
             for (stream, _) in (0..).zip(&WAS_CLOSED).filter(|(_, it)| it.load(Relaxed)) {
@@ -177,6 +192,19 @@ fn execute(
     }
     // SAFETY: `_exit` runs none of the parent's exit handlers.
     unsafe { libc::_exit(127) }
+}
+
+/// Keeps Ctrl-C and a hangup from the calling process, and it from reading what is meant for the
+/// shell once we have gone.
+fn leave_terminal() {
+    let _ = setsid();
+    // SAFETY: the path is a string, and the calls are async-signal-safe.
+    unsafe {
+        if libc::isatty(libc::STDIN_FILENO) == 1 {
+            let nothing = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+            libc::dup2(nothing, libc::STDIN_FILENO);
+        }
+    }
 }
 
 /// An array of C strings, as `exec` takes it.

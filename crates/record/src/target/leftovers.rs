@@ -18,7 +18,7 @@ pub(super) struct Leftovers {
 impl Leftovers {
     /// Call it before ending the command, whose children then get another parent.
     pub(super) fn note_family(&mut self, command: i32) {
-        self.family = processes::descendants(command);
+        self.family = processes::descendants(&[command], |_| false);
     }
 
     /// Ends those that the command did not end itself, as a shell does not, and adds their time.
@@ -49,8 +49,9 @@ impl Leftovers {
         if !self.recorded.is_empty() {
             outcome.is_partial |= !window_had_closed;
             outcome.warnings.push(format!(
-                "the command left {} running; nothing after its end is recorded",
-                count(&self.recorded)
+                "the command left {} running; nothing after its end is recorded{}",
+                count(&self.recorded),
+                if window_had_closed { "" } else { " without --keep-running" }
             ));
         }
     }

@@ -10,11 +10,14 @@ mod child;
 mod leftovers;
 pub(crate) mod processes;
 mod requests;
+mod service;
 #[allow(unsafe_code)]
 mod signals;
+mod sweep;
 mod witness;
 
 use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -25,10 +28,12 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Error, Progress, Recording, Run};
-use attached::Attached;
+pub(crate) use attached::Attached;
 use child::Child;
 use leftovers::Leftovers;
+use processes::Stat;
 pub(crate) use requests::Requests;
+use service::Service;
 pub(crate) use signals::Blocked;
 use signals::Signals;
 
@@ -37,7 +42,7 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Bounds a wait where there is no pidfd to tell of the process's end.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
-/// A command or an attached process. Dropping it kills a command that still runs.
+/// A command or attached processes. Dropping it kills a command that is not to keep running.
 pub(crate) struct Target {
     process: Process,
     /// Readable when the process has ended. Linux has it since 5.3.
@@ -55,6 +60,7 @@ pub(crate) struct Target {
     opened: Option<(u64, SystemTime)>,
     closed: Option<u64>,
     interrupted: bool,
+    follows_children: bool,
     leftovers: Leftovers,
     end: Option<(Duration, Usage)>,
 }
@@ -66,7 +72,7 @@ pub(crate) enum Step {
     Running,
     /// The delay is over: start recording. Without a delay there is no such step.
     WindowOpens,
-    /// Stop recording. The next wait ends a command, or leaves an attached process.
+    /// Stop recording. The next wait ends a command, or leaves what is to run on.
     WindowCloses,
     /// There is nothing more to wait for.
     Ended,
@@ -74,6 +80,7 @@ pub(crate) enum Step {
 
 enum Process {
     Child(Child),
+    Service(Service),
     Attached(Attached),
 }
 
@@ -81,7 +88,20 @@ impl Process {
     fn pid(&self) -> i32 {
         match self {
             Self::Child(child) => child.pid().as_raw_pid(),
+            Self::Service(service) => service.command.pid().as_raw_pid(),
             Self::Attached(attached) => attached.pid(),
+        }
+    }
+
+    fn pidfd(&self) -> Option<OwnedFd> {
+        pidfd_open(Pid::from_raw(self.pid())?, PidfdFlags::empty()).ok()
+    }
+
+    fn is_outliving_first(&self) -> bool {
+        match self {
+            Self::Child(_) => false,
+            Self::Service(service) => service.has_command_ended(),
+            Self::Attached(attached) => attached.has_first_ended(),
         }
     }
 }
@@ -103,20 +123,30 @@ struct Usage {
     system: Duration,
 }
 
+impl Usage {
+    fn add(&mut self, stat: &Stat) {
+        self.user += stat.user;
+        self.system += stat.system;
+    }
+}
+
 impl Target {
-    /// Forks the command and holds it before `exec`, or finds the process to attach to.
+    /// Forks the command and holds it before `exec`, or finds the processes to attach to.
     /// `environment` adds to ours, or replaces variables in it.
     pub(crate) fn start(run: &Run, environment: &[(OsString, OsString)]) -> Result<Self, Error> {
         let signals = run.handles_signals.then(Signals::catch).transpose();
         let signals = signals.map_err(Error::during("catch signals"))?;
-        let process = match run.attach {
-            Some(pid) => Process::Attached(Attached::find(pid)?),
-            None => Process::Child(Child::fork(run, environment, signals.as_ref())?),
+        let process = if run.is_attached() {
+            Process::Attached(Attached::find(run)?)
+        } else if run.keep_running {
+            let command = Child::fork(run, environment, signals.as_ref())?;
+            Process::Service(Service::new(command, !run.no_inherit))
+        } else {
+            Process::Child(Child::fork(run, environment, signals.as_ref())?)
         };
-        let pid = Pid::from_raw(process.pid());
         Ok(Self {
+            pidfd: process.pidfd(),
             process,
-            pidfd: pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()),
             signals,
             requests: Requests::default(),
             progress: run.progress.clone(),
@@ -128,13 +158,49 @@ impl Target {
             opened: None,
             closed: None,
             interrupted: false,
+            follows_children: !run.no_inherit,
             leftovers: Leftovers::default(),
             end: None,
         })
     }
 
+    /// The command, or the first of the attached processes.
     pub(crate) fn pid(&self) -> i32 {
         self.process.pid()
+    }
+
+    /// Every process that is to be recorded and runs now. It reads all of `/proc`.
+    pub(crate) fn processes(&self) -> Vec<i32> {
+        let mut pids = match &self.process {
+            Process::Attached(attached) => return attached.processes(),
+            Process::Service(service) if self.follows_children => service.roots(),
+            _ => Vec::from_iter(self.end.is_none().then(|| self.pid())),
+        };
+        if self.follows_children {
+            let descendants = processes::descendants(&pids, |_| false).into_iter();
+            pids.extend(descendants.filter(|(_, stat)| !stat.has_ended).map(|(pid, _)| pid));
+        }
+        pids
+    }
+
+    /// The attached processes, unless a command is recorded.
+    pub(crate) fn attached(&self) -> Option<&Attached> {
+        if let Process::Attached(attached) = &self.process { Some(attached) } else { None }
+    }
+
+    /// Asks `probe` whether each attached process may be recorded. With [`Run::tree`], those that
+    /// it is denied are left out with a warning. Otherwise, or if none remains, the error is the
+    /// first of them.
+    pub(crate) fn check_access(
+        &mut self,
+        probe: impl Fn(i32) -> io::Result<()>,
+    ) -> Result<(), i32> {
+        match &mut self.process {
+            Process::Attached(attached) => attached.check_access(probe)?,
+            _ => return Ok(()),
+        }
+        self.pidfd = self.process.pidfd();
+        Ok(())
     }
 
     /// Where the recorder passes on what its sink asks for. A sink that is done closes the time
@@ -156,6 +222,7 @@ impl Target {
         }
         match &mut self.process {
             Process::Child(child) => child.release(),
+            Process::Service(service) => service.command.release(),
             Process::Attached(_) => Ok(()),
         }
     }
@@ -209,9 +276,20 @@ impl Target {
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
         let pid = self.pid() as u32;
         self.leftovers.report(ended_by_us || self.phase == Phase::Closed, &mut outcome);
+        let (mut running_on, mut left_out) = (Vec::new(), 0);
+        match &self.process {
+            Process::Child(_) => {}
+            Process::Service(service) => running_on = service.roots(),
+            Process::Attached(attached) => {
+                attached.report(&mut outcome);
+                left_out = attached.left_out();
+            }
+        }
         Recording {
             outcome,
             pid,
+            running_on,
+            left_out,
             status: usage.status.map(|status| if ended_by_us { 0 } else { status }),
             interrupted: self.interrupted,
             wall,
@@ -223,16 +301,25 @@ impl Target {
     fn advance(&mut self) -> Step {
         while let Some(caught) = self.signals.as_mut().and_then(Signals::next) {
             self.interrupted |= caught.asks_to_stop();
-            if let Process::Child(child) = &mut self.process {
-                child.pass_on(caught);
+            match &mut self.process {
+                Process::Child(child) => child.pass_on(caught),
+                Process::Service(service) if caught.is_message() => {
+                    service.command.signal(caught.signal);
+                }
+                _ => {}
             }
         }
         if self.end.is_none() {
             let leaving = self.interrupted || self.phase == Phase::Closed;
             let mut usage = match &mut self.process {
                 Process::Child(child) => child.reap(),
+                Process::Service(service) => service.end(leaving),
                 Process::Attached(attached) => attached.end(leaving),
             };
+            // The recording can outlast the first process, whose pidfd then stays readable.
+            if self.process.is_outliving_first() {
+                self.pidfd = None;
+            }
             if let Some(usage) = &mut usage {
                 self.leftovers.terminate_family(usage);
             }

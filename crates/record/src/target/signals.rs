@@ -47,6 +47,10 @@ pub(super) struct Caught {
 }
 
 impl Caught {
+    pub(super) fn is_message(self) -> bool {
+        MESSAGES.contains(&self.signal.as_raw())
+    }
+
     /// `nohup` shields us from a hangup, and a script's `&` from the keyboard but not from its `kill`.
     pub(super) fn asks_to_stop(self) -> bool {
         let is_shielded = self.was_ignored && (self.signal == Signal::HUP || self.from_terminal);

@@ -18,7 +18,7 @@ mod traced;
 use proftally_capture::{Kind, Outcome, SeriesId, Sink};
 
 use super::FORMAT;
-use super::access::Access;
+use super::access::{self, Access};
 use crate::target::{Requests, Step, Target, now};
 use crate::{Error, Recording, Run};
 use helper::Helper;
@@ -33,8 +33,8 @@ pub(crate) fn count(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> 
     let mut findings = Findings { outcome, still_running: Vec::new() };
 
     let mut target = Target::start(run, &[])?;
-    let pid = target.pid();
-    let mut helper = Helper::fork(|socket| server::serve(socket, &plan, run, pid))
+    access::check(&mut target)?;
+    let mut helper = Helper::fork(|socket| server::serve(socket, &plan, run, &target))
         .map_err(Error::during("start the process that counts"))?;
     for (id, series) in (0..).map(SeriesId).zip(&plan.series) {
         sink.series(id, series);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
+use std::mem;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -15,16 +16,17 @@ use super::inherited::Families;
 use super::messages::{Reply, Request};
 use super::plan::Plan;
 use super::traced::{Context, Tracer};
-use crate::perf::system;
-use crate::target::processes;
+use crate::perf::session::has_ended;
+use crate::perf::{access, system};
+use crate::target::{Target, processes};
 use crate::{Error, Run};
 
 /// Rings are emptied this often. A new thread gets counters of its own about this late.
 const RING_INTERVAL: Duration = Duration::from_millis(5);
 
-pub(super) fn serve(socket: UnixStream, plan: &Plan, run: &Run, pid: i32) {
+pub(super) fn serve(socket: UnixStream, plan: &Plan, run: &Run, target: &Target) {
     let mut connection = Connection { socket, unsent: Vec::new() };
-    let result = Server::start(plan, run, pid).and_then(|server| server.run(&mut connection));
+    let result = Server::start(plan, run, target).and_then(|server| server.run(&mut connection));
     let last_reply = result.unwrap_or_else(|error| {
         let mut reply = Reply::default();
         reply.failure(&error);
@@ -41,7 +43,8 @@ struct Server<'a> {
 }
 
 impl<'a> Server<'a> {
-    fn start(plan: &'a Plan, run: &'a Run, pid: i32) -> Result<Self, Error> {
+    fn start(plan: &'a Plan, run: &'a Run, target: &Target) -> Result<Self, Error> {
+        let (pid, attached) = (target.pid(), target.attached());
         let child_signals = child_signals().map_err(Error::during("wait for threads"))?;
         let mut context = Context {
             plan,
@@ -51,32 +54,22 @@ impl<'a> Server<'a> {
             reply: Reply::default(),
             outcome: Outcome::default(),
         };
-        let list_threads = || match run.attach {
-            Some(_) => system::threads(pid).map_err(Error::during("list the process's threads")),
-            None => Ok(vec![TaskId { pid, tid: pid }]),
-        };
-        let threads = list_threads()?;
-        if run.attach.is_some() {
-            system::describe_threads(&threads, &mut context.reply);
-        }
-        // perf's table is in the order of first readings, which would otherwise be left to chance.
-        for task in threads {
-            for (id, series) in (0..).map(SeriesId).zip(&plan.series) {
-                if !series.unsupported {
-                    context.reply.counter(&Counter::new(id, Owner::Task(task), 0));
-                }
-            }
-        }
         let mut tracer = Tracer::default();
-        let refusal = |cause| explain_refusal(cause, run, pid);
-        if run.no_ptrace || !tracer.seize(pid, &mut context).map_err(refusal)? {
-            let begin = match (context.is_counting, run.attach) {
-                (false, _) => Begin::WhenEnabled,
-                (true, None) => Begin::AtExec,
-                (true, Some(_)) => Begin::Now,
-            };
-            context.families.add(plan, &list_threads()?, begin).map_err(refusal)?;
+        let mut is_first_pass = true;
+        let mut attach = |threads: &[TaskId]| {
+            if run.is_attached() {
+                system::describe_threads(threads, &mut context.reply);
+            }
+            if mem::take(&mut is_first_pass) {
+                announce(threads, plan, &mut context.reply);
+            }
+            begin_counting(threads, &mut tracer, &mut context)
+        };
+        match attached {
+            Some(attached) => attached.sweep(attach),
+            None => attach(&[TaskId { pid, tid: pid }]),
         }
+        .map_err(|cause| explain_refusal(cause, run, pid))?;
         Ok(Self { context, tracer, child_signals, pid })
     }
 
@@ -137,13 +130,51 @@ impl<'a> Server<'a> {
     }
 }
 
+/// perf's table is in the order of first readings, which would otherwise be left to chance.
+fn announce(threads: &[TaskId], plan: &Plan, reply: &mut Reply) {
+    for &task in threads {
+        for (id, series) in (0..).map(SeriesId).zip(&plan.series) {
+            if !series.unsupported {
+                reply.counter(&Counter::new(id, Owner::Task(task), 0));
+            }
+        }
+    }
+}
+
+/// Traces each process of these threads, or else gives them counters that new threads inherit.
+fn begin_counting(
+    threads: &[TaskId],
+    tracer: &mut Tracer,
+    context: &mut Context<'_>,
+) -> io::Result<()> {
+    // A thread whose start a family has seen is counted there.
+    context.families.drain(context.plan, &mut context.reply)?;
+    let mut untraced = Vec::new();
+    for of_process in threads.chunk_by(|one, other| one.pid == other.pid) {
+        let pid = of_process[0].pid;
+        let may_trace = !context.run.no_ptrace && !context.families.has_process(pid);
+        if !may_trace || !tracer.seize(pid, context)? {
+            untraced.extend(of_process.iter().filter(|it| !context.families.has_thread(it.tid)));
+        }
+    }
+    if untraced.is_empty() {
+        return Ok(());
+    }
+    let begin = match (context.is_counting, context.run.is_attached()) {
+        (false, _) => Begin::WhenEnabled,
+        (true, false) => Begin::AtExec,
+        (true, true) => Begin::Now,
+    };
+    match context.families.add(context.plan, &untraced, begin) {
+        Err(cause) if has_ended(&cause) && context.run.is_attached() => Ok(()),
+        added => added,
+    }
+}
+
 /// Explains why an event that works on ourselves could not be opened on the target.
 fn explain_refusal(cause: io::Error, run: &Run, pid: i32) -> Error {
     Error::Unavailable(match cause.raw_os_error() {
-        Some(libc::EACCES | libc::EPERM) if run.attach.is_some() => format!(
-            "cannot attach to process {pid}: it is another user's or is protected, \
-             which takes root or CAP_PERFMON"
-        ),
+        Some(libc::EACCES | libc::EPERM) if run.is_attached() => return access::refusal(pid),
         Some(libc::EINVAL) if run.no_inherit => "--no-inherit needs Linux 5.13".into(),
         Some(libc::EMFILE) => "too many threads, CPUs and events: raise `ulimit -Hn`".into(),
         Some(libc::ESRCH) => "the process has ended".into(),

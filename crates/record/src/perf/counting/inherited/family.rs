@@ -1,6 +1,6 @@
 //! The inherited counters of some threads and their descendants, and each thread's part of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 use std::{io, mem};
@@ -26,7 +26,7 @@ const MOST_PER_CPU_COUNTERS: usize = 128;
 /// A thread's `READ` records follow its `EXIT` record. They are awaited this long.
 const READ_DELAY: Duration = Duration::from_secs(1);
 
-/// Some threads of one process, which are its roots, and all their descendants.
+/// Some threads, which are its roots, and all their descendants.
 pub(super) struct Family {
     /// For each root, its inherited counters with the indexes of their events.
     inherited: Vec<Vec<(usize, Descriptor)>>,
@@ -44,8 +44,8 @@ pub(super) struct Family {
     members: BTreeMap<i32, Member>,
     /// The members that we have yet to open counters for.
     newcomers: Vec<i32>,
-    /// The one process whose threads count, if children are left out.
-    only_process: Option<i32>,
+    /// The processes whose threads count, if children are left out.
+    only_processes: Option<BTreeSet<i32>>,
     switches: Switches,
     /// When the counters are enabled, on the clock of [`now`].
     window: Range<u64>,
@@ -115,7 +115,7 @@ impl Family {
             pending: Vec::new(),
             members: BTreeMap::new(),
             newcomers: Vec::new(),
-            only_process: roots.first().filter(|_| threads_only).map(|root| root.pid),
+            only_processes: threads_only.then(|| roots.iter().map(|root| root.pid).collect()),
             switches: Switches::default(),
             window: if begin == Begin::WhenEnabled { 0..0 } else { 0..u64::MAX },
             attributed: vec![Reading::default(); plan.events.len()],
@@ -142,7 +142,7 @@ impl Family {
         begin: Begin,
         cpus: &[i32],
     ) -> io::Result<()> {
-        let threads_only = self.only_process.is_some();
+        let threads_only = self.only_processes.is_some();
         let mut attr = attributes(&dummy());
         // Threads are followed from the start, also before the time window opens.
         attr.set_disabled(0);
@@ -257,7 +257,7 @@ impl Family {
     fn consume(&mut self, record: &Record, plan: &Plan, sink: &mut dyn Sink) -> io::Result<()> {
         let task = record.task;
         match record.body {
-            Body::Start { .. } if self.only_process.is_none_or(|pid| pid == task.pid) => {
+            Body::Start { .. } if self.counts_process(task.pid) => {
                 let earlier = self.members.insert(task.tid, Member::new(task, false, None));
                 self.unread += u64::from(earlier.is_some());
                 self.newcomers.push(task.tid);
@@ -290,6 +290,14 @@ impl Family {
             _ => {}
         }
         Ok(())
+    }
+
+    fn counts_process(&self, pid: i32) -> bool {
+        self.only_processes.as_ref().is_none_or(|pids| pids.contains(&pid))
+    }
+
+    pub(super) fn has_thread(&self, tid: i32) -> bool {
+        self.members.contains_key(&tid)
     }
 
     /// A thread other than the first takes the first one's id at `exec`, when all others have ended.

@@ -33,7 +33,7 @@ impl Families {
         Self { running: Vec::new(), threads_only, escapes, incomplete_threads: 0, lost_records: 0 }
     }
 
-    /// Begins to count the threads of one process, and those that they start.
+    /// Begins to count these threads, and those that they start.
     pub(super) fn add(&mut self, plan: &Plan, roots: &[TaskId], begin: Begin) -> io::Result<()> {
         self.running.push(Family::open(plan, roots, begin, self.threads_only)?);
         Ok(())
@@ -46,6 +46,10 @@ impl Families {
     /// The process of each thread that has not ended.
     pub(super) fn pids(&self) -> impl Iterator<Item = i32> {
         self.running.iter().flat_map(Family::pids)
+    }
+
+    pub(super) fn has_thread(&self, tid: i32) -> bool {
+        self.running.iter().any(|family| family.has_thread(tid))
     }
 
     pub(super) fn has_process(&self, pid: i32) -> bool {

@@ -57,8 +57,8 @@ pub(super) struct Tracer {
     threads: BTreeMap<i32, TracedThread>,
     /// The command, until its `exec`.
     unstarted: Option<i32>,
-    /// The one process whose threads count, if children are left out.
-    only_process: Option<i32>,
+    /// The processes that we began with. If children are left out, only their threads count.
+    seized: HashSet<i32>,
     /// Threads that the kernel made and that cannot be traced. They are in `threads` too.
     untraceable: HashSet<i32>,
     /// New threads that have yet to reach their first stop.
@@ -192,7 +192,7 @@ impl Tracer {
             return;
         };
         let was_let_go = pid != tid && context.families.has_process(pid);
-        if was_let_go || self.only_process.is_some_and(|only| only != pid) {
+        if was_let_go || context.run.no_inherit && !self.seized.contains(&pid) {
             return;
         }
         ptrace::set_options(TaskId { pid, tid }, !context.run.no_inherit);
@@ -248,7 +248,7 @@ impl Tracer {
 
     fn add_untraced_threads(&mut self, pid: i32, context: &mut Context<'_>) {
         let first = TaskId { pid, tid: pid };
-        for task in system::threads(pid).unwrap_or_default() {
+        for task in processes::threads(pid) {
             let is_untraced = |status: Fields| status.tracer().is_none() && !status.is_zombie();
             if self.threads.contains_key(&task.tid)
                 || context.families.has_process(pid)

@@ -9,7 +9,7 @@ use super::thread::TracedThread;
 use super::{Context, Tracer, name_of, open_counters, ptrace};
 use crate::perf::counting::counters::Begin;
 use crate::perf::counting::procfs::{self, Fields};
-use crate::perf::system;
+use crate::target::processes;
 
 /// A thread that stops for its tracer switches away, wakes the tracer and sends it a signal.
 const TRACEPOINTS_OF_STOPS: [&str; 2] = ["sched:", "signal:"];
@@ -22,9 +22,12 @@ impl Tracer {
         pid: i32,
         context: &mut Context<'_>,
     ) -> io::Result<bool> {
-        self.only_process = context.run.no_inherit.then_some(pid);
+        if self.seized.contains(&pid) {
+            self.seize_threads(pid, context)?;
+            return Ok(true);
+        }
         let first = TaskId { pid, tid: pid };
-        let is_attached = context.run.attach.is_some();
+        let is_attached = context.run.is_attached();
         let lacks_migrations =
             !context.plan.migration_series.is_empty() && !procfs::has_migrations();
         let counts_stops = context.plan.events.iter().any(|planned| {
@@ -45,8 +48,11 @@ impl Tracer {
             self.notes.let_go.entry(obstacle).or_default().insert(name_of(first));
             return Ok(false);
         } else if self.seize_threads(pid, context)? {
+            self.seized.insert(pid);
             self.unstarted = (!is_attached).then_some(pid);
             return Ok(true);
+        } else if !processes::is_running(pid) {
+            return Ok(false);
         } else if Fields::status(pid).is_some_and(|status| status.tracer().is_some()) {
             "a debugger has it"
         } else {
@@ -60,16 +66,18 @@ impl Tracer {
 
     /// Returns false if not even the first thread that runs can be traced.
     fn seize_threads(&mut self, pid: i32, context: &mut Context<'_>) -> io::Result<bool> {
-        let begin = if context.run.attach.is_some() { Begin::Now } else { Begin::AtExec };
+        let begin = if context.run.is_attached() { Begin::Now } else { Begin::AtExec };
         // A thread can start another before it is traced, so the list is read until it has no news.
+        let mut is_traced = self.seized.contains(&pid);
         loop {
             let known = self.threads.len();
-            for task in system::threads(pid).unwrap_or_default() {
-                let Some(status) = Fields::status(task.tid) else { continue };
-                if status.is_zombie() || status.is_traced_by_us() {
+            for task in processes::threads(pid) {
+                if self.threads.contains_key(&task.tid) {
                     continue;
                 }
-                if self.untraceable.contains(&task.tid) {
+                let Some(status) = Fields::status(task.tid) else { continue };
+                is_traced |= status.is_traced_by_us();
+                if status.is_zombie() || status.is_traced_by_us() {
                     continue;
                 }
                 let counters = match open_counters(context.plan, task.tid, begin) {
@@ -77,15 +85,16 @@ impl Tracer {
                     counters => counters?,
                 };
                 match ptrace::seize(task, !context.run.no_inherit) {
-                    Ok(()) => {}
+                    Ok(()) => is_traced = true,
                     Err(cause) if cause.raw_os_error() == Some(libc::ESRCH) => continue,
-                    Err(_) if self.threads.is_empty() => return Ok(false),
+                    Err(_) if Fields::status(task.tid).is_none_or(|it| it.is_zombie()) => continue,
+                    Err(_) if !is_traced => return Ok(false),
                     Err(_) => _ = self.untraceable.insert(task.tid),
                 }
                 self.threads.insert(task.tid, TracedThread::new(task, Some(counters), context));
             }
             if self.threads.len() == known {
-                return Ok(known > 0);
+                return Ok(is_traced);
             }
         }
     }
