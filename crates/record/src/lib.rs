@@ -10,6 +10,7 @@
 mod advice;
 mod error;
 mod event;
+mod outside;
 #[cfg_attr(
     not(any(
         target_arch = "x86_64",
