@@ -24,6 +24,8 @@ impl Progress {
         Recording {
             outcome: known.outcome.clone(),
             pid: known.pid,
+            running_on: Vec::new(),
+            left_out: 0,
             status: None,
             interrupted: false,
             wall: Duration::ZERO,
