@@ -21,7 +21,8 @@ Examples:
   alloc-sizes --by size,site -- ./app              show who allocates each size
   alloc-sizes --frees --by site heaptrack.app.zst  read a capture, with peak and leaked bytes";
 
-const KEYS: [&str; 7] = ["size", "bucket", "site", "thread", "process", "program", "thread-name"];
+const KEYS: [&str; 8] =
+    ["size", "bucket", "site", "thread", "process", "program", "thread-name", "time"];
 
 /// Shows which sizes are allocated, how often, and from where
 #[derive(Parser)]

@@ -10,7 +10,8 @@ use crate::{Kind, Metric, Series, Unit};
 
 /// The comment that marks our profiles, before the version of their labels.
 pub const VERSION_PREFIX: &str = "proftally labels v";
-pub const VERSION: u32 = 1;
+/// The newest version. A file that needs nothing of it is written as version 1.
+pub const VERSION: u32 = 2;
 /// The comment that stands for [`crate::Outcome::is_partial`].
 pub const PARTIAL: &str = "proftally: a part of the run is missing";
 /// Starts the comment that has [`crate::Outcome::period_of`].
@@ -32,6 +33,10 @@ pub mod key {
     pub const STATE: &str = "state";
     /// The shortest length in the bucket of a sample's waits.
     pub const WAIT: &str = "wait";
+    /// The bounds of a sample's time step, in a series that has times. They count from 1970 if the
+    /// profile has a start time, so they still hold after pprof has merged several.
+    pub const TIME_START: &str = "time_start";
+    pub const TIME_END: &str = "time_end";
 }
 
 /// The numbers of the fields of the top-level message.
@@ -215,6 +220,9 @@ impl Description {
         if series.lacks_counts {
             description["lacks_counts"] = true.into();
         }
+        if let Some(resolution) = series.time_resolution {
+            description["time_resolution"] = resolution.into();
+        }
         format!("{SERIES_PREFIX}{description}")
     }
 
@@ -228,6 +236,8 @@ impl Description {
         let mut series = Series::new(value["name"].as_str()?, kind, unit);
         series.period = value["period"].as_u64();
         series.frequency = value["frequency"].as_u64();
+        series.time_resolution = value["time_resolution"].as_u64().filter(|&width| width > 0);
+        series.has_times = series.time_resolution.is_some();
         series.has_stacks = value["stacks"] == true;
         series.estimated = value["estimated"] == true;
         series.lacks_counts = value["lacks_counts"] == true;

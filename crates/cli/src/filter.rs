@@ -6,7 +6,7 @@ use anyhow::bail;
 use clap::Args;
 use regex::Regex;
 
-use crate::options::parse_time;
+use crate::time::Window;
 
 /// The threads and times to keep.
 #[derive(Args, Clone, Debug)]
@@ -24,18 +24,23 @@ pub struct Filter {
     /// Keep the threads whose name matches
     #[arg(long, value_name = "REGEX", help_heading = "Filter")]
     thread: Option<Regex>,
-    /// Keep this time since the capture's start, as in 1.5s..2s; either end may be left out
-    #[arg(long, value_name = "START..END", value_parser = parse_window, help_heading = "Filter")]
-    time: Option<Range<u64>>,
+    /// Keep this time, as in 1.5s..2s or 14:03:07.2..14:03:08; either end may be left out
+    #[arg(long, value_name = "START..END", value_parser = Window::parse, help_heading = "Filter")]
+    pub(crate) time: Option<Window>,
 }
 
 /// A thread as a filter sees it: its pid, its tid, its process's name and its own.
 pub type Task<'a> = (Option<i32>, Option<i32>, Option<&'a str>, Option<&'a str>);
 
 impl Filter {
-    /// The nanoseconds since the capture's start to keep.
+    /// Whether `--time` was given.
+    pub fn has_window(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// The nanoseconds since the capture's start to keep, unless they depend on the time of day.
     pub fn window(&self) -> Option<Range<u64>> {
-        self.time.clone()
+        self.time.as_ref()?.elapsed()
     }
 
     /// Whether a thread is kept.
@@ -120,29 +125,9 @@ pub fn unrestricted(event: &str) -> &str {
     }
 }
 
-fn parse_window(text: &str) -> Result<Range<u64>, String> {
-    let (start, end) = text.split_once("..").ok_or("expected START..END, as in 1.5s..2s")?;
-    let nanoseconds = |text: &str, open: u64| match text.trim() {
-        "" => Ok(open),
-        time => {
-            u64::try_from(parse_time(time)?.as_nanos()).map_err(|_| format!("{time} is too long"))
-        }
-    };
-    let window = nanoseconds(start, 0)?..nanoseconds(end, u64::MAX)?;
-    if window.is_empty() { Err("the start must lie before the end".into()) } else { Ok(window) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_window_takes_units_fractions_and_open_ends() {
-        assert_eq!(parse_window("1.5s..2"), Ok(1_500_000_000..2_000_000_000));
-        assert_eq!(parse_window("..250us"), Ok(0..250_000));
-        assert_eq!(parse_window("0.1ms.."), Ok(100_000..u64::MAX));
-        assert!(parse_window("2s..1s").is_err() && parse_window("1s").is_err());
-    }
 
     #[test]
     fn an_event_is_meant_with_any_modifiers_and_on_any_pmu() {

@@ -31,6 +31,7 @@ mod session;
 #[allow(unsafe_code)]
 mod signals;
 mod suite;
+pub mod time;
 
 pub use entry::{main, usage};
 pub use every::{Every, Form};

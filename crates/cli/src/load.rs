@@ -119,12 +119,13 @@ impl Session {
     ) -> anyhow::Result<Data> {
         let is_stdin = path.as_os_str() == "-";
         let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
+        let copy = self.spooled_copy(path);
         let read = || {
             if is_stdin && io::stdin().is_terminal() {
                 bail!("it is a terminal, not a capture");
             }
             let file = if is_stdin { Path::new("/dev/stdin") } else { path };
-            let outcome = capture::read_file(file, needs, &mut sink);
+            let outcome = capture::read_file(copy.as_deref().unwrap_or(file), needs, &mut sink);
             let mut outcome = outcome.map_err(|error| explain(error, path))?;
             check_kinds(&outcome, needs, self.suite)?;
             Ok((finish(sink, &mut outcome)?, outcome))

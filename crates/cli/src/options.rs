@@ -30,6 +30,9 @@ pub struct Options {
     /// The events to report or record, by perf's names
     #[arg(short, long = "event", value_name = "NAME,...", help_heading = "Report")]
     events: Vec<String>,
+    /// The width of the rows of --by time, and of the steps that a saved profile then keeps
+    #[arg(long, value_name = "TIME", value_parser = parse_interval, help_heading = "Report")]
+    pub interval: Option<u64>,
     /// Compare with an earlier capture; given several times, with their medians
     #[arg(long = "baseline", value_name = "CAPTURE", help_heading = "Compare")]
     pub baselines: Vec<PathBuf>,
@@ -179,7 +182,7 @@ impl Options {
         } else if self.has_several_runs() {
             "--every reports one run as it goes, so it takes no --repeat or --baseline; \
              --save its periods, and compare those"
-        } else if self.filter.window().is_some() {
+        } else if self.filter.has_window() {
             "--time cannot choose among periods; use --delay and --duration"
         } else {
             return Ok(());
@@ -245,6 +248,15 @@ fn parse_period(text: &str) -> Result<Duration, String> {
     const SHORTEST: Duration = Duration::from_millis(10);
     let length = parse_time(text)?;
     if length < SHORTEST { Err("a period must be at least 10ms".into()) } else { Ok(length) }
+}
+
+/// In nanoseconds.
+fn parse_interval(text: &str) -> Result<u64, String> {
+    match u64::try_from(parse_time(text)?.as_nanos()) {
+        Ok(width @ 1000..) => Ok(width),
+        Ok(_) => Err("it must be 1us or more".into()),
+        Err(_) => Err(format!("{text} is too long")),
+    }
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -135,7 +135,7 @@ impl Session {
             report.sections.push(Section::new("", Table::new(reporter.columns()), "", 0));
         }
         for section in &mut report.sections {
-            ranking.apply(section)?;
+            ranking.apply(section, self.time_rows())?;
         }
         output.write(self.pid(), |out| match (format, single_run) {
             (Format::Csv, _) => {

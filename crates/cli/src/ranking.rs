@@ -2,6 +2,7 @@
 
 use proftally_table::{Column, Table};
 
+use crate::time::{TimeRows, is_by_time};
 use crate::{Format, Section, Session, TableOptions, usage};
 
 const ROWS_FOR_A_PERSON: usize = 25;
@@ -58,8 +59,15 @@ impl Ranking {
         Err(usage(format!("--sort {name}: the columns are {}", names.join(", "))))
     }
 
-    /// Ranks and cuts a section's rows.
-    pub(crate) fn apply(&self, section: &mut Section) -> anyhow::Result<()> {
+    /// Ranks and cuts a section's rows, which may be `time_rows`.
+    pub(crate) fn apply(
+        &self,
+        section: &mut Section,
+        time_rows: Option<&TimeRows>,
+    ) -> anyhow::Result<()> {
+        if let Some(rows) = time_rows.filter(|_| is_by_time(&section.table)) {
+            return self.apply_by_time(section, rows);
+        }
         let table = &mut section.table;
         let sort = self.sort_column(table)?;
         if let Some(column) = sort {
@@ -74,6 +82,26 @@ impl Ranking {
         }
         Ok(())
     }
+
+    /// Every step has a row, in time order. `--top` picks the heaviest, and `--sort` reorders them.
+    fn apply_by_time(&self, section: &mut Section, rows: &TimeRows) -> anyhow::Result<()> {
+        rows.fill(section);
+        let table = &mut section.table;
+        let sort = self.sort_column(table)?;
+        if let Some(column) = sort {
+            table.sort(column);
+        }
+        table.truncate(self.top(true));
+        if sort.is_none() {
+            TimeRows::put_in_order(table);
+        }
+        // A comparison has changes both ways, which a table shows better.
+        let is_whole = sort.is_none() && table.left_out() == 0 && section.measure != "change";
+        if is_whole && self.format == Some(Format::Text) {
+            section.chart = Some(rows.clone());
+        }
+        Ok(())
+    }
 }
 
 impl Session {
@@ -82,6 +110,10 @@ impl Session {
     pub fn table(&self, columns: Vec<Column>, is_whole: bool) -> anyhow::Result<Table> {
         let table = Table::new(columns);
         let sort = self.ranking.sort_column(&table)?;
+        // An empty step gets its row later, and may be one that `--sort` puts first.
+        if is_by_time(&table) {
+            return Ok(table);
+        }
         Ok(table.limited(self.ranking.top(is_whole), sort))
     }
 }

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use proftally_table::{Content, Screen, Summary, Table, printable};
 
+use crate::time::{TimeRows, write_chart};
+
 /// Sections with the same columns, and the facts that JSON gives about them all.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -36,6 +38,10 @@ pub struct Section {
     pub reading_order: Option<&'static str>,
     /// Text shows every row unless `--top` is given.
     pub is_whole: bool,
+    /// The measure is a level, such as live bytes, which does not add up over time.
+    pub is_level: bool,
+    /// The steps of its rows, if text draws them as a chart.
+    pub chart: Option<TimeRows>,
     /// More rows were left out than the table has counted.
     pub(crate) has_uncounted_rows: bool,
 }
@@ -82,6 +88,8 @@ impl Section {
             sampling: Sampling::Exact,
             reading_order: None,
             is_whole: false,
+            is_level: false,
+            chart: None,
             has_uncounted_rows: false,
         }
     }
@@ -114,7 +122,9 @@ impl Report {
                 writeln!(output)?;
             }
             section.write_headline(output)?;
-            if !section.table.is_empty() {
+            if let Some(rows) = &section.chart {
+                write_chart(section, rows, view.screen, output)?;
+            } else if !section.table.is_empty() {
                 writeln!(output)?;
                 section.table.write_text(view.screen, output)?;
             }

@@ -1,7 +1,8 @@
 //! One run of a tool: what it has told the user, and how it will exit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use proftally_table::{Summary, printable};
 
 use crate::every::{Periods, gist};
 use crate::ranking::Ranking;
+use crate::time::TimeRows;
 use crate::{Suite, limits};
 
 const ERROR: u8 = 1;
@@ -35,6 +37,10 @@ pub struct Session {
     pub(crate) captures: usize,
     /// The start of the latest capture or recording, on its own clock.
     pub(crate) clock_start: Option<u64>,
+    /// The steps of a report by time.
+    pub(crate) time_rows: Option<TimeRows>,
+    /// Copies of the pipes that are read twice.
+    pub(crate) spooled: HashMap<PathBuf, File>,
     is_live: bool,
     pub(crate) periods: Periods,
     /// The latest recording.
@@ -147,6 +153,10 @@ impl Session {
         summary.set("partial", self.is_partial);
         summary.set("captures", self.captures as u64);
         summary.set("clock_start_ns", self.clock_start.filter(|_| self.captures <= 1));
+        if let Some(rows) = &self.time_rows {
+            summary.set("interval_ns", rows.steps.width);
+            summary.set("unix_start_ns", rows.wall_start);
+        }
         let recording = self.recording.as_ref();
         summary.set("command_status", recording.and_then(|it| it.status).map(u32::from));
         if let Some(&pid) = recording.and_then(|it| it.running_on.first()) {

@@ -28,8 +28,17 @@ Examples:
   contention --by object,holder -- ./app  show which function held each lock meanwhile
   contention --pairs waits.csv            read a wait log, by thread and object";
 
-const KEYS: [&str; 8] =
-    ["object", "thread", "process", "site", "holder", "object-site", "program", "thread-name"];
+const KEYS: [&str; 9] = [
+    "object",
+    "thread",
+    "process",
+    "site",
+    "holder",
+    "object-site",
+    "program",
+    "thread-name",
+    "time",
+];
 
 /// Shows who waited on which lock, and for how long
 #[derive(Parser)]

@@ -35,6 +35,7 @@ const KEYS: &[&str] = &[
     "state",
     "syscall",
     "resource",
+    "time",
 ];
 
 /// Shows where the time went, by thread, image and function

@@ -72,6 +72,7 @@ enum Key {
     State,
     Syscall,
     Resource,
+    Time,
 }
 
 impl Arguments {
@@ -92,10 +93,13 @@ impl Arguments {
         let (is_svg, is_flame) =
             (format == Format::Svg, matches!(format, Format::Svg | Format::Folded));
         let baselines = self.options.baselines.len();
+        let is_by_time = self.by.iter().any(|key| matches!(key, Key::Time));
+        let has_metric = matches!(self.view().quantity, Some(Quantity::Metric(_)));
         let misfits = [
             (self.top.is_some() && format != Format::Text, "--top is for --format text"),
             (self.value.is_some() && !is_flame, "--value is for --format folded and svg"),
             (!self.by.is_empty() && !is_flame, "--by is for --format folded and svg"),
+            (is_by_time && has_metric, "--by time divides counts and weights, not this --value"),
             (self.title.is_some() && !is_svg, "--title is for --format svg"),
             (baselines > 0 && !is_svg, "--baseline is for --format svg"),
             (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
@@ -128,6 +132,7 @@ impl Arguments {
             Key::State => Root::State,
             Key::Syscall => Root::Label("syscall"),
             Key::Resource => Root::Label("resource"),
+            Key::Time => Root::Time,
         }));
         view
     }

@@ -52,7 +52,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     }
     plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
     // What is live at the end of a recording says nothing about a part of it.
-    plan.frees &= options.filter.window().is_none();
+    plan.frees &= !options.filter.has_window();
+    plan.writes_profile = format == Format::Pprof;
     if options.every.is_some() {
         let write_period = |profile: &Profile, output: &Output, session: &mut Session| {
             write(profile, None, arguments, &options, output, session)

@@ -24,6 +24,8 @@ mod view;
 
 use std::ops::Range;
 
+use proftally_track::MAX_STEPS;
+
 pub use entry::Entry;
 pub use findings::{CutStacks, Findings};
 pub use labels::{LabelSet, LabelValue, WaitFacts, WaitObject};
@@ -54,6 +56,9 @@ pub enum Error {
     /// A sum does not fit in 64 bits.
     #[error("the values of {0} add up to more than 64 bits hold")]
     Overflow(String),
+    /// The interval is too narrow for so long a run.
+    #[error("that interval makes more than {MAX_STEPS} time steps; choose a wider one")]
+    TooManySteps,
     /// A time window cuts through this step, whose measures cannot be told apart.
     #[error("the times from {} to {} ns are kept as one, so a window cannot end there", .0.start, .0.end)]
     WindowInsideStep(Range<u64>),

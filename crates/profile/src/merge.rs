@@ -67,7 +67,7 @@ impl Merger {
                 series.metrics.retain(|metric| !LEVELS.contains(metric));
             }
         }
-        if merged.grid.width.is_some() {
+        if merged.grid.width.is_some() && merged.grid.interval.is_none() {
             // The steps of a long capture have widened further than those of a short one.
             for step in merged.steps.iter_mut().flatten() {
                 *step = merged.grid.step_around(step.start);
@@ -114,9 +114,11 @@ impl Merger {
         }
 
         let merged = &mut self.merged;
-        if other.grid.width > merged.grid.width {
+        let has_saved_steps = merged.grid.has_saved_steps || other.grid.has_saved_steps;
+        if merged.spans.is_empty() || other.grid.width > merged.grid.width {
             merged.grid = other.grid;
         }
+        merged.grid.has_saved_steps = has_saved_steps;
         merged.is_partial |= other.is_partial;
         merged.spans.extend(other.spans);
         merged.wall_start = merged.wall_start.into_iter().chain(other.wall_start).min();
@@ -170,6 +172,7 @@ fn keep_common(series: &mut Series, other: &Series) {
     series.period = series.period.filter(|_| series.period == other.period);
     series.frequency = series.frequency.filter(|_| series.frequency == other.frequency);
     series.has_times &= other.has_times;
+    series.time_resolution = series.time_resolution.max(other.time_resolution);
     series.has_stacks &= other.has_stacks;
     series.estimated |= other.estimated;
     series.lacks_counts |= other.lacks_counts;

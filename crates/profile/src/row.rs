@@ -4,6 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use proftally_capture::{ThreadState, WaitBucket};
+use proftally_track::Interval;
 
 use crate::stacks::Stack;
 use crate::values::Values;
@@ -63,12 +64,23 @@ pub(crate) struct TimeGrid {
     pub(crate) width: Option<u64>,
     /// Steps also end at both ends of this window, so that it can be cut out exactly.
     pub(crate) window: Option<Range<u64>>,
+    /// The rows that the steps are kept for.
+    pub(crate) interval: Option<Interval>,
+    /// The narrowest such row has this many steps.
+    pub(crate) parts: u64,
+    /// Some steps came ready-made from a saved profile.
+    pub(crate) has_saved_steps: bool,
+    /// The steps have become the rows of this width, which a saved profile keeps.
+    pub(crate) row_width: Option<u64>,
 }
 
 impl TimeGrid {
     pub(crate) fn step_around(&self, time: u64) -> Range<u64> {
         let mut step = 0..u64::MAX;
-        if let Some(width) = self.width {
+        // A round width is chosen for the window, and may be far too fine for the rest.
+        let is_outside = self.window.as_ref().is_some_and(|window| !window.contains(&time));
+        let is_round = matches!(self.interval, Some(Interval::Round(_)));
+        if let Some(width) = self.width.filter(|_| !(is_round && is_outside)) {
             step.start = time - time % width;
             step.end = step.start.saturating_add(width);
         }

@@ -74,6 +74,13 @@ impl Values {
         self.metrics.iter().find(|net| net.metric == metric).map_or(0, |net| net.value())
     }
 
+    /// Only what it adds to the live heap, if anything.
+    pub(crate) fn live_heap(&self) -> Option<Self> {
+        let is_kept = |net: &&Net| is_live_heap(net.metric) && net.magnitude > 0;
+        let metrics: Box<[Net]> = self.metrics.iter().filter(is_kept).copied().collect();
+        (!metrics.is_empty()).then_some(Self { count: 0, weight: 0, metrics })
+    }
+
     pub(crate) fn is_saturated(&self) -> bool {
         self.count == u64::MAX
             || self.weight == u64::MAX
@@ -98,6 +105,11 @@ impl Values {
             None => self.metrics = [&self.metrics[..], &[Net::new(metric, change)]].concat().into(),
         }
     }
+}
+
+/// Whether a metric says what the heap holds, so that each time step has only its change.
+pub(crate) fn is_live_heap(metric: Metric) -> bool {
+    matches!(metric, Metric::LiveBytes | Metric::LiveObjects)
 }
 
 /// Every metric adds up, except the longest wait.

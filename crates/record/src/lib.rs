@@ -30,6 +30,7 @@ mod preloaded;
 mod progress;
 mod run;
 mod runtimes;
+mod stretch;
 mod target;
 
 use proftally_capture::{Needs, Sink};
@@ -40,6 +41,7 @@ pub use perf_file::PerfFile;
 pub use preloaded::{allocations, waits};
 pub use progress::Progress;
 pub use run::{Recording, Run};
+pub use stretch::stretch_until;
 pub use target::processes::list as list_pids;
 
 /// Samples every thread through perf events.

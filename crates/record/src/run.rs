@@ -36,6 +36,8 @@ pub struct Run {
     pub no_ptrace: bool,
     /// Refuse to record rather than send measures that have no time.
     pub requires_times: bool,
+    /// Knowing between which two checkpoints something happened is time enough.
+    pub accepts_checkpoint_times: bool,
     /// The most frames to keep of a stack.
     pub depth: Option<u32>,
     /// Samples a second.

@@ -105,6 +105,8 @@ pub enum Content {
     Bytes,
     /// Nanoseconds, in the unit that fits.
     Nanoseconds,
+    /// Nanoseconds since a start, as seconds with every digit.
+    Moment,
     /// A percentage.
     Percent,
     /// A ratio, with two decimals.
@@ -133,6 +135,10 @@ impl Content {
             }
             (Self::Nanoseconds, Cell::Integer(number)) => {
                 scaled(number, 1000.0, &["ns", "us", "ms", "s"])
+            }
+            (Self::Moment, Cell::Integer(number)) => {
+                let seconds = format!("{}.{:09}", number / 1_000_000_000, number % 1_000_000_000);
+                format!("{}s", seconds.trim_end_matches('0').trim_end_matches('.'))
             }
             (Self::Percent, Cell::Real(share)) => format!("{share:.1}%"),
             (_, Cell::Real(ratio)) => format!("{ratio:.2}"),

@@ -96,6 +96,11 @@ impl Column {
         self.heading.as_deref().unwrap_or(&self.name)
     }
 
+    /// Whether text shows it.
+    pub fn is_in_text(&self) -> bool {
+        self.heading.is_some()
+    }
+
     /// What it holds.
     pub fn content(&self) -> Content {
         self.content

@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 mod cell;
+mod chart;
 mod clip;
 mod column;
 mod delimited;
@@ -17,6 +18,7 @@ mod table;
 mod text;
 
 pub use cell::{Cell, Content, counted};
+pub use chart::{Chart, ChartLine, ChartPart};
 pub use clip::clip;
 pub use column::{Column, Matching};
 pub use json::{Summary, write_json_value};

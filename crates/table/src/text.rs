@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::names::shorten;
 use crate::{Cell, Column, Content, Table};
 
-const GAP: &str = "  ";
+pub(crate) const GAP: &str = "  ";
 const BAR_WIDTH: usize = 10;
 /// Bars and long file names give way to leave functions this much room.
 const WANTED_NAME: usize = 32;
@@ -18,8 +18,8 @@ const NARROWEST_PATH: usize = 12;
 const WIDEST_COLUMN: usize = 1024;
 /// Deeper rows give their depth as a number, so that a tree's text grows only with its rows.
 const DEEPEST_INDENT: usize = 128;
-const BOLD: &str = "1";
-const CYAN: &str = "36";
+pub(crate) const BOLD: &str = "1";
+pub(crate) const CYAN: &str = "36";
 
 /// Where text is shown. The default is a file: no bars, no colour and whole names.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,7 +32,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    fn paint(self, style: &str, text: &str) -> String {
+    pub(crate) fn paint(self, style: &str, text: &str) -> String {
         if self.colour { format!("\x1b[{style}m{text}\x1b[0m") } else { text.to_owned() }
     }
 }
@@ -121,13 +121,16 @@ impl Table {
     fn bars(&self, column: usize) -> TextColumn {
         let sizes = || self.rows().map(|row| row[column].number().unwrap_or(0.0).abs());
         let largest = sizes().fold(f64::MIN_POSITIVE, f64::max);
-        let bars = sizes().map(|size| {
-            let eighths = (size / largest * (8 * BAR_WIDTH) as f64).round() as usize;
-            "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-        });
+        let bars = sizes().map(|size| bar(size / largest, BAR_WIDTH));
         let cells = [String::new()].into_iter().chain(bars).collect();
         TextColumn { content: Content::Text, is_bar: true, cells }
     }
+}
+
+/// A bar that fills this share of `width` columns.
+pub(crate) fn bar(share: f64, width: usize) -> String {
+    let eighths = (share * (8 * width) as f64).round() as usize;
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
 /// What goes before a function at this depth of a tree.

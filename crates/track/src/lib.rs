@@ -8,10 +8,12 @@
 
 #![doc(hidden)]
 
+mod steps;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod tracker;
 
+pub use steps::{Interval, MAX_STEPS, RoundWidth, Steps, shares};
 pub use threads::{Thread, ThreadIndex};
 pub use tracker::{OnExec, Resolved, Tracker};

@@ -7,7 +7,7 @@ use proftally_capture::{
     SeriesId, Sink, StackId, Symbols, Task, Thread, ThreadId,
 };
 
-/// Passes every event on to a sink, and takes the checkpoints itself.
+/// Passes every event on to a sink, and ends a period at the checkpoint that is due for it.
 pub(super) struct Cutter<'a, S> {
     sink: &'a mut S,
     length: u64,
@@ -30,6 +30,12 @@ impl<'a, S> Cutter<'a, S> {
         Self { sink, length, duration, start: 0, end_period, is_done }
     }
 
+    fn end_of_period(&self) -> Option<u64> {
+        // Periods end at multiples of their length, so a late one does not move the rest.
+        let due = (self.start / self.length + 1).checked_mul(self.length)?;
+        self.duration.is_none_or(|end| Duration::from_nanos(due) < end).then_some(due)
+    }
+
     /// A wait that ends in this period may have begun in an earlier one.
     fn in_period(&self, time: Option<u64>) -> Option<u64> {
         time.map(|time| time.saturating_sub(self.start))
@@ -38,14 +44,16 @@ impl<'a, S> Cutter<'a, S> {
 
 impl<S: Sink> Sink for Cutter<'_, S> {
     fn next_checkpoint(&self) -> Option<u64> {
-        // Periods end at multiples of their length, so a late one does not move the rest.
-        let due = (self.start / self.length + 1).checked_mul(self.length)?;
-        self.duration.is_none_or(|end| Duration::from_nanos(due) < end).then_some(due)
+        let wanted = self.sink.next_checkpoint().map(|time| time.saturating_add(self.start));
+        self.end_of_period().into_iter().chain(wanted).min()
     }
 
     fn checkpoint(&mut self, time: u64) {
-        (self.end_period)(self.sink, time);
-        self.start = time;
+        self.sink.checkpoint(time.saturating_sub(self.start));
+        if self.end_of_period().is_some_and(|due| due <= time) {
+            (self.end_period)(self.sink, time);
+            self.start = time;
+        }
     }
 
     fn is_done(&self) -> bool {

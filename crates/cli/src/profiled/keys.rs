@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use proftally_profile::{Field, Group, UNKNOWN, Value};
 use proftally_table::{Cell, Column, Content, Matching};
 
-use crate::usage;
+use crate::{time, usage};
 
 /// A name that `--by` takes.
 #[derive(Clone, Debug)]
@@ -87,8 +87,8 @@ impl Keys {
     }
 }
 
-/// The keys that any stack has: whose it is, and where in the code.
-fn shared_keys() -> [Key; 11] {
+/// The keys that any stack has: when and whose it is, and where in the code.
+fn shared_keys() -> [Key; 12] {
     let pid = || (Field::Pid, Column::key("pid", Content::Id));
     let tid = || (Field::Tid, Column::key("tid", Content::Id));
     let process = || (Field::Process, Column::key("process", Content::Text));
@@ -101,7 +101,9 @@ fn shared_keys() -> [Key; 11] {
     let label = |key| (Field::Label(key), Column::key(key, Content::Text));
     let file = || Column::key("file", Content::Path);
     let line = || Column::key("line", Content::Id);
+    let [start, end] = time::columns();
     [
+        Key::new("time", [(Field::Start, start), (Field::End, end)]),
         Key::new("process", [pid(), process()]),
         Key::new("thread", [pid(), tid(), thread()]),
         Key::new("program", [process()]),

@@ -19,13 +19,21 @@ impl Loader for Plan<'_> {
         let wanted = |task: TaskId| self.options.filter.keeps_ids(Some(task.pid), Some(task.tid));
         let mut settings = self.settings();
         settings.wanted = Some(&wanted);
+        self.keep_steps(&mut settings, session);
+        let has_steps = settings.interval.is_some();
+        let axis = session.axis(captures, &self.needs(), &self.options.filter, has_steps)?;
+        settings.window.clone_from(&axis.window);
         let (events, suite) = (self.options.events(), session.suite);
         let mut namer = self.namer(false);
         let mut merger = Merger::default();
-        for path in captures {
+        for (position, path) in captures.iter().enumerate() {
+            settings.offset = axis.offset(position);
             let pipeline = Pipeline::new(settings.clone(), &mut namer)?;
             merger.add(session.read(path, &self.needs(), pipeline, |pipeline, outcome| {
-                let profile = self.last_snapshot(pipeline, outcome, false)?;
+                let mut profile = self.last_snapshot(pipeline, outcome, false)?;
+                if axis.is_shared() {
+                    profile = profile.as_one_step();
+                }
                 narrow::to_events(self, &profile, outcome, &events, suite)
             })?);
         }
@@ -53,8 +61,17 @@ impl Loader for Plan<'_> {
         run.frequency = self.frequency;
         run.requires_times = needs.times;
         let save = Save::start(save, self, every.is_some())?;
+        run.accepts_checkpoint_times =
+            self.timeline.is_none() && !matches!(save, Save::PerfData(..));
 
+        // Only in the hour that a clock repeats can this fail, and then the window is empty.
+        let window_at =
+            |clock| self.options.filter.window_of_recording(clock).unwrap_or(Some(0..0));
         let mut settings = self.settings();
+        if settings.window.is_none() && self.options.filter.has_window() {
+            settings.window_at = Some(&window_at);
+        }
+        self.keep_steps(&mut settings, session);
         settings.live = true;
         settings.host = every.is_some().then(host_name);
         settings.depth = depth.map(|depth| depth as usize);
@@ -77,7 +94,7 @@ impl Loader for Plan<'_> {
         let profile = self.last_snapshot(pipeline, &mut recording.outcome, true)?;
         drop(namer);
         session.recorded(recording.clone());
-        session.fail_after_report(save.finish(&profile, &recording));
+        session.fail_after_report(save.finish(&self.for_saving(&profile), &recording));
         let profile = narrow::to_events(self, &profile, &recording.outcome, &[], session.suite)?;
         narrow::by_filters(self, profile, session)
     }
@@ -99,7 +116,7 @@ impl Plan<'_> {
                 session.warn(warning);
             }
             let profile = (self.analyse)(profile);
-            session.fail_after_report(save.finish(&profile, period));
+            session.fail_after_report(save.finish(&self.for_saving(&profile), period));
             profile
         });
         save.start_next(period);

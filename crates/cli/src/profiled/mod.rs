@@ -8,6 +8,7 @@ mod options;
 mod plan;
 mod save;
 mod serve;
+mod steps;
 mod timeline;
 mod totals;
 mod wall;

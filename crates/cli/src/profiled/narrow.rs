@@ -5,7 +5,7 @@ use proftally_capture::{Kind, Outcome, Series};
 use proftally_profile::{Field, Profile};
 
 use super::serve::{self, task};
-use super::{Plan, wall};
+use super::{Plan, steps, wall};
 use crate::suite::noun;
 use crate::{Session, Suite, advice, event_matches};
 
@@ -57,9 +57,7 @@ pub(super) fn by_filters(
     (plan.prepare)(&mut profile, session);
     let filter = &plan.options.filter;
     let was_empty = profile.entries().next().is_none();
-    if let Some(window) = filter.window() {
-        profile = profile.within(&window)?;
-    }
+    profile = steps::to_window(plan, profile, session)?;
     profile = profile.with_threads(|thread| filter.keeps(task(thread)));
     profile = wall::by_states(plan, profile, session);
     if let Some(pattern) = &plan.stack_options.focus {

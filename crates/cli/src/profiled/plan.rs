@@ -44,6 +44,10 @@ pub struct Plan<'a> {
     pub inline: bool,
     /// Peak, leaked and temporary allocations are wanted.
     pub frees: bool,
+    /// The live heap over time is wanted.
+    pub growth: bool,
+    /// The report is a profile.proto, which can keep times.
+    pub writes_profile: bool,
     /// Hold times are wanted.
     pub holds: bool,
     /// Sees each profile once it is filtered, to refuse it or to warn.
@@ -78,6 +82,8 @@ impl<'a> Plan<'a> {
             lines: false,
             inline: stack_options.inline,
             frees: false,
+            growth: false,
+            writes_profile: false,
             holds: false,
             check: &|_, _| Ok(()),
             prepare: &|_, _| {},
@@ -97,8 +103,10 @@ impl<'a> Plan<'a> {
         let mut needs = Needs::default();
         needs.kinds.clone_from(&self.kinds);
         needs.stacks = self.stacks > Stacks::Unused || self.requires_stacks();
-        needs.times = self.options.filter.window().is_some() || self.timeline.is_some();
-        needs.frees = self.frees;
+        needs.times = self.options.filter.has_window()
+            || self.timeline.is_some()
+            || self.divides_time().is_some();
+        needs.frees = self.frees || self.growth;
         needs.holds = self.holds;
         needs.wall = self.wall;
         needs

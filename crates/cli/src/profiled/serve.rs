@@ -13,8 +13,17 @@ pub(super) fn task(thread: &Thread) -> Task<'_> {
 
 pub(super) fn check(plan: &Plan<'_>, profile: &Profile) -> anyhow::Result<()> {
     let has_times = profile.series().iter().all(|series| series.has_times);
+    let is_saved_in_steps = profile.has_saved_steps();
+    if let Some(flag) = plan.divides_time().filter(|_| !has_times) {
+        let advice = if plan.growth {
+            "compare two of them with --baseline and --value live_bytes"
+        } else {
+            "a profile keeps them if it is saved with --interval"
+        };
+        bail!("{flag} needs times, which this capture does not keep; {advice}");
+    }
     plan.options.filter.check(has_times, profile.entries().map(|entry| task(entry.thread())))?;
-    if plan.timeline.is_some() && !has_times {
+    if plan.timeline.is_some() && (!has_times || is_saved_in_steps) {
         bail!("--timeline needs the time of each event, which this capture does not keep");
     }
     if plan.requires_stacks() {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -37,7 +38,7 @@ pub enum Quantity {
     Metric(Metric),
 }
 
-/// A frame that says whose stack it is, or what its thread was doing.
+/// A frame that says whose stack it is, what its thread was doing, or when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Root {
@@ -53,6 +54,8 @@ pub enum Root {
     State,
     /// The text of the label with this key. A stack that lacks the label gets no frame.
     Label(&'static str),
+    /// The time step.
+    Time,
 }
 
 impl View {
@@ -93,9 +96,13 @@ impl Quantity {
 }
 
 impl Root {
-    fn name(self, entry: Entry<'_>) -> Option<String> {
+    /// `last_time` is the end of the profile's time.
+    fn name(self, entry: Entry<'_>, last_time: u64) -> Option<String> {
         let thread = entry.thread();
         let (name, id) = match self {
+            Self::Time => {
+                return entry.time_step().map(|it| name_step(it, last_time));
+            }
             Self::Process => (&thread.process, thread.pid),
             Self::Thread => (&thread.name, thread.tid),
             Self::Program => (&thread.process, None),
@@ -109,6 +116,18 @@ impl Root {
             None => name.into(),
         })
     }
+}
+
+/// As `--time` takes it. Leading zeros make the names sort in time order.
+fn name_step(step: Range<u64>, last_time: u64) -> String {
+    const SECOND: u64 = 1_000_000_000;
+    let digits = (last_time / SECOND).to_string().len();
+    let is_fine = step.end - step.start < 1_000_000;
+    let show = |time: u64| match (time / SECOND, time % SECOND) {
+        (seconds, rest) if is_fine => format!("{seconds:0digits$}.{:06}s", rest / 1000),
+        (seconds, rest) => format!("{seconds:0digits$}.{:03}s", rest / 1_000_000),
+    };
+    format!("{}..{}", show(step.start), show(step.end))
 }
 
 /// The distinct paths of one selection, or of two side by side, in the order of their names.
@@ -177,17 +196,18 @@ impl Builder<'_> {
     fn add(&mut self, side: usize, selection: &Selection<'_>) {
         let (profile, quantity) = (selection.profile, self.view.quantity(selection));
         let mut by_location: Vec<Option<Vec<u32>>> = vec![None; profile.locations.len()];
+        let last_time = if self.view.roots.contains(&Root::Time) { profile.span().end } else { 0 };
         let mut known_paths = HashMap::default();
         for entry in selection.entries().filter(|&entry| quantity.of(entry) > 0) {
             let key = &entry.row.key;
             let has_stack = entry.locations().next().is_some();
-            let roots =
-                (!self.view.roots.is_empty()).then_some((key.thread, key.state, key.labels));
+            let roots = (!self.view.roots.is_empty())
+                .then_some((key.thread, key.state, key.labels, key.step));
             let labels = (!has_stack).then_some(key.labels);
             let path = *known_paths.entry((roots, key.stack, labels)).or_insert(self.all.len());
             if path == self.all.len() {
                 let start = self.steps.len();
-                for name in self.view.roots.iter().filter_map(|root| root.name(entry)) {
+                for name in self.view.roots.iter().filter_map(|root| root.name(entry, last_time)) {
                     self.push_name(&name);
                 }
                 for index in profile.stacks.locations(key.stack).rev() {

@@ -44,6 +44,8 @@ pub struct Pipeline<'a> {
     watch: Option<Watch<'a>>,
     /// How large the tables of stacks and labels were when they last held only what is in use.
     size_after_sweep: usize,
+    /// When the present time step ends. A recorder that keeps only sums is read then.
+    step_end: Option<u64>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -56,13 +58,15 @@ impl<'a> Pipeline<'a> {
         let mut tracker = Tracker::new(OnExec::NewThread);
         // No record names the kernel's idle task.
         tracker.follow(&Task::Name(TaskId { pid: 0, tid: 0 }, b"swapper"));
+        let mut tally = Tally::new(&settings);
         Ok(Self {
+            step_end: tally.end_of_step(0).filter(|_| settings.live),
             tracker,
             machine,
             unwinder: Unwinder::new(settings.depth),
             locator: Locator::new(),
             labels: Labels::new(),
-            tally: Tally::new(&settings),
+            tally,
             namer,
             copy: None,
             watch: None,
@@ -111,6 +115,11 @@ impl<'a> Pipeline<'a> {
 impl Sink for Pipeline<'_> {
     fn start(&mut self, clock: u64) {
         self.forward(|copy| copy.start(clock));
+        if let Some(window_at) = self.settings.window_at.take() {
+            self.settings.window = window_at(clock);
+            self.tally.set_steps(&self.settings);
+            self.step_end = self.tally.end_of_step(0);
+        }
     }
 
     fn series(&mut self, id: SeriesId, series: &Series) {
@@ -215,10 +224,14 @@ impl Sink for Pipeline<'_> {
     }
 
     fn next_checkpoint(&self) -> Option<u64> {
-        self.watch.as_ref()?.next_time()
+        let snapshot = self.watch.as_ref().and_then(Watch::next_time);
+        snapshot.into_iter().chain(self.step_end).min()
     }
 
     fn checkpoint(&mut self, time: u64) {
+        if self.settings.live {
+            self.step_end = self.tally.end_of_step(time);
+        }
         self.show_snapshot(time);
     }
 

@@ -29,6 +29,7 @@ impl Pipeline<'_> {
             self.size_after_sweep = self.size_of_tables();
         }
         self.tally.carry(levels);
+        self.step_end = self.tally.end_of_step(0);
     }
 
     fn size_of_tables(&self) -> usize {

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use proftally_capture::{Measure, Owner, TaskId};
+use proftally_track::Interval;
 
+use crate::values::is_live_heap;
 use crate::{Resolution, Search};
 
 /// What a [`Pipeline`](crate::Pipeline) keeps.
@@ -20,6 +22,14 @@ pub struct Settings<'a> {
     pub host: Option<String>,
     /// Keep the measures of each time step apart.
     pub resolution: Option<Resolution>,
+    /// Keep what [`crate::Profile::in_steps`] needs for such steps, in place of `resolution`.
+    pub interval: Option<Interval>,
+    /// Keep the halves of those steps apart too.
+    pub halves_steps: bool,
+    /// Nanoseconds to add to every time, so that captures with different starts line up.
+    pub offset: u64,
+    /// Gives the `window` of a recording, once its start on the monotonic clock is known.
+    pub window_at: Option<&'a dyn Fn(u64) -> Option<Range<u64>>>,
     /// Keep these nanoseconds since the capture's start apart, for [`crate::Profile::within`].
     pub window: Option<Range<u64>>,
     /// Keep the measures of each CPU apart.
@@ -34,8 +44,13 @@ impl Settings<'_> {
     #[inline]
     pub(super) fn wants_stack_of(&self, measure: &Measure<'_>) -> bool {
         let Some(wanted) = self.wanted else { return true };
+        // A stretch can reach into the window, and a block can stay live in it.
+        let is_passing = measure.duration.is_none()
+            && measure.withdrawn.is_empty()
+            && measure.metrics.iter().all(|(metric, _)| !is_live_heap(*metric));
         if let (Some(window), Some(time)) = (&self.window, measure.time)
-            && !window.contains(&time)
+            && !window.contains(&time.saturating_add(self.offset))
+            && is_passing
         {
             return false;
         }

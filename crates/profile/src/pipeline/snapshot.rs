@@ -38,10 +38,11 @@ impl<'a> Pipeline<'a> {
         profile.label_sets = Arc::clone(&self.labels.sets);
         profile.wait_facts = Arc::clone(&self.labels.wait_facts);
         profile.is_partial = outcome.is_partial || outcome.damage.is_some() || outcome.was_stopped;
-        profile.wall_start = outcome.wall_start;
         profile.host = self.settings.host.as_deref().map(Arc::from);
         profile.periods_of.extend(outcome.period_of.clone());
-        profile.spans = vec![outcome.elapsed.map(|elapsed| 0..elapsed)];
+        let offset = self.settings.offset;
+        profile.wall_start = outcome.wall_start.map(|start| start.saturating_sub(offset));
+        profile.spans = vec![outcome.elapsed.map(|elapsed| offset..offset.saturating_add(elapsed))];
 
         let total = self.tally.total();
         let recording = origin::of_recording(outcome, &total);
@@ -64,7 +65,7 @@ impl<'a> Pipeline<'a> {
 
     pub(super) fn show_snapshot(&mut self, time: u64) {
         let Some(mut watch) = self.watch.take() else { return };
-        if watch.next_time.is_some() {
+        if watch.next_time.is_some_and(|due| due <= time) {
             let mut so_far = Outcome::default();
             so_far.elapsed = Some(time);
             // A sum that has overflowed stays so, and the last snapshot reports it.

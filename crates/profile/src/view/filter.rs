@@ -24,6 +24,7 @@ impl Profile {
             is_kept.push(is_inside);
         }
         let mut narrower = self.with_rows(|key| is_kept[key.step as usize]);
+        narrower.carry_heap(self, window.start);
         for span in narrower.spans.iter_mut().flatten() {
             *span = span.start.max(window.start)..span.end.min(window.end);
         }

@@ -6,6 +6,7 @@ mod group;
 mod relabel;
 mod selection;
 mod site;
+mod time;
 mod unknown;
 mod wall;
 

@@ -19,15 +19,9 @@ const OF_FREES: [Metric; 4] =
 
 /// Counts every allocation by size and thread, with stacks and frees as `needs` asks.
 pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
-    if needs.times {
-        return Err(Error::Unavailable(
-            "allocations are recorded without times; choose a window with --delay and --duration"
-                .into(),
-        ));
-    }
     let library = if needs.frees { Library::FREES } else { Library::ALLOCATIONS };
     let mut series = Series::new("allocations", Kind::Allocations, Unit::Bytes);
-    series.has_stacks = needs.stacks;
+    (series.has_stacks, series.has_times) = (needs.stacks, needs.times);
     series.metrics.push(Metric::Reallocs);
     if needs.frees {
         series.metrics.extend(OF_FREES);
@@ -143,5 +137,6 @@ fn send_row(replay: &mut Replay<'_>, row: &Row<Allocations>, before: [u64; 5], n
     measure.size = Some(size);
     (measure.metrics, measure.withdrawn) = (&added, &withdrawn);
     measure.stack = stack.map_or(Stack::None, |stack| Stack::Defined(stack.id));
+    replay.stamp(&mut measure);
     replay.sink.measure(&measure);
 }

@@ -114,6 +114,9 @@ fn follow(
     let requests = target.requests();
     let (mut checkpoints, mut last_census) = (Ok(()), Instant::now());
     let mut has_closed = false;
+    if let Some(start) = target.window_start() {
+        sink.start(start);
+    }
     loop {
         requests.update(sink);
         let step = target.wait(&[], Requests::INTERVAL)?;
@@ -123,6 +126,7 @@ fn follow(
             Step::WindowOpens => {
                 header.opened.store(target.window_start().unwrap_or(0), Relaxed);
                 header.recording.store(1, Release);
+                sink.start(target.window_start().unwrap_or_else(now));
             }
             Step::WindowCloses | Step::Ended => {
                 header.has_closed.store(1, Relaxed);

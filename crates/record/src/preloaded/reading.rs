@@ -13,7 +13,7 @@ use super::memory::Memory;
 use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
 use super::{SERIES, Setup, unseen};
-use crate::{Error, Run};
+use crate::{Error, Run, stretch_until};
 
 /// A survey of unseen programs reads their files, so the time between two doubles up to this.
 const LONGEST_SURVEY_INTERVAL_NS: u64 = 60_000_000_000;
@@ -57,6 +57,7 @@ impl<'a, R: Reader> Readings<'a, R> {
     pub(super) fn new(reader: &'a mut R, run: &'a Run, setup: &Setup) -> Self {
         let mut sent = SentToSink::default();
         sent.has_generated_code = setup.has_generated_code;
+        sent.stretch = setup.series.has_times.then_some(0..0);
         Self {
             reader,
             run,
@@ -89,6 +90,10 @@ impl<'a, R: Reader> Readings<'a, R> {
         // The entries just indexed can refer to blocks that began meanwhile.
         memory.map_new_blocks()?;
 
+        if let Some(stretch) = &mut self.sent.stretch {
+            let due = sink.next_checkpoint().filter(|_| !moment.is_end);
+            *stretch = stretch_until(stretch.end, due, moment.window.end - moment.window.start);
+        }
         let programs = self.programs.current(memory.log());
         self.reader.begin(&programs, moment);
         let mut finished = Vec::new();

@@ -30,8 +30,10 @@ pub(crate) fn sample(
     if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|event| event.is_clock())) {
         return Err(refuse("only for cpu-clock"));
     }
-    if run.requires_times {
-        return Err(refuse("their samples have no times, which --time and --timeline need"));
+    if run.requires_times && !run.accepts_checkpoint_times {
+        return Err(refuse(
+            "their samples have no times of their own, which --timeline and perf.data need",
+        ));
     }
     // The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
     let tick = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
@@ -41,7 +43,7 @@ pub(crate) fn sample(
 
     let mut series = Series::new("cpu-clock", Kind::Samples, Unit::Nanoseconds);
     series.period = Some(period);
-    series.has_stacks = needs.stacks;
+    (series.has_stacks, series.has_times) = (needs.stacks, run.requires_times);
     if needs.stacks {
         series.metrics.push(Metric::CutStacks);
     }
@@ -108,6 +110,7 @@ impl TicksReader<'_> {
         let mut measure = Measure::new(SERIES, Owner::Task(task), hits, weight);
         measure.stack = Stack::Chain(chain);
         measure.metrics = if self.has_stacks && stack.is_cut != 0 { &cut } else { &[] };
+        replay.stamp(&mut measure);
         replay.sink.measure(&measure);
     }
 }

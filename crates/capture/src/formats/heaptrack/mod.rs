@@ -17,6 +17,8 @@ use crate::{
 };
 
 const NEWEST_FORMAT: u64 = 3;
+/// How often heaptrack notes the time, in nanoseconds.
+const TICK: u64 = 10_000_000;
 
 pub(super) fn recognizes(head: &[u8]) -> bool {
     text::lines(head).next().and_then(format_version).is_some()
@@ -34,6 +36,7 @@ pub(super) fn read(
     }
     let mut series = Series::new("allocations", Kind::Allocations, Unit::Bytes);
     series.has_times = true;
+    series.time_resolution = Some(TICK);
     series.has_stacks = true;
     if needs.frees {
         series.metrics = ledger::METRICS.to_vec();

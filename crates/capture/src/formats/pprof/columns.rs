@@ -143,6 +143,8 @@ impl Types {
                 let known = &mut found[position].series;
                 known.period = known.period.filter(|_| known.period == series.period);
                 known.frequency = known.frequency.filter(|_| known.frequency == series.frequency);
+                known.has_times &= series.has_times;
+                known.time_resolution = known.time_resolution.max(series.time_resolution);
                 known.estimated |= series.estimated;
                 known.mean_sizes |= series.mean_sizes;
                 known.lacks_counts |= series.lacks_counts;

@@ -13,18 +13,23 @@ pub(super) struct Facts {
     pub size: Option<u64>,
     pub wait: Option<u64>,
     pub labels: Option<LabelsId>,
+    /// The start and the end of its time step, as they are written.
+    pub step: [Option<u64>; 2],
 }
 
 pub(super) struct Labels<'a> {
     tables: &'a Tables<'a>,
     is_ours: bool,
+    /// A series was saved with its times.
+    pub has_times: bool,
     threads: HashMap<Thread<'a>, ThreadId>,
     sets: HashMap<(Vec<schema::Label>, Option<LockKind>), LabelsId>,
 }
 
 impl<'a> Labels<'a> {
     pub(super) fn new(tables: &'a Tables<'a>, is_ours: bool) -> Self {
-        Self { tables, is_ours, threads: HashMap::default(), sets: HashMap::default() }
+        let (threads, sets) = Default::default();
+        Self { tables, is_ours, has_times: false, threads, sets }
     }
 
     /// The bytes in these labels, were they written out.
@@ -41,7 +46,8 @@ impl<'a> Labels<'a> {
         mut lock: Option<LockKind>,
         sink: &mut dyn Sink,
     ) -> Result<Facts, Error> {
-        let mut facts = Facts { owner: Owner::Unknown, size: None, wait: None, labels: None };
+        let mut facts =
+            Facts { owner: Owner::Unknown, size: None, wait: None, labels: None, step: [None; 2] };
         let mut thread = Thread::default();
         let mut others = Vec::new();
         for label in labels {
@@ -57,6 +63,8 @@ impl<'a> Labels<'a> {
                 key::ORIGIN if is_text && self.is_ours => thread.origin = text,
                 key::SIZE if kind == Kind::Allocations && !is_text => facts.size = amount,
                 key::WAIT if kind == Kind::Waits && self.is_ours && !is_text => facts.wait = amount,
+                key::TIME_START if self.has_times => facts.step[0] = amount,
+                key::TIME_END if self.has_times => facts.step[1] = amount,
                 key => {
                     lock = lock.filter(|_| key != "kind");
                     others.push(*label);

@@ -49,9 +49,11 @@ pub(super) fn read(
         needs,
         sink,
         metrics: Vec::new(),
+        withdrawn: Vec::new(),
         expansion: Expansion::default(),
         sample_bytes: 0,
     };
+    reader.labels.has_times = reader.series.iter().any(|it| it.series.time_resolution.is_some());
     reader.announce();
     // Other writers give 0 for a time that they do not know.
     let time = |field| tables.number(field).filter(|&time| is_ours || time as i64 > 0);
@@ -126,6 +128,7 @@ struct Reader<'a> {
     needs: &'a Needs,
     sink: &'a mut dyn Sink,
     metrics: Vec<(Metric, u64)>,
+    withdrawn: Vec<(Metric, u64)>,
     expansion: Expansion,
     /// The size of the samples that were read so far.
     sample_bytes: u64,
@@ -173,7 +176,7 @@ impl Reader<'_> {
                 return Ok(Some(Damage::new(offset as u64, "a sample is malformed")));
             }
             // pprof keeps our comments in the difference of two of our profiles.
-            if self.is_ours && sample.value.iter().any(|&value| value < 0) {
+            if self.is_ours && self.has_negative_total(&sample) {
                 return Err(negative_values());
             }
             self.sample_bytes += bytes.len() as u64;
@@ -184,6 +187,15 @@ impl Reader<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// A metric alone may be negative, in a time step that took back more than it added.
+    fn has_negative_total(&self, sample: &Sample) -> bool {
+        let may_fall = |column: usize| {
+            let timed = self.series.iter().filter(|it| it.series.time_resolution.is_some());
+            timed.flat_map(|it| &it.metrics).any(|&(_, own)| own == column)
+        };
+        sample.value.iter().enumerate().any(|(column, &value)| value < 0 && !may_fall(column))
     }
 
     /// Sends the sample's measure for one pair of a series. The first pair brings the metrics.
@@ -200,11 +212,14 @@ impl Reader<'_> {
         let weight = value(pair.weight).saturating_mul(pair.scale);
         let lost = columns.lost.map_or(0, value);
         self.metrics.clear();
-        if is_first {
-            let metrics = columns.metrics.iter();
-            self.metrics.extend(metrics.map(|&(metric, column)| (metric, value(column))));
+        self.withdrawn.clear();
+        for &(metric, column) in columns.metrics.iter().filter(|_| is_first) {
+            let change = sample.value[column];
+            let list = if change < 0 { &mut self.withdrawn } else { &mut self.metrics };
+            list.push((metric, change.unsigned_abs()));
         }
         let has_measure = weight > 0
+            || !self.withdrawn.is_empty()
             || pair.count.is_some_and(|column| value(column) > 0)
             || self.metrics.iter().any(|&(_, value)| value > 0);
         if !has_measure && lost == 0 {
@@ -244,8 +259,13 @@ impl Reader<'_> {
         keep_longest_in_bucket(&mut self.metrics, &facts);
         let depth = if self.needs.stacks { MAX_DEPTH } else { (kind == Kind::Samples).into() };
         let locations = &sample.location_id[..sample.location_id.len().min(depth)];
+        let [start, end] = facts.step.map(|time| time.filter(|_| self.needs.times));
+        let time_zero = self.tables.number(field::TIME).unwrap_or(0);
         let measure = Measure {
+            time: start.map(|start| start.saturating_sub(time_zero)),
+            duration: start.zip(end).map(|(start, end)| end.saturating_sub(start)),
             metrics: &self.metrics,
+            withdrawn: &self.withdrawn,
             size,
             labels: facts.labels,
             stack: self.stacks.define(locations, self.sink, expand)?,

@@ -3,6 +3,8 @@
 mod sample_types;
 mod samples;
 mod tables;
+mod times;
+mod version;
 
 use std::io::{self, Write};
 
@@ -12,6 +14,7 @@ use proftally_capture::pprof_schema::{self as schema, field, key};
 use prost::encoding::{message, uint64};
 use sample_types::SampleTypes;
 use tables::Tables;
+use times::Times;
 
 use super::canonical::Layout;
 use super::stand_in;
@@ -31,14 +34,17 @@ pub fn pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let types = SampleTypes::new(profile);
     let rows = samples::rows(profile, &types);
     let layout = Layout::new(profile, rows.iter().map(|&(_, row)| row));
-    let (contexts, samples) = samples::sort(profile, &types, &rows, &layout);
+    let times = Times::new(profile);
+    let (contexts, samples) = samples::sort(profile, &types, &rows, &layout, &times);
 
     let mut tables = Tables::new();
-    let default_type = tables.describe(profile, &types);
+    let default_type = tables.describe(profile, &types, &times);
     tables.mappings(&layout);
     tables.locations(&layout);
     let labels: Vec<_> = contexts.iter().map(|context| tables.labels(context)).collect();
     let amounts = [key::SIZE, "bytes", key::WAIT, "nanoseconds"].map(|it| tables.string(it));
+    let time_keys = [key::TIME_START, key::TIME_END];
+    let time_keys = profile.grid.row_width.map(|_| time_keys.map(|it| tables.string(it)));
     let mut stand_ins = vec![None; contexts.len()];
     for sample in samples.iter().filter(|sample| sample.stack == Stack::EMPTY) {
         let labels = contexts[sample.context()].iter().map(|(key, value)| (*key, value));
@@ -52,6 +58,12 @@ pub fn pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     for sample in &samples {
         message.label.clone_from(&labels[sample.context()]);
         sample.fill(&mut message, &types, &layout, amounts);
+        if let (Some(keys), Some(bounds)) = (time_keys, sample.time_step()) {
+            let [.., nanoseconds] = amounts;
+            for (key, time) in keys.into_iter().zip(bounds) {
+                message.label.push(samples::number_label(key, nanoseconds, time));
+            }
+        }
         if sample.stack == Stack::EMPTY {
             message.location_id.extend(stand_ins[sample.context()]);
         }

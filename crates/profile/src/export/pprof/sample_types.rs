@@ -32,6 +32,12 @@ impl SampleTypes {
         types
     }
 
+    /// Whether the series at this position in [`Self::series`] is saved with its times.
+    pub(super) fn keeps_times(&self, position: usize) -> bool {
+        let (_, description) = &self.series[position];
+        description.series.time_resolution.is_some()
+    }
+
     fn add(&mut self, profile: &Profile, index: usize, is_alone: bool) {
         let series = &profile.series[index];
         let selection = profile.select(index);
@@ -59,7 +65,9 @@ impl SampleTypes {
             };
             types.push((role, name));
         }
-        self.series.push((index, Description { series: series.clone(), types }));
+        let mut series = series.clone();
+        series.time_resolution = profile.grid.row_width.filter(|_| series.has_times);
+        self.series.push((index, Description { series, types }));
     }
 
     fn add_column(&mut self, wanted: String, unit: Unit, role: Role) -> String {
@@ -73,11 +81,11 @@ impl SampleTypes {
 }
 
 /// What a row holds for a role. Losses are not in rows.
-pub(super) fn value(values: &crate::values::Values, role: Role) -> u64 {
+pub(super) fn value(values: &crate::values::Values, role: Role) -> i128 {
     match role {
-        Role::Count => values.count,
-        Role::Weight => values.weight,
-        Role::Metric(metric) => values.metric(metric),
+        Role::Count => values.count.into(),
+        Role::Weight => values.weight.into(),
+        Role::Metric(metric) => values.net(metric),
         Role::Lost => 0,
     }
 }

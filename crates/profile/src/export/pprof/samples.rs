@@ -6,6 +6,7 @@ use proftally_capture::Metric;
 use proftally_capture::pprof_schema::{self as schema, Role, key};
 
 use super::sample_types::{SampleTypes, value};
+use super::times::Times;
 use crate::export::canonical::{Layout, sorted};
 use crate::row::Row;
 use crate::stacks::Stack;
@@ -17,7 +18,7 @@ pub(super) fn rows<'a>(profile: &'a Profile, types: &SampleTypes) -> Vec<(usize,
     let mut rows = Vec::new();
     for (position, (index, description)) in types.series.iter().enumerate() {
         let has_value =
-            |row: &Row| description.types.iter().any(|&(role, _)| value(&row.values, role) > 0);
+            |row: &Row| description.types.iter().any(|&(role, _)| value(&row.values, role) != 0);
         let selection = profile.select(*index);
         let own = selection.entries().map(|entry| entry.row);
         rows.extend(own.filter(|row| has_value(row)).map(|row| (position, row)));
@@ -42,6 +43,7 @@ struct SampleKey {
     size: Option<u64>,
     /// The shortest wait of the bucket.
     wait: u64,
+    step: Option<[u64; 2]>,
 }
 
 /// The distinct contexts and samples, in order.
@@ -50,6 +52,7 @@ pub(super) fn sort<'a>(
     types: &SampleTypes,
     rows: &[(usize, &Row)],
     layout: &Layout<'_>,
+    times: &Times,
 ) -> (Vec<Context<'a>>, Vec<Sample>) {
     let mut owners = IndexSet::<(u32, Option<u32>), RandomState>::default();
     let mut samples = Vec::with_capacity(rows.len());
@@ -59,7 +62,8 @@ pub(super) fn sort<'a>(
         let has_longest = description.series.metrics.contains(&Metric::LongestWait);
         let longest = if has_longest { values.metric(Metric::LongestWait) } else { 0 };
         let (size, wait) = (key.size(), schema::wait_bucket(longest).0);
-        let (stack, key) = (key.stack, SampleKey { series, context, size, wait });
+        let step = times.steps[key.step as usize];
+        let (stack, key) = (key.stack, SampleKey { series, context, size, wait, step });
         samples.push(Sample { key, stack, values: values.clone(), lost: 0 });
     }
     for (&(index, thread), &lost) in profile.lost.iter().filter(|(_, lost)| **lost > 0) {
@@ -67,7 +71,7 @@ pub(super) fn sort<'a>(
             types.series.iter().position(|&(position, _)| position == index as usize)
         {
             let context = owners.insert_full((thread, None)).0 as u32;
-            let key = SampleKey { series, context, size: None, wait: 0 };
+            let key = SampleKey { series, context, size: None, wait: 0, step: None };
             samples.push(Sample { key, stack: Stack::EMPTY, values: Values::default(), lost });
         }
     }
@@ -110,6 +114,11 @@ impl Sample {
         self.key.context as usize
     }
 
+    /// The start and the end of its time step, if times are saved.
+    pub(super) fn time_step(&self) -> Option<[u64; 2]> {
+        self.key.step
+    }
+
     /// `amounts` are the strings for the key and unit of a size, then of a wait.
     pub(super) fn fill(
         &self,
@@ -121,16 +130,21 @@ impl Sample {
         message.location_id.clear();
         message.location_id.extend(layout.stack(self.stack).map(|place| u64::from(place) + 1));
         message.value.clear();
+        // Only a time step can lose more than it gained.
+        let lowest = if types.keeps_times(self.key.series) { i64::MIN } else { 0 };
         message.value.extend(types.columns.iter().map(|column| match column.role {
             _ if column.series != self.key.series => 0,
             Role::Lost => signed(self.lost),
-            role => signed(value(&self.values, role)),
+            role => value(&self.values, role).clamp(lowest.into(), i64::MAX.into()) as i64,
         }));
-        let label = |key, num_unit, num| schema::Label { key, str: 0, num: signed(num), num_unit };
         let wait = Some(self.key.wait).filter(|&wait| wait > 0);
-        message.label.extend(self.key.size.map(|size| label(amounts[0], amounts[1], size)));
-        message.label.extend(wait.map(|wait| label(amounts[2], amounts[3], wait)));
+        message.label.extend(self.key.size.map(|size| number_label(amounts[0], amounts[1], size)));
+        message.label.extend(wait.map(|wait| number_label(amounts[2], amounts[3], wait)));
     }
+}
+
+pub(super) fn number_label(key: u64, unit: u64, number: u64) -> schema::Label {
+    schema::Label { key, str: 0, num: signed(number), num_unit: unit }
 }
 
 fn signed(value: u64) -> i64 {

@@ -8,6 +8,7 @@ use prost::encoding::{WireType, encode_key, encode_varint, message, uint64};
 
 use super::sample_types::SampleTypes;
 use super::samples::Context;
+use super::times::Times;
 use crate::export::canonical::{Layout, MAPPING_SIZE, mapping_start};
 use crate::export::main_series;
 use crate::{Frame, LabelValue, Profile};
@@ -26,11 +27,16 @@ impl Tables {
     }
 
     /// Writes the sample types and what concerns the whole profile. Returns the default type.
-    pub(super) fn describe(&mut self, profile: &Profile, types: &SampleTypes) -> u64 {
+    pub(super) fn describe(
+        &mut self,
+        profile: &Profile,
+        types: &SampleTypes,
+        times: &Times,
+    ) -> u64 {
         for column in &types.columns {
             self.value_type(field::SAMPLE_TYPE, &column.name, column.unit);
         }
-        let version = format!("{}{}", schema::VERSION_PREFIX, schema::VERSION);
+        let version = format!("{}{}", schema::VERSION_PREFIX, super::version::needed_by(profile));
         let series = types.series.iter().map(|(_, description)| description.to_comment());
         let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
         let periods = profile.periods_of.iter().filter(|_| profile.periods_of.len() == 1);
@@ -38,9 +44,7 @@ impl Tables {
         for comment in [version].into_iter().chain(series).chain(partial).chain(period) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
-        for (field, time) in
-            [(field::TIME, profile.wall_start), (field::DURATION, profile.elapsed())]
-        {
+        for (field, time) in [(field::TIME, times.start), (field::DURATION, times.duration)] {
             if let Some(time) = time {
                 uint64::encode(field, &time, &mut self.bytes);
             }

@@ -4,6 +4,7 @@ mod levels;
 mod rows;
 mod scale;
 mod steps;
+mod stretch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,6 +36,8 @@ pub(super) struct Tally {
     lost: BTreeMap<(SeriesId, ThreadIndex), u64>,
     moments: Option<Arc<Vec<Moment>>>,
     by_cpu: bool,
+    /// See [`Settings::offset`].
+    offset: u64,
 }
 
 struct SeriesTally {
@@ -48,10 +51,11 @@ impl Tally {
         Self {
             series: Vec::new(),
             rows: Rows::default(),
-            steps: TimeSteps::new(settings.resolution, settings.window.clone()),
+            steps: TimeSteps::new(settings),
             lost: BTreeMap::new(),
             moments: settings.timeline.then(Arc::default),
             by_cpu: settings.by_cpu,
+            offset: settings.offset,
         }
     }
 
@@ -62,12 +66,35 @@ impl Tally {
 
     #[inline(always)]
     pub(super) fn add(&mut self, measure: &Measure<'_>, located: Located) {
-        if let Some(time) = measure.time
-            && self.steps.are_too_narrow(time)
-        {
-            self.widen_steps(time);
+        let time = measure.time.filter(|_| self.steps.keep_times());
+        let time = time.map(|time| time.saturating_add(self.offset));
+        if let Some(time) = time {
+            if let Some(duration @ 1..) = measure.duration
+                && let Some(end) = time.checked_add(duration)
+            {
+                return self.add_stretch(measure, located, time..end);
+            }
+            self.make_room_for(time);
         }
-        let key = self.key(measure, located);
+        let step = self.steps.position(time);
+        self.add_in_step(measure, located, step);
+    }
+
+    /// Starts the steps anew for another window. Nothing with a time may have been added.
+    pub(super) fn set_steps(&mut self, settings: &Settings<'_>) {
+        self.steps = TimeSteps::new(settings);
+    }
+
+    /// When the step that holds `time` ends, if times are kept and it ever does.
+    pub(super) fn end_of_step(&mut self, time: u64) -> Option<u64> {
+        self.make_room_for(time);
+        let end = self.steps.grid.step_around(time).end;
+        (self.steps.keep_times() && end < u64::MAX).then_some(end)
+    }
+
+    #[inline(always)]
+    fn add_in_step(&mut self, measure: &Measure<'_>, located: Located, step: u32) {
+        let key = self.key(measure, located, step);
         let &Measure { count, weight, metrics, withdrawn, .. } = measure;
         if metrics.is_empty() && withdrawn.is_empty() && self.moments.is_none() {
             self.series[key.series as usize].total.add(count, weight, &[]);
@@ -90,7 +117,11 @@ impl Tally {
         if let (Some(moments), Some(time)) = (&mut self.moments, measure.time)
             && !only_updates(measure)
         {
-            Arc::make_mut(moments).push(Moment { row, time, weight });
+            Arc::make_mut(moments).push(Moment {
+                row,
+                time: time.saturating_add(self.offset),
+                weight,
+            });
         }
     }
 
@@ -110,6 +141,9 @@ impl Tally {
 
     /// Gives `profile`, which has its threads, the series, rows and losses up to now.
     pub(super) fn fill(&mut self, profile: &mut Profile) -> Result<(), Error> {
+        if self.steps.are_too_many {
+            return Err(Error::TooManySteps);
+        }
         profile.set_rows(self.rows.share());
         profile.steps = self.steps.list();
         profile.grid = self.steps.grid.clone();
@@ -131,14 +165,14 @@ impl Tally {
     }
 
     #[inline(always)]
-    fn key(&mut self, measure: &Measure<'_>, located: Located) -> Key {
+    fn key(&mut self, measure: &Measure<'_>, located: Located, step: u32) -> Key {
         let longest = measure.metrics.iter().find(|(metric, _)| *metric == Metric::LongestWait);
         let cpu = if self.by_cpu { measure.cpu } else { None };
         Key {
             series: self.series_position(measure.series),
             thread: located.thread.0,
             labels: located.labels,
-            step: self.steps.position(measure.time),
+            step,
             stack: located.stack,
             size: measure.size.unwrap_or(0),
             has_size: measure.size.is_some(),
@@ -173,10 +207,18 @@ impl Tally {
         position
     }
 
+    #[inline(always)]
+    fn make_room_for(&mut self, time: u64) {
+        if self.steps.are_too_narrow(time) {
+            self.widen_steps(time);
+        }
+    }
+
     #[cold]
     fn widen_steps(&mut self, time: u64) {
-        let steps = self.steps.widen(time);
-        self.change_keys(|key| Key { step: steps[key.step as usize], ..key });
+        if let Some(steps) = self.steps.widen(time) {
+            self.change_keys(|key| Key { step: steps[key.step as usize], ..key });
+        }
     }
 
     #[cold]

@@ -3,9 +3,12 @@
 mod stacks;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use proftally_capture::{Definition, Map, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId};
+use proftally_capture::{
+    Definition, Map, Measure, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId,
+};
 use proftally_preload::layout::{self, Entry, Id, Name, Record, Row, Tally};
 
 use crate::preloaded::programs::Program;
@@ -23,6 +26,8 @@ pub(super) struct SentToSink {
     /// See [`crate::preloaded::Setup::has_generated_code`].
     pub(super) has_generated_code: bool,
     pub(super) warnings: Vec<String>,
+    /// The time that the present reading covers, if the series has times.
+    pub(super) stretch: Option<Range<u64>>,
 }
 
 /// What the sink has been told of one program.
@@ -92,6 +97,14 @@ impl<'a> Replay<'a> {
     /// The entry with this id, if it holds a `T`.
     pub(crate) fn get<T: Record>(&self, id: Id) -> Option<&'a Entry<T>> {
         self.program.log.get(id)
+    }
+
+    /// Gives a measure the time since the last reading, which is all that is known of a sum.
+    pub(crate) fn stamp(&self, measure: &mut Measure<'_>) {
+        if let Some(stretch) = &self.overall.stretch {
+            measure.time = Some(stretch.start);
+            measure.duration = Some(stretch.end - stretch.start);
+        }
     }
 
     /// Adds a line to the warnings, unless it is there already.

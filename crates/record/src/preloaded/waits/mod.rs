@@ -160,5 +160,6 @@ fn send_row(
     } else {
         (measure.count, measure.weight, measure.metrics) = (count, total, &longest);
     }
+    replay.stamp(&mut measure);
     replay.sink.measure(&measure);
 }
