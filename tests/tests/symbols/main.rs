@@ -1,5 +1,6 @@
 //! Names, lines and stacks, against programs that tell the truth about themselves.
 
+mod blocked;
 mod builds;
 mod damage;
 mod demangling;

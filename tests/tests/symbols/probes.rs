@@ -25,7 +25,12 @@ pub(crate) struct Map<'a> {
 
 impl Probes {
     pub(crate) fn of(variant: &str) -> Option<Self> {
-        let output = optional_fixture(&format!("symbols/{variant}.txt"))?;
+        Self::printed_in(&format!("symbols/{variant}.txt"))
+    }
+
+    /// Any fixture that prints its maps in the same way.
+    pub(crate) fn printed_in(fixture: &str) -> Option<Self> {
+        let output = optional_fixture(fixture)?;
         let text = fs::read_to_string(&output).unwrap();
         Some(Self { program: output.with_extension("").canonicalize().unwrap(), text })
     }
@@ -121,6 +126,6 @@ pub(crate) fn hex(digits: &str) -> u64 {
     u64::from_str_radix(digits, 16).unwrap()
 }
 
-fn bytes(digits: &str) -> Vec<u8> {
+pub(crate) fn bytes(digits: &str) -> Vec<u8> {
     (0..digits.len()).step_by(2).map(|at| hex(&digits[at..at + 2]) as u8).collect()
 }

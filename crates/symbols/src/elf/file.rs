@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection};
 
+use super::contents::Contents;
 use crate::Unnamed;
 
 type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
@@ -18,6 +19,7 @@ pub(crate) struct ElfFile {
     pub(crate) path: PathBuf,
     /// Empty if it has none.
     pub(crate) build_id: Vec<u8>,
+    pub(crate) contents: Contents,
     bytes: Bytes,
 }
 
@@ -41,15 +43,14 @@ pub(crate) struct Section {
 
 impl ElfFile {
     pub(crate) fn open(path: &Path) -> Result<Self, OpenError> {
-        let metadata = path.metadata().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => OpenError::Absent,
-            _ => OpenError::Unreachable(error),
-        })?;
-        // Opening a FIFO or a device that a capture names could block, or do something.
-        if !metadata.is_file() {
-            return Err(OpenError::Unreachable(io::Error::other("not a regular file")));
-        }
-        Self::new(path, Arc::new(map(path).map_err(OpenError::Unreadable)?))
+        let file = Self::of_open(path, Arc::new(open_regular(path)?))?;
+        Ok(Self { contents: Contents::Path(path.to_owned()), ..file })
+    }
+
+    /// `path` is only what messages call it.
+    pub(crate) fn of_open(path: &Path, file: Arc<File>) -> Result<Self, OpenError> {
+        let mapped = Self::new(path, Arc::new(map(&file).map_err(OpenError::Unreadable)?))?;
+        Ok(Self { contents: Contents::Open(file), ..mapped })
     }
 
     pub(crate) fn new(path: &Path, bytes: Bytes) -> Result<Self, OpenError> {
@@ -59,7 +60,12 @@ impl ElfFile {
         }
         let file = object::File::parse(data).map_err(OpenError::Damaged)?;
         let build_id = file.build_id().ok().flatten().unwrap_or_default().to_owned();
-        Ok(Self { path: path.to_owned(), build_id, bytes })
+        Ok(Self {
+            path: path.to_owned(),
+            build_id,
+            contents: Contents::Memory(bytes.clone()),
+            bytes,
+        })
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -104,11 +110,23 @@ impl Section {
     }
 }
 
+pub(crate) fn open_regular(path: &Path) -> Result<File, OpenError> {
+    let metadata = path.metadata().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => OpenError::Absent,
+        _ => OpenError::Unreachable(error),
+    })?;
+    // Opening a FIFO or a device that a capture names could block, or do something.
+    if !metadata.is_file() {
+        return Err(OpenError::Unreachable(io::Error::other("not a regular file")));
+    }
+    File::open(path).map_err(OpenError::Unreadable)
+}
+
 #[allow(unsafe_code)]
-fn map(path: &Path) -> io::Result<memmap2::Mmap> {
+fn map(file: &File) -> io::Result<memmap2::Mmap> {
     // SAFETY: the map is only read, and kept only while its image is being named. Linkers and
     // package managers replace a binary and leave the old file intact.
-    unsafe { memmap2::Mmap::map(&File::open(path)?) }
+    unsafe { memmap2::Mmap::map(file) }
 }
 
 impl OpenError {

@@ -1,5 +1,6 @@
 //! An image's call frame information: `.eh_frame` and `.debug_frame`.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
@@ -72,8 +73,24 @@ impl FrameTables {
     }
 
     pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
+        Some(self.function(address)?.start)
+    }
+
+    /// The addresses of the entry that describes `address`.
+    pub(crate) fn function(&self, address: u64) -> Option<Range<u64>> {
         let (FrameEntry::EhFrame(_, fde) | FrameEntry::DebugFrame(_, fde)) = self.entry(address)?;
-        Some(fde.initial_address())
+        Some(fde.initial_address()..fde.end_address())
+    }
+
+    /// The addresses of the entry that precedes, in its section, the one for `address`.
+    pub(crate) fn function_described_before(&self, address: u64) -> Option<Range<u64>> {
+        let fde = match self.entry(address)? {
+            FrameEntry::EhFrame(section, fde) => entry_before(&section, &self.bases, fde.offset()),
+            FrameEntry::DebugFrame(section, fde) => {
+                entry_before(&section, &self.bases, fde.offset())
+            }
+        }?;
+        Some(fde.initial_address()..fde.end_address())
     }
 
     pub(crate) fn entry(&self, address: u64) -> Option<FrameEntry<'_>> {
@@ -104,6 +121,23 @@ impl FrameTables {
         section.set_vendor(self.vendor);
         Some(FrameEntry::DebugFrame(section, table.find(&section, &self.bases, address)?))
     }
+}
+
+fn entry_before<'a, S: UnwindSection<Reader<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+    offset: usize,
+) -> Option<Fde<'a>> {
+    let mut entries = section.entries(bases);
+    let mut previous = None;
+    while let Ok(Some(entry)) = entries.next() {
+        match entry {
+            CieOrFde::Fde(partial) if partial.offset() < offset => previous = Some(partial),
+            CieOrFde::Fde(_) => break,
+            CieOrFde::Cie(_) => {}
+        }
+    }
+    previous?.parse(S::cie_from_offset).ok()
 }
 
 impl Table {

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod binary;
+mod contents;
 mod file;
 mod frames;
 pub(crate) mod plt;
@@ -11,6 +12,7 @@ mod variables;
 mod vdso;
 
 pub(crate) use self::binary::{Binary, has_dwarf};
+pub(crate) use self::contents::Contents;
 pub(crate) use self::file::{ElfFile, Section};
 pub(crate) use self::frames::{Fde, FrameEntry, FrameTables, Reader};
 pub(crate) use self::plt::Plt;

@@ -58,6 +58,21 @@ impl Segments {
         })
     }
 
+    pub(crate) fn offset_of(&self, address: u64) -> Option<u64> {
+        self.0.iter().find_map(|segment| {
+            let within =
+                address.checked_sub(segment.address).filter(|&at| at < segment.file_size)?;
+            segment.offset.checked_add(within)
+        })
+    }
+
+    /// The addresses of the executable segment that holds `address`.
+    pub(crate) fn code_around(&self, address: u64) -> Option<Range<u64>> {
+        let code = self.0.iter().filter(|segment| segment.is_code);
+        code.map(|segment| segment.address..segment.address.saturating_add(segment.file_size))
+            .find(|addresses| addresses.contains(&address))
+    }
+
     /// The file offsets of each executable segment.
     pub(crate) fn code_offsets(&self) -> Vec<Range<u64>> {
         let code = self.0.iter().filter(|segment| segment.is_code);

@@ -82,6 +82,13 @@ impl<'file> Functions<'file> {
         self.tables.iter().all(|table| table.only_exports)
     }
 
+    /// Where functions start. The labels within assembly functions are left out.
+    pub(crate) fn starts(&self) -> impl Iterator<Item = u64> {
+        let is_label =
+            |entry| self.symbol(entry).is_some_and(|it| elf_type(&it) == Some(STT_NOTYPE));
+        self.entries.iter().filter(move |&entry| !is_label(entry)).map(|entry| entry.start)
+    }
+
     /// `function_start` tells where the unwind tables say that an address's function starts.
     pub(crate) fn find(
         &self,

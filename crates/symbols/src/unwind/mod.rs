@@ -3,6 +3,7 @@
 //! This is built on gimli, not framehop, which follows three registers and evaluates no
 //! expression that reads memory, and so stops at a signal frame or a realigned stack.
 
+mod blocked;
 mod registers;
 mod rule;
 mod rules;
@@ -42,11 +43,13 @@ const MAX_FRAME_SIZE: u64 = 8 << 20;
 pub struct Unwinder {
     rules: Rules,
     by_space_and_address: HashMap<(u64, u64), RuleId>,
+    blocked: blocked::Cache,
 }
 
 impl Unwinder {
     /// Appends the instruction pointer and its callers to `out`. `stack` is the memory from the
     /// stack pointer upwards. The walk ends at a frame that needs a register that is unknown.
+    /// Without a frame pointer, as for a blocked thread, it also reads the functions' code.
     pub fn unwind(
         &mut self,
         machine: &Machine,
@@ -62,9 +65,12 @@ impl Unwinder {
             return StackEnd::NoUnwindInfo;
         };
         let dump = Dump { start, bytes: stack };
-        let address_mask = address_mask(arch, space, start);
         let mut at =
             Position { address: CodeAddress::Instruction(ip), floor: start, is_guess: false };
+        if registers.get(arch.frame_pointer()).is_none() {
+            return self.unwind_blocked((machine, space), (at, registers), dump, out);
+        }
+        let address_mask = address_mask(arch, space, start);
         for _ in 0..MAX_FRAMES {
             let rule = match self.rule(machine, space, arch, at.address) {
                 Some(id) => self.rules.get(id),
@@ -148,6 +154,7 @@ fn address_mask(arch: Arch, space: &AddressSpace, valid_address: u64) -> u64 {
 }
 
 /// How far a walk has come.
+#[derive(Clone)]
 struct Position {
     address: CodeAddress,
     /// No part of this frame lies below here.

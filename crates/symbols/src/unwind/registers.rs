@@ -116,6 +116,12 @@ impl Registers {
         }
     }
 
+    pub(super) fn forget_all_but(&mut self, kept: &[Register]) {
+        let mask = kept.iter().fold(0, |mask, register| mask | 1 << register);
+        self.above_dump &= mask;
+        self.known &= mask;
+    }
+
     pub(super) fn forget_all(&mut self) {
         self.above_dump = 0;
         self.known = 0;

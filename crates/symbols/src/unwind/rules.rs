@@ -1,9 +1,6 @@
 //! Finds the rule for a place in an image, once.
 
-use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
@@ -13,7 +10,7 @@ use object::{Architecture, Object, ObjectSection};
 use super::registers::Arch;
 use super::rule::{Frame, Rule};
 use super::tables;
-use crate::elf::{Binary, FrameTables, Segments, plt};
+use crate::elf::{Binary, Contents, FrameTables, Segments, plt};
 use crate::sources::Sources;
 use crate::{ImageId, Place};
 
@@ -32,13 +29,14 @@ pub(super) struct Rules {
 }
 
 /// `None` for an image that cannot be read.
-type LazyCode = OnceLock<Option<Code>>;
+type LazyCode = OnceLock<Option<Arc<Code>>>;
 
 /// What unwinding keeps of an image. None of it is mapped, since a run may overwrite the file.
-struct Code {
-    segments: Segments,
-    tables: FrameTables,
-    path: PathBuf,
+pub(super) struct Code {
+    pub(super) segments: Segments,
+    pub(super) tables: FrameTables,
+    pub(super) contents: Contents,
+    pub(super) is_go: bool,
     stubs: Vec<Range<u64>>,
     entry: u64,
 }
@@ -61,17 +59,19 @@ impl Rules {
         if let Some(&id) = self.by_place.get(&(image, offset)) {
             return Some(id);
         }
-        let code = self.code(image);
-        let code = code.get_or_init(|| Code::new(&sources.open(image).ok()?, arch)).as_ref();
+        let code = self.code(sources, arch, image);
         let rule = code.and_then(|code| code.rule(arch, offset, &mut self.context));
         let id = self.intern(rule.unwrap_or(Rule::Missing));
         self.by_place.insert((image, offset), id);
         Some(id)
     }
 
-    fn code(&self, image: ImageId) -> Arc<LazyCode> {
+    /// `None` for an image that cannot be read.
+    pub(super) fn code(&self, sources: &Sources, arch: Arch, image: ImageId) -> Option<Arc<Code>> {
         let mut images = self.images.lock().unwrap_or_else(PoisonError::into_inner);
-        images.entry(image).or_default().clone()
+        let code = images.entry(image).or_default().clone();
+        drop(images);
+        code.get_or_init(|| Code::new(&sources.open(image).ok()?, arch).map(Arc::new)).clone()
     }
 
     fn intern(&mut self, rule: Rule) -> RuleId {
@@ -93,7 +93,8 @@ impl Code {
         Some(Self {
             segments: binary.segments.clone(),
             tables: FrameTables::copied_from(binary),
-            path: binary.main.path.clone(),
+            contents: binary.main.contents.clone(),
+            is_go: file.section_by_name(".go.buildinfo").is_some(),
             stubs: stubs.map(|s| s.address()..s.address().saturating_add(s.size())).collect(),
             entry: file.entry(),
         })
@@ -103,7 +104,7 @@ impl Code {
         let address = self.segments.address_of(offset)?;
         if let Some(rule) = tables::rule(&self.tables, address, context) {
             Some(rule)
-        } else if self.stubs.iter().any(|stubs| stubs.contains(&address)) {
+        } else if self.is_stub(address) {
             Some(Rule::Frame(Frame::at_entry(arch)))
         } else if arch == Arch::X86_64 && self.precedes_sigreturn(offset) {
             Some(Rule::Frame(Frame::signal(arch)))
@@ -112,11 +113,14 @@ impl Code {
         }
     }
 
+    pub(super) fn is_stub(&self, address: u64) -> bool {
+        self.stubs.iter().any(|stubs| stubs.contains(&address))
+    }
+
     /// A return address is looked up by the byte before it.
     fn precedes_sigreturn(&self, offset: u64) -> bool {
         let mut code = [0; 1 + X86_64_SIGRETURN.len()];
-        File::open(&self.path).and_then(|file| file.read_exact_at(&mut code, offset)).is_ok()
-            && code[1..] == X86_64_SIGRETURN
+        self.contents.read_exact_at(&mut code, offset).is_ok() && code[1..] == X86_64_SIGRETURN
     }
 
     fn is_entry_point(&self, address: u64) -> bool {
