@@ -46,10 +46,13 @@ pub fn unwind(file: &[u8]) {
         let mut values = [STACK; 33];
         for address in probes(file) {
             values[ip] = address;
-            let mut frames = Vec::new();
-            let registers = Registers::from_perf(arch, (1 << 33) - 1, &values);
-            unwinder.unwind(&machine, &space, registers, &stack, &mut frames);
-            assert_eq!(frames[0], CodeAddress::Instruction(address));
+            let sampled = Registers::from_perf(arch, (1 << 33) - 1, &values);
+            let blocked = Registers::with_ip_and_sp(arch, address, STACK);
+            for registers in [sampled, blocked] {
+                let mut frames = Vec::new();
+                unwinder.unwind(&machine, &space, registers, &stack, &mut frames);
+                assert_eq!(frames[0], CodeAddress::Instruction(address));
+            }
         }
     }
 }
