@@ -17,7 +17,7 @@ pub struct Needs {
     /// How often and how long locks were held.
     pub holds: bool,
     /// Where each thread's time went, running or not, as the series `wall`. A perf.data file gives
-    /// it from switch records or `sched:sched_switch` samples.
+    /// it from switch records or `sched:sched_switch` samples, in place of its own samples.
     pub wall: bool,
 }
 

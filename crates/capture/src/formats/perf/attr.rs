@@ -53,6 +53,7 @@ pub(super) enum Flag {
     SampleIdAll = 18,
     ExcludeHost = 19,
     ExcludeGuest = 20,
+    ContextSwitch = 26,
 }
 
 #[derive(Clone, Debug, Default)]

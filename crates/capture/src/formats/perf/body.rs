@@ -9,6 +9,7 @@ use crate::{Map, Task, TaskId};
 /// On `COMM`: the name comes from an exec. On `FORK`: perf made the record up for a task that was
 /// already running, whose maps are no longer its parent's.
 const MISC_EXEC: u16 = 1 << 13;
+const MISC_SWITCH_OUT_PREEMPT: u16 = 1 << 14;
 const MISC_MMAP_DATA: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const MISC_SWITCH_OUT: u16 = 1 << 13;
@@ -39,6 +40,8 @@ pub enum Body<'a> {
     Switch {
         /// It leaves.
         out: bool,
+        /// It leaves although it could run on.
+        is_preempted: bool,
     },
     /// `LOST`: a buffer was full.
     Lost {
@@ -92,7 +95,10 @@ impl<'a> Body<'a> {
                 let (cookie, depth) = (fields.u64()?, fields.u64()?);
                 Self::DeferredChain { cookie, frames: fields.array(depth, 8)? }
             }
-            record::SWITCH => Self::Switch { out: record.misc & MISC_SWITCH_OUT != 0 },
+            record::SWITCH | record::SWITCH_CPU_WIDE => Self::Switch {
+                out: record.misc & MISC_SWITCH_OUT != 0,
+                is_preempted: record.misc & MISC_SWITCH_OUT_PREEMPT != 0,
+            },
             record::LOST => Self::Lost { id: fields.u64()?, count: fields.u64()? },
             record::LOST_SAMPLES if record.misc & MISC_LOST_SAMPLES_BPF == 0 => {
                 Self::LostSamples(fields.u64()?)

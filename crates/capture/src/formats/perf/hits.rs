@@ -17,6 +17,11 @@ impl Session<'_> {
             self.futex_call(&sample, index, record.mode(), time);
         }
 
+        if self.wall.is_some() {
+            self.wall_sample(record, index, time);
+            return Some(());
+        }
+
         let event = &self.events.all[index];
         if event.is_off_cpu {
             self.off_cpu_time(sample, index, time);
@@ -78,7 +83,7 @@ impl Session<'_> {
 
     /// Sends `hit` with the stack of a sample that this event took.
     #[inline(always)]
-    fn hit(&mut self, hit: Measure<'static>, sample: &Sample<'_>, event: usize, mode: Mode) {
+    pub(super) fn hit(&mut self, hit: Measure<'static>, sample: &Sample<'_>, event: usize, mode: Mode) {
         let attr = &self.events.all[event].attr;
         if !self.needs_samples || attr.is_dummy() {
             return;

@@ -29,6 +29,7 @@ mod session;
 mod stack;
 mod summary;
 mod tracing;
+mod wall;
 
 pub(crate) use directory::read as read_directory;
 

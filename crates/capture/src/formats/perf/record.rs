@@ -13,6 +13,7 @@ pub(super) const SAMPLE: u32 = 9;
 pub(super) const MMAP2: u32 = 10;
 pub(super) const LOST_SAMPLES: u32 = 13;
 pub(super) const SWITCH: u32 = 14;
+pub(super) const SWITCH_CPU_WIDE: u32 = 15;
 pub(super) const KSYMBOL: u32 = 17;
 pub(super) const CALLCHAIN_DEFERRED: u32 = 22;
 pub(super) const LAST_KERNEL_TYPE: u32 = CALLCHAIN_DEFERRED;

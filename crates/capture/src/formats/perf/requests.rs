@@ -31,6 +31,7 @@ impl Session<'_> {
         self.ask_sink();
         if !self.requests.is_done && time > 0 && time >= self.requests.next_checkpoint {
             self.announce_multiplexing();
+            self.settle_wall(time);
             self.sink.checkpoint(time);
             self.ask_sink();
         }

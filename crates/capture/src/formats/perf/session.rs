@@ -18,6 +18,7 @@ use super::requests::Requests;
 use super::sample::Sample;
 use super::stack::StackBuilder;
 use super::tracing::Tracepoint;
+use super::wall::Wall;
 use crate::fields::Endian;
 use crate::time_order::Receiver;
 use crate::{Kind, Needs, Sink, Symbols, Task};
@@ -49,6 +50,9 @@ pub(super) struct Session<'s> {
     pub(super) counters: Counters,
     pub(super) futexes: Result<Option<Futexes>, &'static str>,
     pub(super) off_cpu: Option<OffCpu>,
+    /// Set if wall-clock time is needed, and the events give it.
+    pub(super) wall: Option<Box<Wall>>,
+    pub(super) why_no_wall: Option<&'static str>,
     pub(super) requests: Requests,
     pub(super) losses: Losses,
     pub(super) skipped: Skipped,
@@ -96,6 +100,8 @@ impl<'s> Session<'s> {
             counters,
             futexes: Ok(None),
             off_cpu: None,
+            wall: None,
+            why_no_wall: None,
             requests: Requests::default(),
             losses: Losses::default(),
             skipped: Skipped::default(),
@@ -166,7 +172,8 @@ impl<'s> Session<'s> {
                 self.skipped.throttles += 1;
                 false
             }
-            Body::Switch { .. } | Body::Other => false,
+            Body::Switch { .. } => self.needs.wall,
+            Body::Other => false,
         };
         Some((self.events.time_of(record), is_needed))
     }
@@ -196,6 +203,9 @@ impl<'s> Session<'s> {
         }
         if let Ok(Some(futexes)) = &self.futexes {
             self.sink.series(futexes.series, &futexes.describe(&self.events.all));
+        }
+        if self.needs.wall && self.needs_samples {
+            self.announce_wall();
         }
     }
 
@@ -234,6 +244,11 @@ impl<'s> Session<'s> {
                     futexes.release(tid, release, self.sink);
                 }
             }
+            Body::Switch { out, is_preempted } => {
+                if let Some((task, time)) = self.events.sample_id(record).task.zip(time) {
+                    self.wall_switch(task, time, out, is_preempted);
+                }
+            }
             // Our recorder marks the start and the end of a recording with the exit of no task.
             Body::Task(Task::End(NO_TASK)) => {}
             Body::Task(task) => self.task(&task, time),
@@ -254,6 +269,7 @@ impl<'s> Session<'s> {
     }
 
     fn task(&mut self, step: &Task<'_>, time: Option<u64>) {
+        self.wall_task(step, time);
         match *step {
             Task::Start { task, .. } => self.counters.start_thread(task.tid),
             Task::Exec(task, _) | Task::End(task) => {

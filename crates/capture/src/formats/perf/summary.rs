@@ -10,6 +10,9 @@ impl Session<'_> {
         self.announce_multiplexing();
         let was_stopped = self.requests.is_done;
         let damage = damage.filter(|_| !was_stopped);
+        if !was_stopped {
+            self.settle_wall(self.clock.end.saturating_sub(self.clock.start.unwrap_or(0)));
+        }
         self.deferred.release_all(self.sink);
         if let Some(off_cpu) = self.off_cpu.take() {
             off_cpu.finish(self.sink);
@@ -20,8 +23,10 @@ impl Session<'_> {
         let mut warnings = Vec::from_iter(self.newer_than_us());
         let other_losses = self.send_losses();
         let is_partial = other_losses.is_some() && self.counters.is_needed
-            || self.skipped.throttles > 0 && self.needs_samples && !self.counters.is_needed;
+            || self.skipped.throttles > 0 && self.needs_samples && !self.counters.is_needed
+            || self.wall_has_gaps();
         warnings.extend(other_losses);
+        warnings.extend(self.wall_warnings());
         warnings.extend(self.skipped.warnings(self.needs.kinds.contains(&Kind::Samples)));
         if self.needs_samples && (self.is_ours || !self.counters.is_needed) {
             warnings.extend(self.multiplexing_warnings());
@@ -64,8 +69,9 @@ impl Session<'_> {
 
     fn holds(&self) -> Vec<Kind> {
         let mut events = self.events.all.iter();
+        let has_samples = events.any(|event| event.is_sampled() && !event.is_dummy());
         let kinds = [
-            (Kind::Samples, events.any(|event| event.is_sampled() && !event.is_dummy())),
+            (Kind::Samples, has_samples || self.wall.is_some()),
             (Kind::Waits, matches!(self.futexes, Ok(Some(_)))),
             (Kind::Counters, !self.counters.read.is_empty()),
         ];
