@@ -77,6 +77,10 @@ fn remedy(why: &Unnamed) -> Option<String> {
         Unnamed::Replaced => {
             &format!("{WHERE_TO_POINT}, or `--sysroot /` if this one is an exact copy")
         }
+        Unnamed::OnlyInMemory { build_id } => {
+            let build = if build_id.is_empty() { "" } else { &format!(" (build id {build_id})") };
+            &format!("record as root, or pass --debug-dir with the old file{build} in it")
+        }
         Unnamed::WrongDebugFile { .. } => "pass --debug-dir with this build's debug file in it",
         Unnamed::Stripped { is_rust: true, .. } => "build it with CARGO_PROFILE_RELEASE_STRIP=none",
         Unnamed::Stripped { build_id, .. } => {

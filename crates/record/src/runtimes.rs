@@ -26,13 +26,13 @@ const RUNTIMES: [Runtime; 3] = [
         program: "node",
         settings: &["--perf-basic-prof", "--perf_basic_prof"],
         without_setting: "JavaScript functions have no names unless node runs with --perf-basic-prof",
-        with_setting: "in a container, node writes it to its own /tmp and under its own pid",
+        with_setting: "node writes it only if it may create files in /tmp",
     },
     Runtime {
         program: "python",
         settings: &["PYTHONPERFSUPPORT=1", "-Xperf", "-X\0perf"],
         without_setting: "Python functions are shown only with PYTHONPERFSUPPORT=1, from Python 3.12",
-        with_setting: "Python writes it from version 3.12, and in a container to its own /tmp",
+        with_setting: "Python writes it from version 3.12",
     },
 ];
 
@@ -44,6 +44,8 @@ struct Process {
     pid: i32,
     /// `None` if it had ended before we could look.
     has_setting: Option<bool>,
+    /// Its map has another path than we would expect. Naming finds it, or says that it did not.
+    is_in_container: bool,
 }
 
 impl Runtimes {
@@ -57,7 +59,7 @@ impl Runtimes {
         let (arguments, environment) = (read("cmdline"), read("environ"));
         let has_setting = (!arguments.is_empty())
             .then(|| RUNTIMES[index].is_set_in(&[arguments, environment].concat()));
-        self.0.insert(index, Process { pid, has_setting });
+        self.0.insert(index, Process { pid, has_setting, is_in_container: is_in_container(pid) });
     }
 
     /// A line for each runtime that wrote no map. `command` is what the user asked to run.
@@ -69,7 +71,7 @@ impl Runtimes {
         let mut warnings = Vec::new();
         for (&index, process) in &self.0 {
             let (runtime, map) = (&RUNTIMES[index], format!("/tmp/perf-{}.map", process.pid));
-            if Path::new(&map).exists() {
+            if Path::new(&map).exists() || process.is_in_container {
                 continue;
             }
             if process.has_setting.unwrap_or_else(|| runtime.is_set_in(given.as_encoded_bytes())) {
@@ -83,6 +85,13 @@ impl Runtimes {
         }
         warnings
     }
+}
+
+fn is_in_container(pid: i32) -> bool {
+    ["ns/mnt", "ns/pid", "root"].iter().any(|link| {
+        let ours = fs::read_link(format!("/proc/self/{link}")).ok();
+        fs::read_link(format!("/proc/{pid}/{link}")).is_ok_and(|theirs| Some(theirs) != ours)
+    })
 }
 
 impl Runtime {

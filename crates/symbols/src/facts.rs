@@ -21,6 +21,8 @@ pub enum Unnamed {
     OtherBuild { path: PathBuf, actual_id: String, recorded_id: String },
     /// The file has only its exported symbols. The build id is in hexadecimal, or empty.
     Stripped { build_id: String, is_rust: bool },
+    /// The file is gone, and was read from a process's memory. The build id is as above.
+    OnlyInMemory { build_id: String },
     /// The file is stripped, and the debug file at this path does not belong to it.
     WrongDebugFile { path: PathBuf },
     /// The file is stripped, and its debug file cannot be opened or mapped.
@@ -115,6 +117,10 @@ impl Display for Unnamed {
             ),
             Self::OtherBuild { .. } => write!(f, "the file has changed since the recording"),
             Self::Stripped { .. } => write!(f, "the file is stripped"),
+            Self::OnlyInMemory { .. } => write!(
+                f,
+                "the file was deleted or replaced, and the process's memory has only its exported names"
+            ),
             Self::WrongDebugFile { path } => {
                 write!(f, "the file is stripped and {} is from another build", path.display())
             }

@@ -31,6 +31,7 @@ mod facts;
 mod given;
 mod image;
 mod kernel;
+mod live;
 mod machine;
 mod moved_code;
 mod named;

@@ -8,6 +8,7 @@ use crate::elf::Variables;
 use crate::given::GivenNames;
 use crate::image::{Image, Images, KERNEL, Kind, is_anonymous};
 use crate::kernel::{Kernel, module_name};
+use crate::live::Live;
 use crate::moved_code::MovedCode;
 use crate::search::Finder;
 use crate::sources::Sources;
@@ -46,7 +47,7 @@ impl Machine {
         let kernel = Kernel::new(search.kallsyms.as_deref())?;
         let mut machine = Self {
             id: unique_id(),
-            sources: Sources { images: Images::default(), finder, kernel },
+            sources: Sources { images: Images::default(), finder, kernel, live: None },
             given_names: GivenNames::default(),
             kernel_space: AddressSpace::default(),
             unmapped_kernel: None,
@@ -66,6 +67,12 @@ impl Machine {
         let mapping = if !is_anonymous(map) {
             let image = self.sources.images.intern(Image::of_map(map));
             let file = FileMapping { image, to_offset: map.offset.wrapping_sub(map.range.start) };
+            if let (Some(live), 1..) = (&mut self.sources.live, pid) {
+                if space.program.is_none() {
+                    live.note_root(&self.sources.finder, pid);
+                }
+                live.hold(&self.sources.finder, image, pid, map);
+            }
             space.program.get_or_insert(image);
             if let Some(moved) = self.moved_code.below_file_map(&self.sources, space, map, file) {
                 space.insert(moved, Mapping::File(file));
@@ -77,6 +84,17 @@ impl Machine {
             Mapping::Generated(self.generated_code(space, pid))
         };
         space.insert(map.range.clone(), mapping);
+    }
+
+    /// A running process has `map`, which may be [mapped](Self::map) only after it has ended.
+    /// `outer_pid` is its number in `/proc`.
+    pub fn hold(&mut self, pid: i32, outer_pid: i32, map: &Map<'_>) {
+        let Sources { live: Some(live), images, finder, .. } = &mut self.sources else { return };
+        if is_anonymous(map) {
+            live.note_home(finder, pid, outer_pid);
+        } else {
+            live.hold(finder, images.intern(Image::of_map(map)), outer_pid, map);
+        }
     }
 
     /// Maps the kernel, a module, or other code that the kernel loaded.
@@ -108,9 +126,10 @@ impl Machine {
     }
 
     /// Says that the capture is being made here and now, so that the running kernel's symbols
-    /// and vDSO are the right ones even without a build id.
+    /// and vDSO are the right ones even without a build id, and files are found through `/proc`.
     pub fn assume_this_machine(&mut self) {
         self.sources.kernel.assume_running();
+        self.sources.live = Some(Live::default());
         self.kernel_changed();
     }
 
@@ -183,6 +202,9 @@ impl Machine {
             Some((owner, image)) if owner == pid => image,
             _ => {
                 let image = self.sources.images.add_generated(pid);
+                if let (Some(live), 1..) = (&mut self.sources.live, pid) {
+                    live.note_generated_code(&self.sources.finder, image, pid);
+                }
                 space.generated = Some((pid, image));
                 image
             }

@@ -26,7 +26,7 @@ const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 const MAX_LINKS: usize = 40;
 
 /// Lists candidates, the best first. Whoever opens one checks that it is the right file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Finder {
     sysroot: Option<PathBuf>,
     debug_dirs: Vec<PathBuf>,
@@ -53,6 +53,11 @@ impl Finder {
             perf_cache: variable("PERF_BUILDID_DIR").or_else(|| in_home(".debug")),
             debuginfod_caches: debuginfod_caches.into_iter().flatten().collect(),
         })
+    }
+
+    /// The same search on a system with this root.
+    pub(crate) fn inside(&self, root: PathBuf) -> Self {
+        Self { sysroot: Some(root), ..self.clone() }
     }
 
     pub(crate) fn has_sysroot(&self) -> bool {

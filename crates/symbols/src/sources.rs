@@ -3,6 +3,7 @@
 use crate::elf::Binary;
 use crate::image::{Images, KERNEL, Kind};
 use crate::kernel::{Kernel, KernelSymbols};
+use crate::live::{JitMap, Live};
 use crate::search::Finder;
 use crate::{ImageId, Unnamed};
 
@@ -11,13 +12,19 @@ pub(crate) struct Sources {
     pub(crate) images: Images,
     pub(crate) finder: Finder,
     pub(crate) kernel: Kernel,
+    /// Set while the capture is being made on this machine.
+    pub(crate) live: Option<Live>,
 }
 
 impl Sources {
     pub(crate) fn open(&self, id: ImageId) -> Result<Binary, Unnamed> {
         let (image, build_id) = (self.images.get(id), self.images.build_id(id));
         match image.kind {
-            Kind::File { inode } => Binary::find(&self.finder, &image.path, build_id, inode),
+            Kind::File { inode } => {
+                let open = |live: &Live| live.open(self.finder_of(id), id, &image.path, build_id);
+                let held = self.live.as_ref().and_then(open);
+                held.map_or_else(|| Binary::find(&self.finder, &image.path, build_id, inode), Ok)
+            }
             // A capture has one build id for `[vdso]`, and that is the 64-bit one's.
             Kind::Vdso { is_64_bit: true } => {
                 let is_ours = || self.kernel.is_running(&self.finder, self.kernel_build_id());
@@ -26,6 +33,16 @@ impl Sources {
             Kind::Vdso { is_64_bit: false } => Err(Unnamed::No32BitVdso),
             Kind::Generated { .. } | Kind::Kernel | Kind::Module { .. } => Err(Unnamed::NoFile),
         }
+    }
+
+    /// What finds an image's debug files: in the user's sysroot, or else in the image's container.
+    pub(crate) fn finder_of(&self, id: ImageId) -> &Finder {
+        let live = self.live.as_ref().filter(|_| !self.finder.has_sysroot());
+        live.and_then(|live| live.finder(id)).unwrap_or(&self.finder)
+    }
+
+    pub(crate) fn jit_map(&self, id: ImageId) -> Option<&JitMap> {
+        self.live.as_ref()?.jit_map(id)
     }
 
     pub(crate) fn kernel_symbols(&self) -> Result<&KernelSymbols, &Unnamed> {

@@ -68,6 +68,14 @@ pub enum Symbols<'a> {
         /// Old files pad a shorter id with zeros to 20 bytes.
         id: &'a [u8],
     },
+    /// A running process has this map, which a recorder may send only after it has ended. A sink
+    /// that wants the file's names should open it now. Anonymous memory stands for generated code.
+    InUse {
+        /// The map, as it will be sent.
+        map: Map<'a>,
+        /// The process's number in `/proc`, which differs from the map's in a pid namespace.
+        outer_pid: i32,
+    },
     /// A readable name for addresses exactly as stacks hold them, with nothing subtracted.
     Range {
         /// The process, or `None` for every process and the kernel.

@@ -112,6 +112,11 @@ impl<'a> Pipeline<'a> {
     }
 }
 
+fn for_symbols<'a>(map: &Map<'a>) -> symbols::Map<'a> {
+    let &Map { offset, path, build_id, inode, .. } = map;
+    symbols::Map { range: map.range.clone(), offset, path, build_id, inode }
+}
+
 impl Sink for Pipeline<'_> {
     fn start(&mut self, clock: u64) {
         self.forward(|copy| copy.start(clock));
@@ -134,8 +139,7 @@ impl Sink for Pipeline<'_> {
 
     fn map(&mut self, map: &Map<'_>) {
         self.forward(|copy| copy.map(map));
-        let &Map { offset, path, build_id, inode, .. } = map;
-        let file = symbols::Map { range: map.range.clone(), offset, path, build_id, inode };
+        let file = for_symbols(map);
         match map.pid {
             Some(pid) => self.machine.map(self.tracker.space(pid), pid, &file),
             None => self.machine.map_kernel(&file),
@@ -148,6 +152,9 @@ impl Sink for Pipeline<'_> {
             Symbols::Kallsyms(text) => self.machine.set_kallsyms(text),
             Symbols::BuildId { path, id } => self.machine.set_build_id(path, id),
             Symbols::Range { pid, range, name } => self.machine.add_name(*pid, range.clone(), name),
+            Symbols::InUse { map, outer_pid } => {
+                self.machine.hold(map.pid.unwrap_or(*outer_pid), *outer_pid, &for_symbols(map));
+            }
             _ => {}
         }
     }

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod census;
+mod in_use;
 mod install;
 #[allow(unsafe_code)]
 mod memory;
@@ -137,6 +138,7 @@ fn follow(
         if step == Step::Ended {
             return Ok(checkpoints);
         }
+        readings.tell_of_files(memory, sink);
         let time = now();
         let may_read = !has_closed && checkpoints.is_ok();
         let due = requests.due_checkpoint(sink, time).filter(|_| may_read);

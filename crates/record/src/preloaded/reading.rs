@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Instant;
 
 use foldhash::HashSet;
 use proftally_capture::{Owner, Sink};
 use proftally_preload::layout::Damaged;
 
 use super::census::Census;
+use super::in_use::FilesInUse;
 use super::memory::Memory;
 use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
@@ -50,6 +52,7 @@ pub(super) struct Readings<'a, R: Reader> {
     /// By the program's number.
     states: BTreeMap<u64, (Sent, R::State)>,
     sent: SentToSink,
+    files: FilesInUse,
     lost: u64,
 }
 
@@ -66,6 +69,7 @@ impl<'a, R: Reader> Readings<'a, R> {
             programs: Programs::default(),
             states: BTreeMap::new(),
             sent,
+            files: FilesInUse::default(),
             lost: 0,
         }
     }
@@ -125,6 +129,17 @@ impl<'a, R: Reader> Readings<'a, R> {
             self.tell_progress(memory, moment.window.end - moment.window.start);
         }
         Ok(())
+    }
+
+    /// Call it often while the programs run. What goes wrong here, the next reading will report.
+    pub(super) fn tell_of_files(&mut self, memory: &mut Memory, sink: &mut dyn Sink) {
+        let (began, newest_block) = (Instant::now(), memory.header().newest_block.load(Acquire));
+        if self.files.is_due(began)
+            && memory.map_new_blocks().is_ok()
+            && self.programs.update(memory.log(), newest_block).is_ok()
+        {
+            self.files.tell(&self.programs.current(memory.log()), began, sink);
+        }
     }
 
     /// A period's report must not pass for complete until the end says otherwise.

@@ -76,7 +76,7 @@ impl Binary {
         Ok(Self::new(finder, Path::new("[vdso]"), main.ok_or(Unnamed::NoVdso)?))
     }
 
-    fn new(finder: &Finder, recorded_path: &Path, main: ElfFile) -> Self {
+    pub(crate) fn new(finder: &Finder, recorded_path: &Path, main: ElfFile) -> Self {
         let segments = main.parse().map(|file| Segments::of(&file)).unwrap_or_default();
         let recorded_path = recorded_path.to_owned();
         let mut binary = Self {

@@ -15,6 +15,7 @@ use crate::Unnamed;
 type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 /// A file whose headers have been found sound.
+#[derive(Clone)]
 pub(crate) struct ElfFile {
     pub(crate) path: PathBuf,
     /// Empty if it has none.

@@ -13,7 +13,7 @@ mod vdso;
 
 pub(crate) use self::binary::{Binary, has_dwarf};
 pub(crate) use self::contents::Contents;
-pub(crate) use self::file::{ElfFile, Section};
+pub(crate) use self::file::{ElfFile, Section, open_regular};
 pub(crate) use self::frames::{Fde, FrameEntry, FrameTables, Reader};
 pub(crate) use self::plt::Plt;
 pub(crate) use self::segments::Segments;

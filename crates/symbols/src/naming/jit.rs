@@ -2,23 +2,31 @@
 
 use std::fs;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
+use crate::live::{JitMap, jit_map_of};
 use crate::named::Naming;
 use crate::search::Finder;
 use crate::text::{self, hexadecimal, split_field, unquoted};
 use crate::{Named, SourceFrame, Unnamed, Warning, demangle};
 
 /// Names the ascending `addresses` of a process, if it `is_last` of those that had its `pid`.
-pub(super) fn name(finder: &Finder, pid: i32, is_last: bool, addresses: &[u64]) -> Naming {
-    let recorded = PathBuf::from(format!("/tmp/perf-{pid}.map"));
-    let Some(path) = finder.by_path(&recorded).into_iter().find(|path| path.is_file()) else {
-        return Unnamed::NoJitMap { path: recorded }.into();
+pub(super) fn name(
+    finder: &Finder,
+    pid: i32,
+    in_container: Option<&JitMap>,
+    is_last: bool,
+    addresses: &[u64],
+) -> Naming {
+    let Some((source, path)) = find(finder, pid, in_container) else {
+        let path = jit_map_of(in_container.map_or(pid, |map| map.home.pid));
+        return Unnamed::NoJitMap { path }.into();
     };
     if !is_last {
         return Unnamed::JitMapOfLaterProcess { path }.into();
     }
-    let bytes = match fs::read(&path) {
+    let bytes = match fs::read(&source) {
         Ok(bytes) => bytes,
         Err(error) => return Unnamed::UnreadableJitMap { path, cause: error.to_string() }.into(),
     };
@@ -26,6 +34,18 @@ pub(super) fn name(finder: &Finder, pid: i32, is_last: bool, addresses: &[u64]) 
     let source = path.display().to_string();
     let warning = complaint.map(|complaint| Warning::BadLines { source, complaint });
     Naming { names, why_unnamed: Unnamed::NotInJitMap { path }, warnings: Vec::from_iter(warning) }
+}
+
+/// Where the map can be read, and what messages call it.
+fn find(finder: &Finder, pid: i32, in_container: Option<&JitMap>) -> Option<(PathBuf, PathBuf)> {
+    if let Some(JitMap { home, file }) = in_container {
+        let held = file.iter().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()).into());
+        if let Some(source) = [home.jit_map()].into_iter().chain(held).find(|it| it.is_file()) {
+            return Some((source, jit_map_of(home.pid)));
+        }
+    }
+    let path = finder.by_path(&jit_map_of(pid)).into_iter().find(|path| path.is_file())?;
+    Some((path.clone(), path))
 }
 
 /// The map has no times. Where a runtime used an address again, the last name stands, with aliases.

@@ -177,22 +177,23 @@ impl ImageKey {
 }
 
 /// A pid has one JIT map, which the last of its programs that ran generated code has written.
-fn youngest_code_by_pid(machine: &Machine, jobs: &[Job]) -> HashMap<i32, ImageId> {
+fn youngest_code_by_pid(machine: &Machine, jobs: &[Job]) -> HashSet<ImageId> {
     let mut youngest = HashMap::default();
     // Jobs are in the order in which their images appeared.
     for job in jobs {
         if let Kind::Generated { pid } = machine.sources.images.get(job.image).kind {
-            youngest.insert(pid, job.image);
+            let in_container = machine.sources.jit_map(job.image).map(|map| map.home.key());
+            youngest.insert(in_container.unwrap_or((None, pid)), job.image);
         }
     }
-    youngest
+    youngest.into_values().collect()
 }
 
 fn look_up(
     machine: &Machine,
     job: &Job,
     detail: Detail,
-    youngest: &HashMap<i32, ImageId>,
+    youngest: &HashSet<ImageId>,
     threads: Threads,
 ) -> (Naming, Option<BinaryFacts>) {
     let (sources, offsets) = (&machine.sources, &job.offsets[..]);
@@ -200,13 +201,14 @@ fn look_up(
     let naming = match image.kind {
         Kind::File { .. } | Kind::Vdso { .. } => match sources.open(job.image) {
             Ok(binary) => {
-                let naming = binary::name(&sources.finder, &binary, offsets, detail, threads);
+                let naming = binary::name(sources.finder_of(job.image), &binary, offsets, detail, threads);
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),
         },
         Kind::Generated { pid } => {
-            jit::name(&sources.finder, pid, youngest[&pid] == job.image, offsets)
+            let is_last = youngest.contains(&job.image);
+            jit::name(&sources.finder, pid, sources.jit_map(job.image), is_last, offsets)
         }
         Kind::Kernel => match sources.kernel_symbols() {
             Ok(symbols) => symbols.name_kernel(offsets),

@@ -11,6 +11,7 @@ use proftally_capture::{
 };
 use proftally_preload::layout::{self, Entry, Id, Name, Record, Row, Tally};
 
+pub(super) use self::stacks::maps_of;
 use crate::preloaded::programs::Program;
 
 /// The sink builds its own copy of the rows, so those that it has got need not stay mapped.

@@ -3,7 +3,7 @@
 use proftally_capture::{Chain, Definition, Frames, Map, StackId};
 use proftally_preload::layout::{self, Entry, Id, Module, Segment};
 
-use super::{KnownStack, Replay};
+use super::{KnownStack, Program, Replay};
 
 impl<'a> Replay<'a> {
     pub(crate) fn stack(&mut self, id: Id) -> Option<KnownStack> {
@@ -84,15 +84,8 @@ impl<'a> Replay<'a> {
             }
         }
         self.sent.mapped.insert(start, (end, id));
-        let path = self.path(module);
-        for segment in Segment::all(module.bytes(Module::SEGMENTS)) {
-            if segment.is_loaded() {
-                let range = segment.range(module.bias);
-                let mut map = Map::new(Some(self.pid), range, segment.p_offset, path);
-                map.build_id = module.bytes(Module::BUILD_ID);
-                map.inode = module.inode;
-                self.sink.map(&map);
-            }
+        for map in maps_of(self.program, module) {
+            self.sink.map(&map);
         }
         Some(())
     }
@@ -139,14 +132,25 @@ impl<'a> Replay<'a> {
         };
         id == module.id() || self.get(id).is_some_and(is_same)
     }
+}
 
-    fn path(&self, module: &'a Entry<Module>) -> &'a [u8] {
-        match (module.bytes(Module::PATH), module.bytes(Module::NAME)) {
-            ([], []) => self.program.record.bytes(0),
-            ([], name) if name.starts_with(b"linux-vdso") => b"[vdso]",
-            ([], path) | (path, _) => path.strip_suffix(b" (deleted)").unwrap_or(path),
-        }
-    }
+/// A map for each segment of one of `program`'s modules.
+pub(crate) fn maps_of<'a>(
+    program: &Program<'a>,
+    module: &'a Entry<Module>,
+) -> impl Iterator<Item = Map<'a>> + use<'a> {
+    let path = match (module.bytes(Module::PATH), module.bytes(Module::NAME)) {
+        ([], []) => program.record.bytes(0),
+        ([], name) if name.starts_with(b"linux-vdso") => b"[vdso]",
+        ([], path) | (path, _) => path.strip_suffix(b" (deleted)").unwrap_or(path),
+    };
+    let pid = Some(program.process.pid);
+    let segments = Segment::all(module.bytes(Module::SEGMENTS));
+    segments.iter().filter(|segment| segment.is_loaded()).map(move |segment| {
+        let mut map = Map::new(pid, segment.range(module.bias), segment.p_offset, path);
+        (map.build_id, map.inode) = (module.bytes(Module::BUILD_ID), module.inode);
+        map
+    })
 }
 
 /// A module's first address and its end.
