@@ -13,6 +13,7 @@ mod perf_newer;
 mod perf_public;
 mod perf_recorded;
 mod perf_sink;
+mod perf_wall;
 mod perf_writer;
 mod pprof_agents;
 mod pprof_writer;

@@ -71,11 +71,7 @@ fn futex_recording(fields: u64) -> Recording {
          \tfield:u32 * uaddr;\toffset:8;\tsize:4;\tsigned:0;\n",
         "name: sys_exit_futex\nID: 71\nformat:\n\tfield:long ret;\toffset:8;\tsize:4;\tsigned:1;\n",
     ];
-    let start = recording.bytes().raw(b"\x17\x08\x44tracing0.6\0\x01\x04").u32(4096);
-    let headers = start.raw("header_page\0").u64(0).raw("header_event\0").u64(0);
-    let system = headers.u32(0).u32(1).raw("syscalls\0").u32(2);
-    let tracing = formats.iter().fold(system, |data, text| data.u64(text.len() as u64).raw(text));
-    recording.features.insert(1, tracing.all);
+    recording.describe_tracepoints("syscalls", &formats);
     recording
 }
 

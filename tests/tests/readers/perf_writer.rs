@@ -89,6 +89,17 @@ impl Recording {
         self.timed(3, self.bytes().u32(PID).u32(PID).text(name), time, 1);
     }
 
+    /// Adds the `format` files of one system's tracepoints.
+    pub(crate) fn describe_tracepoints(&mut self, system: &str, formats: &[impl AsRef<[u8]>]) {
+        let start = self.bytes().raw(b"\x17\x08\x44tracing0.6\0").raw([self.is_big.into(), 4]);
+        let headers = start.u32(4096).raw("header_page\0").u64(0).raw("header_event\0").u64(0);
+        let mut data = headers.u32(0).u32(1).raw(system).raw([0]).u32(formats.len() as u32);
+        for format in formats {
+            data = data.u64(format.as_ref().len() as u64).raw(format);
+        }
+        self.features.insert(1, data.all);
+    }
+
     /// Turns the records into one zstd stream, cut into records of this type every `size` bytes.
     pub(crate) fn compress(&mut self, kind: u32, size: usize) {
         let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
