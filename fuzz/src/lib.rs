@@ -35,8 +35,10 @@ pub fn tally(bytes: &[u8], starts: &[&[u8]], format: &str) -> Corpus {
     (most.stacks, most.times, most.frees) = (true, false, true);
     let mut timed = most.clone();
     (timed.stacks, timed.times) = (false, true);
+    let mut wall = most.clone();
+    (wall.times, wall.wall) = (true, true);
 
-    for needs in [least, most, timed] {
+    for needs in [least, most, timed, wall] {
         let mut settings = Settings::default();
         settings.search = search();
         let mut namer = Namer::new(Detail::Functions);

@@ -108,8 +108,9 @@ fn files_that_were_replaced_before_attaching_have_names_without_privilege() {
     let (directory, prefix) = (scratch(), without_privilege());
     deploy(directory.path());
     let mut command = Command::new(prefix[0]);
-    let service =
-        Service::start(command.args(&prefix[1..]).arg(directory.path().join("service")).arg("30000"));
+    let service = Service::start(
+        command.args(&prefix[1..]).arg(directory.path().join("service")).arg("30000"),
+    );
     for file in FILES {
         fs::remove_file(directory.path().join(file)).unwrap();
         fs::copy(fixture("cpu/split-fp"), directory.path().join(file)).unwrap();

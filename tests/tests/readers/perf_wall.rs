@@ -103,8 +103,10 @@ fn add_switch(recording: &mut Recording, tid: u32, time: u64, misc: u16) {
 fn with_tracepoints(has_wake_ups: bool, flags: &[u32]) -> Recording {
     let (fields, flags) = (RAW | CALLCHAIN, flags.to_vec());
     let attr = |config| Attr { kind: 2, config, fields, flags: flags.clone(), ..Attr::default() };
-    let mut recording = Recording::new(false, &[attr(70), attr(71)][..1 + usize::from(has_wake_ups)]);
-    let field = |name, offset| format!("\tfield:int {name};\toffset:{offset};\tsize:4;\tsigned:1;\n");
+    let mut recording =
+        Recording::new(false, &[attr(70), attr(71)][..1 + usize::from(has_wake_ups)]);
+    let field =
+        |name, offset| format!("\tfield:int {name};\toffset:{offset};\tsize:4;\tsigned:1;\n");
     let switch = [field("prev_pid", 0), field("prev_state", 4), field("next_pid", 8)].concat();
     let formats = [
         format!("name: sched_switch\nID: 70\nformat:\n{switch}"),
@@ -118,7 +120,11 @@ fn with_tracepoints(has_wake_ups: bool, flags: &[u32]) -> Recording {
 fn add_tracepoint(recording: &mut Recording, id: u64, at: (u32, u64, u64), raw: [u32; 3]) {
     let (tid, time, place) = at;
     let sample = recording.start_sample(id, tid, time, 1).words(&[3, USER, IP, place]);
-    recording.record(SAMPLE, MISC_USER, raw.into_iter().fold(sample.u32(12), |all, it| all.u32(it)));
+    recording.record(
+        SAMPLE,
+        MISC_USER,
+        raw.into_iter().fold(sample.u32(12), |all, it| all.u32(it)),
+    );
 }
 
 /// Thread 7 sleeps at 0xa0 until 8 wakes it, and takes the CPU from 8 at 0xb0. The kernel numbers

@@ -99,7 +99,7 @@ impl Record {
                     let (enabled, running) = (totals.enabled?, totals.running?);
                     (read.task, Body::Read(Reading { value: totals.value, enabled, running }))
                 }
-                Decoded::Switch { out } => (writer, Body::Switch { out }),
+                Decoded::Switch { out, .. } => (writer, Body::Switch { out }),
                 Decoded::Lost { count, .. } => (writer, Body::Lost(count)),
                 Decoded::Throttle => (writer, Body::Throttled),
                 _ => return None,

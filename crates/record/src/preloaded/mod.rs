@@ -121,6 +121,9 @@ fn follow(
     loop {
         requests.update(sink);
         let step = target.wait(&[], Requests::INTERVAL)?;
+        if step == Step::Running {
+            readings.tell_of_files(memory, sink);
+        }
         let header = memory.header();
         match step {
             Step::Running => {}
@@ -138,7 +141,6 @@ fn follow(
         if step == Step::Ended {
             return Ok(checkpoints);
         }
-        readings.tell_of_files(memory, sink);
         let time = now();
         let may_read = !has_closed && checkpoints.is_ok();
         let due = requests.due_checkpoint(sink, time).filter(|_| may_read);

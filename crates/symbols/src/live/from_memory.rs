@@ -40,7 +40,8 @@ pub(super) fn rebuild(memory: &File, start: u64) -> Option<Vec<u8>> {
     let ends = loads.iter().map(|it| it.p_offset(ENDIAN).saturating_add(it.p_filesz(ENDIAN)));
     let mut bytes = vec![0; ends.max().filter(|&size| size <= MAX_SIZE)? as usize];
     // The program's data is none of our business.
-    let constant = loads.iter().filter(|segment| !segment.p_flags(ENDIAN).contains(elf::PF_W));
+    let constant =
+        of_type(elf::PT_LOAD).filter(|segment| !segment.p_flags(ENDIAN).contains(elf::PF_W));
     for segment in constant.chain(of_type(elf::PT_DYNAMIC)) {
         let (offset, size) = segment.file_range(ENDIAN);
         let part = bytes.get_mut(offset as usize..)?.get_mut(..size as usize)?;
@@ -78,7 +79,8 @@ impl Rebuilt {
     fn add_unwind_tables(&mut self, index: &Segment) -> Option<()> {
         let (address, size) = (index.p_vaddr(ENDIAN), index.p_filesz(ENDIAN));
         let bases = gimli::BaseAddresses::default().set_eh_frame_hdr(address);
-        let header = gimli::EhFrameHdr::new(self.bytes_from(address)?, gimli::NativeEndian::default());
+        let header =
+            gimli::EhFrameHdr::new(self.bytes_from(address)?, gimli::NativeEndian::default());
         let tables = header.parse(&bases, 8).ok()?.eh_frame_ptr().direct().ok()?;
         // Nothing tells their size, but they have an end mark and an index.
         let rest = self.bytes_from(tables)?.len() as u64;
@@ -106,10 +108,12 @@ impl Rebuilt {
         let names_size = value(elf::DT_STRSZ)?;
 
         let offset = self.offset_of(symbols)? as usize;
-        let table = pod::slice_from_bytes_mut::<Symbol>(self.bytes.get_mut(offset..)?, count as usize);
+        let table =
+            pod::slice_from_bytes_mut::<Symbol>(self.bytes.get_mut(offset..)?, count as usize);
         for symbol in table.ok()?.0 {
             let address = symbol.st_value.get(ENDIAN);
-            let holds = |it: &Segment| address.wrapping_sub(it.p_vaddr(ENDIAN)) < it.p_memsz(ENDIAN);
+            let holds =
+                |it: &Segment| address.wrapping_sub(it.p_vaddr(ENDIAN)) < it.p_memsz(ENDIAN);
             let section = match self.loads.iter().position(holds) {
                 Some(load) if symbol.st_shndx.get(ENDIAN).index().is_some() => load as u16 + 1,
                 _ => 0,

@@ -188,7 +188,9 @@ fn through_maps(pid: i32, map: &Map<'_>) -> Option<Source> {
     }
     let first = proc_maps::regions(&listing)
         .take_while(|region| region.range.start <= mapped.range.start)
-        .filter(|region| (region.offset, region.inode, region.path) == (0, mapped.inode, mapped.path))
+        .filter(|region| {
+            (region.offset, region.inode, region.path) == (0, mapped.inode, mapped.path)
+        })
         .last()?;
     let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
     let bytes = from_memory::rebuild(&memory, first.range.start)?;

@@ -86,7 +86,8 @@ impl Roots {
     fn ours(&self) -> Option<Identity> {
         *self.ours.get_or_init(|| {
             let process = Path::new("/proc/self");
-            let is_ours = fs::read_link(process).ok()? == Path::new(&std::process::id().to_string());
+            let is_ours =
+                fs::read_link(process).ok()? == Path::new(&std::process::id().to_string());
             Identity::of(process).filter(|_| is_ours)
         })
     }

@@ -201,7 +201,8 @@ fn look_up(
     let naming = match image.kind {
         Kind::File { .. } | Kind::Vdso { .. } => match sources.open(job.image) {
             Ok(binary) => {
-                let naming = binary::name(sources.finder_of(job.image), &binary, offsets, detail, threads);
+                let naming =
+                    binary::name(sources.finder_of(job.image), &binary, offsets, detail, threads);
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),

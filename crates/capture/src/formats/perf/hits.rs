@@ -83,7 +83,13 @@ impl Session<'_> {
 
     /// Sends `hit` with the stack of a sample that this event took.
     #[inline(always)]
-    pub(super) fn hit(&mut self, hit: Measure<'static>, sample: &Sample<'_>, event: usize, mode: Mode) {
+    pub(super) fn hit(
+        &mut self,
+        hit: Measure<'static>,
+        sample: &Sample<'_>,
+        event: usize,
+        mode: Mode,
+    ) {
         let attr = &self.events.all[event].attr;
         if !self.needs_samples || attr.is_dummy() {
             return;

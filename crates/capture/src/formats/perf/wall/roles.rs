@@ -41,11 +41,15 @@ impl Roles {
             let switch = with_roles().find(|(_, role)| matches!(role, Some(Role::Switch { .. })));
             let Some((event, _)) = switch else { return Ok(None) };
             if event.attr.is(Flag::Freq) || event.attr.sample_period > 1 {
-                return Err("only some switches were recorded; record with --switch-events or -c 1");
+                return Err(
+                    "only some switches were recorded; record with --switch-events or -c 1",
+                );
             }
             if event.follows_tasks {
-                return Err("sched:sched_switch of chosen threads tells when they leave a CPU, but \
-                            not when they come back; record with --switch-events or -a");
+                return Err(
+                    "sched:sched_switch of chosen threads tells when they leave a CPU, but \
+                            not when they come back; record with --switch-events or -a",
+                );
             }
         }
         let has_stacks = with_roles().any(|(event, role)| {

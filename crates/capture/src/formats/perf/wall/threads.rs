@@ -126,7 +126,8 @@ impl Threads {
     pub(super) fn switch_in(&mut self, tid: i32, time: u64) {
         let Some(thread) = self.living(tid) else { return };
         let phase = mem::replace(&mut thread.phase, Phase::Running);
-        let state = if phase == Phase::Runnable { ThreadState::Runnable } else { ThreadState::OffCpu };
+        let state =
+            if phase == Phase::Runnable { ThreadState::Runnable } else { ThreadState::OffCpu };
         let stretch = thread.take_wait(state, time);
         thread.place = Place::Unknown;
         if phase == Phase::Running {
