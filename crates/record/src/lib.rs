@@ -10,6 +10,8 @@
 mod advice;
 mod error;
 mod event;
+#[allow(dead_code, reason = "contention uses the rest")]
+mod futex;
 mod outside;
 #[cfg_attr(
     not(any(
@@ -57,6 +59,14 @@ pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recordin
         Err(Error::Forbidden(ban)) => preloaded::timer::sample(run, needs, &ban, sink),
         recorded => recorded,
     }
+}
+
+/// Splits each thread's life into running, runnable and blocked time, from outside the program.
+///
+/// The one series is `wall`. Its measures have a state, and blocked ones the labels `syscall` and
+/// `resource`, or those of a lock. Where perf events are forbidden, only blocked time has stacks.
+pub fn wall(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    outside::wall::record(run, needs, sink)
 }
 
 /// Counts events exactly in every thread, through perf events.

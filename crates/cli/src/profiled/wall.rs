@@ -15,6 +15,9 @@ impl<'a> Plan<'a> {
         sampling: &'a SamplingOptions,
     ) -> Self {
         let mut plan = Self::new(options, stack_options, Kind::Samples, &proftally_record::samples);
+        if sampling.wall {
+            plan.recorder = &proftally_record::wall;
+        }
         plan.wall = sampling.wall;
         plan.states = &sampling.states;
         plan.frequency = sampling.frequency;

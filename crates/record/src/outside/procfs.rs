@@ -66,8 +66,8 @@ impl ThreadFiles {
     pub(crate) fn activity(&mut self, task: TaskId) -> Activity {
         match self.read(task, "syscall", &mut [0; 256]) {
             Ok(text) => Activity::parse(&text).unwrap_or(Activity::Hidden),
-            // A zombie's files belong to root.
-            Err(_) if matches!(state(task), None | Some(b'Z' | b'X')) => Activity::Gone,
+            // The files of a thread that exits belong to root.
+            Err(_) if matches!(state(task), None | Some(b'X')) => Activity::Gone,
             Err(_) => Activity::Hidden,
         }
     }
@@ -144,10 +144,6 @@ impl Activity {
 }
 
 impl Schedstat {
-    pub(crate) fn read(task: TaskId) -> Option<Self> {
-        Self::parse(&fs::read_to_string(path(task, "schedstat")).ok()?)
-    }
-
     fn parse(text: &str) -> Option<Self> {
         let mut numbers = text.split_ascii_whitespace().map(|word| word.parse().ok());
         let (running, runnable, timeslices) =
@@ -166,13 +162,6 @@ pub(crate) fn path(TaskId { pid, tid }: TaskId, name: &str) -> String {
     format!("/proc/{pid}/task/{tid}/{name}")
 }
 
-/// A process's threads, the first one first. One that has ended has none.
-pub(crate) fn threads(pid: i32) -> Vec<TaskId> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-    let tids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    tids.map(|tid| TaskId { pid, tid }).collect()
-}
-
 /// The processes that this thread started and that have not been reaped.
 pub(crate) fn children(task: TaskId) -> Vec<i32> {
     let text = fs::read_to_string(path(task, "children")).unwrap_or_default();
@@ -185,16 +174,22 @@ pub(crate) fn name(task: TaskId) -> Option<Vec<u8>> {
     Some(name)
 }
 
-/// The letter that `ps` shows, such as `R`, `S` or `Z`. Anyone may read it.
+/// The letter that `ps` shows, such as `R` or `S`, and `X` from the start of the thread's exit on.
+/// Anyone may read it.
 pub(crate) fn state(task: TaskId) -> Option<u8> {
-    let stat = fs::read(path(task, "stat")).ok()?;
-    stat.get(memchr::memrchr(b')', &stat)? + 2).copied()
+    const PF_EXITING: u32 = 4;
+    let stat = stat_after_name(task)?;
+    let flags: u32 = stat.split_ascii_whitespace().nth(6)?.parse().ok()?;
+    if flags & PF_EXITING == 0 { stat.trim_start().bytes().next() } else { Some(b'X') }
 }
 
 pub(crate) fn parent(pid: i32) -> Option<i32> {
-    let stat = fs::read(path(TaskId { pid, tid: pid }, "stat")).ok()?;
-    let after_name = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-    after_name.split_ascii_whitespace().nth(1)?.parse().ok()
+    stat_after_name(TaskId { pid, tid: pid })?.split_ascii_whitespace().nth(1)?.parse().ok()
+}
+
+fn stat_after_name(task: TaskId) -> Option<String> {
+    let stat = fs::read(path(task, "stat")).ok()?;
+    String::from_utf8(stat[memchr::memrchr(b')', &stat)? + 1..].to_vec()).ok()
 }
 
 #[cfg(test)]

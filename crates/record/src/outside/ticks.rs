@@ -8,6 +8,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::target::now;
 
+/// What was found is passed on this often.
+pub(crate) const ROUND_NS: u64 = 40_000_000;
 /// Looking may take one part in so many of a CPU. Beyond that, the ticks come further apart.
 const CPU_SHARE: u64 = 25;
 /// The CPU time that a burst of work may take before that limit applies.

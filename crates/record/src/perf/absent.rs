@@ -2,9 +2,19 @@
 
 use proftally_capture::{Needs, Sink};
 
+use crate::outside::{Observer, Wanted};
 use crate::{Error, Recording, Run};
 
 pub(crate) fn sample(run: &Run, _: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    count(run, sink)
+}
+
+pub(crate) fn watch(
+    run: &Run,
+    _: Wanted,
+    sink: &mut dyn Sink,
+    _: &mut dyn Observer,
+) -> Result<Recording, Error> {
     count(run, sink)
 }
 

@@ -7,8 +7,10 @@ mod descriptor;
 mod duplicates;
 mod escapes;
 mod exits;
+mod introduction;
 #[allow(unsafe_code)]
 mod last_losses;
+mod lookout;
 mod pump;
 mod record;
 #[allow(unsafe_code)]
@@ -19,9 +21,11 @@ mod session;
 mod system;
 #[allow(unsafe_code)]
 mod vdso;
+mod watching;
 
 pub(crate) use counting::count;
 pub(crate) use sampling::sample;
+pub(crate) use watching::watch;
 
 /// What [`proftally_capture::Outcome::format`] says of a live run.
 const FORMAT: &str = "perf events";

@@ -12,9 +12,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use super::descriptor::Descriptor;
 use super::escapes::Escapes;
 use super::last_losses;
+use super::lookout::Lookout;
 use super::record::{Body, Record};
 use super::session::Session;
 use crate::Error;
+use crate::outside::kernel;
+use crate::outside::ticks::ROUND_NS;
 use crate::target::{Step, now};
 
 /// Rings are emptied this often, and sooner when one is half full.
@@ -40,7 +43,7 @@ impl Session {
         events: &[&Descriptor],
         outcome: &mut Outcome,
         sink: &mut dyn Sink,
-        mut consume: impl FnMut(&Record, &mut dyn Sink),
+        mut consume: impl FnMut(Record, &mut dyn Sink),
     ) -> Result<(), Error> {
         let mut escapes = Escapes::default();
         let requests = self.target.requests();
@@ -59,11 +62,11 @@ impl Session {
                         is_recording = open;
                     }
                     escapes.consume(&record);
-                    consume(&record, sink);
                     backlog.fetch_sub(dump_size(&record), Ordering::Relaxed);
+                    consume(record, sink);
                 }
                 if is_recording && let Some(time) = requests.due_checkpoint(sink, horizon) {
-                    consume(&Record::ours(horizon, Body::Checkpoint), sink);
+                    consume(Record::ours(horizon, Body::Checkpoint), sink);
                     sink.checkpoint(time);
                 }
                 requests.update(sink);
@@ -87,12 +90,16 @@ impl Session {
             let switched = events.iter().try_for_each(|event| event.set_enabled(open));
             switched.map_err(Error::during("switch perf events on or off"))
         };
-        let mut pending = Vec::new();
+        let (mut pending, mut is_open) = (Vec::new(), false);
+        if self.lookout.is_some() {
+            kernel::wake_punctually();
+        }
         self.target.release()?;
         let mut step = if self.delayed { Step::Running } else { Step::WindowOpens };
         loop {
             match (step, self.target.window_start()) {
                 (Step::WindowOpens, Some(time)) => {
+                    is_open = true;
                     pending.push(Record::ours(time, Body::Window { open: true }));
                     if self.attached || self.delayed {
                         switch(true)?;
@@ -102,6 +109,7 @@ impl Session {
                     }
                 }
                 (Step::WindowCloses | Step::Ended, _) => {
+                    is_open = false;
                     switch(false)?;
                     pending.push(Record::ours(now(), Body::Window { open: false }));
                 }
@@ -116,13 +124,52 @@ impl Session {
             pending.sort_by_key(|record| record.time);
             let later = pending.split_off(pending.partition_point(|record| record.time < horizon));
             let records = mem::replace(&mut pending, later);
+            if let Some(lookout) = &mut self.lookout {
+                lookout.follow_lives(&records);
+            }
             if sender.send(Round { records, horizon }).is_err() || step == Step::Ended {
                 return Ok(());
             }
+            if is_open && self.lookout.is_some() {
+                step = self.look_for_a_round(&mut pending, backlog)?;
+                continue;
+            }
+            self.lookout.iter_mut().for_each(Lookout::skip);
             step = self.target.wait(&[PollFd::new(&self.ready, PollFlags::IN)], TICK)?;
-            let mut woken = [MaybeUninit::uninit(); 64];
-            let _ = epoll::wait(&self.ready, &mut woken, Some(&Timespec::default()));
+            self.clear_readiness();
         }
+    }
+
+    /// Empties the rings before each of the lookout's ticks, so that it knows who sleeps.
+    fn look_for_a_round(
+        &mut self,
+        pending: &mut Vec<Record>,
+        backlog: &AtomicUsize,
+    ) -> Result<Step, Error> {
+        let end = now() + ROUND_NS;
+        loop {
+            let timeout = self.lookout.as_ref().map_or(TICK, |lookout| lookout.ticks.time_left());
+            let needs_attention =
+                self.target.doze(&[PollFd::new(&self.ready, PollFlags::IN)], timeout)?;
+            let is_due = self.lookout.as_ref().is_some_and(|it| it.ticks.time_left().is_zero());
+            if !is_due {
+                self.clear_readiness();
+            }
+            self.drain(pending, backlog);
+            if let Some(lookout) = self.lookout.as_mut().filter(|_| is_due || needs_attention) {
+                lookout.tick(pending);
+            }
+            let time = now();
+            if needs_attention || time >= end {
+                pending.push(Record::ours(time, Body::Round));
+                return Ok(self.target.advance());
+            }
+        }
+    }
+
+    fn clear_readiness(&self) {
+        let mut woken = [MaybeUninit::uninit(); 64];
+        let _ = epoll::wait(&self.ready, &mut woken, Some(&Timespec::default()));
     }
 
     fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
@@ -145,6 +192,9 @@ impl Session {
                 {
                     sample.stack = Vec::new();
                     self.shed_dumps += 1;
+                }
+                if let Some(lookout) = &mut self.lookout {
+                    lookout.follow(&record);
                 }
                 backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
                 records.push(record);

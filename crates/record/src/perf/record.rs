@@ -4,6 +4,7 @@ use proftally_capture::perf_decoder::{self, Content, Decoder};
 use proftally_capture::{Chain, Dump, Map, Sink, Task, TaskId};
 
 use super::descriptor::{Reading, attributes, dummy, layout};
+use crate::outside::look::Look;
 
 pub(super) struct Record {
     /// Nanoseconds on `CLOCK_MONOTONIC`.
@@ -21,6 +22,9 @@ pub(super) enum Body {
     },
     /// The sink is about to get a checkpoint. The session adds these too.
     Checkpoint,
+    /// What the session's lookout found, and the end of one of its rounds.
+    Look(Box<Look>),
+    Round,
     Start {
         parent: TaskId,
     },
@@ -35,6 +39,8 @@ pub(super) enum Body {
     Read(Reading),
     Switch {
         out: bool,
+        /// It leaves although it could run on.
+        is_preempted: bool,
     },
     Lost(u64),
     Throttled,
@@ -99,7 +105,9 @@ impl Record {
                     let (enabled, running) = (totals.enabled?, totals.running?);
                     (read.task, Body::Read(Reading { value: totals.value, enabled, running }))
                 }
-                Decoded::Switch { out, .. } => (writer, Body::Switch { out }),
+                Decoded::Switch { out, is_preempted, .. } => {
+                    (writer, Body::Switch { out, is_preempted })
+                }
                 Decoded::Lost { count, .. } => (writer, Body::Lost(count)),
                 Decoded::Throttle => (writer, Body::Throttled),
                 _ => return None,

@@ -7,6 +7,7 @@ use proftally_capture::{Kind, Needs, Outcome, Series, TaskId};
 
 use super::access::{Access, happens_in_kernel, is_unsupported, setting};
 use super::descriptor::{Descriptor, Reading, attributes, dummy, layout};
+use super::ring::Ring;
 use super::session::Session;
 use crate::event::{Event, Source};
 use crate::run::DEFAULT_FREQUENCY;
@@ -35,7 +36,7 @@ const LONG_ENOUGH_NS: u64 = 200_000_000;
 pub(super) struct Plan {
     frequency: u64,
     pub(super) stacks: bool,
-    pub(super) dump_bytes: u32,
+    dump_bytes: u32,
 }
 
 impl Plan {
@@ -45,6 +46,16 @@ impl Plan {
         let dump_bytes = run.depth.unwrap_or(0).saturating_mul(FRAME_BYTES);
         let dump_bytes = dump_bytes.clamp(DUMP_BYTES, MAX_DUMP_BYTES);
         Ok(Self { frequency, stacks: needs.stacks, dump_bytes })
+    }
+
+    /// Refuses rings that cannot hold two stack dumps.
+    pub(super) fn check_rings(self, session: &Session) -> Result<(), Error> {
+        let is_too_small = |ring: &Ring| ring.size() <= 2 * self.dump_bytes as usize;
+        if self.stacks && session.rings.iter().any(is_too_small) {
+            let message = "too little locked memory for stacks: raise `ulimit -l`";
+            return Err(Error::Unavailable(message.into()));
+        }
+        Ok(())
     }
 
     fn frequency(self, event: &Event) -> u64 {

@@ -2,20 +2,19 @@
 
 use std::io;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use proftally_capture::{
-    Kind, Measure, Multiplexing, Needs, Outcome, Owner, Series, SeriesId, Sink, Stack, TaskId,
+    Kind, Measure, Multiplexing, Needs, Outcome, Owner, Series, SeriesId, Sink, Stack,
 };
 
 use super::access::{Access, LIFT_KERNEL};
-use super::duplicates::Duplicates;
 use super::exits::Exits;
+use super::introduction::Introduction;
 use super::record::{Body, Record};
 use super::sampler::{self, Plan, Sampler};
 use super::session::Session;
 use super::{FORMAT, system, vdso};
 use crate::advice::{Advisor, Clock};
-use crate::target::now;
 use crate::{Error, Recording, Run};
 
 const THROTTLED: &str = "the kernel throttled sampling and left gaps; lower --frequency";
@@ -36,19 +35,14 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
         samplers = sampler::open_all(run, access, plan, session, &mut outcome)?;
         Ok(())
     })?;
-    if plan.stacks && session.rings.iter().any(|ring| ring.size() <= 2 * plan.dump_bytes as usize) {
-        return Err(Error::Unavailable(
-            "too little locked memory for stacks: raise `ulimit -l`".into(),
-        ));
-    }
-
+    plan.check_rings(&session)?;
     run.progress.tell(&outcome);
 
     let stream = Stream::new(run, &samplers, &mut session);
     let mut stream = stream.map_err(|cause| session.refusal(cause))?;
     stream.introduce(&session, sink);
     let events: Vec<_> = samplers.iter().flat_map(Sampler::descriptors).collect();
-    session.run(&events, &mut outcome, sink, |record, sink| stream.consume(record, sink))?;
+    session.run(&events, &mut outcome, sink, |record, sink| stream.consume(&record, sink))?;
     stream.finish(&session, sink, &mut outcome).map_err(Error::during("read a counter"))?;
 
     let mut recording = session.close().finish(outcome);
@@ -83,10 +77,7 @@ struct Stream<'a> {
     /// The CPU of each ring.
     cpus: Vec<i32>,
     origin: u64,
-    /// The attached threads, and when their names and maps were read.
-    described: HashSet<TaskId>,
-    described_at: u64,
-    duplicates: Option<Duplicates>,
+    introduction: Introduction,
     exits: Exits,
     advisor: Advisor,
     lost_in_rings: u64,
@@ -109,9 +100,7 @@ impl<'a> Stream<'a> {
             by_event,
             cpus: session.cpus.clone(),
             origin: 0,
-            described: HashSet::default(),
-            described_at: 0,
-            duplicates: session.has_latecomers.then(Duplicates::default),
+            introduction: Introduction::default(),
             exits: Exits::new(&session.threads),
             advisor: Advisor::default(),
             lost_in_rings: 0,
@@ -134,26 +123,12 @@ impl<'a> Stream<'a> {
             system::describe_kernel(sink);
         }
         vdso::describe(sink);
-        if session.attached {
-            let mut threads = session.threads.clone();
-            threads.sort_by_key(|task| (task.pid, task.tid != task.pid));
-            self.described_at = now();
-            system::describe_threads(&threads, sink);
-            for of_process in threads.chunk_by(|one, other| one.pid == other.pid) {
-                system::describe_maps(of_process, sink);
-                let first = of_process[0];
-                self.advisor.runs(first.pid, &system::name(first).unwrap_or_default());
-            }
-            self.described = threads.into_iter().collect();
-        }
+        self.introduction =
+            Introduction::send(session, sink, |pid, name| self.advisor.runs(pid, name));
     }
 
     fn consume(&mut self, record: &Record, sink: &mut dyn Sink) {
-        // `/proc` has told what came of these, and some of them may be missing.
-        let is_history = record.time < self.described_at
-            && matches!(record.body, Body::Start { .. } | Body::Name { .. } | Body::Map(_))
-            && self.described.contains(&record.task);
-        if is_history || self.duplicates.as_mut().is_some_and(|it| it.is_duplicate(record)) {
+        if self.introduction.is_redundant(record) {
             return;
         }
         self.exits.follow(record, sink);

@@ -11,6 +11,7 @@ use rustix::event::epoll;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::descriptor::{Descriptor, attributes, dummy};
+use super::lookout::Lookout;
 use super::ring::Ring;
 use super::{access, record, system};
 use crate::target::Target;
@@ -42,6 +43,10 @@ pub(super) struct Session {
     pub(super) delayed: bool,
     /// The processes that are recorded, if children are left out.
     pub(super) only_processes: Option<BTreeSet<i32>>,
+    /// The watchers also tell when each thread leaves a CPU or gets one.
+    pub(super) records_switches: bool,
+    /// Looks at threads within the time window.
+    pub(super) lookout: Option<Lookout>,
     inherits_threads_only: bool,
     file_limit: Rlimit,
 }
@@ -70,6 +75,8 @@ impl Session {
             attached: run.is_attached(),
             delayed: run.delay.is_some(),
             only_processes,
+            records_switches: false,
+            lookout: None,
             inherits_threads_only: run.no_inherit && can_inherit_threads_only(),
             file_limit,
         })
@@ -106,6 +113,7 @@ impl Session {
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_build_id(1);
+        attr.set_context_switch(self.records_switches.into());
         let watchers = self.cpus.iter().map(|&cpu| self.open_on(threads, attr, cpu));
         let watchers = watchers.collect::<io::Result<Vec<_>>>().map_err(|e| self.refusal(e))?;
         if self.has_latecomers {

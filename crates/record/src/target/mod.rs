@@ -234,18 +234,26 @@ impl Target {
         if step != Step::Running {
             return Ok(step);
         }
-        let timeout = self.time_left().unwrap_or(timeout).min(timeout).min(LONGEST_SLEEP);
-        let timeout = self.requests.time_to_checkpoint().unwrap_or(timeout).min(timeout);
+        self.doze(fds, timeout)?;
+        Ok(self.advance())
+    }
+
+    /// The sleep of [`Self::wait`] alone, for a recorder that wakes very often. Returns whether
+    /// it is time to [`Self::advance`] or for a checkpoint.
+    pub(crate) fn doze(&self, fds: &[PollFd], timeout: Duration) -> Result<bool, Error> {
+        let deadlines = [self.time_left(), self.requests.time_to_checkpoint()];
+        let deadline = deadlines.into_iter().flatten().fold(LONGEST_SLEEP, Duration::min);
         let mut all = fds.to_vec();
         let ours = [self.signals.as_ref().map(AsFd::as_fd), self.pidfd.as_ref().map(AsFd::as_fd)];
         for fd in ours.into_iter().flatten() {
             all.push(PollFd::from_borrowed_fd(fd, PollFlags::IN));
         }
-        match poll(&mut all, Timespec::try_from(timeout).ok().as_ref()) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(cause) => return Err(Error::during("wait for the process")(cause)),
+        match poll(&mut all, Timespec::try_from(timeout.min(deadline)).ok().as_ref()) {
+            Ok(0) => Ok(deadline <= timeout),
+            Ok(_) => Ok(all[fds.len()..].iter().any(|fd| !fd.revents().is_empty())),
+            Err(Errno::INTR) => Ok(true),
+            Err(cause) => Err(Error::during("wait for the process")(cause)),
         }
-        Ok(self.advance())
     }
 
     /// The command's exit status after [`Step::Ended`], even if we ended it.
@@ -298,7 +306,8 @@ impl Target {
         }
     }
 
-    fn advance(&mut self) -> Step {
+    /// What has happened by now.
+    pub(crate) fn advance(&mut self) -> Step {
         while let Some(caught) = self.signals.as_mut().and_then(Signals::next) {
             self.interrupted |= caught.asks_to_stop();
             match &mut self.process {

@@ -31,6 +31,11 @@ impl Requests {
         self.0.next_checkpoint.store(sink.next_checkpoint().unwrap_or(0), Relaxed);
     }
 
+    /// Ends the recording as a sink that is done would.
+    pub(crate) fn stop(&self) {
+        self.0.should_stop.store(true, Relaxed);
+    }
+
     /// The time for [`Sink::checkpoint`], if the sink wants one by `moment`, which is on the
     /// clock of [`now`]. There are none before the time window opens.
     pub(crate) fn due_checkpoint(&self, sink: &dyn Sink, moment: u64) -> Option<u64> {

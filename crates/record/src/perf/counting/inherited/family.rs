@@ -263,7 +263,7 @@ impl Family {
                 self.newcomers.push(task.tid);
             }
             Body::Name { exec: true, .. } => self.exec(task),
-            Body::Switch { out } if self.window.contains(&record.time) => {
+            Body::Switch { out, .. } if self.window.contains(&record.time) => {
                 self.switches.add(task, record.ring, out);
             }
             Body::End => {

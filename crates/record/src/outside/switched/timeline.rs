@@ -1,0 +1,203 @@
+//! One thread's stretches on and off the CPU.
+
+use std::mem;
+use std::sync::Arc;
+
+use proftally_capture::{TaskId, ThreadState};
+
+use super::running::Running;
+use super::sleeps::{Sleep, Sleeps};
+use super::{Means, Sampled};
+use crate::outside::look::{Look, Seen, Sight};
+use crate::outside::{Output, Place, Site, Spent, share};
+
+/// So many sleeps wait for a reading of the scheduler's totals, which may never come.
+const MOST_UNSETTLED: usize = 1 << 16;
+/// A second record of one switch comes within this time.
+const REPETITION_NS: u64 = 20_000;
+
+pub(super) struct Timeline {
+    task: TaskId,
+    /// What a sleep is called.
+    sleeping: ThreadState,
+    state: State,
+    /// The start of that part of the state which has not been accounted for.
+    since: u64,
+    /// How long the thread has run since it last slept.
+    run_length: u64,
+    /// The sleeps that have ended since the last reading. They still include their waits for a CPU.
+    unsettled: Vec<Sleep>,
+    /// The scheduler's total of runnable time at that reading, and the preempted time since.
+    runnable_total: Option<u64>,
+    preempted: u64,
+    running: Running,
+    sleeps: Sleeps,
+}
+
+enum State {
+    /// The thread was there before us, and its next record will tell.
+    Unknown {
+        is_awake: bool,
+    },
+    Running,
+    Preempted,
+    Asleep {
+        site: Option<Arc<Site>>,
+        last_seen: u64,
+    },
+}
+
+impl Timeline {
+    /// A thread that is met in the middle of its life.
+    pub(super) fn met(task: TaskId, means: Means, time: u64) -> Self {
+        let sleeping = if means.has_schedstat { ThreadState::Blocked } else { ThreadState::OffCpu };
+        Self {
+            task,
+            sleeping,
+            state: State::Unknown { is_awake: false },
+            since: time,
+            run_length: 0,
+            unsettled: Vec::new(),
+            runnable_total: None,
+            preempted: 0,
+            running: Running::new(task, means),
+            sleeps: Sleeps::new(task, sleeping),
+        }
+    }
+
+    pub(super) fn started(task: TaskId, means: Means, time: u64) -> Self {
+        Self { state: State::Preempted, runnable_total: Some(0), ..Self::met(task, means, time) }
+    }
+
+    /// The scheduler's totals go on across an `exec`.
+    pub(super) fn continue_totals_of(&mut self, before: &Self) {
+        if before.unsettled.is_empty() {
+            (self.runnable_total, self.preempted) = (before.runnable_total, before.preempted);
+        }
+    }
+
+    pub(super) fn has_site(&self) -> bool {
+        matches!(self.state, State::Asleep { site: Some(_), .. })
+    }
+
+    pub(super) fn switch_in(&mut self, time: u64, out: &mut Output<'_>) {
+        match self.state {
+            State::Unknown { is_awake: true } => self.state = State::Preempted,
+            State::Unknown { is_awake: false } => self.state = self.asleep(),
+            _ => {}
+        }
+        self.change(time, State::Running, out);
+    }
+
+    pub(super) fn switch_out(&mut self, time: u64, is_preempted: bool, out: &mut Output<'_>) {
+        // A thread that started while we attached can have two events that tell of each switch.
+        if matches!(self.state, State::Asleep { .. }) && time < self.since + REPETITION_NS {
+            return;
+        }
+        let asleep = State::Asleep { site: None, last_seen: time };
+        self.change(time, if is_preempted { State::Preempted } else { asleep }, out);
+    }
+
+    pub(super) fn sample(&mut self, time: u64, sample: Box<dyn Sampled>, out: &mut Output<'_>) {
+        self.change(time, State::Running, out);
+        self.running.sampled(time, sample, out);
+    }
+
+    pub(super) fn look(&mut self, time: u64, look: Look, out: &mut Output<'_>) {
+        if let Some(totals) = look.schedstat {
+            let before = self.runnable_total.replace(totals.runnable).unwrap_or(totals.runnable);
+            let runnable = totals.runnable.saturating_sub(before);
+            let after_waking = runnable.saturating_sub(mem::take(&mut self.preempted));
+            self.settle(after_waking, out);
+        }
+        match (look.seen, &mut self.state) {
+            (Seen::Blocked(site), _) if site.sight == Sight::Torn => {
+                self.sleeps.glimpsed(site);
+            }
+            (Seen::Blocked(seen), State::Asleep { site, last_seen }) => {
+                // A child can end, and a socket can close, just before the sleep does.
+                if site.is_none() || !seen.resource.is_vague() {
+                    *site = Some(seen);
+                }
+                *last_seen = time;
+            }
+            (Seen::Blocked(site), State::Unknown { .. }) => {
+                self.state = State::Asleep { site: Some(site), last_seen: time };
+            }
+            // The record of the switch was lost.
+            (Seen::Blocked(site), _) => {
+                self.change(time, State::Asleep { site: Some(site), last_seen: time }, out);
+            }
+            (Seen::Awake, State::Unknown { is_awake }) => *is_awake = true,
+            _ => {}
+        }
+    }
+
+    /// Returns whether more will follow without a further record.
+    pub(super) fn send_settled(&mut self, time: u64, out: &mut Output<'_>) -> bool {
+        let is_running = matches!(self.state, State::Running);
+        if is_running {
+            self.change(time, State::Running, out);
+        }
+        let in_calls = self.running.take_unsampled(self.sleeps.cost_of_calls(), time, out);
+        self.sleeps.send(time, in_calls, false, out);
+        is_running || !self.sleeps.is_empty()
+    }
+
+    pub(super) fn send_everything(&mut self, time: u64, out: &mut Output<'_>) {
+        self.settle(0, out);
+        match &self.state {
+            State::Asleep { site, .. } => {
+                let part = self.since..time;
+                let spent = Spent::whole(self.task, self.sleeping, part, Place::at(site.as_ref()));
+                out.send(Spent { is_open: true, ..spent });
+                self.since = self.since.max(time);
+            }
+            State::Preempted => self.change(time, State::Preempted, out),
+            State::Running | State::Unknown { .. } => self.change(time, State::Running, out),
+        }
+        let in_calls = self.running.take_everything(self.sleeps.cost_of_calls(), time, out);
+        self.sleeps.send(time, in_calls, true, out);
+    }
+
+    fn asleep(&self) -> State {
+        State::Asleep { site: None, last_seen: self.since }
+    }
+
+    /// Accounts for the state that ends.
+    fn change(&mut self, time: u64, next: State, out: &mut Output<'_>) {
+        let time = time.max(self.since);
+        let start = mem::replace(&mut self.since, time);
+        match mem::replace(&mut self.state, next) {
+            State::Running | State::Unknown { .. } => {
+                self.run_length += time - start;
+                self.running.ran(time - start);
+            }
+            State::Preempted => {
+                self.preempted += time - start;
+                self.running.was_preempted(start..time, out);
+            }
+            State::Asleep { site, last_seen } => {
+                self.unsettled.push(Sleep {
+                    during: start..time,
+                    runnable: time - last_seen.clamp(start, time),
+                    run_length: mem::take(&mut self.run_length),
+                    site,
+                });
+                if self.unsettled.len() >= MOST_UNSETTLED {
+                    self.settle(0, out);
+                }
+            }
+        }
+    }
+
+    /// Shares out what the unsettled sleeps spent waiting for a CPU. Each comes with its limit.
+    fn settle(&mut self, runnable: u64, out: &mut Output<'_>) {
+        let limit = |sleep: &Sleep| sleep.runnable.min(runnable);
+        let limits: u64 = self.unsettled.iter().map(limit).sum();
+        for mut sleep in self.unsettled.drain(..) {
+            sleep.runnable = share(runnable.min(limits), limit(&sleep), limits);
+            self.sleeps.add(sleep, out);
+        }
+    }
+}
