@@ -72,7 +72,11 @@ pub fn wall(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, 
 /// Counts events exactly in every thread, through perf events.
 ///
 /// A thread's readings may follow its end. What cannot be told apart, such as the counts of
-/// children that outlive the command, belongs to an unknown owner.
+/// children that outlive the command, belongs to an unknown owner. The events `running-time`,
+/// `runnable-time` and `blocked-time` are the split of [`wall`], and need no perf events.
 pub fn counters(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    if run.distinct_events().any(|name| event::TIMES.contains(&name)) {
+        return outside::times::record(run, sink);
+    }
     perf::count(run, sink)
 }

@@ -13,6 +13,9 @@ use proftally_capture::Unit;
 
 pub(crate) use pmu::numbers;
 
+/// The events that divide a thread's life. They are no perf events, and can only be counted.
+pub(crate) const TIMES: [&str; 3] = ["running-time", "runnable-time", "blocked-time"];
+
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// An event as `perf_event_attr` numbers it.

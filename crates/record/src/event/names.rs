@@ -61,10 +61,10 @@ pub(super) fn tracepoint(system: &str, name: &str) -> io::Result<u64> {
     id.trim().parse().map_err(io::Error::other)
 }
 
-/// The software and hardware events, for a message.
+/// The events with a fixed name, for a message.
 pub(super) fn list() -> String {
     let names = SOFTWARE.iter().chain(HARDWARE).filter_map(|names| names.split('|').next());
-    names.collect::<Vec<_>>().join(", ")
+    names.chain(super::TIMES).collect::<Vec<_>>().join(", ")
 }
 
 fn position(table: &[&str], name: &str) -> Option<u64> {

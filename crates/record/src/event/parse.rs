@@ -16,6 +16,9 @@ pub(super) fn events(name: &str, devices: &Path) -> Result<Vec<Event>, String> {
         Failure::Tracepoint(cause) => {
             format!("cannot find the tracepoint {name} in tracefs: {cause}")
         }
+        Failure::Unknown(unknown) if super::TIMES.contains(&&*unknown) => {
+            format!("{unknown} can only be counted, and takes no modifier; --wall shows where it goes")
+        }
         Failure::Unknown(unknown) => format!(
             "unknown event {unknown:?}; there are {}, cache events such as LLC-load-misses, raw \
              events (rHEX), tracepoints (SYSTEM:NAME), PMU/TERM=VALUE/ and the names in {}/*/events",

@@ -14,6 +14,7 @@ mod stopwatch;
 pub(crate) mod switched;
 mod syscall_names;
 pub(crate) mod ticks;
+pub(crate) mod times;
 pub(crate) mod wall;
 
 use std::ops::{ControlFlow, Range, RangeInclusive};
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use proftally_capture::{Chain, Sink, TaskId, ThreadState};
 
 use crate::run::DEFAULT_FREQUENCY;
+use crate::target::Target;
 use crate::{Error, Recording, Run, perf};
 pub(crate) use look::Site;
 pub(crate) use resource::Resource;
@@ -79,6 +81,10 @@ impl<'a> Place<'a> {
 /// Receives what [`watch`] finds, while the sink has the thread's name and address space.
 #[allow(unused_variables)]
 pub(crate) trait Observer {
+    /// The target is there, and a command has yet to start.
+    fn prepare(&mut self, target: &Target) -> Result<(), Error> {
+        Ok(())
+    }
     /// A thread was found in a new sleep, which may still go on.
     fn blocked(&mut self, task: TaskId, site: &Arc<Site>, time: u64, sink: &mut dyn Sink) {}
     /// Its weight is never 0.
@@ -89,6 +95,8 @@ pub(crate) trait Observer {
     fn tick(&mut self, time: u64, sink: &mut dyn Sink) -> ControlFlow<()> {
         ControlFlow::Continue(())
     }
+    /// The time window has closed, and all time has been sent.
+    fn window_closed(&mut self) {}
 }
 
 /// The mean time between two looks, and between two samples of a running thread.

@@ -162,19 +162,12 @@ impl Gaps {
         let notable = |time: u64| {
             Some(Duration::from_nanos(time)).filter(|&it| it >= NOTABLE && time >= self.all / 50)
         };
+        if ban.is_some() {
+            super::polled::warn_of_missed_threads(run, self.running, recording);
+        }
         let warnings = &mut recording.outcome.warnings;
         if let Some(ban) = &ban {
             warnings.push(warning_of_ban(ban));
-            let (used, seen) =
-                (recording.user + recording.system, Duration::from_nanos(self.running));
-            if run.delay.is_none() && !run.no_inherit && used > seen + seen / 10 + NOTABLE {
-                recording.outcome.is_partial = true;
-                warnings.push(format!(
-                    "{:.0?} of {used:.0?} of CPU time is missing: without perf events, threads and \
-                     processes are missed if they live for less than a tick",
-                    used - seen
-                ));
-            }
         } else if let Some(time) = notable(self.unsampled) {
             warnings.push(format!(
                 "{time:.0?} of running time has no stack: it is system time, which only \

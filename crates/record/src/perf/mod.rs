@@ -23,7 +23,7 @@ mod system;
 mod vdso;
 mod watching;
 
-pub(crate) use counting::count;
+pub(crate) use counting::{Counting, count};
 pub(crate) use sampling::sample;
 pub(crate) use watching::watch;
 

@@ -34,6 +34,7 @@ pub(crate) fn watch(
     outcome.format = FORMAT;
 
     let mut session = Session::start(run)?;
+    observer.prepare(&session.target)?;
     session.records_switches = true;
     let by_clock = Run { events: vec!["cpu-clock".into()], ..run.clone() };
     let mut samplers: Vec<Sampler> = Vec::new();

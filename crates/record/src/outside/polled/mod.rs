@@ -8,6 +8,7 @@ mod process;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
+use std::time::Duration;
 use std::{panic, thread};
 
 use proftally_capture::{Outcome, Sink, Task, TaskId, proc_maps};
@@ -88,6 +89,7 @@ pub(super) fn watch(
 ) -> Result<Recording, Error> {
     let poller = Poller::new(run, Looker::new(wanted, run.depth), Ticks::new(super::period(run)));
     let mut target = Target::start(run, &[])?;
+    observer.prepare(&target)?;
     let requests = target.requests();
     requests.update(sink);
     let mut accounts = Accounts { by_thread: BTreeMap::new(), origin: 0, requests };
@@ -107,6 +109,20 @@ pub(super) fn watch(
     Ok(target.finish(outcome))
 }
 
+/// Says so if the run used much more CPU time than the `running` nanoseconds that were found.
+pub(super) fn warn_of_missed_threads(run: &Run, running: u64, recording: &mut Recording) {
+    let (used, seen) = (recording.user + recording.system, Duration::from_nanos(running));
+    let is_comparable = run.delay.is_none() && !run.no_inherit;
+    if is_comparable && used > seen + seen / 10 + Duration::from_millis(20) {
+        recording.outcome.is_partial = true;
+        recording.outcome.warnings.push(format!(
+            "{:.0?} of {used:.0?} of CPU time is missing: without perf events, threads and \
+             processes are missed if they end between two looks",
+            used - seen
+        ));
+    }
+}
+
 struct Accounts {
     by_thread: BTreeMap<TaskId, Account>,
     /// When the window opened.
@@ -123,7 +139,10 @@ impl Accounts {
                 self.origin = time;
                 out.sink.start(time);
             }
-            Event::WindowCloses(time) => self.send_everything(since_start(time), out),
+            Event::WindowCloses(time) => {
+                self.send_everything(since_start(time), out);
+                out.observer.window_closed();
+            }
             Event::Round(horizon) => {
                 if let Some(horizon) = horizon {
                     self.end_round(horizon, out);

@@ -8,6 +8,7 @@ mod sleeps;
 mod timeline;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::ops::ControlFlow;
 
 use proftally_capture::{Chain, Sink, TaskId};
@@ -74,7 +75,9 @@ impl<'a> Ledger<'a> {
 
     pub(crate) fn close_window(&mut self, time: u64, sink: &mut dyn Sink) {
         self.send_everything(time, sink);
-        self.is_recording = false;
+        if mem::take(&mut self.is_recording) {
+            self.observer.window_closed();
+        }
     }
 
     /// Call it before the sink hears of an `exec` or an end. Returns whether a thread was found

@@ -2,7 +2,8 @@
 
 use proftally_capture::{Kind, Series, SeriesId};
 
-use crate::event::{Event, Source};
+use crate::event::{Event, Source, TIMES};
+use crate::outside::times;
 use crate::perf::access::{Access, LIFT_KERNEL, happens_in_kernel, is_unsupported};
 use crate::perf::descriptor::{Descriptor, attributes};
 use crate::{Error, Run};
@@ -60,6 +61,10 @@ impl Plan {
         let mut plan = Self::default();
         let mut is_restricted = false;
         for (group, name) in names.into_iter().enumerate() {
+            if TIMES.contains(&name) {
+                plan.series.push(times::series(name));
+                continue;
+            }
             for asked in Event::expand(name).map_err(Error::Unavailable)? {
                 let (mut event, has_counter) = permitted(asked.clone(), access)?;
                 let mut series = Series::new(&event.name, Kind::Counters, event.unit());
