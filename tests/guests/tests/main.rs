@@ -6,6 +6,7 @@ mod allocations;
 mod base;
 mod counting;
 mod locks;
+mod outside;
 mod sampling;
 mod symbols;
 

@@ -6,8 +6,10 @@ mod counting_sink;
 mod deployed;
 mod every_thread;
 mod fault_samples;
+mod outside;
 mod sampling;
 mod sampling_sink;
+mod thread_life;
 mod traced;
 mod untraced;
 

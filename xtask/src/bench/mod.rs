@@ -1,5 +1,6 @@
 //! Runs the tools and their peers by turns, checks that the answers agree, and prints ratios.
 
+mod asleep;
 mod case;
 mod generated;
 mod inputs;
@@ -33,7 +34,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
     let cases: Vec<&Case> =
         reports::CASES.iter().chain(recorders::CASES).filter(|it| is_chosen(it.name)).collect();
-    ensure!(!cases.is_empty() || is_chosen(CALLS), "no case has such a name");
+    ensure!(!cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME), "no case has such a name");
     let cargo = workspace::cargo();
     let tools = workspace::TOOLS.map(|tool| format!("--package={tool}"));
     cmd!(shell, "{cargo} build --release {tools...}").run()?;
@@ -55,6 +56,9 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     let mut agree = true;
     for case in cases {
         agree &= case.run(shell, options.runs.into())?;
+    }
+    if is_chosen(asleep::NAME) {
+        asleep::run(shell)?;
     }
     if is_chosen(CALLS) {
         // These take nanoseconds, so the program times itself.

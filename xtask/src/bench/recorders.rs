@@ -98,6 +98,19 @@ pub(super) const CASES: &[Case] = &[
         "/bin/true",
         AddedMs(50.0)
     ),
+    case!(
+        "record wall time: a program that only computes",
+        "hitprof --wall",
+        "$FIXTURES/cpu/split 4000",
+        AtMost(1.05)
+    ),
+    Case {
+        name: "record wall time: redis under load",
+        input: None,
+        ours: "sh -e $SCRIPTS/redis.sh hitprof --wall --",
+        peers: &[peer("the bare run", "redis-benchmark", "sh -e $SCRIPTS/redis.sh", AtMost(1.05))],
+        answers: None,
+    },
     // 8 ns for each of the rounds.
     case!(
         "record waits: 100 million uncontended locks",

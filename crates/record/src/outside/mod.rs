@@ -41,6 +41,7 @@ pub(crate) struct Wanted {
 
 /// Time that one thread spent in one state and place. A thread's parts add up to its life.
 #[derive(Clone, Debug)]
+#[allow(dead_code, reason = "contention uses the rest")]
 pub(crate) struct Spent<'a> {
     pub(crate) task: TaskId,
     pub(crate) state: ThreadState,
@@ -50,6 +51,8 @@ pub(crate) struct Spent<'a> {
     pub(crate) weight: u64,
     /// How many sleeps ended within a blocked part.
     pub(crate) sleeps: u64,
+    /// The wait for a CPU that followed those sleeps. It is also sent as a part of its own.
+    pub(crate) then_runnable: u64,
     /// It is the part so far of a sleep that goes on, at a checkpoint or at the end.
     pub(crate) is_open: bool,
     pub(crate) place: Place<'a>,
@@ -59,7 +62,7 @@ impl<'a> Spent<'a> {
     /// A part that fills the time `during`.
     fn whole(task: TaskId, state: ThreadState, during: Range<u64>, place: Place<'a>) -> Self {
         let weight = during.end.saturating_sub(during.start);
-        Self { task, state, during, weight, sleeps: 0, is_open: false, place }
+        Self { task, state, during, weight, sleeps: 0, then_runnable: 0, is_open: false, place }
     }
 }
 

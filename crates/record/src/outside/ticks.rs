@@ -72,7 +72,8 @@ impl Ticks {
     }
 }
 
-fn cpu_time() -> u64 {
+/// The calling thread's, in nanoseconds.
+pub(crate) fn cpu_time() -> u64 {
     let time = clock_gettime(ClockId::ThreadCPUTime);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

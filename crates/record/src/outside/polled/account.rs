@@ -106,7 +106,7 @@ impl Account {
 
             let (place, woken) = (Place::Site(site), start + blocked);
             let spent = Spent::whole(self.task, ThreadState::Blocked, start..woken, place);
-            out.send(Spent { sleeps: 1, ..spent });
+            out.send(Spent { sleeps: 1, then_runnable: runnable, ..spent });
             start = woken + runnable;
             out.send(Spent::whole(self.task, ThreadState::Runnable, woken..start, place));
         }
@@ -180,7 +180,7 @@ impl Account {
         let Unplaced { since, blocked, runnable, sleeps } = mem::take(&mut self.unplaced);
         let during = since.unwrap_or(time)..time;
         let spent = Spent::whole(self.task, ThreadState::Blocked, during, Place::at(site));
-        out.send(Spent { weight: blocked, sleeps, ..spent.clone() });
+        out.send(Spent { weight: blocked, sleeps, then_runnable: runnable, ..spent.clone() });
         out.send(Spent { weight: runnable, state: ThreadState::Runnable, ..spent });
     }
 }

@@ -104,7 +104,7 @@ impl Sleeps {
                 let (place, Range { start, end }) = (Place::Site(&site), sum.during);
                 let woken = end - runnable;
                 let spent = Spent::whole(self.task, self.sleeping, start..woken, place);
-                out.send(Spent { sleeps: 1, ..spent });
+                out.send(Spent { sleeps: 1, then_runnable: runnable, ..spent });
                 out.send(Spent::whole(self.task, ThreadState::Runnable, woken..end, place));
                 let sum = Sum { during: end..end, blocked: 0, runnable: 0, count: 0 };
                 self.examples.push(Example { class, site, sum: Some(sum), is_fresh: true });
@@ -146,7 +146,8 @@ impl Sleeps {
             (in_calls, calls) = (in_calls - running, calls - sum.count.max(1));
             let spent =
                 Spent::whole(self.task, self.sleeping, sum.during, Place::at(site.as_ref()));
-            out.send(Spent { weight: sum.blocked, sleeps: sum.count, ..spent.clone() });
+            let (sleeps, then_runnable) = (sum.count, sum.runnable);
+            out.send(Spent { weight: sum.blocked, sleeps, then_runnable, ..spent.clone() });
             out.send(Spent { weight: sum.runnable, state: ThreadState::Runnable, ..spent.clone() });
             out.send(Spent { weight: running, state: ThreadState::Running, ..spent });
         }
