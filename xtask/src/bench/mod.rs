@@ -34,7 +34,10 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
     let cases: Vec<&Case> =
         reports::CASES.iter().chain(recorders::CASES).filter(|it| is_chosen(it.name)).collect();
-    ensure!(!cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME), "no case has such a name");
+    ensure!(
+        !cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME),
+        "no case has such a name"
+    );
     let cargo = workspace::cargo();
     let tools = workspace::TOOLS.map(|tool| format!("--package={tool}"));
     cmd!(shell, "{cargo} build --release {tools...}").run()?;

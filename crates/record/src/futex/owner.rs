@@ -86,7 +86,7 @@ impl Owners {
             return Some(TaskId { pid: self.pid, tid: id }).filter(|&thread| is_alive(thread));
         };
         if !known.get(&id).is_some_and(|&thread| is_alive(thread)) {
-            let threads = procfs::threads(self.pid).into_iter();
+            let threads = crate::target::processes::threads(self.pid).into_iter();
             *known = threads.filter_map(|thread| Some((*ids(thread)?.last()?, thread))).collect();
         }
         known.get(&id).copied().filter(|&thread| is_alive(thread))

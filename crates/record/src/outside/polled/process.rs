@@ -124,8 +124,11 @@ impl Process {
         } else {
             let latest = look.time.saturating_sub(totals.running + totals.runnable);
             let is_command = task.tid == task.pid && self.parent.is_none();
-            let time =
-                if is_command { self.agreed_at } else { self.agreed_at.midpoint(latest).min(latest) };
+            let time = if is_command {
+                self.agreed_at
+            } else {
+                self.agreed_at.midpoint(latest).min(latest)
+            };
             let parent = if task.tid == task.pid {
                 self.parent
             } else {

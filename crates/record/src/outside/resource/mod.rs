@@ -120,7 +120,7 @@ impl Resources {
             | "linkat" => path(task, first as i32, second),
 
             "wait4" | "waitpid" => Subject::Child(Some(first as i32).filter(|&pid| pid > 0)),
-            "waitid" if first == libc::P_PID.into() => Subject::Child(Some(second as i32)),
+            "waitid" if first == u64::from(libc::P_PID) => Subject::Child(Some(second as i32)),
             "waitid" => Subject::Child(None),
             // These block until the newest child has called `exec`.
             "vfork" | "clone" | "clone3" => match procfs::children(task).pop() {

@@ -37,7 +37,8 @@ pub(super) fn name(task: TaskId, inode: u64) -> Option<Vec<u8>> {
         (None, None) => None,
     };
     let Some(path) = path else { return Some(b"unix socket".to_vec()) };
-    Some([b"unix ", &path[..], if socket.is_listening { b" (listening)" } else { b"" }].concat())
+    let suffix = if socket.is_listening { " (listening)" } else { "" };
+    Some([&b"unix "[..], &path, suffix.as_bytes()].concat())
 }
 
 /// The kernel answers only for our own network namespace.
