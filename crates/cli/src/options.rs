@@ -212,7 +212,7 @@ pub struct TableOptions {
     pub by: Vec<String>,
     /// Only the N heaviest rows; 0 is all [default: 25 in text, else all]
     #[arg(long, value_name = "N", help_heading = "Report")]
-    pub(crate) top: Option<usize>,
+    pub top: Option<usize>,
     /// Rank the rows by this column
     #[arg(long, value_name = "COLUMN", help_heading = "Report")]
     pub sort: Option<String>,

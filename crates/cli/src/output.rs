@@ -183,7 +183,7 @@ impl Output {
         }
     }
 
-    pub(crate) fn screen(&self) -> Screen {
+    pub fn screen(&self) -> Screen {
         match &self.0 {
             Place::Stdout => screen(io::stdout().as_fd()),
             Place::Stderr => screen(io::stderr().as_fd()),

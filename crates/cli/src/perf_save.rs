@@ -10,7 +10,7 @@ use crate::draft::Draft;
 
 /// One perf.data file, or under `--every` one after another.
 pub struct PerfSave<'a> {
-    output: &'a Output,
+    pub(crate) output: &'a Output,
     /// There is none between the end of one file and the start of the next.
     draft: RefCell<Option<anyhow::Result<Draft>>>,
     /// Takes the events.

@@ -40,6 +40,11 @@ pub trait Reporter<Data> {
 }
 
 impl TableOptions {
+    /// Whether `--format` was given.
+    pub fn names_format(&self) -> bool {
+        self.format.is_some()
+    }
+
     /// The form: `--format`, else the output's extension, else what suits the output.
     pub fn format(&self, output: &Output) -> Format {
         let extension = output.path().and_then(|path| path.extension()?.to_str());
@@ -146,7 +151,10 @@ impl Session {
                 table.write_csv(out)
             }
             (Format::Json, _) => self.write_json(report, out),
-            (_, Some(data)) => reporter.write_text(data, &report, view, out),
+            (_, Some(data)) => {
+                reporter.write_text(data, &report, view, out)?;
+                out.write_all(self.postscript.as_bytes())
+            }
             (_, None) => report.write_text(view, out),
         })
     }

@@ -29,6 +29,8 @@ pub struct Session {
     /// Errors that are told after the report.
     pub(crate) late_errors: Vec<anyhow::Error>,
     pub(crate) warnings: Vec<String>,
+    /// What text says after the report.
+    pub(crate) postscript: String,
     /// Warnings without their file, so that a fact about a format is said once.
     pub(crate) said: HashSet<String>,
     /// Files that no output may replace.

@@ -15,7 +15,9 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::Parser;
 use proftally_capture::{Kind, Metric};
-use proftally_cli::profiled::{DrillOptions, Keys, Plan, StackOptions, Stacks, Timeline};
+use proftally_cli::profiled::{
+    DrillOptions, Keys, Plan, StackOptions, Stacks, Standouts, Timeline,
+};
 use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::Profile;
 
@@ -136,6 +138,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     // Stacks name the objects and tell what a futex is for.
     plan.stacks = if arguments.drill.wants_tree() { Stacks::Required } else { Stacks::Welcome };
     plan.lines = true;
+    plan.standouts =
+        is_text.then(|| Standouts { screen: output.screen(), screening: &waits::drop_idle });
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
     plan.check = &check;

@@ -79,6 +79,11 @@ impl<'a> Writer<'a, '_> {
     fn report(&mut self, title: &str, selection: &Selection<'a>, lost: u64) -> io::Result<()> {
         let mut images = lines(self.images.group(selection), self.inclusive);
         let mut functions = lines(self.functions.group(selection), self.inclusive);
+        let goes_by_time = selection.has_states();
+        if goes_by_time {
+            images.sort_by_key(|line| Reverse(line.weight));
+            functions.sort_by_key(|line| Reverse(line.weight));
+        }
         let unknown = if self.inclusive {
             let is_unknown =
                 |it: &Location| it.frames.is_empty() && self.profile.image(it).is_none();
@@ -107,10 +112,12 @@ impl<'a> Writer<'a, '_> {
         }
         writeln!(self.output, "\n        hits       in us    in %   image  function\n{RULE}")?;
         let (total, is_time) = (selection.count(), selection.series().unit == Unit::Nanoseconds);
+        let total_time = selection.weight();
         for Line { image, function, ticks, weight } in functions.iter().take(self.top) {
             let time = if is_time { (weight / 1000).to_string() } else { "-".to_owned() };
-            let (share, id, name) =
-                (percent(*ticks, total), self.image_id(image), printable(function));
+            let share =
+                if goes_by_time { percent(*weight, total_time) } else { percent(*ticks, total) };
+            let (id, name) = (self.image_id(image), printable(function));
             writeln!(self.output, "  {ticks:10}  {time:>10}  {share:6.2}  {id:6}  {name}")?;
         }
         Ok(())

@@ -4,13 +4,14 @@ mod classic;
 mod report;
 mod source;
 mod timeline;
+mod wall;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use proftally_cli::profiled::{
-    DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Timeline,
+    DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Standouts, Timeline,
 };
 use proftally_cli::{Format, Options, Session, TableOptions};
 use regex::Regex;
@@ -104,6 +105,14 @@ impl Arguments {
             && !self.options.has_several_runs()
     }
 
+    /// Whether the report is one that chooses its own rows.
+    fn leaves_rows_open(&self) -> bool {
+        self.shape.by.is_empty()
+            && self.shape.sort.is_none()
+            && self.per().is_none()
+            && !(self.inclusive || self.first_named || self.drill.wants_tree())
+    }
+
     /// Whether rows are ranked by what passes through them.
     fn ranks_inclusive(&self) -> bool {
         self.inclusive || self.shape.sort.as_ref().is_some_and(|it| it.starts_with("inclusive"))
@@ -128,7 +137,15 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         let output = session.output(path, options)?;
         plan.timeline = Some(Timeline { output, describe: timeline::describe });
     }
-    let is_plain_classic = shape.format(&output) == Format::Classic && arguments.fits_classic();
+    let format = shape.format(&output);
+    let is_wall_text =
+        arguments.sampling.wall && !shape.names_format() && format == Format::Classic;
+    if format == Format::Text || is_wall_text {
+        plan.standouts = Some(Standouts { screen: output.screen(), screening: &wall::drop_idle });
+        // The lines of waits, and the functions that were inlined around them.
+        plan.lines |= arguments.sampling.wall;
+    }
+    let is_plain_classic = format == Format::Classic && arguments.fits_classic();
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required
     } else if is_plain_classic

@@ -12,6 +12,7 @@ use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profi
 use proftally_table::{Cell, Column, Content, Summary, counted};
 
 use crate::source::{self, HitLine};
+use crate::wall::{self, Overview};
 use crate::{Arguments, classic};
 
 pub(crate) struct Hits<'a> {
@@ -43,7 +44,10 @@ impl Reporter<Profile> for Hits<'_> {
         let (mut report, mut summaries) = (Report::new(sections, Summary::default()), Vec::new());
         for (section, totals) in report.sections.iter_mut().zip(&events) {
             let unknown = self.unknown(totals);
-            section.headline = format!("{}\n{}", headline(totals, unknown), section.headline);
+            // Wall-clock time opens with a headline of its own.
+            if wall::selection(profile).is_none() {
+                section.headline = format!("{}\n{}", headline(totals, unknown), section.headline);
+            }
             let mut summary = totals.summary("hits", "weight");
             summary.set("event", totals.series().name.as_str());
             summary.set(
@@ -58,8 +62,10 @@ impl Reporter<Profile> for Hits<'_> {
         Ok(report)
     }
 
-    fn fits_classic(&self, _: &Profile) -> bool {
+    /// The classic layout has no place for states, so wall-clock time gets it only on request.
+    fn fits_classic(&self, profile: &Profile) -> bool {
         self.arguments.fits_classic()
+            && (self.arguments.shape.names_format() || wall::selection(profile).is_none())
     }
 
     fn write_classic(
@@ -73,15 +79,21 @@ impl Reporter<Profile> for Hits<'_> {
 
     fn write_text(
         &self,
-        _: &Profile,
+        profile: &Profile,
         report: &Report,
         view: View,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        match &*self.source_lines.borrow() {
-            Some(lines) => source::write(report, lines, self.arguments.stacks.sysroot(), output),
-            None => report.write_text(view, output),
+        if let Some(lines) = &*self.source_lines.borrow() {
+            return source::write(report, lines, self.arguments.stacks.sysroot(), output);
         }
+        if let Some(overview) = Overview::new(profile) {
+            overview.write_split(view.screen, output)?;
+            if self.arguments.leaves_rows_open() {
+                return overview.write_places(self.arguments.shape.top, view.screen, output);
+            }
+        }
+        report.write_text(view, output)
     }
 }
 

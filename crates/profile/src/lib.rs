@@ -18,6 +18,7 @@ mod model;
 mod pipeline;
 mod row;
 mod stacks;
+mod standout;
 mod tree;
 mod values;
 mod view;
@@ -34,6 +35,7 @@ pub use model::{Frame, Image, Location, ProcessIdentity, Profile, Thread};
 pub use pipeline::{Observer, Pipeline, Resolution, Settings};
 pub use proftally_symbols::{Detail, Namer, Search, Unnamed, Warning as SymbolWarning};
 pub use stacks::Stack;
+pub use standout::Standout;
 pub use tree::{Branch, Direction};
 pub use view::{
     Charge, Field, Group, Grouper, Grouping, Selection, Site, Sites, UnknownShare, Value,

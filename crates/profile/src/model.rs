@@ -10,7 +10,7 @@ use proftally_symbols::Unnamed;
 use crate::row::{Moment, Row, TimeGrid, TimeStep};
 use crate::stacks::Stacks;
 use crate::values::Values;
-use crate::{Entry, Error, LabelSet, Stack, WaitFacts};
+use crate::{Entry, Error, LabelSet, Stack, Standout, WaitFacts};
 
 /// Named stacks with their threads, labels and values, from one or more captures.
 ///
@@ -32,6 +32,7 @@ pub struct Profile {
     pub(crate) steps: Vec<TimeStep>,
     pub(crate) grid: TimeGrid,
     pub(crate) moments: Arc<Vec<Moment>>,
+    pub(crate) standouts: Vec<Standout>,
     /// Dropped measures, by series and thread.
     pub(crate) lost: BTreeMap<(u32, u32), u64>,
     /// The count and weight that filters removed, by series.

@@ -21,6 +21,10 @@ impl Stack {
         u64::from(self.leaf) << 32 | u64::from(self.callers)
     }
 
+    pub(crate) fn has_callers_of(self, other: Self) -> bool {
+        self.callers == other.callers
+    }
+
     pub(crate) fn leaf(self) -> Option<u32> {
         (self != Self::EMPTY).then_some(self.leaf)
     }
@@ -78,6 +82,11 @@ impl StackInterner {
 
     pub(crate) fn stacks(&self) -> Arc<Stacks> {
         Arc::clone(&self.stacks)
+    }
+
+    /// The locations of a stack's callers, innermost first.
+    pub(crate) fn callers(&self, stack: Stack) -> &[u32] {
+        self.stacks.callers(stack.callers)
     }
 
     fn intern_callers(&mut self, callers: &[u32]) -> u32 {

@@ -45,11 +45,13 @@ impl Advisor {
         let sampled = Duration::from_nanos(self.clock.map_or(0, |clock| clock.nanoseconds));
         // A server's first process sleeps while its children work.
         let is_whole = !recording.outcome.is_partial && recording.left_out == 0;
-        let has_slept = busy.max(sampled) < recording.wall / 10 && is_whole;
-        if whole_run && recording.wall > Duration::from_millis(200) && has_slept {
+        let has_slept = busy.max(sampled) < recording.wall / 2 && is_whole;
+        let was_idle = whole_run && recording.wall > Duration::from_millis(200) && has_slept;
+        if was_idle {
             warnings.push(format!(
-                "the program mostly slept or waited for a CPU: it ran for {busy:.0?} of {:.1?}, and \
+                "the program mostly slept or waited for a CPU: it ran for {:.0?} of {:.1?}, and \
                  samples show only running time; `hitprof --wall` shows what it waited for",
+                busy.max(sampled),
                 recording.wall
             ));
         }
@@ -76,11 +78,14 @@ impl Advisor {
             ));
         } else if self.samples < FEW_SAMPLES {
             let plural = if self.samples == 1 { "" } else { "s" };
-            let or_else = if self.by_timers { "" } else { " or raise --frequency" };
-            warnings.push(format!(
-                "only {} sample{plural}, too few to trust: run longer{or_else}",
-                self.samples
-            ));
+            // More samples of its running would not explain an idle program.
+            let remedy = match (was_idle, self.by_timers) {
+                (true, _) => "",
+                (false, true) => ": run longer",
+                (false, false) => ": run longer or raise --frequency",
+            };
+            warnings
+                .push(format!("only {} sample{plural}, too few to trust{remedy}", self.samples));
         }
         warnings.extend(self.runtimes.warnings(&run.command));
     }

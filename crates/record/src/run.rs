@@ -38,6 +38,8 @@ pub struct Run {
     pub requires_times: bool,
     /// Knowing between which two checkpoints something happened is time enough.
     pub accepts_checkpoint_times: bool,
+    /// Where waits are added up, still give its time to one that has no other of its length.
+    pub times_rare_waits: bool,
     /// The most frames to keep of a stack.
     pub depth: Option<u32>,
     /// Samples a second.

@@ -22,6 +22,6 @@ pub use chart::{Chart, ChartLine, ChartPart};
 pub use clip::clip;
 pub use column::{Column, Matching};
 pub use json::{Summary, write_json_value};
-pub use names::{file_name, printable};
+pub use names::{file_name, printable, shorten};
 pub use table::Table;
 pub use text::Screen;

@@ -40,7 +40,7 @@ pub(crate) fn is_control(c: char) -> bool {
 
 /// Fits a function's name in `width` columns: nested template arguments and parameters go first,
 /// the deepest before the rest, and then the start of the path.
-pub(crate) fn shorten(name: &str, width: usize) -> Cow<'_, str> {
+pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     if name.width() <= width {
         return name.into();
     }

@@ -202,6 +202,7 @@ fn an_attached_process_is_sampled_with_names_and_runs_on() {
 fn a_sleeping_program_is_pointed_out() {
     let said = tool("hitprof").args("-- sleep 0.4").ok().stderr;
     assert!(said.contains("mostly slept") && said.contains("too few"), "{said}");
+    assert!(said.contains("`hitprof --wall`") && !said.contains("run longer"), "{said}");
 }
 
 #[test]

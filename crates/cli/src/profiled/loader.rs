@@ -7,7 +7,7 @@ use proftally_profile::{Merger, Pipeline, Profile};
 use proftally_record::{Recording, Run};
 
 use super::save::Save;
-use super::{Plan, StackOptions, narrow};
+use super::{Plan, StackOptions, narrow, standouts};
 use crate::session::host_name;
 use crate::{Every, Loader, Output, Session, advice, usage};
 
@@ -26,10 +26,12 @@ impl Loader for Plan<'_> {
         let (events, suite) = (self.options.events(), session.suite);
         let mut namer = self.namer(false);
         let mut merger = Merger::default();
+        let mut needs = self.needs();
+        needs.times |= self.looks_for_standouts();
         for (position, path) in captures.iter().enumerate() {
             settings.offset = axis.offset(position);
             let pipeline = Pipeline::new(settings.clone(), &mut namer)?;
-            merger.add(session.read(path, &self.needs(), pipeline, |pipeline, outcome| {
+            merger.add(session.read(path, &needs, pipeline, |pipeline, outcome| {
                 let mut profile = self.last_snapshot(pipeline, outcome, false)?;
                 if axis.is_shared() {
                     profile = profile.as_one_step();
@@ -38,7 +40,10 @@ impl Loader for Plan<'_> {
             })?);
         }
         drop(namer);
-        narrow::by_filters(self, merger.finish()?, session)
+        let profile = narrow::by_filters(self, merger.finish()?, session)?;
+        let file = captures.first().filter(|path| path.is_file());
+        session.postscript = standouts::describe(self, &profile, file, session);
+        Ok(profile)
     }
 
     fn record(
@@ -60,6 +65,9 @@ impl Loader for Plan<'_> {
         run.depth = depth;
         run.frequency = self.frequency;
         run.requires_times = needs.times;
+        // Samples have their times anyway. The other recorders would slow the program for them.
+        needs.times |= self.looks_for_standouts() && self.recorded_kind() == Kind::Samples;
+        run.times_rare_waits = self.looks_for_standouts();
         let save = Save::start(save, self, every.is_some())?;
         run.accepts_checkpoint_times =
             self.timeline.is_none() && !matches!(save, Save::PerfData(..));
@@ -96,7 +104,10 @@ impl Loader for Plan<'_> {
         session.recorded(recording.clone());
         session.fail_after_report(save.finish(&self.for_saving(&profile), &recording));
         let profile = narrow::to_events(self, &profile, &recording.outcome, &[], session.suite)?;
-        narrow::by_filters(self, profile, session)
+        let profile = narrow::by_filters(self, profile, session)?;
+        let file = save.file_with_times(self, recording.pid);
+        session.postscript = standouts::describe(self, &profile, file.as_ref(), session);
+        Ok(profile)
     }
 }
 

@@ -60,6 +60,13 @@ impl StackOptions {
         self.sysroot.as_deref()
     }
 
+    /// The flags that say where names are, with their paths.
+    pub(super) fn paths(&self) -> impl Iterator<Item = (&'static str, &PathBuf)> {
+        let sysroot = self.sysroot.iter().map(|path| ("--sysroot", path));
+        let debug_dirs = self.debug_dirs.iter().map(|path| ("--debug-dir", path));
+        sysroot.chain(debug_dirs).chain(self.kallsyms.iter().map(|path| ("--kallsyms", path)))
+    }
+
     pub(super) fn search(&self) -> Search {
         let mut search = Search::default();
         search.sysroot.clone_from(&self.sysroot);

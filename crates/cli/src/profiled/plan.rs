@@ -4,7 +4,7 @@ use proftally_capture::{Kind, Needs, Sink, ThreadState};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 
-use super::{Keys, StackOptions, Timeline};
+use super::{Keys, StackOptions, Standouts, Timeline};
 use crate::{Options, Session, usage};
 
 /// Records a command into a sink.
@@ -58,6 +58,8 @@ pub struct Plan<'a> {
     pub frequency: Option<u64>,
     /// Where each event goes, as a Chrome trace.
     pub timeline: Option<Timeline>,
+    /// The report is text, which says when something stood out.
+    pub standouts: Option<Standouts<'a>>,
     /// The tool's own analysis of each capture or recording, before it is merged or saved.
     pub analyse: &'a dyn Fn(Profile) -> Profile,
 }
@@ -89,6 +91,7 @@ impl<'a> Plan<'a> {
             prepare: &|_, _| {},
             frequency: None,
             timeline: None,
+            standouts: None,
             analyse: &|profile| profile,
         }
     }
@@ -117,6 +120,7 @@ impl<'a> Plan<'a> {
         settings.search = self.stack_options.search();
         settings.window = self.options.filter.window();
         settings.timeline = self.timeline.is_some();
+        settings.standouts = self.looks_for_standouts();
         settings
     }
 

@@ -1,10 +1,13 @@
 //! Writes the file of `--save`.
 
+use std::path::PathBuf;
+
 use proftally_capture::Kind;
 use proftally_profile::{Profile, export};
 use proftally_record::Recording;
 
 use super::Plan;
+use crate::output::substitute;
 use crate::{Output, PerfSave};
 
 pub(super) enum Save<'a> {
@@ -40,6 +43,17 @@ impl<'a> Save<'a> {
                 output.write_recording(pid, profile, |output| export::pprof(profile, output))
             }
         }
+    }
+
+    /// The file that was saved, if it keeps times.
+    pub(super) fn file_with_times(&self, plan: &Plan<'_>, pid: u32) -> Option<PathBuf> {
+        let output = match self {
+            Self::PerfData(file) => file.output,
+            Self::Profile(output) if plan.divides_time().is_some() => output,
+            _ => return None,
+        };
+        let path = substitute(output.path()?, "%p", pid.to_string().as_bytes());
+        path.is_file().then_some(path)
     }
 
     /// Prepares for the period after the one that was finished.

@@ -87,6 +87,8 @@ pub struct Durations {
     pub total: AtomicU64,
     /// The longest.
     pub longest: AtomicU64,
+    /// When the latest began.
+    pub latest_start: AtomicU64,
 }
 
 /// One finished wait.

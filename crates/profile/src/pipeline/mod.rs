@@ -7,6 +7,7 @@ mod origin;
 mod period;
 mod settings;
 mod snapshot;
+mod standouts;
 mod tally;
 mod text;
 mod unwind;
@@ -27,6 +28,7 @@ use crate::{Error, Stack};
 use labels::Labels;
 use locate::{Locator, Space};
 use snapshot::Watch;
+use standouts::Detector;
 use tally::{Located, Tally};
 use unwind::Unwinder;
 
@@ -39,6 +41,7 @@ pub struct Pipeline<'a> {
     locator: Locator,
     labels: Labels,
     tally: Tally,
+    detector: Option<Detector>,
     namer: &'a mut Namer,
     copy: Option<&'a RefCell<dyn Sink>>,
     watch: Option<Watch<'a>>,
@@ -67,6 +70,7 @@ impl<'a> Pipeline<'a> {
             locator: Locator::new(),
             labels: Labels::new(),
             tally,
+            detector: settings.standouts.then(Detector::default),
             namer,
             copy: None,
             watch: None,
@@ -83,6 +87,14 @@ impl<'a> Pipeline<'a> {
     fn forward(&mut self, event: impl FnOnce(&mut dyn Sink)) {
         if let Some(copy) = self.copy {
             event(&mut *copy.borrow_mut());
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, measure: &Measure<'_>, located: Located) {
+        self.tally.add(measure, located);
+        if let Some(detector) = &mut self.detector {
+            detector.add(measure, located, &self.locator);
         }
     }
 
@@ -105,7 +117,11 @@ impl<'a> Pipeline<'a> {
         let space = Space::Process { pid: owner.pid, maps };
         let stack = self.locator.stack_of_chain(&self.machine, space, &chain);
         let labels = self.labels.position(measure.labels);
-        self.tally.add(&unwound, Located { thread: owner.thread, labels, stack });
+        let located = Located { thread: owner.thread, labels, stack };
+        self.tally.add(&unwound, located);
+        if let Some(detector) = &mut self.detector {
+            detector.add(&unwound, located, &self.locator);
+        }
         if let Some(copy) = self.copy {
             copy.borrow_mut().measure(&unwound);
         }
@@ -130,6 +146,9 @@ impl Sink for Pipeline<'_> {
     fn series(&mut self, id: SeriesId, series: &Series) {
         self.forward(|copy| copy.series(id, series));
         self.tally.describe(id, series);
+        if let Some(detector) = &mut self.detector {
+            detector.describe(id, series);
+        }
     }
 
     fn task(&mut self, task: &Task<'_>) {
@@ -217,7 +236,7 @@ impl Sink for Pipeline<'_> {
             _ => Stack::EMPTY,
         };
         let labels = self.labels.position(measure.labels);
-        self.tally.add(measure, Located { thread: owner.thread, labels, stack });
+        self.add(measure, Located { thread: owner.thread, labels, stack });
         self.forward(|copy| copy.measure(measure));
     }
 

@@ -33,6 +33,11 @@ impl Locations {
         self.number(place, true)
     }
 
+    /// The offset of a location in its file, or else its address. It is known before its name.
+    pub(super) fn offset(&self, location: u32) -> u64 {
+        self.all[location as usize].offset
+    }
+
     /// An address in a guest or a hypervisor.
     pub(super) fn foreign(&mut self, address: u64) -> u32 {
         let location = Location { offset: address, ..Location::default() };
@@ -86,7 +91,6 @@ impl Locations {
             let location = &mut Arc::make_mut(&mut self.all)[index as usize];
             location.frames = named.frames.iter().map(frame_of).collect();
             location.image = image;
-            location.offset = place.offset();
             location.has_offset = image.is_some();
             location.has_aliases = named.has_aliases;
         }
@@ -121,7 +125,10 @@ impl Locations {
 
     fn number(&mut self, place: Place, is_kernel: bool) -> u32 {
         *self.places.entry(place).or_insert_with(|| {
-            let index = push(&mut self.all, Location { is_kernel, ..Location::default() });
+            let index = push(
+                &mut self.all,
+                Location { offset: place.offset(), is_kernel, ..Location::default() },
+            );
             self.unnamed.push((place, index));
             index
         })

@@ -38,6 +38,8 @@ pub struct Settings<'a> {
     pub wanted: Option<&'a dyn Fn(TaskId) -> bool>,
     /// Keep each measure's time, for [`crate::Profile::timeline`].
     pub timeline: bool,
+    /// Look for stalls, for [`crate::Profile::standouts`].
+    pub standouts: bool,
 }
 
 impl Settings<'_> {

@@ -49,6 +49,11 @@ impl<'a> Pipeline<'a> {
         let threads = self.tracker.threads().map(|thread| thread_of(thread, &recording));
         profile.threads = Arc::new(threads.collect());
         self.tally.fill(&mut profile)?;
+        if let Some(detector) = &self.detector {
+            let position = |id| self.tally.series_position(id);
+            profile.standouts =
+                detector.clone().standouts(outcome.elapsed, &self.locator, position);
+        }
 
         let mut cut_stacks = self.unwinder.cut_stacks;
         cut_stacks.when_recorded =

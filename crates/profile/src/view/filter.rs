@@ -73,6 +73,7 @@ impl Profile {
             narrower.set_rows(Arc::new(rows));
         }
         narrower.series = kept;
+        narrower.standouts.retain_mut(|it| moved(it.series).map(|new| it.series = new).is_some());
         narrower.lost = (self.lost.iter())
             .filter_map(|(&(series, thread), &count)| Some(((moved(series)?, thread), count)))
             .collect();

@@ -37,10 +37,14 @@ impl Profile {
     ///
     /// The rows are copied only if another profile shares them.
     pub fn with_labels(mut self, sets: Vec<LabelSet>, positions: Vec<u32>) -> Self {
+        let rows_of_standouts = self.rows_of_standouts();
         let mut positions = positions.into_iter();
         for row in Arc::make_mut(&mut self.rows) {
             let position = if row.values.was_emptied() { None } else { positions.next() };
             row.key.labels = position.unwrap_or(0);
+        }
+        for (standout, row) in self.standouts.iter_mut().zip(rows_of_standouts) {
+            standout.activity.labels = row.map_or(0, |row| self.rows[row].key.labels);
         }
         self.label_sets = Arc::new(if sets.is_empty() { vec![LabelSet::new()] } else { sets });
         self.wait_facts = Arc::default();

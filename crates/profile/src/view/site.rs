@@ -145,6 +145,19 @@ impl<'a> Sites<'a> {
         self.profile.locations(stack).next().map(|location| (location, None))
     }
 
+    /// Every frame of the user's own code in a stack, innermost first.
+    pub fn all(&mut self, stack: Stack) -> Vec<Site<'a>> {
+        let mut sites = Vec::new();
+        for index in self.profile.stacks.locations(stack) {
+            let Some(innermost @ (location, frame)) = self.own_code(index) else { continue };
+            sites.push(innermost);
+            let is_inner = |other: &&Frame| frame.is_some_and(|frame| !std::ptr::eq(*other, frame));
+            let outer = location.frames.iter().skip_while(is_inner).skip(1);
+            sites.extend(outer.filter(|it| !is_library(it)).map(|frame| (location, Some(frame))));
+        }
+        sites
+    }
+
     /// Whether the user's code has left no frame, though it must have run: Rust's library starts a
     /// thread in this function, which calls nothing but the thread's closure or `main`.
     pub fn is_inlined_away(&mut self, stack: Stack) -> bool {

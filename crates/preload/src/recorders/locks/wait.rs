@@ -124,8 +124,10 @@ impl Recorded {
                 }
                 key.bucket = WaitBucket::of(length).number().into();
             }
-            let Durations { count, total, longest } = &tables.row::<Durations>(key)?.values;
+            let Durations { count, total, longest, latest_start } =
+                &tables.row::<Durations>(key)?.values;
             longest.store(longest.load(Relaxed).max(length), Relaxed);
+            latest_start.store(start, Relaxed);
             add(total, length);
             add(count, 1);
             Some(())

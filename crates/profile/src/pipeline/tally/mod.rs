@@ -183,7 +183,7 @@ impl Tally {
     }
 
     #[inline]
-    fn series_position(&mut self, id: SeriesId) -> u32 {
+    pub(super) fn series_position(&mut self, id: SeriesId) -> u32 {
         // Most sources leave no gaps between their ids.
         if self.series.get(id.0 as usize).is_some_and(|series| series.id == id) {
             return id.0;

@@ -49,7 +49,12 @@ pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording,
         has_generated_code: false,
         series,
     };
-    let settings = Settings { has_stacks: needs.stacks, has_times: needs.times, clock_start: 0 };
+    let settings = Settings {
+        has_stacks: needs.stacks,
+        has_times: needs.times,
+        times_rare_waits: run.times_rare_waits,
+        clock_start: 0,
+    };
     let mut reader = WaitsReader { settings, labels_defined: 0, ends: HashMap::default() };
     super::record(run, &setup, &mut reader, sink)
 }
@@ -159,6 +164,10 @@ fn send_row(
         measure.metrics = &holds;
     } else {
         (measure.count, measure.weight, measure.metrics) = (count, total, &longest);
+        if count == 1 && sender.settings.times_rare_waits {
+            let start = row.values.latest_start.load(Relaxed);
+            measure.time = start.checked_sub(sender.settings.clock_start);
+        }
     }
     replay.stamp(&mut measure);
     replay.sink.measure(&measure);

@@ -26,6 +26,7 @@ const KINDS: [(Kind, LockKind); 7] = [
 pub(super) struct Settings {
     pub(super) has_stacks: bool,
     pub(super) has_times: bool,
+    pub(super) times_rare_waits: bool,
     /// When the recording window opened.
     pub(super) clock_start: u64,
 }
