@@ -43,8 +43,34 @@ pub struct Outcome {
     pub wall_start: Option<u64>,
     /// The capture is one period of a longer recording, and all its periods have this name.
     pub period_of: Option<String>,
+    /// How long threads were blocked outside the waits that were sent, if that was measured.
+    pub blocked_elsewhere: Option<BlockedElsewhere>,
     /// What the user should know, a line each, without the file's name.
     pub warnings: Vec<String>,
+}
+
+/// Estimates in nanoseconds, summed over threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockedElsewhere {
+    /// On futexes.
+    pub on_futexes: u64,
+    /// In other system calls, and in page faults.
+    pub in_other_calls: u64,
+    /// In sleeps that were not seen well enough to tell.
+    pub unidentified: u64,
+}
+
+impl BlockedElsewhere {
+    /// The times of both.
+    #[must_use]
+    pub fn saturating_add(self, other: Self) -> Self {
+        Self {
+            on_futexes: self.on_futexes.saturating_add(other.on_futexes),
+            in_other_calls: self.in_other_calls.saturating_add(other.in_other_calls),
+            unidentified: self.unidentified.saturating_add(other.unidentified),
+        }
+    }
 }
 
 #[cfg(feature = "readers")]

@@ -6,7 +6,7 @@
 use prost::Message;
 use serde_json::{Value, json};
 
-use crate::{Kind, Metric, Series, Unit};
+use crate::{BlockedElsewhere, Kind, Metric, Series, Unit};
 
 /// The comment that marks our profiles, before the version of their labels.
 pub const VERSION_PREFIX: &str = "proftally labels v";
@@ -21,6 +21,22 @@ pub const PERIOD_PREFIX: &str = "#proftally period of ";
 pub const NO_STACK: &str = "[no stack]";
 /// Starts the comment that describes a series. pprof does not print comments that start with `#`.
 const SERIES_PREFIX: &str = "#proftally series ";
+
+/// Starts the comment that stands for [`crate::Outcome::blocked_elsewhere`].
+const ELSEWHERE_PREFIX: &str = "#proftally blocked elsewhere ";
+
+pub fn elsewhere_to_comment(blocked: BlockedElsewhere) -> String {
+    let BlockedElsewhere { on_futexes, in_other_calls, unidentified } = blocked;
+    format!("{ELSEWHERE_PREFIX}{on_futexes} {in_other_calls} {unidentified}")
+}
+
+/// `None` for any other comment.
+pub fn elsewhere_from_comment(comment: &[u8]) -> Option<BlockedElsewhere> {
+    let times = str::from_utf8(comment).ok()?.strip_prefix(ELSEWHERE_PREFIX)?;
+    let mut times = times.split(' ');
+    let mut next = || times.next()?.parse().ok();
+    Some(BlockedElsewhere { on_futexes: next()?, in_other_calls: next()?, unidentified: next()? })
+}
 
 /// The keys of the labels that are not passed on as they are.
 pub mod key {

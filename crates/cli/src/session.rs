@@ -110,7 +110,7 @@ impl Session {
     }
 
     /// Writes a line to standard error. If that is closed, there is nobody to tell.
-    pub(crate) fn say(&self, message: impl Display) {
+    pub fn say(&self, message: impl Display) {
         let line = format!("{}: {}\n", self.name, printable(&message.to_string()));
         match &self.periods.messages {
             Some(messages) => messages.say(line),
@@ -165,6 +165,7 @@ impl Session {
             summary.set("running_pid", pid as u32);
         }
         summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
+        summary.set("peak_rss_bytes", recording.and_then(|it| it.peak_rss));
         summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
         summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));
         if let Some(period) = self.period() {

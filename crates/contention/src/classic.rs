@@ -23,6 +23,9 @@ pub(crate) fn write(
         Some(elapsed) => writeln!(output, "\nelapsed time: {}", seconds(elapsed))?,
         None => writeln!(output, "\nCan't calculate elapsed time.")?,
     }
+    if profile.has_waits_from_outside() {
+        writeln!(output, "all times are estimated, from outside the program")?;
+    }
     let thread = |entry: Entry<'_>| format!("thread {}", thread_name(entry.thread()));
     let (rows, total) = section(profile, &THREAD, &thread);
     writeln!(output, "{0}contention per thread{0}", "_".repeat(25))?;

@@ -2,9 +2,11 @@
 
 mod aliases;
 mod classic;
+mod elsewhere;
 mod keys;
 mod open_waits;
 mod report;
+mod stuck;
 mod timeline;
 mod verdict;
 mod waits;
@@ -16,10 +18,11 @@ use anyhow::bail;
 use clap::Parser;
 use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{
-    DrillOptions, Keys, Plan, StackOptions, Stacks, Standouts, Timeline,
+    DrillOptions, EarlyEnd, Keys, Plan, StackOptions, Stacks, Standouts, Timeline,
 };
 use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::Profile;
+use proftally_record::{waits, waits_from_outside};
 
 use aliases::Aliases;
 use report::Waits;
@@ -28,7 +31,7 @@ const EXAMPLES: &str = "\
 Examples:
   contention -- ./server                  run a program and show which locks it waited on
   contention --by object,holder -- ./app  show which function held each lock meanwhile
-  contention --pairs waits.csv            read a wait log, by thread and object";
+  contention --attach 4711                show what a running or stuck process waits for";
 
 const KEYS: [&str; 9] = [
     "object",
@@ -59,6 +62,9 @@ struct Arguments {
     hold_times: bool,
     #[command(flatten)]
     options: Options,
+    /// Load nothing into the command, and estimate: also sees OpenMP, malloc and stdio
+    #[arg(long, conflicts_with_all = ["hold_times", "timeline"], help_heading = "Recording")]
+    outside: bool,
     #[command(flatten)]
     stacks: StackOptions,
     #[command(flatten)]
@@ -93,13 +99,18 @@ impl Arguments {
         }
         if self.hold_times && !profile.series().iter().all(|it| it.metrics.contains(&Metric::Holds))
         {
-            session.warn(
-                "a capture has no hold times; `contention --hold-times -- COMMAND` records them",
-            );
+            session.warn(if profile.has_waits_from_outside() {
+                "hold times cannot be seen from outside a program"
+            } else {
+                "a capture has no hold times; `contention --hold-times -- COMMAND` records them"
+            });
         }
         // The text form has a list of its own.
         if !is_text && let Some(still_open) = open_waits::summary(profile) {
             session.warn(still_open);
+        }
+        if !is_text && let Some(elsewhere) = elsewhere::measured(profile) {
+            session.say(elsewhere);
         }
         for deadlock in open_waits::deadlocks(profile) {
             session.warn(deadlock);
@@ -120,7 +131,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let is_idle = arguments.hold_times && !options.baselines.is_empty();
-    session.warn_of_idle_flags(&[(is_idle, "--hold-times", "--baseline compares waits alone")]);
+    session.warn_of_idle_flags(&[
+        (is_idle, "--hold-times", "--baseline compares waits alone"),
+        (arguments.outside && !options.is_live(), "--outside", "nothing is recorded"),
+    ]);
     let is_text = shape.format(&output) == Format::Text && !options.has_several_runs();
     let aliases = arguments.aliases.as_deref().map(Aliases::read).transpose()?;
     let prepare = |profile: &mut Profile, session: &mut Session| {
@@ -133,7 +147,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let check =
         |profile: &Profile, session: &mut Session| arguments.check(profile, is_text, session);
     let skip = |function: &str| arguments.drill.skips(function);
-    let mut plan = Plan::new(options, stacks, Kind::Waits, &proftally_record::waits);
+    let recorder = if arguments.outside { waits_from_outside } else { waits };
+    let mut plan = Plan::new(options, stacks, Kind::Waits, &recorder);
     plan.keys = arguments.keys()?;
     // Stacks name the objects and tell what a futex is for.
     plan.stacks = if arguments.drill.wants_tree() { Stacks::Required } else { Stacks::Welcome };
@@ -143,6 +158,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
     plan.check = &check;
+    plan.early_end = Some(EarlyEnd { within: stuck::PATIENCE, reason: stuck::reason });
     let name_locks = |profile: Profile| proftally_locks::name_locks(profile, Some(&skip));
     plan.analyse = &name_locks;
     if let Some(path) = &arguments.timeline {

@@ -28,14 +28,17 @@ pub(crate) fn summary(profile: &Profile) -> Option<String> {
     (count > 0).then(|| format!("waits still open at the end, in no total: {count} ({named})"))
 }
 
-/// A line for each cycle.
+/// A line for each cycle, and for each wait for a lock whose holder is gone.
 pub(crate) fn deadlocks(profile: &Profile) -> Vec<String> {
     let open = open(profile);
     let line = |cycle: Vec<Entry<'_>>| {
         let steps: Vec<String> = cycle.into_iter().map(|it| describe(it, &open)).collect();
         format!("deadlock: {}", steps.join("; "))
     };
-    cycles(&open).into_iter().map(line).collect()
+    let mut lines: Vec<String> = cycles(&open).into_iter().map(line).collect();
+    let abandoned = open.iter().filter(|entry| entry.number("holder_gone").is_some());
+    lines.extend(abandoned.map(|&entry| format!("abandoned lock: {}", describe(entry, &open))));
+    lines
 }
 
 /// Lists the deadlocks and then the other open waits, with their stacks.
@@ -61,10 +64,10 @@ pub(crate) fn write(profile: &Profile, top: usize, output: &mut dyn Write) -> io
     }
 }
 
-fn write_wait(
-    entry: Entry<'_>,
+fn write_wait<'a>(
+    entry: Entry<'a>,
     depth: usize,
-    open: &[Entry<'_>],
+    open: &[Entry<'a>],
     output: &mut dyn Write,
 ) -> io::Result<()> {
     let time = Content::Nanoseconds.show(entry.metric(Metric::OpenTime));
@@ -76,7 +79,16 @@ fn write_wait(
         });
         named.chain(location.frames.is_empty().then(|| UNKNOWN.to_owned()))
     });
-    frames.take(depth).try_for_each(|frame| writeln!(output, "      {}", printable(&frame)))
+    frames.take(depth).try_for_each(|frame| writeln!(output, "      {}", printable(&frame)))?;
+    // A holder that waits for a lock itself has its own place in the list.
+    if let Some(stack) = entry.text("holder_stack")
+        && wait_of_holder(entry, open).is_none()
+    {
+        writeln!(output, "    its holder is asleep in")?;
+        let mut frames = stack.lines().take(depth);
+        frames.try_for_each(|frame| writeln!(output, "      {}", printable(frame)))?;
+    }
+    Ok(())
 }
 
 /// Those on locks come first.
@@ -89,18 +101,44 @@ fn open(profile: &Profile) -> Vec<Entry<'_>> {
     open
 }
 
-fn describe(entry: Entry<'_>, open: &[Entry<'_>]) -> String {
+fn describe<'a>(entry: Entry<'a>, open: &[Entry<'a>]) -> String {
     let waiter = thread_name(entry.thread());
-    let Some(holder) = holder(entry) else {
-        return format!("{waiter} waits for {}", object_name(entry));
+    let waits = if has_timeout(entry) { "waits with a timeout" } else { "waits" };
+    let object = object_name(entry);
+    if let Some(tid) = entry.number("holder_gone") {
+        let holder = if tid > 0 { format!(" (thread {tid})") } else { String::new() };
+        return format!(
+            "{waiter} {waits} for {object}, whose holder{holder} has exited or was left behind in a fork"
+        );
+    }
+    let Some(tid) = entry.number("holder_tid") else {
+        return format!("{waiter} {waits} for {object}");
     };
-    let known = open.iter().find(|&&other| task(other) == Some(holder));
-    let holder = known.map_or(format!("thread {}", holder.1), |it| thread_name(it.thread()));
+    let holder = match (wait_of_holder(entry, open), entry.text("holder_thread")) {
+        (Some(wait), _) => thread_name(wait.thread()),
+        (None, Some(name)) => format!("{name} ({tid})"),
+        (None, None) => format!("thread {tid}"),
+    };
     if entry.text("kind").is_some_and(|kind| &**kind == LockKind::Join.name()) {
-        return format!("{waiter} waits for {holder} to end");
+        return format!("{waiter} {waits} for {holder} to end");
+    }
+    // Only a watcher outside names the thread, and it does not see where the lock was taken.
+    if entry.text("holder_thread").is_some() {
+        let is_own = entry.thread().tid.map(i64::from) == Some(tid);
+        let holder = if is_own { "it holds itself".to_owned() } else { format!("{holder} holds") };
+        return format!("{waiter} {waits} for {object}, which {holder}");
     }
     let place = entry.text("holder_site").map_or(String::new(), |site| format!(" in {site}"));
-    format!("{waiter} waits for {}, which {holder} took{place}", object_name(entry))
+    format!("{waiter} {waits} for {object}, which {holder} took{place}")
+}
+
+pub(crate) fn has_timeout(entry: Entry<'_>) -> bool {
+    entry.number("has_timeout").is_some()
+}
+
+fn wait_of_holder<'a>(entry: Entry<'a>, open: &[Entry<'a>]) -> Option<Entry<'a>> {
+    let holder = holder(entry, open)?;
+    open.iter().copied().find(|&other| task(other) == Some(holder))
 }
 
 /// A process and a thread id.
@@ -110,11 +148,17 @@ fn task(entry: Entry<'_>) -> Option<Task<'_>> {
     Some((entry.thread().process_identity(), entry.thread().tid?.into()))
 }
 
-fn holder(entry: Entry<'_>) -> Option<Task<'_>> {
-    Some((entry.thread().process_identity(), entry.number("holder_tid")?))
+/// A holder in another process is known only if that process has an open wait too.
+fn holder<'a>(entry: Entry<'a>, open: &[Entry<'a>]) -> Option<Task<'a>> {
+    let mut thread = entry.thread();
+    if let Some(pid) = entry.number("holder_pid") {
+        let mut threads = open.iter().map(|other| other.thread());
+        thread = threads.find(|other| other.pid.map(i64::from) == Some(pid))?;
+    }
+    Some((thread.process_identity(), entry.number("holder_tid")?))
 }
 
-/// Each ring of threads in which every one waits for the next.
+/// Each ring of threads in which every one waits for the next, and none will give up.
 fn cycles<'a>(open: &[Entry<'a>]) -> Vec<Vec<Entry<'a>>> {
     let waiting: BTreeMap<Task<'a>, Entry<'a>> =
         open.iter().filter_map(|&entry| Some((task(entry)?, entry))).collect();
@@ -126,7 +170,7 @@ fn cycles<'a>(open: &[Entry<'a>]) -> Vec<Vec<Entry<'a>>> {
         while let Some(task) = next.filter(|task| waiting.contains_key(task) && seen.insert(*task))
         {
             path.push(task);
-            next = holder(waiting[&task]);
+            next = holder(waiting[&task], open).filter(|_| !has_timeout(waiting[&task]));
         }
         if let Some(first) = path.iter().position(|&task| Some(task) == next) {
             cycles.push(path[first..].iter().map(|task| waiting[task]).collect());

@@ -10,7 +10,7 @@ use proftally_profile::{Field, Grouping, Profile};
 use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
 use crate::waits::{blocked_if_known, has_label, has_threads, is_blocking, is_wait, ranked};
-use crate::{Arguments, classic, open_waits, verdict};
+use crate::{Arguments, classic, elsewhere, open_waits, verdict};
 
 const COUNT: &str = "waits";
 const TIME: &str = "wait_ns";
@@ -142,11 +142,15 @@ impl Reporter<Profile> for Waits<'_> {
         let mut headline = format!("{}, {}", counted(totals.count, "wait"), time(totals.weight));
         headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
         headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
-        section.headline = format!("{headline}{}\n{}", totals.remarks("wait"), section.headline);
+        let mut lines = vec![headline + &totals.remarks("wait")];
+        lines.extend(elsewhere::bare_futexes(&totals.selection));
+        lines.extend([elsewhere::describe(profile), section.headline]);
+        section.headline = lines.join("\n");
         section.sampling = Sampling::estimated_if(totals.series().estimated);
         let mut summary = totals.summary(COUNT, TIME);
         summary.set(BLOCKED, blocked);
         summary.set("open_waits", totals.selection.metric(Metric::OpenWaits));
+        elsewhere::summarize(profile, &mut summary);
         summary.set("elapsed_ns", profile.elapsed());
         Ok(Report::new(vec![section], summary))
     }

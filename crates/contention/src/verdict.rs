@@ -69,10 +69,12 @@ fn write_lock<'a>(
     output: &mut dyn Write,
 ) -> io::Result<()> {
     let (time, waits) = (Content::Nanoseconds.show(lock.weight()), counted(lock.count(), "wait"));
-    writeln!(output, "\n  {}: {time} blocked in {waits}", printable(&name(lock)))?;
+    let (about, holder) =
+        if profile.has_waits_from_outside() { ("about ", "holder") } else { ("", "holder_site") };
+    writeln!(output, "\n  {}: {about}{time} blocked in {waits}", printable(&name(lock)))?;
     let sides: [(&str, &[Field]); 2] = [
         ("waiting in", &[Field::Site, Field::SiteFile, Field::SiteLine]),
-        ("held by", &[Field::Label("holder_site")]),
+        ("held by", &[Field::Label(holder)]),
     ];
     for (side, fields) in sides {
         let mut grouping = Grouping::by(fields);

@@ -11,6 +11,7 @@ use proftally_profile::{
     Entry, LabelSet, LabelValue, NameTest, ProcessIdentity, Profile, Stack, UNKNOWN,
 };
 
+use crate::glibc::{self, BY_LAYOUT, Belief, OWNER_LABELS};
 use crate::objects::{Objects, Texts};
 use crate::places::Places;
 use crate::purpose::{self, GIL, Identity, Purpose};
@@ -21,6 +22,7 @@ struct Wait<'a> {
     process: ProcessIdentity<'a>,
     label_set: u32,
     purpose: Option<Purpose>,
+    belief: Belief,
     /// The stack, if the object is named after it.
     site: Option<Stack>,
 }
@@ -46,21 +48,27 @@ fn label_sets(profile: &Profile, skip: Option<NameTest<'_>>) -> (Vec<LabelSet>, 
         let is_named_by_site = purpose.is_some_and(|it| it.object == Identity::ParkingAddress);
         let site = is_named_by_site.then_some(entry.stack());
         let process = entry.thread().process_identity();
-        let wait = waits.entry(Wait { process, label_set: entry.label_set(), purpose, site });
+        let (label_set, belief) = (entry.label_set(), belief_of(profile, entry));
+        let wait = waits.entry(Wait { process, label_set, purpose, belief, site });
         wait_of_entry.push(wait.index());
         wait.or_insert(entry);
     }
 
-    let mut kinds = BTreeMap::new();
+    let (mut kinds, mut known_names) = (BTreeMap::new(), HashMap::default());
     for (wait, &entry) in &waits {
         if let Some(index) = objects.index(entry)
             && wait.purpose.is_none_or(|purpose| purpose.object == Identity::Address)
         {
-            kinds.insert(index, entry.wait_facts().and_then(|facts| facts.kind));
+            let kind = entry.wait_facts().and_then(|facts| facts.kind);
+            kinds.insert(index, kind);
+            if kind == Some(LockKind::Mutex) && entry.number(BY_LAYOUT).is_some() {
+                let name = glibc::name_of_own_lock(profile, entry.stack());
+                known_names.extend(name.map(|name| (index, name)));
+            }
         }
     }
     let mut places = Places::new(profile, skip);
-    let object_labels = objects.labels(&kinds, &mut places);
+    let object_labels = objects.labels(&kinds, &known_names, &mut places);
 
     let mut sets: IndexSet<LabelSet, RandomState> = IndexSet::default();
     let mut set_of_wait = Vec::with_capacity(waits.len());
@@ -77,10 +85,21 @@ fn label_sets(profile: &Profile, skip: Option<NameTest<'_>>) -> (Vec<LabelSet>, 
         {
             labels.entry("resource".into()).or_insert(object);
         }
+        labels.retain(|key: &Arc<str>, _| {
+            &**key != BY_LAYOUT && (wait.belief == Belief::All || !key.starts_with(OWNER_LABELS))
+        });
         set_of_wait.push(sets.insert_full(labels.into_iter().collect()).0 as u32);
     }
     let set_of_entry = wait_of_entry.into_iter().map(|wait| set_of_wait[wait]);
     (sets.into_iter().collect(), set_of_entry.collect())
+}
+
+/// A stream's lock is glibc's own too, but the stream that points at it proves its layout.
+fn belief_of(profile: &Profile, entry: Entry<'_>) -> Belief {
+    if entry.number(BY_LAYOUT).is_none() || entry.text("object").is_some() {
+        return Belief::All;
+    }
+    glibc::belief(profile, entry.stack())
 }
 
 /// The purpose of each entry in turn.
@@ -113,6 +132,10 @@ fn purpose_of(
 ) -> Option<Purpose> {
     let facts = entry.wait_facts()?;
     let kind = facts.kind?;
+    if belief_of(profile, entry) == Belief::Nothing {
+        let bare = Purpose { kind: LockKind::Futex, object: Identity::Address };
+        return purpose::from_stack(profile, entry.stack(), LockKind::Futex).or(Some(bare));
+    }
     let purpose = *known
         .entry((entry.stack(), kind))
         .or_insert_with(|| purpose::from_stack(profile, entry.stack(), kind));
@@ -156,10 +179,16 @@ fn texts(
     }
     // Whoever woke a futex that is no lock did not hold it, and whoever held the mutex inside a
     // runtime's lock need not have held that lock.
-    if let Some(holder) = facts.holder
-        && matches!(kind, None | Some(LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock))
-        && !matches!(wait.purpose, Some(Purpose { object: Identity::Known(_), .. }))
+    if !matches!(kind, None | Some(LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock))
+        || matches!(wait.purpose, Some(Purpose { object: Identity::Known(_), .. }))
     {
+        return texts;
+    }
+    if let Some(thread) = entry.text("holder_thread") {
+        // From outside, the stack is where the holder sleeps, not where it took the lock.
+        texts.push(("holder", format!("thread {thread}")));
+        texts.extend(facts.holder.map(|holder| ("holder_stack", places.lines(holder))));
+    } else if let Some(holder) = facts.holder {
         if places.is_inlined_away(holder) {
             texts.push(("holder", UNKNOWN.to_owned()));
         } else {

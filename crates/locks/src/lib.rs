@@ -7,6 +7,7 @@
 
 #![doc(hidden)]
 
+mod glibc;
 mod labels;
 mod objects;
 mod places;

@@ -50,9 +50,11 @@ impl<'a> Objects<'a> {
     ///
     /// An object's name is its variable, else its birthplace, else its address. Objects that
     /// would share a name are numbered, process by process in the order of their first wait.
+    /// One of the `known_names` comes before all of these.
     pub(crate) fn labels(
         &self,
         kinds: &BTreeMap<usize, Option<LockKind>>,
+        known_names: &HashMap<usize, String>,
         places: &mut Places<'_>,
     ) -> HashMap<usize, Texts> {
         let mut all: HashMap<usize, Texts> = HashMap::default();
@@ -60,6 +62,7 @@ impl<'a> Objects<'a> {
         for (&index, &kind) in kinds {
             let (id, object) = self.0.get_index(index).expect("it came from `index`");
             let place = match &object.variable {
+                _ if known_names.contains_key(&index) => known_names.get(&index).cloned(),
                 Some((name, 0)) => Some(name.clone()),
                 Some((name, offset)) => Some(format!("{name}+{offset:#x}")),
                 None => object.born.and_then(|stack| places.describe(stack)),

@@ -23,19 +23,33 @@ impl<'a> Places<'a> {
         }
     }
 
+    /// Each frame on a line of its own, innermost first.
+    pub(crate) fn lines(&self, stack: Stack) -> String {
+        let mut lines = Vec::new();
+        for location in self.profile.locations(stack) {
+            lines.extend(location.frames.iter().map(describe_frame));
+            lines.extend(location.frames.is_empty().then(|| UNKNOWN.to_owned()));
+        }
+        lines.join("\n")
+    }
+
     /// Such as `push (queue.c:12)`, or `libqueue.so+0x1234` for code without names.
     pub(crate) fn describe(&mut self, stack: Stack) -> Option<String> {
         let (location, frame) = self.sites.find(stack)?;
         Some(match frame {
-            Some(Frame { function, file: Some(file), line: Some(line), .. }) => {
-                format!("{function} ({}:{line})", file_name(file))
-            }
-            Some(frame) => frame.function.to_string(),
+            Some(frame) => describe_frame(frame),
             None => {
                 let image = self.profile.image(location)?;
                 format!("{}+{:#x}", file_name(&image.path), location.file_offset()?)
             }
         })
+    }
+}
+
+fn describe_frame(frame: &Frame) -> String {
+    match (&frame.file, frame.line) {
+        (Some(file), Some(line)) => format!("{} ({}:{line})", frame.function, file_name(file)),
+        _ => frame.function.to_string(),
     }
 }
 

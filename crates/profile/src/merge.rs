@@ -119,6 +119,11 @@ impl Merger {
             merged.grid = other.grid;
         }
         merged.grid.has_saved_steps = has_saved_steps;
+        merged.blocked_elsewhere = match (merged.blocked_elsewhere, other.blocked_elsewhere) {
+            (_, first) if input == 0 => first,
+            (Some(earlier), Some(blocked)) => Some(earlier.saturating_add(blocked)),
+            _ => None,
+        };
         merged.is_partial |= other.is_partial;
         merged.spans.extend(other.spans);
         merged.wall_start = merged.wall_start.into_iter().chain(other.wall_start).min();

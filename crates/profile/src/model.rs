@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use proftally_capture::Series;
+use proftally_capture::{BlockedElsewhere, Metric, Series};
 use proftally_symbols::Unnamed;
 
 use crate::row::{Moment, Row, TimeGrid, TimeStep};
@@ -48,6 +48,7 @@ pub struct Profile {
     pub(crate) host: Option<Arc<str>>,
     /// The longer recordings that it holds periods of.
     pub(crate) periods_of: BTreeSet<String>,
+    pub(crate) blocked_elsewhere: Option<BlockedElsewhere>,
 }
 
 /// A thread, while its process ran one program. Whatever the capture does not tell is `None`.
@@ -164,6 +165,17 @@ impl Profile {
     /// The time of day of its time 0, in nanoseconds since 1970.
     pub fn wall_start(&self) -> Option<u64> {
         self.wall_start
+    }
+
+    /// How long threads were blocked outside its waits, whatever the filters, if that is known.
+    pub fn blocked_elsewhere(&self) -> Option<BlockedElsewhere> {
+        self.blocked_elsewhere
+    }
+
+    /// Whether it has waits that were watched from outside their program. Of all the sources that
+    /// estimate, only that one knows of open waits.
+    pub fn has_waits_from_outside(&self) -> bool {
+        self.series.iter().any(|it| it.estimated && it.metrics.contains(&Metric::OpenWaits))
     }
 
     /// Every entry of every series.

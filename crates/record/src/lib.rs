@@ -40,7 +40,7 @@ use proftally_capture::{Needs, Sink};
 pub use error::Error;
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
-pub use preloaded::{allocations, waits};
+pub use preloaded::{allocations, waits, waits_from_outside};
 pub use progress::Progress;
 pub use run::{Recording, Run};
 pub use stretch::stretch_until;

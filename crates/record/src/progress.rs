@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use proftally_capture::Outcome;
+use proftally_capture::{BlockedElsewhere, Outcome};
 
 use crate::Recording;
 
@@ -30,6 +30,7 @@ impl Progress {
             interrupted: false,
             wall: Duration::ZERO,
             user: Duration::ZERO,
+            peak_rss: None,
             system: Duration::ZERO,
         }
     }
@@ -54,6 +55,17 @@ impl Progress {
     pub(crate) fn warn_of_gap(&self, warning: &str) {
         self.warn(warning);
         self.known().outcome.is_partial = true;
+    }
+
+    /// Adds to the time that threads were blocked outside the waits, in the present period.
+    pub(crate) fn add_blocked_elsewhere(&self, more: BlockedElsewhere) {
+        let blocked = &mut self.known().outcome.blocked_elsewhere;
+        *blocked = Some(blocked.unwrap_or_default().saturating_add(more));
+    }
+
+    /// That time, which then starts afresh.
+    pub(crate) fn take_blocked_elsewhere(&self) -> Option<BlockedElsewhere> {
+        self.known().outcome.blocked_elsewhere.as_mut().map(std::mem::take)
     }
 
     /// Passes on what an outcome has gathered so far.

@@ -92,4 +92,6 @@ pub struct Recording {
     pub user: Duration,
     /// CPU time in the kernel, likewise.
     pub system: Duration,
+    /// The largest resident size in bytes of the command, or of a child that was waited for.
+    pub peak_rss: Option<u64>,
 }

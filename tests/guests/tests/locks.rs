@@ -45,3 +45,31 @@ fn locks_work_while_threads_are_stopped_on_old_glibc() {
     let output = csv("contention").args("--by thread-name --").arg(fixture("locks/stopped")).ok();
     assert!(output.sums("thread", "waits")["stopped"] > 100);
 }
+
+/// glibc's types are recognized by their layout, which differs between versions and processors.
+fn check_cycles_from_outside() {
+    let run = csv("contention").args("--outside --").arg(fixture("watched/stuck"));
+    let warnings = run.args("cycles 2000").ok().stderr;
+    assert_eq!(warnings.matches("deadlock: ").count(), 11, "{warnings}");
+
+    let run = csv("contention").args("--outside --").arg(fixture("watched/stuck"));
+    let objects = run.args("idle 500").ok().rows();
+    let objects: BTreeSet<_> = objects.iter().map(|it| (it.text("kind"), it.text("object"))).collect();
+    let idle = [("barrier", "everybody"), ("cond-var", "work_arrived"), ("semaphore", "tickets")];
+    assert!(objects.is_superset(&idle.into()), "{objects:?}");
+}
+
+#[test]
+fn cycles_are_found_from_outside() {
+    check_cycles_from_outside();
+}
+
+#[test]
+fn cycles_are_found_from_outside_on_old_glibc() {
+    check_cycles_from_outside();
+}
+
+#[test]
+fn cycles_are_found_from_outside_at_paranoid_3() {
+    check_cycles_from_outside();
+}

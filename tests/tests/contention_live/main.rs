@@ -1,6 +1,7 @@
 //! `contention -- COMMAND` on programs that stage their waits. They measure each wait from
 //! both sides, so its bounds are tight on an idle machine and still hold on a busy one.
 
+mod outside;
 mod retake;
 mod runtimes;
 mod unload;
@@ -357,12 +358,6 @@ fn pprof_opens_a_saved_profile() {
     let top = go.dir(&directory).args(options).ok().stdout;
     let row = top.lines().find(|line| line.ends_with("take_briefly")).unwrap();
     assert_eq!(row.split_whitespace().next(), Some("7"));
-}
-
-#[test]
-fn a_static_program_is_refused() {
-    let Some(program) = optional_fixture("locks/static") else { return };
-    assert_says(&record("", &program).args("1 1").exits(125).stderr, &["statically linked"]);
 }
 
 #[test]

@@ -125,6 +125,12 @@ pub(super) const CASES: &[Case] = &[
         AtMost(1.3)
     ),
     case!(
+        "record waits from outside: two threads, one lock",
+        "contention --outside",
+        "$FIXTURES/locks/loop 2 10000000",
+        AtMost(1.3)
+    ),
+    case!(
         "record waits: `xz -T2`",
         "contention",
         "xz -T2 -1 -c /usr/bin/perf /usr/bin/python3",

@@ -6,6 +6,7 @@ use proftally_capture::{Kind, Outcome, TaskId};
 use proftally_profile::{Merger, Pipeline, Profile};
 use proftally_record::{Recording, Run};
 
+use super::early_end::{self, Looks};
 use super::save::Save;
 use super::{Plan, StackOptions, narrow, standouts};
 use crate::session::host_name;
@@ -84,7 +85,14 @@ impl Loader for Plan<'_> {
         settings.host = every.is_some().then(host_name);
         settings.depth = depth.map(|depth| depth as usize);
         let mut namer = self.namer(matches!(save, Save::Profile(_)));
+        let mut looks = Looks::default();
+        let mut look = |profile, findings| looks.take(self, profile, findings);
         let mut pipeline = Pipeline::new(settings, &mut namer)?;
+        let has_no_end = run.is_attached() && run.duration.is_none() && every.is_none();
+        if let Some(end) = self.early_end.filter(|_| has_no_end) {
+            let [within, period] = [end.within, early_end::PERIOD].map(|it| it.as_nanos() as u64);
+            pipeline.watch_until(within, period, &mut look);
+        }
         if let Save::PerfData(file) = &save {
             needs.times = true;
             pipeline.copy_to(&file.sink);
@@ -99,9 +107,15 @@ impl Loader for Plan<'_> {
                 |pipeline, period, session| self.take_period(pipeline, &period, &save, session),
             )?,
         };
+        // Only an early end stops it, and nothing is missing then.
+        recording.outcome.was_stopped &= !has_no_end;
         let profile = self.last_snapshot(pipeline, &mut recording.outcome, true)?;
         drop(namer);
+        recording.outcome.warnings.extend(advice::findings(&looks.findings, true));
         session.recorded(recording.clone());
+        if let Some(reason) = looks.reason {
+            session.say(reason);
+        }
         session.fail_after_report(save.finish(&self.for_saving(&profile), &recording));
         let profile = narrow::to_events(self, &profile, &recording.outcome, &[], session.suite)?;
         let profile = narrow::by_filters(self, profile, session)?;

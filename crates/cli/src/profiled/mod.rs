@@ -1,6 +1,7 @@
 //! What the tools that tally stacks have in common.
 
 mod drill;
+mod early_end;
 mod keys;
 mod loader;
 mod narrow;
@@ -16,6 +17,7 @@ mod totals;
 mod wall;
 
 pub use drill::TreeLayout;
+pub use early_end::EarlyEnd;
 pub use keys::{Key, Keys};
 pub use options::{DrillOptions, SamplingOptions, StackOptions};
 pub use place::{Callers, activity, callers_line, thread_label};

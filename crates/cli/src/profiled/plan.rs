@@ -4,7 +4,7 @@ use proftally_capture::{Kind, Needs, Sink, ThreadState};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 
-use super::{Keys, StackOptions, Standouts, Timeline};
+use super::{EarlyEnd, Keys, StackOptions, Standouts, Timeline};
 use crate::{Options, Session, usage};
 
 /// Records a command into a sink.
@@ -60,6 +60,8 @@ pub struct Plan<'a> {
     pub timeline: Option<Timeline>,
     /// The report is text, which says when something stood out.
     pub standouts: Option<Standouts<'a>>,
+    /// When an attached process that has no `--duration` need not be recorded any longer.
+    pub early_end: Option<EarlyEnd>,
     /// The tool's own analysis of each capture or recording, before it is merged or saved.
     pub analyse: &'a dyn Fn(Profile) -> Profile,
 }
@@ -92,6 +94,7 @@ impl<'a> Plan<'a> {
             frequency: None,
             timeline: None,
             standouts: None,
+            early_end: None,
             analyse: &|profile| profile,
         }
     }

@@ -262,6 +262,6 @@ impl Sink for Pipeline<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.next_time().is_none())
+        self.watch.as_ref().is_some_and(Watch::is_done)
     }
 }

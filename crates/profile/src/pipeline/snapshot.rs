@@ -17,11 +17,17 @@ pub(super) struct Watch<'a> {
     period: u64,
     /// It is `None` once no more events are wanted.
     next_time: Option<u64>,
+    /// No snapshot is asked for after this time.
+    last_time: u64,
 }
 
 impl Watch<'_> {
     pub(super) fn next_time(&self) -> Option<u64> {
-        self.next_time
+        self.next_time.filter(|&time| time <= self.last_time)
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.next_time.is_none()
     }
 }
 
@@ -38,6 +44,7 @@ impl<'a> Pipeline<'a> {
         profile.label_sets = Arc::clone(&self.labels.sets);
         profile.wait_facts = Arc::clone(&self.labels.wait_facts);
         profile.is_partial = outcome.is_partial || outcome.damage.is_some() || outcome.was_stopped;
+        profile.blocked_elsewhere = outcome.blocked_elsewhere;
         profile.host = self.settings.host.as_deref().map(Arc::from);
         profile.periods_of.extend(outcome.period_of.clone());
         let offset = self.settings.offset;
@@ -64,8 +71,13 @@ impl<'a> Pipeline<'a> {
 
     /// Shows `observer` a snapshot after each `period` of the source's time, in nanoseconds.
     pub fn watch(&mut self, period: u64, observer: Observer<'a>) {
+        self.watch_until(u64::MAX, period, observer);
+    }
+
+    /// The same, but after `last_time` the source goes on without snapshots.
+    pub fn watch_until(&mut self, last_time: u64, period: u64, observer: Observer<'a>) {
         let period = period.max(1);
-        self.watch = Some(Watch { observer, period, next_time: Some(period) });
+        self.watch = Some(Watch { observer, period, next_time: Some(period), last_time });
     }
 
     pub(super) fn show_snapshot(&mut self, time: u64) {

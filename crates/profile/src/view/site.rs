@@ -113,6 +113,48 @@ const LIBRARY_SOURCES: &[&str] = &[
     "library/std/src/",
 ];
 
+/// Waits that are watched from outside also have the frames of OpenMP's runtime, and of a glibc
+/// that is linked in. Most of its names are of the forms that C reserves.
+const WAITING_PREFIXES: &[&str] = &[
+    "__",
+    "_IO_",
+    "_int_",
+    "_dl_",
+    "GOMP_",
+    "gomp_",
+    "omp_",
+    "arena_get",
+    "tcache_",
+    "mtx_",
+    "cnd_",
+    "thrd_",
+    "sem_wait",
+    "sem_timedwait",
+    "sem_clockwait",
+    "do_futex_wait",
+    "buffered_vfprintf",
+];
+const WAITING_FUNCTIONS: &[&str] = &[
+    "fclose",
+    "fflush",
+    "fgets",
+    "flockfile",
+    "fprintf",
+    "fputc",
+    "fputs",
+    "fread",
+    "free",
+    "fwrite",
+    "getc",
+    "printf",
+    "putc",
+    "putchar",
+    "puts",
+    "rand",
+    "random",
+    "vfprintf",
+];
+
 /// A location and the function in it, if that has a name.
 pub type Site<'a> = (&'a Location, Option<&'a Frame>);
 
@@ -120,13 +162,15 @@ pub type Site<'a> = (&'a Location, Option<&'a Frame>);
 pub struct Sites<'a> {
     profile: &'a Profile,
     skip: Option<NameTest<'a>>,
+    is_from_outside: bool,
     judged: Vec<Option<Option<Site<'a>>>>,
 }
 
 impl<'a> Sites<'a> {
     /// The functions that `skip` accepts are never a site.
     pub fn new(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
-        Self { profile, skip, judged: vec![None; profile.locations.len()] }
+        let is_from_outside = profile.has_waits_from_outside();
+        Self { profile, skip, is_from_outside, judged: vec![None; profile.locations.len()] }
     }
 
     /// The site in a stack. Where a library works on its own behalf, it is its innermost function.
@@ -180,7 +224,8 @@ impl<'a> Sites<'a> {
             let path = self.profile.image(location).map_or("", |image| &image.path);
             // `g_mutex_lock` jumps to a function that has no name in a stripped GLib.
             let is_within_glib = location.frames.is_empty() && path.contains("/libglib-2.0.");
-            if is_library_image(path) || is_within_glib {
+            let waits = self.is_from_outside && is_waiting_code(location, path);
+            if is_library_image(path) || is_within_glib || waits {
                 return None;
             }
             let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
@@ -188,6 +233,13 @@ impl<'a> Sites<'a> {
             (own.is_some() || location.frames.is_empty()).then_some((location, own))
         })
     }
+}
+
+fn is_waiting_code(location: &Location, path: &str) -> bool {
+    let function = location.frames.last().map_or("", |frame| &frame.function);
+    path.contains("/libgomp")
+        || WAITING_FUNCTIONS.contains(&function)
+        || WAITING_PREFIXES.iter().any(|start| function.starts_with(start))
 }
 
 fn is_library_image(path: &str) -> bool {

@@ -43,6 +43,10 @@ pub(crate) struct Wait {
 }
 
 impl Wait {
+    pub(crate) fn is_join(&self) -> bool {
+        self.kind == LockKind::Join
+    }
+
     /// The labels that say what is waited for. `born` is the stack that names an object which is
     /// in no variable.
     pub(crate) fn labels(&self, pid: i32, born: Option<StackId>) -> Vec<Label<'_>> {

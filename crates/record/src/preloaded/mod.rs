@@ -7,6 +7,7 @@ mod allocations;
 mod census;
 mod in_use;
 mod install;
+mod looks;
 #[allow(unsafe_code)]
 mod memory;
 mod programs;
@@ -28,10 +29,11 @@ use proftally_preload::layout::{Header, MAX_DEPTH};
 pub use allocations::allocations;
 use census::Census;
 use install::Installed;
+use looks::Looks;
 use memory::Memory;
 use programs::Program;
 use reading::{Moment, Reader, Readings};
-pub use waits::waits;
+pub use waits::{waits, waits_from_outside};
 
 use crate::target::{Requests, Step, Target, now};
 use crate::{Error, Recording, Run};
@@ -81,8 +83,10 @@ fn record(
     let mut target = Target::start(run, &environment)?;
     target.release()?;
     sink.series(SERIES, &setup.series);
+    let mut looks = reader.looker(run).map(Looks::new);
     let mut readings = Readings::new(reader, run, setup);
-    let checkpoints = follow(&mut target, &mut memory, &mut census, &mut readings, sink)?;
+    let checkpoints =
+        follow(&mut target, &mut memory, &mut census, &mut readings, &mut looks, sink)?;
     let running = census.take();
     if !run.no_inherit {
         target.is_outlived_by(running.into_iter().filter(|&pid| memory.is_mapped_by(pid)));
@@ -92,6 +96,9 @@ fn record(
     outcome.holds.push(setup.series.kind);
     let mut recording = target.finish(outcome);
     checkpoints?;
+    if let Some(looks) = looks {
+        looks.finish(&mut recording);
+    }
 
     let start = recording.outcome.clock_start.unwrap_or(0);
     let window = start..start + recording.outcome.elapsed.unwrap_or(0);
@@ -110,6 +117,7 @@ fn follow(
     memory: &mut Memory,
     census: &mut Census,
     readings: &mut Readings<'_, impl Reader>,
+    looks: &mut Option<Looks>,
     sink: &mut dyn Sink,
 ) -> Result<Result<(), Error>, Error> {
     let requests = target.requests();
@@ -120,7 +128,16 @@ fn follow(
     }
     loop {
         requests.update(sink);
-        let step = target.wait(&[], Requests::INTERVAL)?;
+        let mut pause = Requests::INTERVAL;
+        if let Some((looks, opened)) = looks.as_mut().zip(target.window_start())
+            && !has_closed
+        {
+            if looks.time_to_next().is_zero() {
+                looks.take(opened, || readings.programs(memory));
+            }
+            pause = pause.min(looks.time_to_next());
+        }
+        let step = target.wait(&[], pause)?;
         if step == Step::Running {
             readings.tell_of_files(memory, sink);
         }

@@ -11,6 +11,7 @@ use proftally_preload::layout::Damaged;
 
 use super::census::Census;
 use super::in_use::FilesInUse;
+use super::looks::Looker;
 use super::memory::Memory;
 use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
@@ -24,6 +25,11 @@ const LONGEST_SURVEY_INTERVAL_NS: u64 = 60_000_000_000;
 pub(crate) trait Reader {
     /// What it remembers of one program between readings.
     type State: Default;
+
+    /// What looks at the processes from outside while they run.
+    fn looker(&self, _: &Run) -> Option<Box<dyn Looker>> {
+        None
+    }
 
     /// A reading begins. These programs will be [read](Self::read) in this order.
     fn begin(&mut self, _programs: &[Program<'_>], _moment: &Moment<'_>) {}
@@ -85,15 +91,7 @@ impl<'a, R: Reader> Readings<'a, R> {
         if !moment.is_end {
             exited.extend(self.programs.exited_processes(memory.log()));
         }
-        let newest_block = memory.header().newest_block.load(Acquire);
-        memory.map_new_blocks()?;
-        self.programs.update(memory.log(), newest_block).map_err(|Damaged(offset)| {
-            let cause = format!("the program overwrote the recorder's memory, at offset {offset}");
-            Error::Unavailable(cause)
-        })?;
-        // The entries just indexed can refer to blocks that began meanwhile.
-        memory.map_new_blocks()?;
-
+        self.index(memory)?;
         if let Some(stretch) = &mut self.sent.stretch {
             let due = sink.next_checkpoint().filter(|_| !moment.is_end);
             *stretch = stretch_until(stretch.end, due, moment.window.end - moment.window.start);
@@ -153,6 +151,25 @@ impl<'a, R: Reader> Readings<'a, R> {
                 self.run.progress.warn_of_gap(&gap);
             }
         }
+    }
+
+    /// The programs that may still run. Whatever is wrong with them, the next reading tells.
+    pub(super) fn programs<'b>(&'b mut self, memory: &'b mut Memory) -> Vec<Program<'b>> {
+        match self.index(memory) {
+            Ok(()) => self.programs.current(memory.log()),
+            Err(_) => Vec::new(),
+        }
+    }
+
+    fn index(&mut self, memory: &mut Memory) -> Result<(), Error> {
+        let newest_block = memory.header().newest_block.load(Acquire);
+        memory.map_new_blocks()?;
+        self.programs.update(memory.log(), newest_block).map_err(|Damaged(offset)| {
+            let cause = format!("the program overwrote the recorder's memory, at offset {offset}");
+            Error::Unavailable(cause)
+        })?;
+        // The entries just indexed can refer to blocks that began meanwhile.
+        memory.map_new_blocks()
     }
 
     /// The programs, the warnings about them, and how many events were lost.

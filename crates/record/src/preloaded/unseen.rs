@@ -126,6 +126,27 @@ pub(super) fn obstacle(program: &OsStr, needs_malloc: bool) -> Option<String> {
     None
 }
 
+/// Why watching `program` from outside would show nothing of its waits either.
+pub(super) fn obstacle_from_outside(program: &OsStr) -> Option<String> {
+    if privilege(&locate(program)?).is_some() {
+        let cause = obstacle(program, false)?;
+        return Some(format!("{cause}, and the kernel hides it from other processes"));
+    }
+    parks_goroutines(program)
+}
+
+/// The obstacle, if `program` is all Go, whose threads do not sleep when its goroutines do.
+pub(super) fn parks_goroutines(program: &OsStr) -> Option<String> {
+    obstacle(program, false).filter(|cause| cause.ends_with(GO))
+}
+
+/// A line for the running program at this path in `/proc`, if its threads' sleeps miss its waits.
+pub(super) fn blind_spot_from_outside(program: &str) -> Option<String> {
+    let bytes = map_program(&File::open(program).ok()?).ok()?;
+    let cause = blind_spot(&Elf::parse(&*bytes).ok()?, false)?;
+    Some(format!("{} was recorded only in part: {cause}", fs::read_link(program).ok()?.display()))
+}
+
 fn locate(program: &OsStr) -> Option<PathBuf> {
     let is_program = |path: &PathBuf| {
         fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.mode() & 0o111 != 0)

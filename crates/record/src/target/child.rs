@@ -14,9 +14,9 @@ use rustix::process::{
     kill_process, set_ptracer, setsid, waitid, waitpid,
 };
 
-use super::Usage;
 use super::signals::{Blocked, Caught, Signals, restore_for_exec};
 use super::witness::Witness;
+use super::{Usage, peak_rss};
 use crate::{Error, Run};
 
 /// Rust opens `/dev/null` in place of a closed standard stream before `main`, so this comes earlier.
@@ -41,6 +41,8 @@ pub(super) struct Child {
     gate: UnixStream,
     witness: Option<Witness>,
     reaped: bool,
+    /// Its resident size before the `exec`.
+    size_as_copy: u64,
     keeps_running: bool,
     is_released: bool,
 }
@@ -58,6 +60,7 @@ impl Child {
             .chain(environment.iter().cloned())
             .map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
         let variables = Strings::new(variables)?;
+        peak_rss::shrink();
         let witness = signals.filter(|_| !run.keep_running).and_then(|_| Witness::start());
         let (gate, childs_gate) = UnixStream::pair().map_err(Error::during("start the command"))?;
 
@@ -80,6 +83,7 @@ impl Child {
             gate,
             witness,
             reaped: false,
+            size_as_copy: peak_rss::so_far(pid.as_raw_pid()).unwrap_or(0),
             keeps_running: run.keep_running,
             is_released: false,
         })
@@ -146,7 +150,8 @@ impl Child {
         };
         let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
         let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
-        Some(Usage { status: Some(status as u8), user, system })
+        let peak_rss = peak_rss::of_ended(&usage, self.size_as_copy);
+        Some(Usage { status: Some(status as u8), user, system, peak_rss })
     }
 }
 

@@ -8,6 +8,8 @@ mod attached;
 #[allow(unsafe_code)]
 mod child;
 mod leftovers;
+#[allow(unsafe_code)]
+mod peak_rss;
 pub(crate) mod processes;
 mod requests;
 mod service;
@@ -121,6 +123,7 @@ struct Usage {
     status: Option<u8>,
     user: Duration,
     system: Duration,
+    peak_rss: Option<u64>,
 }
 
 impl Usage {
@@ -303,6 +306,7 @@ impl Target {
             wall,
             user: usage.user,
             system: usage.system,
+            peak_rss: usage.peak_rss,
         }
     }
 

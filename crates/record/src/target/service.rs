@@ -9,9 +9,9 @@ use rustix::process::{
     Pid, WaitId, WaitIdOptions, WaitOptions, getpid, getsid, set_child_subreaper, waitid, waitpid,
 };
 
-use super::Usage;
 use super::child::Child;
 use super::processes::{self, Stat};
+use super::{Usage, peak_rss};
 
 pub(super) struct Service {
     pub(super) command: Child,
@@ -60,6 +60,7 @@ impl Service {
         {
             self.has_command_ended = true;
             self.reaped.status = usage.status;
+            self.reaped.peak_rss = usage.peak_rss;
             self.reaped.user += usage.user;
             self.reaped.system += usage.system;
         }
@@ -71,8 +72,9 @@ impl Service {
         let mut usage = self.reaped;
         let children: Vec<_> = self.children().collect();
         let pids: Vec<i32> = children.iter().map(|&(pid, _)| pid).collect();
-        for (_, stat) in children.iter().chain(&processes::descendants(&pids, |_| false)) {
+        for (pid, stat) in children.iter().chain(&processes::descendants(&pids, |_| false)) {
             usage.add(stat);
+            usage.peak_rss = usage.peak_rss.max(peak_rss::so_far(*pid));
         }
         Some(usage)
     }

@@ -59,6 +59,7 @@ impl Session<'_> {
             clock_start: start,
             wall_start,
             period_of: self.period_of.take(),
+            blocked_elsewhere: None,
             warnings,
         };
         if self.is_partial {

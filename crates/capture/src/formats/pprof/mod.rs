@@ -80,6 +80,11 @@ pub(super) fn read(
     let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
     let mut periods = comments.filter_map(|it| it.strip_prefix(schema::PERIOD_PREFIX.as_bytes()));
     outcome.period_of = periods.next().map(|name| String::from_utf8_lossy(name).into());
+    // pprof keeps the comments of all the profiles that it merges.
+    let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
+    outcome.blocked_elsewhere = comments
+        .filter_map(schema::elsewhere_from_comment)
+        .reduce(crate::BlockedElsewhere::saturating_add);
     outcome.warnings.extend(reader.warning_of_missing_counts());
     Ok(outcome)
 }

@@ -41,7 +41,10 @@ impl Tables {
         let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
         let periods = profile.periods_of.iter().filter(|_| profile.periods_of.len() == 1);
         let period = periods.map(|name| format!("{}{name}", schema::PERIOD_PREFIX));
-        for comment in [version].into_iter().chain(series).chain(partial).chain(period) {
+        let elsewhere = profile.blocked_elsewhere.map(schema::elsewhere_to_comment);
+        for comment in
+            [version].into_iter().chain(series).chain(partial).chain(period).chain(elsewhere)
+        {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
         for (field, time) in [(field::TIME, times.start), (field::DURATION, times.duration)] {

@@ -1,5 +1,6 @@
 //! Records where a command's threads wait, and for whom.
 
+mod elsewhere;
 mod open;
 mod sender;
 
@@ -14,16 +15,18 @@ use proftally_preload::layout::locks::{
     UnfollowedRetake,
 };
 
-use super::Setup;
+use super::looks::Looker;
 use super::programs::{ProcessId, Program};
 use super::reading::{Moment, Reader};
 use super::replay::Replay;
-use crate::{Error, Recording, Run};
+use super::{Setup, unseen};
+use crate::{Error, Recording, Run, outside};
+use elsewhere::Elsewhere;
 use open::OpenWaits;
 use sender::{Definitions, Sender, Settings};
 
-const OPENMP: &str = "OpenMP's waits (critical sections, locks, barriers) cannot be seen: its \
-                      runtime spins and sleeps by itself";
+const OPENMP: &str = "OpenMP's waits (critical sections, locks, barriers) cannot be seen from \
+                      inside: its runtime spins and sleeps by itself; --outside shows its sleeps";
 const UNFOLLOWED_RETAKE: &str = "the time to retake a robust or process-shared mutex after a \
                                  condition variable is counted as waiting for that variable, not \
                                  as blocked";
@@ -31,7 +34,45 @@ const KILLED: &str = "a child was killed while it waited; its open waits are tim
                       was last seen running";
 
 /// Times every wait, with stacks, start times and hold times as `needs` asks.
+///
+/// A running process, or a command that cannot load the library, is watched
+/// [from outside](waits_from_outside) instead.
 pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    if run.is_attached() {
+        return waits_from_outside(run, needs, sink);
+    }
+    let program = run.command.first().cloned().unwrap_or_default();
+    let Some(obstacle) = unseen::obstacle(&program, false) else {
+        return waits_from_inside(run, needs, sink);
+    };
+    let mut recording = waits_from_outside(run, needs, sink)?;
+    let program = program.display();
+    let note = format!("{program} was watched from outside, so its waits are estimates: {obstacle}");
+    recording.outcome.warnings.insert(0, note);
+    Ok(recording)
+}
+
+/// Estimates the waits from the threads' sleeps on futexes, with nothing loaded into the program.
+pub fn waits_from_outside(
+    run: &Run,
+    needs: &Needs,
+    sink: &mut dyn Sink,
+) -> Result<Recording, Error> {
+    if let Some(program) = run.command.first()
+        && let Some(cause) = unseen::obstacle_from_outside(program)
+    {
+        return Err(Error::Unavailable(format!("cannot record {}: {cause}", program.display())));
+    }
+    if let [pid] = run.attach[..]
+        && !run.tree
+        && let Some(cause) = unseen::parks_goroutines(format!("/proc/{pid}/exe").as_ref())
+    {
+        return Err(Error::Unavailable(format!("cannot record process {pid}: {cause}")));
+    }
+    outside::waits::record(run, needs, unseen::blind_spot_from_outside, sink)
+}
+
+fn waits_from_inside(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
     let mut options = [0; 3];
     options[KEEPS_TIMES] = needs.times.into();
     options[MEASURES_HOLDS] = needs.holds.into();
@@ -83,6 +124,10 @@ struct State {
 
 impl Reader for WaitsReader {
     type State = State;
+
+    fn looker(&self, run: &Run) -> Option<Box<dyn Looker>> {
+        Some(Box::new(Elsewhere { files: Default::default(), progress: run.progress.clone() }))
+    }
 
     fn begin(&mut self, programs: &[Program<'_>], moment: &Moment<'_>) {
         self.settings.clock_start = moment.window.start;
