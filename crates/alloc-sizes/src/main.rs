@@ -82,7 +82,7 @@ impl Arguments {
             }
         }
         if self.frees && !lacking.is_empty() {
-            let why = "the capture does not keep it, or the peaks of several were merged";
+            let why = "the capture does not keep it, or several peaks or periods were merged";
             session.warn(format!("{} left empty: {why}", lacking.join(", ")));
         }
         Ok(())

@@ -28,6 +28,7 @@ impl Loader for Source<'_> {
         let mut values = Values::default();
         for path in captures {
             session.read(path, &needs, Tally::new(window.clone()), |tally, outcome| {
+                values.period_of = outcome.period_of.take();
                 outcome.warnings.extend(values.merge(&tally, &self.selection)?);
                 outcome.is_partial |= !tally.has_readings && tally.lost_samples > 0;
                 Ok(())
@@ -91,7 +92,9 @@ impl Source<'_> {
             file.start_next(period);
         }
         let counted = self.recorded_values(&sink.tally);
-        sink.tally.end_period();
+        for zero in sink.tally.end_period() {
+            sink.counter(&zero);
+        }
         let (values, warnings) = counted?;
         for warning in warnings {
             session.warn(warning);

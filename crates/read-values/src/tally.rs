@@ -72,10 +72,23 @@ impl Tally {
         }
     }
 
-    /// Has the counts start at 0 again, and drops the threads that have exited.
-    pub(crate) fn end_period(&mut self) {
-        (self.readings, self.samples) = Default::default();
-        self.tracker.end_period(|_| false);
+    /// Has the counts start again, and drops the threads that have exited. It returns a reading of
+    /// 0 for each of the others, since a recorder sends none for a thread that sleeps throughout.
+    pub(crate) fn end_period(&mut self) -> Vec<Counter> {
+        let (ended, threads) = (std::mem::take(&mut self.readings), self.threads());
+        let living = self.tracker.end_period(|_| false);
+        let mut zeros = Vec::new();
+        for &thread in ended.thread_order.iter().filter(|&&it| living[it].is_some()) {
+            let owner = match threads[thread] {
+                Thread { pid: Some(pid), tid: Some(tid), .. } => Owner::Task(TaskId { pid, tid }),
+                _ => Owner::Unknown,
+            };
+            for &series in ended.series_order.iter().filter(|&&it| ended.get(it, thread).is_some())
+            {
+                zeros.push(Counter::new(SeriesId(series as u32), owner, 0));
+            }
+        }
+        zeros
     }
 
     /// The threads, by the indexes that the grids use.

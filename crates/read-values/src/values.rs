@@ -25,6 +25,11 @@ pub(crate) struct Values {
     pub(crate) threads_filtered_out: u64,
     /// Two rows may have the same ids.
     pub(crate) has_reused_ids: bool,
+    /// The recording that the next capture is a period of.
+    pub(crate) period_of: Option<String>,
+    /// The first capture of each such recording. Ids hold from one of its periods to the next.
+    recordings: HashMap<String, usize>,
+    threads_of_periods: HashSet<(usize, u32, Option<i32>, Option<i32>)>,
     index: HashMap<Key, usize>,
     captures: usize,
 }
@@ -79,7 +84,12 @@ impl Values {
         self.captures += 1;
         let has_reused_ids = has_reused_ids(&threads);
         self.has_reused_ids |= has_reused_ids;
-        let is_row_per_thread = selection.keys == Keys::THREAD && !has_reused_ids;
+        let is_row_per_thread =
+            selection.keys == Keys::THREAD && !has_reused_ids && self.period_of.is_none();
+        let capture = match self.period_of.take() {
+            Some(recording) => *self.recordings.entry(recording).or_insert(self.captures),
+            None => self.captures,
+        };
         for (thread, task) in tasks {
             if columns.iter().all(|&(series, _)| grid.get(series, thread).is_none()) {
                 continue;
@@ -88,8 +98,10 @@ impl Values {
                 self.threads_filtered_out += 1;
                 continue;
             }
-            self.threads += u64::from(task.1.is_some());
-            let key = selection.keys.of(self.captures, &threads[thread]);
+            let identity = (capture, threads[thread].generation, task.0, task.1);
+            let is_new = self.recordings.is_empty() || self.threads_of_periods.insert(identity);
+            self.threads += u64::from(task.1.is_some() && is_new);
+            let key = selection.keys.of(capture, &threads[thread]);
             let row = if is_row_per_thread { self.add_row(key) } else { self.row(key) };
             for &(series, event) in &columns {
                 let Some(count) = grid.get(series, thread) else { continue };

@@ -15,6 +15,7 @@ pub struct Progress(Arc<Mutex<Known>>);
 struct Known {
     pid: u32,
     outcome: Outcome,
+    periods: u64,
 }
 
 impl Progress {
@@ -33,6 +34,16 @@ impl Progress {
             peak_rss: None,
             system: Duration::ZERO,
         }
+    }
+
+    /// The sink has started afresh at this checkpoint. See [`crate::Run::has_periods`].
+    pub fn end_period(&self) {
+        self.known().periods += 1;
+    }
+
+    /// How many periods have ended.
+    pub(crate) fn periods(&self) -> u64 {
+        self.known().periods
     }
 
     /// The time window has opened, at this moment on the monotonic clock and on the wall clock.

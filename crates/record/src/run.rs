@@ -46,7 +46,7 @@ pub struct Run {
     pub frequency: Option<u64>,
     /// Events by perf's names. Without any, the recorder chooses.
     pub events: Vec<String>,
-    /// The sink starts afresh at each checkpoint, so a series describes the time since the last.
+    /// The sink starts afresh at some checkpoints, and a series then describes the time since.
     pub has_periods: bool,
     /// Where the recorder tells what it knows before the end.
     pub progress: Progress,

@@ -29,6 +29,8 @@ pub struct Screen {
     pub width: Option<usize>,
     /// Whether colour is welcome.
     pub colour: bool,
+    /// Long lines will be cut, so lesser columns give way to the names.
+    pub cannot_wrap: bool,
 }
 
 impl Screen {
@@ -41,6 +43,7 @@ impl Screen {
 struct TextColumn {
     content: Content,
     is_bar: bool,
+    is_key: bool,
     cells: Vec<String>,
 }
 
@@ -59,6 +62,9 @@ impl Table {
     pub fn write_text(&self, screen: Screen, output: &mut dyn Write) -> io::Result<()> {
         let mut columns = self.text_columns(screen);
         if let Some(width) = screen.width {
+            if screen.cannot_wrap {
+                drop_lesser_columns(&mut columns, width);
+            }
             fit(&mut columns, width);
         }
         let widths: Vec<usize> =
@@ -110,7 +116,7 @@ impl Table {
                 }
                 cells.push(cell);
             }
-            columns.push(TextColumn { content, is_bar: false, cells });
+            columns.push(TextColumn { content, is_bar: false, is_key: column.is_key(), cells });
             if column.has_bar && screen.width.is_some() {
                 columns.push(self.bars(index));
             }
@@ -123,7 +129,7 @@ impl Table {
         let largest = sizes().fold(f64::MIN_POSITIVE, f64::max);
         let bars = sizes().map(|size| bar(size / largest, BAR_WIDTH));
         let cells = [String::new()].into_iter().chain(bars).collect();
-        TextColumn { content: Content::Text, is_bar: true, cells }
+        TextColumn { content: Content::Text, is_bar: true, is_key: false, cells }
     }
 }
 
@@ -172,6 +178,28 @@ fn fit(columns: &mut Vec<TextColumn>, width: usize) {
     }
 }
 
+/// Drops paths beside functions, and then values from the right, until the rest can be fitted.
+fn drop_lesser_columns(columns: &mut Vec<TextColumn>, width: usize) {
+    let is_too_wide = |columns: &[TextColumn]| {
+        let narrowest = |column: &TextColumn| match column.content {
+            Content::Function => column.width().min(NARROWEST_NAME),
+            Content::Path => column.width().min(NARROWEST_PATH),
+            _ => column.width(),
+        };
+        let kept = columns.iter().filter(|column| !column.is_bar);
+        kept.map(|column| GAP.len() + narrowest(column)).sum::<usize>() > width
+    };
+    if is_too_wide(columns) && columns.iter().any(TextColumn::names_functions) {
+        columns.retain(|column| column.content != Content::Path);
+    }
+    while is_too_wide(columns) {
+        columns.retain(|column| !column.is_bar);
+        let values: Vec<usize> = (0..columns.len()).filter(|&it| !columns[it].is_key).collect();
+        let [_, _, .., last] = values[..] else { return };
+        columns.remove(last);
+    }
+}
+
 fn cut_end(text: &str, width: usize) -> String {
     if text.width() <= width {
         text.to_owned()
@@ -212,14 +240,27 @@ mod tests {
         ]);
         table.push(vec!["/lib/ld-linux-x86-64.so.2".into(), "f".repeat(90).into(), 1.into()]);
         let mut text = Vec::new();
-        table.write_text(Screen { width: Some(50), colour: false }, &mut text).unwrap();
+        table.write_text(Screen { width: Some(50), ..Screen::default() }, &mut text).unwrap();
         let expected = format!("     1  ld-linux-x8…  …{}", "f".repeat(27));
         assert_eq!(String::from_utf8(text).unwrap().lines().nth(1), Some(&*expected));
     }
 
     #[test]
+    fn lesser_columns_give_way_where_lines_cannot_wrap() {
+        let mut columns =
+            vec![Column::key("image", Content::Path), Column::key("function", Content::Function)];
+        columns.extend(["hits", "time", "self"].map(|name| Column::value(name, Content::Count)));
+        let mut table = Table::new(columns);
+        table.push(vec!["/bin/app".into(), "serve_page".into(), 1.into(), 2.into(), 3.into()]);
+        let mut text = Vec::new();
+        let screen = Screen { width: Some(24), colour: false, cannot_wrap: true };
+        table.write_text(screen, &mut text).unwrap();
+        assert_eq!(text, b"  hits  time  function\n     1     2  serve_page\n");
+    }
+
+    #[test]
     fn a_terminal_gets_bars_in_proportion() {
-        let text = text(Screen { width: Some(80), colour: false });
+        let text = text(Screen { width: Some(80), ..Screen::default() });
         assert!(text.contains("2,000  ██████████  ") && text.contains("500  ██▌  "), "{text}");
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::view::{Layout, View, Window};
+use super::view::{View, Window};
 
 /// A reader that is further behind than this misses reports.
 const BACKLOG_BYTES: usize = 16 << 20;
@@ -25,7 +25,7 @@ const WINDOW_CHECK: Duration = Duration::from_millis(100);
 pub(crate) enum Message {
     Write(Vec<u8>),
     /// A report to show in place of the one before.
-    Show(Vec<u8>, Layout),
+    Show(Vec<u8>),
     /// The report that stays on the screen, and whether the one before it stays too.
     ShowLast(Vec<u8>, bool),
 }
@@ -138,7 +138,7 @@ impl Target {
 
 impl Message {
     fn size(&self) -> usize {
-        let (Self::Write(bytes) | Self::Show(bytes, _) | Self::ShowLast(bytes, _)) = self;
+        let (Self::Write(bytes) | Self::Show(bytes) | Self::ShowLast(bytes, _)) = self;
         bytes.len()
     }
 }
@@ -166,7 +166,7 @@ fn write_messages(file: &File, messages: &Receiver<Message>, shared: &Shared) {
                 shared.backlog.fetch_sub(message.size(), Relaxed);
                 match message {
                     Message::Write(bytes) => bytes,
-                    Message::Show(report, layout) => view.show(&report, layout),
+                    Message::Show(report) => view.show(&report),
                     Message::ShowLast(report, keeps_earlier) => {
                         view.end_with(&report, keeps_earlier)
                     }

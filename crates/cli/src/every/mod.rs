@@ -77,6 +77,7 @@ impl<Data> Every<'_, Data> {
             let reported = reported.and_then(|data| (self.report)(&data, session));
             session.fail_after_report(reported);
             session.tell_failures();
+            run.progress.end_period();
         };
         let mut cutter = Cutter::new(sink, length, run.duration, &mut end_period, self.is_futile);
         let mut recording = recorder(&run, &mut cutter)?;

@@ -11,7 +11,6 @@ use anyhow::Context;
 use proftally_table::Screen;
 
 use super::feed::{Feed, Message};
-use super::view::Layout;
 use super::{Period, Periods};
 use crate::output::{Place, cannot_write, is_stream, substitute};
 use crate::{Options, Output, usage};
@@ -39,8 +38,7 @@ pub(crate) struct Stream {
     form: Form,
     /// Writes to anything but a regular file.
     feed: Option<Rc<Feed>>,
-    /// How a terminal is shared, if it is redrawn.
-    layout: Option<Layout>,
+    is_redrawn: bool,
     period: Rc<Cell<Option<Period>>>,
     has_begun: Cell<bool>,
     is_last: Cell<bool>,
@@ -66,12 +64,11 @@ impl Stream {
             Place::Numbered(..) | Place::Stream(_) => return Ok(None),
         };
         let can_redraw = output.is_terminal() && env::var_os("TERM").is_none_or(|it| it != "dumb");
-        let layout = Layout { has_command: options.program().is_some() };
         Ok(Some(Rc::new(Self {
             output: output.clone(),
             form,
             feed,
-            layout: (form == Form::Text && can_redraw).then_some(layout),
+            is_redrawn: form == Form::Text && can_redraw,
             period: Rc::clone(&periods.current),
             has_begun: Cell::new(false),
             is_last: Cell::new(false),
@@ -84,12 +81,14 @@ impl Stream {
         let bytes = self.join(period, report);
         match (&self.feed, self.output.path()) {
             (Some(feed), _) => {
-                feed.send(match self.layout {
-                    Some(layout) if !self.is_last.get() => Message::Show(bytes, layout),
-                    Some(_) => Message::ShowLast(bytes, period.is_stub()),
-                    None => Message::Write(bytes),
-                })
-                .context("cannot write the report")?;
+                let message = if !self.is_redrawn {
+                    Message::Write(bytes)
+                } else if self.is_last.get() {
+                    Message::ShowLast(bytes, period.is_stub())
+                } else {
+                    Message::Show(bytes)
+                };
+                feed.send(message).context("cannot write the report")?;
             }
             (None, Some(path)) if self.has_begun.get() => {
                 let path = substitute(path, "%p", pid.unwrap_or(0).to_string().as_bytes());
@@ -105,7 +104,7 @@ impl Stream {
     fn join(&self, period: Period, mut report: Vec<u8>) -> Vec<u8> {
         match self.form {
             Form::Text | Form::Classic => {
-                let gap = if self.has_begun.get() && self.layout.is_none() { "\n" } else { "" };
+                let gap = if self.has_begun.get() && !self.is_redrawn { "\n" } else { "" };
                 [format!("{gap}{}\n", period.heading()).into_bytes(), report].concat()
             }
             Form::Csv if self.has_begun.get() => {
@@ -123,13 +122,16 @@ impl Stream {
     }
 
     pub(crate) fn screen(&self) -> Screen {
-        self.output.screen()
+        let mut screen = self.output.screen();
+        screen.cannot_wrap = self.is_redrawn;
+        screen
     }
 
     /// How many lines a report can have and still fit a terminal that is redrawn.
     pub(crate) fn lines(&self) -> Option<usize> {
-        let window = self.feed.as_ref()?.window()?;
-        Some(self.layout?.lines_in(window).saturating_sub(1))
+        let window = self.feed.as_ref()?.window().filter(|_| self.is_redrawn)?;
+        // One is the heading's.
+        Some(window.lines() - 1)
     }
 
     /// The next report is the last, and stays on the screen.

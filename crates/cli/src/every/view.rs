@@ -21,21 +21,6 @@ const LINE_DOWN: &str = "\x1bD";
 const SMALLEST_REGION: usize = 2;
 const FEWEST_ROWS: usize = 6;
 
-/// How the window is shared.
-#[derive(Clone, Copy)]
-pub(crate) struct Layout {
-    /// A command may write to the terminal too.
-    pub(super) has_command: bool,
-}
-
-impl Layout {
-    /// The most lines of the view.
-    pub(super) fn lines_in(self, window: Window) -> usize {
-        let region = if self.has_command { window.rows / 4 } else { 0 };
-        window.rows - region.max(SMALLEST_REGION)
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Window {
     rows: usize,
@@ -43,6 +28,11 @@ pub(super) struct Window {
 }
 
 impl Window {
+    /// The most lines of the view, which leaves a quarter of the window to other output.
+    pub(super) fn lines(self) -> usize {
+        self.rows - (self.rows / 4).max(SMALLEST_REGION)
+    }
+
     /// `None` if it is too small for a view, or if another job is in the foreground.
     pub(super) fn of(terminal: BorrowedFd<'_>) -> Option<Self> {
         if tcgetpgrp(terminal).is_ok_and(|foreground| foreground != getpgrp()) {
@@ -58,7 +48,7 @@ impl Window {
 /// Each method returns the bytes to write, in one piece so that no other output gets between them.
 pub(super) struct View<'a> {
     terminal: BorrowedFd<'a>,
-    report: Option<(String, Layout)>,
+    report: Option<String>,
     /// The window that the view is drawn in, if it is on the screen.
     drawn_in: Option<Window>,
     /// The lines of the longest report so far, so that the view does not jump.
@@ -75,13 +65,13 @@ impl<'a> View<'a> {
     }
 
     /// Where no view can be drawn, the report is written as to a pipe.
-    pub(super) fn show(&mut self, report: &[u8], layout: Layout) -> Vec<u8> {
+    pub(super) fn show(&mut self, report: &[u8]) -> Vec<u8> {
         let report = String::from_utf8_lossy(report).into_owned();
         let Some(window) = Window::of(self.terminal) else {
             self.report = None;
             return (self.erase() + "\n" + &report).into_bytes();
         };
-        self.report = Some((report, layout));
+        self.report = Some(report);
         self.draw(window).into_bytes()
     }
 
@@ -98,7 +88,7 @@ impl<'a> View<'a> {
     /// Takes the view away, and writes `last` as ordinary output.
     pub(super) fn end_with(&mut self, last: &[u8], keeps_earlier: bool) -> Vec<u8> {
         let mut text = self.erase();
-        if let Some((earlier, _)) = self.report.take().filter(|_| keeps_earlier) {
+        if let Some(earlier) = self.report.take().filter(|_| keeps_earlier) {
             text.extend([&earlier, "\n"]);
         }
         [text.as_bytes(), last].concat()
@@ -121,9 +111,9 @@ impl<'a> View<'a> {
 
     fn draw(&mut self, window: Window) -> String {
         self.notice_suspension();
-        let Some((report, layout)) = &self.report else { return String::new() };
-        let lines = fitted(report, layout.lines_in(window), window.columns);
-        let height = self.height.max(lines.len()).min(layout.lines_in(window));
+        let Some(report) = &self.report else { return String::new() };
+        let lines = fitted(report, window.lines(), window.columns);
+        let height = self.height.max(lines.len()).min(window.lines());
         let mut text = String::new();
         if self.drawn_in != Some(window) || height != self.height {
             text += GIVE_BACK;

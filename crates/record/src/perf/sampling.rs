@@ -70,6 +70,9 @@ struct Stream<'a> {
     weights: Vec<u64>,
     /// The enabled and running times of each when the present period began.
     earlier_times: Vec<(u64, u64)>,
+    /// The same at the latest checkpoint, and how many periods had ended before that.
+    latest_times: Vec<(u64, u64)>,
+    periods: u64,
     /// How many lost samples of each the sink knows of.
     lost: Vec<u64>,
     /// The position among the samplers of each event that the decoder knows.
@@ -96,6 +99,8 @@ impl<'a> Stream<'a> {
             series: samplers.iter().map(|sampler| sampler.series.clone()).collect(),
             weights: vec![0; samplers.len()],
             earlier_times: vec![(0, 0); samplers.len()],
+            latest_times: vec![(0, 0); samplers.len()],
+            periods: 0,
             lost: vec![0; samplers.len()],
             by_event,
             cpus: session.cpus.clone(),
@@ -167,16 +172,18 @@ impl<'a> Stream<'a> {
 
     /// Sends again each series whose share of a counter has changed.
     fn announce_multiplexing(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        if self.periods != self.run.progress.periods() {
+            self.periods = self.run.progress.periods();
+            self.earlier_times.clone_from(&self.latest_times);
+        }
         for (index, series) in self.series.iter_mut().enumerate() {
             let (enabled, running) = self.samplers[index].enabled_and_running()?;
-            let earlier = &mut self.earlier_times[index];
+            self.latest_times[index] = (enabled, running);
+            let earlier = self.earlier_times[index];
             let multiplexing = Multiplexing::new(
                 enabled.saturating_sub(earlier.0),
                 running.saturating_sub(earlier.1),
             );
-            if self.run.has_periods {
-                *earlier = (enabled, running);
-            }
             if series.multiplexing != multiplexing {
                 series.multiplexing = multiplexing;
                 sink.series(SeriesId(index as u32), series);

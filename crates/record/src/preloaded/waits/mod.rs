@@ -7,7 +7,7 @@ mod sender;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit};
+use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit, WaitBucket};
 use proftally_preload::Library;
 use proftally_preload::layout::Row;
 use proftally_preload::layout::locks::{
@@ -203,7 +203,12 @@ fn send_row(
 ) {
     let (count, total) = (count.saturating_sub(count_before), total.saturating_sub(total_before));
     let holds = [(Metric::Holds, count), (Metric::HoldTime, total)];
-    let longest = [(Metric::LongestWait, row.values.longest.load(Relaxed))];
+    let mut longest = row.values.longest.load(Relaxed);
+    // The row's longest wait may be from before the last reading, but a lone one is its total.
+    if count == 1 && WaitBucket::of(total) == WaitBucket::of(longest) {
+        longest = longest.min(total);
+    }
+    let longest = [(Metric::LongestWait, longest)];
     let mut measure = sender.measure(replay, row.thread, row.key, None);
     if row.key.bucket == Key::HOLDS {
         measure.metrics = &holds;
