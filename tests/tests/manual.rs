@@ -68,6 +68,11 @@ fn read_values() {
 }
 
 #[test]
+fn periods() {
+    run_page("docs/periods.md");
+}
+
+#[test]
 fn scripting() {
     if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
         run_page("docs/scripting.md");

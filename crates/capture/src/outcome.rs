@@ -41,8 +41,9 @@ pub struct Outcome {
     pub clock_start: Option<u64>,
     /// The capture's start in nanoseconds since 1970.
     pub wall_start: Option<u64>,
-    /// The capture is one period of a longer recording, and all its periods have this name.
-    pub period_of: Option<String>,
+    /// The names of the longer recordings that the capture holds periods of. Only a merged capture
+    /// has several.
+    pub periods_of: Vec<String>,
     /// How long threads were blocked outside the waits that were sent, if that was measured.
     pub blocked_elsewhere: Option<BlockedElsewhere>,
     /// What the user should know, a line each, without the file's name.

@@ -14,7 +14,7 @@ pub const VERSION_PREFIX: &str = "proftally labels v";
 pub const VERSION: u32 = 2;
 /// The comment that stands for [`crate::Outcome::is_partial`].
 pub const PARTIAL: &str = "proftally: a part of the run is missing";
-/// Starts the comment that has [`crate::Outcome::period_of`].
+/// Starts a comment that has one of [`crate::Outcome::periods_of`].
 pub const PERIOD_PREFIX: &str = "#proftally period of ";
 /// The source file of the frame that stands in for a missing stack, since viewers show no sample
 /// without one. It is not read back.

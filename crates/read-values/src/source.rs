@@ -28,7 +28,7 @@ impl Loader for Source<'_> {
         let mut values = Values::default();
         for path in captures {
             session.read(path, &needs, Tally::new(window.clone()), |tally, outcome| {
-                values.period_of = outcome.period_of.take();
+                values.period_of = outcome.periods_of.pop();
                 outcome.warnings.extend(values.merge(&tally, &self.selection)?);
                 outcome.is_partial |= !tally.has_readings && tally.lost_samples > 0;
                 Ok(())

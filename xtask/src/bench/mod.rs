@@ -5,6 +5,7 @@ mod case;
 mod generated;
 mod inputs;
 mod measure;
+mod periods;
 mod recorders;
 mod reports;
 
@@ -33,9 +34,9 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     let is_chosen =
         |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
     let cases: Vec<&Case> =
-        reports::CASES.iter().chain(recorders::CASES).filter(|it| is_chosen(it.name)).collect();
+        reports::CASES.iter().chain(recorders::CASES).chain(periods::CASES).filter(|it| is_chosen(it.name)).collect();
     ensure!(
-        !cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME),
+        !cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME) || is_chosen(periods::DELAYS),
         "no case has such a name"
     );
     let cargo = workspace::cargo();
@@ -62,6 +63,9 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     }
     if is_chosen(asleep::NAME) {
         asleep::run(shell)?;
+    }
+    if is_chosen(periods::DELAYS) {
+        periods::print_delays(shell)?;
     }
     if is_chosen(CALLS) {
         // These take nanoseconds, so the program times itself.

@@ -32,7 +32,7 @@ impl Period {
     /// Makes the times of a whole recording those of this period.
     pub(super) fn narrow(self, recording: &mut Recording) {
         let outcome = &mut recording.outcome;
-        outcome.period_of = Some(format!("{:x}-{:x}", self.origin, recording.pid));
+        outcome.periods_of = vec![format!("{:x}-{:x}", self.origin, recording.pid)];
         outcome.clock_start = outcome.clock_start.map(|time| time + self.start);
         outcome.wall_start = Some(self.origin + self.start);
         outcome.elapsed = Some(self.end - self.start);

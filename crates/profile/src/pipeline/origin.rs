@@ -10,7 +10,7 @@ use crate::values::Values;
 
 /// Saved profiles hold this name, so its bytes and its hash function must never change.
 pub(super) fn of_recording(outcome: &Outcome, total: &Values) -> Arc<str> {
-    if let Some(name) = &outcome.period_of {
+    if let [name] = &outcome.periods_of[..] {
         return name.as_str().into();
     }
     let mut hasher = SipHasher13::new();

@@ -46,7 +46,7 @@ impl<'a> Pipeline<'a> {
         profile.is_partial = outcome.is_partial || outcome.damage.is_some() || outcome.was_stopped;
         profile.blocked_elsewhere = outcome.blocked_elsewhere;
         profile.host = self.settings.host.as_deref().map(Arc::from);
-        profile.periods_of.extend(outcome.period_of.clone());
+        profile.periods_of.extend(outcome.periods_of.iter().cloned());
         let offset = self.settings.offset;
         profile.wall_start = outcome.wall_start.map(|start| start.saturating_sub(offset));
         profile.spans = vec![outcome.elapsed.map(|elapsed| offset..offset.saturating_add(elapsed))];

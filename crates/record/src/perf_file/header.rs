@@ -67,7 +67,7 @@ pub(super) fn tail(features: &[Feature], offset: u64) -> Bytes {
 pub(super) fn features(series: &[Series], build_ids: &BuildIds, outcome: &Outcome) -> Vec<Feature> {
     // Readers tell by this that inherited counts are in their right places, and if any are missing.
     let gap = if outcome.is_partial { " partial" } else { "" };
-    let period = outcome.period_of.as_ref().map_or(String::new(), |it| format!(" period-of-{it}"));
+    let period = outcome.periods_of.first().map_or(String::new(), |it| format!(" period-of-{it}"));
     let version = format!("proftally {}{period}{gap}", env!("CARGO_PKG_VERSION"));
     let system = rustix::system::uname();
     let string = |text: &str| {

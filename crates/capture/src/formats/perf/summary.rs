@@ -58,7 +58,7 @@ impl Session<'_> {
             elapsed,
             clock_start: start,
             wall_start,
-            period_of: self.period_of.take(),
+            periods_of: self.period_of.take().into_iter().collect(),
             blocked_elsewhere: None,
             warnings,
         };

@@ -78,8 +78,8 @@ pub(super) fn read(
         outcome.note_saved_gap();
     }
     let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
-    let mut periods = comments.filter_map(|it| it.strip_prefix(schema::PERIOD_PREFIX.as_bytes()));
-    outcome.period_of = periods.next().map(|name| String::from_utf8_lossy(name).into());
+    let periods = comments.filter_map(|it| it.strip_prefix(schema::PERIOD_PREFIX.as_bytes()));
+    outcome.periods_of = periods.map(|name| String::from_utf8_lossy(name).into()).collect();
     // pprof keeps the comments of all the profiles that it merges.
     let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
     outcome.blocked_elsewhere = comments
