@@ -49,11 +49,17 @@ impl Merger {
     }
 
     /// The profile of them all.
-    pub fn finish(self) -> Result<Profile, Error> {
+    pub fn finish(mut self) -> Result<Profile, Error> {
         if let Some(only) = self.first {
             return Ok(only);
         }
         let mut merged = self.merged;
+        if self.has_sequels {
+            for series in &mut merged.series {
+                series.metrics.retain(|metric| !LEVELS.contains(metric));
+            }
+            self.rows.values_mut().for_each(Values::drop_levels);
+        }
         let rows = self.rows.into_iter().map(|(key, values)| Row { key, values });
         merged.set_rows(Arc::new(rows.collect()));
         merged.threads = Arc::new(self.threads.into_iter().collect());
@@ -62,11 +68,6 @@ impl Merger {
         merged.stacks = self.stacks.stacks();
         merged.label_sets = Arc::new(self.label_sets.into_iter().collect());
         merged.steps = self.steps.into_iter().collect();
-        if self.has_sequels {
-            for series in &mut merged.series {
-                series.metrics.retain(|metric| !LEVELS.contains(metric));
-            }
-        }
         if merged.grid.width.is_some() && merged.grid.interval.is_none() {
             // The steps of a long capture have widened further than those of a short one.
             for step in merged.steps.iter_mut().flatten() {

@@ -81,6 +81,13 @@ impl Values {
         (!metrics.is_empty()).then_some(Self { count: 0, weight: 0, metrics })
     }
 
+    /// Sets the [`LEVELS`] to 0. If it held nothing else, it then [was emptied](Self::was_emptied).
+    pub(crate) fn drop_levels(&mut self) {
+        for net in self.metrics.iter_mut().filter(|net| LEVELS.contains(&net.metric)) {
+            *net = Net::new(net.metric, 0);
+        }
+    }
+
     pub(crate) fn is_saturated(&self) -> bool {
         self.count == u64::MAX
             || self.weight == u64::MAX

@@ -10,7 +10,8 @@ fn the_function_that_grew_between_two_deploys_comes_first() {
     let directory = scratch();
     for build in ["old", "new"] {
         fs::create_dir(directory.path().join(build)).unwrap();
-        let run = tool("hitprof").args("-e cpu-clock:u --frequency 4000 --every 200ms -o /dev/null");
+        let run =
+            tool("hitprof").args("-e cpu-clock:u --frequency 4000 --every 200ms -o /dev/null");
         let run = run.arg("--save").arg(format!("{build}/%n.pb.gz")).arg("--");
         run.arg(fixture(&format!("periods/{build}/shop"))).arg("600").dir(&directory).ok();
     }

@@ -149,12 +149,17 @@ fn every_wait_is_in_one_period() {
 
 #[test]
 fn a_long_wait_is_open_until_the_period_in_which_it_ends() {
-    let periods = Periods::record("contention", "--by object", ".pb.gz", "$TOOL -- $ROUNDS hold 900");
+    let periods =
+        Periods::record("contention", "--by object", ".pb.gz", "$TOOL -- $ROUNDS hold 900");
     let rows = periods.rows("object", "gate");
     let (last, earlier) = rows.split_last().unwrap();
     let counts = |row: &Row| (row.number("waits"), row.number("open_waits"));
     assert!(earlier.iter().all(|row| counts(row) == (0, 1)), "{rows:?}");
     assert!(counts(last) == (1, 0) && last.number("wait_ns") > 850_000_000, "{rows:?}");
+    let merged = periods.merged("--by object");
+    assert!(merged.rows().iter().all(|row| row.text("open_waits").is_empty()), "{merged:?}");
+    assert!(!merged.stderr.contains("still open at the end"), "{merged:?}");
+    assert!(merged.stderr.contains("only the last of them"), "{merged:?}");
 }
 
 #[test]

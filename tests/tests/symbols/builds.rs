@@ -2,11 +2,12 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use proftally_symbols::{CodeAddress, Detail, Namer};
 use proftally_tests::optional_fixture;
 
 use crate::probes::Probes;
 use crate::system::System;
-use crate::{PID, PROCESS, chains_in, function_at, name_every_byte, system, system_with};
+use crate::{PID, PROCESS, chain, chains_in, function_at, name_every_byte, system, system_with};
 
 pub(crate) const WITH_LINES: &str = "pie no-pie static static-pie ibt gold gold-no-pie lld lld-no-pie mold \
     mold-no-pie unoptimized lto dwarf4 debug-frame clang musl i386 i386-no-pie aarch64 \
@@ -20,6 +21,18 @@ fn builds(more: &str) -> impl Iterator<Item = (Probes, System)> {
         probes.map(&mut system);
         (probes, system)
     })
+}
+
+#[test]
+fn places_that_come_one_in_each_period_get_the_same_lines() {
+    for (probes, mut system) in builds("") {
+        let mut namer = Namer::new(Detail::Lines).for_periods();
+        for (address, truth) in probes.facts("return") {
+            let place = system.locate(PROCESS, CodeAddress::Return(address));
+            let named = namer.name(&system.machine, &[place]).remove(0);
+            assert_eq!(chain(&named), truth, "{:?}", probes.program);
+        }
+    }
 }
 
 #[test]

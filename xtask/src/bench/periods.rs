@@ -15,7 +15,12 @@ macro_rules! case {
         Case {
             name: $name,
             input: None,
-            ours: concat!("taskset -c 0 ", $tool, " --every 1s --save period-%n.pb.gz -- ", $command),
+            ours: concat!(
+                "taskset -c 0 ",
+                $tool,
+                " --every 1s --save period-%n.pb.gz -- ",
+                $command
+            ),
             peers: &[peer(
                 "without `--every`",
                 "taskset",
@@ -28,7 +33,11 @@ macro_rules! case {
 }
 
 pub(super) const CASES: &[Case] = &[
-    case!("periods: samples of python3", "hitprof", "/usr/bin/python3 $SCRIPTS/work.py --rounds 2000"),
+    case!(
+        "periods: samples of python3",
+        "hitprof",
+        "/usr/bin/python3 $SCRIPTS/work.py --rounds 2000"
+    ),
     case!(
         "periods: sites of python3",
         "alloc-sizes --by site",

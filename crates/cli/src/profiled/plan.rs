@@ -135,7 +135,8 @@ impl<'a> Plan<'a> {
             || self.stack_options.filters_stacks()
             || self.keys.has(Field::Line)
             || self.keys.has(Field::Site);
-        Namer::new(if needs_lines { Detail::Lines } else { Detail::Functions })
+        let namer = Namer::new(if needs_lines { Detail::Lines } else { Detail::Functions });
+        if self.options.every.is_some() { namer.for_periods() } else { namer }
     }
 
     /// The kind of data that a command is recorded for.

@@ -1,6 +1,6 @@
 //! What makes a profile's numbers less than exact.
 
-use proftally_capture::Kind;
+use proftally_capture::{Kind, Metric};
 
 use crate::Profile;
 
@@ -26,6 +26,12 @@ impl Profile {
             }
             if series.live_only {
                 caveats.push("the capture holds only the blocks that were still in use".into());
+            }
+            let lacks_open_waits =
+                series.kind == Kind::Waits && !series.metrics.contains(&Metric::OpenWaits);
+            if lacks_open_waits && !self.periods_of.is_empty() {
+                let last = "only the last of them has the waits that never ended";
+                caveats.push(format!("open waits do not add up over periods; {last}"));
             }
             let lost = self.lost(position, |_| true);
             if lost > 0 {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
-use object::{Object, ObjectSection};
+use object::{CompressionFormat, Object, ObjectSection, SectionIndex};
 
 use crate::elf::{Binary, ElfFile, Section};
 use crate::search::{Finder, path_of};
@@ -30,19 +31,42 @@ pub(super) struct Sections {
     endian: RunTimeEndian,
 }
 
+/// The sections of one file that were compressed.
+pub(super) type Inflated = HashMap<SectionIndex, Section>;
+
 impl Sections {
     pub(super) fn load(file: &ElfFile, threads: Threads) -> Result<Self, String> {
+        Self::load_with(file, &mut Inflated::default(), threads)
+    }
+
+    /// Takes the sections that are in `inflated`, and adds those that it has to inflate.
+    pub(super) fn load_with(
+        file: &ElfFile,
+        inflated: &mut Inflated,
+        threads: Threads,
+    ) -> Result<Self, String> {
         let object = file.parse().ok_or("it changed while it was read")?;
         let needed = object.sections().filter_map(|section| {
             let name = plain_name(section.name().ok()?).filter(|name| is_needed(name))?;
             Some((name, section))
         });
-        let inflated = threads.map(needed.collect(), |(name, section)| {
-            Ok((name.to_owned(), file.contents(&section).map_err(|error| error.to_string())?))
+        let needed: Vec<_> = needed.collect();
+        let loaded = threads.map(needed.iter().collect(), |(_, section)| {
+            inflated.get(&section.index()).cloned().map_or_else(|| file.contents(section), Ok)
         });
+        let mut by_name = Vec::new();
+        for ((name, section), contents) in needed.iter().zip(loaded) {
+            let contents = contents.map_err(|error| error.to_string())?;
+            // Any other would keep its file mapped.
+            if section.compressed_file_range().is_ok_and(|it| it.format != CompressionFormat::None)
+            {
+                inflated.insert(section.index(), contents.clone());
+            }
+            by_name.push(((*name).to_owned(), contents));
+        }
         let endian =
             if object.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(Self { by_name: inflated.into_iter().collect::<Result<_, String>>()?, endian })
+        Ok(Self { by_name, endian })
     }
 
     pub(super) fn dwarf(&self) -> gimli::Result<Dwarf<Reader<'_>>> {

@@ -15,10 +15,10 @@ use foldhash::HashMap;
 use gimli::{AbbreviationsCacheStrategy, Dwarf, DwarfPackage, UnitHeader};
 use typed_arena::Arena;
 
-use self::files::{Reader, Sections};
+use self::files::{Inflated, Reader, Sections};
 use self::lookup::{Lookup, MAX_INLINED, Source};
 use self::split::SplitUnits;
-use self::units::Claims;
+use self::units::{Claims, UnitRanges};
 use crate::Warning;
 use crate::elf::{Binary, ElfFile, has_dwarf};
 use crate::search::Finder;
@@ -34,6 +34,14 @@ const JOBS_PER_THREAD: usize = 4;
 pub(crate) struct Lines {
     pub(crate) sources: HashMap<u64, Source>,
     pub(crate) warnings: Vec<Warning>,
+}
+
+/// What one look-up leaves for the next in the same file.
+#[derive(Default)]
+pub(crate) struct Memo {
+    inflated: Inflated,
+    inflated_supplement: Inflated,
+    ranges: Vec<UnitRanges>,
 }
 
 /// What the threads that work on one image share.
@@ -58,13 +66,14 @@ pub(crate) fn read(
     finder: &Finder,
     binary: &Binary,
     mut addresses: Vec<u64>,
+    memo: &mut Memo,
     threads: Threads,
 ) -> Lines {
     let Some(file) = binary.files().find(|file| file.parse().is_some_and(|f| has_dwarf(&f))) else {
         return Lines::default();
     };
     addresses.sort_unstable();
-    let findings = read_file(finder, binary, file, addresses, threads)
+    let findings = read_file(finder, binary, file, addresses, memo, threads)
         .unwrap_or_else(|cause| Findings { damage: Some(cause), ..Findings::default() });
 
     let mut warnings = Vec::new();
@@ -86,6 +95,7 @@ fn read_file(
     binary: &Binary,
     file: &ElfFile,
     addresses: Vec<u64>,
+    memo: &mut Memo,
     threads: Threads,
 ) -> Result<Findings, String> {
     let (supplement, missing_supplement) = match files::supplement(finder, file) {
@@ -93,14 +103,14 @@ fn read_file(
         Err(path) => (None, Some(path)),
     };
     let package = files::package(finder, binary);
-    let load = |file| Sections::load(file, threads);
-    let sections = load(file)?;
+    let sections = Sections::load_with(file, &mut memo.inflated, threads)?;
+    let load = |file| Sections::load_with(file, &mut memo.inflated_supplement, threads);
     let supplement = supplement.as_ref().map(load).transpose()?;
-    let package = package.as_ref().map(load).transpose()?;
+    let package = package.as_ref().map(|file| Sections::load(file, threads)).transpose()?;
     let look_up = || {
         let dwarf = combine(&sections, supplement.as_ref())?;
         let package = package.as_ref().map(Sections::package).transpose()?;
-        Inputs { finder, binary, dwarf, package }.look_up(addresses, threads)
+        Inputs { finder, binary, dwarf, package }.look_up(addresses, &mut memo.ranges, threads)
     };
     let findings = look_up().map_err(|error| error.to_string())?;
     Ok(Findings { missing_file: missing_supplement.or(findings.missing_file), ..findings })
@@ -119,8 +129,13 @@ fn combine<'a>(
 }
 
 impl<'data> Inputs<'data> {
-    fn look_up(&self, mut pending: Vec<u64>, threads: Threads) -> gimli::Result<Findings> {
-        let mut claims = Claims::read(&self.dwarf, &pending, threads)?;
+    fn look_up(
+        &self,
+        mut pending: Vec<u64>,
+        ranges: &mut Vec<UnitRanges>,
+        threads: Threads,
+    ) -> gimli::Result<Findings> {
+        let mut claims = Claims::read(&self.dwarf, &pending, ranges, threads)?;
         let mut findings = Findings::default();
         for _ in 0..MAX_ROUNDS {
             let assigned = claims.assign(&pending).into_iter();

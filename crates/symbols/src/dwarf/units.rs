@@ -14,6 +14,9 @@ use crate::threads::Threads;
 /// Enough units for a job to be worth handing to a thread.
 const UNITS_PER_JOB: usize = 64;
 
+/// The code of one unit, or why that is not known.
+pub(super) type UnitRanges = gimli::Result<Vec<Range<u64>>>;
+
 /// The ranges that units claim, as far as they hold wanted addresses.
 pub(super) struct Claims<'data> {
     pub(super) headers: Vec<UnitHeader<Reader<'data>>>,
@@ -24,9 +27,11 @@ pub(super) struct Claims<'data> {
 }
 
 impl<'data> Claims<'data> {
+    /// `by_unit` is empty, or what an earlier call left there for the same file.
     pub(super) fn read(
         dwarf: &Dwarf<Reader<'data>>,
         addresses: &[u64],
+        by_unit: &mut Vec<UnitRanges>,
         threads: Threads,
     ) -> gimli::Result<Self> {
         let mut headers = Vec::new();
@@ -36,15 +41,21 @@ impl<'data> Claims<'data> {
                 headers.push(header);
             }
         }
-        let by_job = threads.map(headers.chunks(UNITS_PER_JOB).collect(), |headers| {
-            Vec::from_iter(headers.iter().map(|&header| wanted_ranges(dwarf, header, addresses)))
-        });
+        if by_unit.len() != headers.len() {
+            let by_job = threads.map(headers.chunks(UNITS_PER_JOB).collect(), |headers| {
+                Vec::from_iter(headers.iter().map(|&header| ranges_of(dwarf, header)))
+            });
+            *by_unit = by_job.into_iter().flatten().collect();
+        }
+        let is_wanted = |range: &&Range<u64>| !positions_in(addresses, range).is_empty();
         let mut claims = Vec::new();
         let mut damage = None;
-        for (unit, ranges) in by_job.into_iter().flatten().enumerate() {
+        for (unit, ranges) in by_unit.iter().enumerate() {
             match ranges {
-                Ok(ranges) => claims.extend(ranges.into_iter().map(|range| (range, unit))),
-                Err(error) => damage = damage.or(Some(error)),
+                Ok(ranges) => {
+                    claims.extend(ranges.iter().filter(is_wanted).map(|it| (it.clone(), unit)))
+                }
+                Err(error) => damage = damage.or(Some(*error)),
             }
         }
         // Many units claim a function that the linker kept once. The first one's copy was kept.
@@ -73,12 +84,7 @@ impl<'data> Claims<'data> {
     }
 }
 
-/// A unit's ranges that hold any of `addresses`.
-fn wanted_ranges<'data>(
-    dwarf: &Dwarf<Reader<'data>>,
-    header: UnitHeader<Reader<'data>>,
-    addresses: &[u64],
-) -> gimli::Result<Vec<Range<u64>>> {
+fn ranges_of<'data>(dwarf: &Dwarf<Reader<'data>>, header: UnitHeader<Reader<'data>>) -> UnitRanges {
     let unit = dwarf.unit(header)?;
     let mut declared = dwarf.unit_ranges(&unit)?;
     let mut ranges = Vec::new();
@@ -92,6 +98,5 @@ fn wanted_ranges<'data>(
             _ => ranges.push(range),
         })?;
     }
-    ranges.retain(|range| !positions_in(addresses, range).is_empty());
     Ok(ranges)
 }

@@ -36,6 +36,7 @@ pub(crate) enum OpenError {
 }
 
 /// A section's contents, which outlive the file's handle.
+#[derive(Clone)]
 pub(crate) struct Section {
     pub(crate) address: u64,
     bytes: Bytes,

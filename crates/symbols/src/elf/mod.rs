@@ -17,5 +17,5 @@ pub(crate) use self::file::{ElfFile, Section, open_regular};
 pub(crate) use self::frames::{Fde, FrameEntry, FrameTables, Reader};
 pub(crate) use self::plt::Plt;
 pub(crate) use self::segments::Segments;
-pub(crate) use self::symbols::Functions;
+pub(crate) use self::symbols::{Functions, SortedSymbols};
 pub(crate) use self::variables::Variables;

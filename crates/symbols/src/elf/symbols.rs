@@ -1,6 +1,7 @@
 //! Which symbol holds an address, across an image's symbol tables.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use object::{
@@ -19,9 +20,15 @@ const MAX_NESTED: usize = 256;
 pub(crate) struct Functions<'file> {
     tables: Vec<Table<'file>>,
     /// By start.
-    entries: Vec<Entry>,
+    entries: Arc<Vec<Entry>>,
     /// Go's `main.cold` is a function of its own.
     is_go: bool,
+}
+
+/// The order of some files' symbols, which outlasts their maps.
+pub(crate) struct SortedSymbols {
+    tables: usize,
+    entries: Arc<Vec<Entry>>,
 }
 
 pub(super) struct Table<'file> {
@@ -59,21 +66,15 @@ pub(super) fn tables<'file>(files: &'file [object::File<'file>]) -> Vec<Table<'f
 }
 
 impl<'file> Functions<'file> {
-    pub(crate) fn new(files: &'file [object::File<'file>]) -> Self {
+    /// `sorted` is `None`, or what an earlier call left there for the same files.
+    pub(crate) fn reusing(
+        files: &'file [object::File<'file>],
+        sorted: &mut Option<SortedSymbols>,
+    ) -> Self {
         let tables = tables(files);
-        let mut entries = Vec::new();
-        for (number, table) in tables.iter().enumerate() {
-            // Bit 0 tells Thumb code from ARM code.
-            let mask = if table.file.architecture() == Architecture::Arm { !1 } else { !0 };
-            let code = table.symbols.symbols().filter(|symbol| table.is_code(symbol));
-            entries.extend(code.map(|symbol| Entry {
-                start: symbol.address() & mask,
-                size: symbol.size(),
-                table: number as u32,
-                index: symbol.index().0 as u32,
-            }));
-        }
-        entries.sort_unstable_by_key(|entry| entry.start);
+        // A file that is being overwritten may have failed to parse.
+        sorted.take_if(|sorted| sorted.tables != tables.len());
+        let entries = Arc::clone(&sorted.get_or_insert_with(|| SortedSymbols::of(&tables)).entries);
         let is_go = files.iter().any(|file| file.section_by_name(".go.buildinfo").is_some());
         Self { tables, entries, is_go }
     }
@@ -169,6 +170,25 @@ impl<'file> Functions<'file> {
         let file = self.tables[entry.table as usize].file;
         let section = file.section_by_index(self.symbol(entry)?.section_index()?).ok()?;
         section.address().checked_add(section.size())
+    }
+}
+
+impl SortedSymbols {
+    fn of(tables: &[Table<'_>]) -> Self {
+        let mut entries = Vec::new();
+        for (number, table) in tables.iter().enumerate() {
+            // Bit 0 tells Thumb code from ARM code.
+            let mask = if table.file.architecture() == Architecture::Arm { !1 } else { !0 };
+            let code = table.symbols.symbols().filter(|symbol| table.is_code(symbol));
+            entries.extend(code.map(|symbol| Entry {
+                start: symbol.address() & mask,
+                size: symbol.size(),
+                table: number as u32,
+                index: symbol.index().0 as u32,
+            }));
+        }
+        entries.sort_unstable_by_key(|entry| entry.start);
+        Self { tables: tables.len(), entries: Arc::new(entries) }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::path::PathBuf;
 
+use super::memo::{Memo, SymbolsMemo};
 use crate::build_id::hex;
 use crate::elf::{Binary, ElfFile, FrameTables, Functions, Plt};
 use crate::named::Naming;
@@ -23,15 +24,17 @@ pub(super) fn name(
     binary: &Binary,
     offsets: &[u64],
     detail: Detail,
+    memo: &mut Memo,
     threads: Threads,
 ) -> Naming {
+    memo.use_for(binary);
     let addresses: Vec<_> = offsets.iter().map(|&at| binary.segments.address_of(at)).collect();
-    let by_symbols = || name_by_symbols(binary, &addresses);
+    let mut by_symbols = || name_by_symbols(binary, &addresses, &mut memo.symbols);
     if detail == Detail::Functions {
         return by_symbols();
     }
-    let by_dwarf =
-        || dwarf::read(finder, binary, addresses.iter().flatten().copied().collect(), threads);
+    let in_segments = addresses.iter().flatten().copied().collect();
+    let by_dwarf = || dwarf::read(finder, binary, in_segments, &mut memo.dwarf, threads);
     let (mut naming, mut lines) = threads.join(by_symbols, by_dwarf);
     for (named, address) in naming.names.iter_mut().zip(addresses) {
         if let Some(source) = address.and_then(|address| lines.sources.remove(&address)) {
@@ -42,16 +45,15 @@ pub(super) fn name(
     naming
 }
 
-fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>]) -> Naming {
+fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>], memo: &mut SymbolsMemo) -> Naming {
     let mut warnings = binary.warnings.clone();
-    let mini = binary.mini_debug_info().unwrap_or_else(|damage| {
-        warnings.push(damage);
-        None
-    });
-    let files: Vec<_> = binary.files().chain(&mini).filter_map(ElfFile::parse).collect();
+    let mini = memo.mini_debug_info.get_or_insert_with(|| binary.mini_debug_info());
+    warnings.extend(mini.as_ref().err().cloned());
+    let files: Vec<_> =
+        binary.files().chain(mini.iter().flatten()).filter_map(ElfFile::parse).collect();
     let main = binary.main.parse();
     let plt = main.as_ref().map(Plt::new);
-    let functions = Functions::new(&files);
+    let functions = Functions::reusing(&files, &mut memo.sorted);
     let frame_tables = LazyCell::new(|| FrameTables::of(binary));
     // Neighbouring addresses are mostly in one function, which is then demangled once.
     let mut last = None;

@@ -2,6 +2,7 @@
 
 mod binary;
 mod jit;
+mod memo;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -9,6 +10,7 @@ use std::mem;
 use foldhash::{HashMap, HashSet};
 
 use self::binary::BinaryFacts;
+use self::memo::Memo;
 use crate::image::Kind;
 use crate::named::Naming;
 use crate::threads::Threads;
@@ -21,6 +23,8 @@ use crate::{Detail, ImageId, Machine, Named, Place, Unnamed, Warning};
 pub struct Namer {
     detail: Detail,
     may_start_threads: bool,
+    /// Kept only [for periods](Self::for_periods).
+    memos: Option<HashMap<ImageKey, Memo>>,
     images: HashMap<ImageKey, KnownImage>,
     warnings: Vec<Warning>,
     warned: HashSet<Warning>,
@@ -45,6 +49,7 @@ struct KnownImage {
 struct Job {
     image: ImageId,
     offsets: Vec<u64>,
+    memo: Option<Memo>,
 }
 
 impl Namer {
@@ -53,6 +58,7 @@ impl Namer {
         Self {
             detail,
             may_start_threads: true,
+            memos: None,
             images: HashMap::default(),
             warnings: Vec::new(),
             warned: HashSet::default(),
@@ -62,6 +68,11 @@ impl Namer {
     /// Starts no threads, as suits code that runs inside someone else's program.
     pub fn on_one_thread(self) -> Self {
         Self { may_start_threads: false, ..self }
+    }
+
+    /// Spends memory so that a few new places cost little, as each period of a recording has.
+    pub fn for_periods(self) -> Self {
+        Self { memos: Some(HashMap::default()), ..self }
     }
 
     /// Names `places`, in their order. An image with new places is read again, so ask for many
@@ -89,10 +100,17 @@ impl Namer {
             offsets.sort_unstable();
             offsets.dedup();
             if !offsets.is_empty() {
-                jobs.push(Job { image, offsets });
+                let key = ImageKey::of(machine, image);
+                let memo = self.memos.as_mut().map(|memos| memos.remove(&key).unwrap_or_default());
+                jobs.push(Job { image, offsets, memo });
             }
         }
         self.run(machine, jobs);
+        if let Some(memos) = &mut self.memos {
+            memos.retain(|_, memo| memo.is_in_use());
+            // Later periods have too little work for a pool, which is started each time.
+            self.may_start_threads &= memos.is_empty();
+        }
 
         for (image, indices) in indices_by_image {
             let known = &self.images[&ImageKey::of(machine, image)];
@@ -125,14 +143,14 @@ impl Namer {
         mem::take(&mut self.warnings)
     }
 
-    fn run(&mut self, machine: &Machine, jobs: Vec<Job>) {
+    fn run(&mut self, machine: &Machine, mut jobs: Vec<Job>) {
         if jobs.is_empty() {
             return;
         }
         let youngest = youngest_code_by_pid(machine, &jobs);
         let detail = self.detail;
-        let work = |threads: Threads| {
-            let jobs = jobs.iter().collect();
+        let mut work = |threads: Threads| {
+            let jobs = jobs.iter_mut().collect();
             threads.map(jobs, |job| look_up(machine, job, detail, &youngest, threads))
         };
         let answers =
@@ -148,6 +166,9 @@ impl Namer {
                     naming.warnings.extend(binary.warning_about_lines(known.by_offset.values()));
                 }
                 known.binary = Some(binary);
+            }
+            if let Some((memos, memo)) = self.memos.as_mut().zip(job.memo) {
+                memos.insert(ImageKey::of(machine, job.image), memo);
             }
             self.warn(naming.warnings);
         }
@@ -191,7 +212,7 @@ fn youngest_code_by_pid(machine: &Machine, jobs: &[Job]) -> HashSet<ImageId> {
 
 fn look_up(
     machine: &Machine,
-    job: &Job,
+    job: &mut Job,
     detail: Detail,
     youngest: &HashSet<ImageId>,
     threads: Threads,
@@ -201,8 +222,9 @@ fn look_up(
     let naming = match image.kind {
         Kind::File { .. } | Kind::Vdso { .. } => match sources.open(job.image) {
             Ok(binary) => {
-                let naming =
-                    binary::name(sources.finder_of(job.image), &binary, offsets, detail, threads);
+                let mut passing = Memo::default();
+                let memo = job.memo.as_mut().unwrap_or(&mut passing);
+                let naming = binary::name(sources.finder_of(job.image), &binary, offsets, detail, memo, threads);
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),
