@@ -1,19 +1,25 @@
 //! Shows which sizes are allocated, how often, and from where.
 
 mod classic;
+mod errors;
+mod recording;
 mod report;
+mod waste;
 
 use std::process::ExitCode;
 
 use anyhow::bail;
 use clap::{Parser, value_parser};
-use proftally_capture::{Kind, Metric};
+use proftally_capture::{Kind, Metric, Needs, Sink};
 use proftally_cli::profiled::{DrillOptions, Key, Keys, Plan, StackOptions, Stacks};
-use proftally_cli::{Options, Session, TableOptions};
+use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::{Field, Profile};
+use proftally_record::Run;
 use proftally_table::{Column, Content};
 
+use recording::RecordingOptions;
 use report::Allocations;
+use waste::WasteOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,8 +27,8 @@ Examples:
   alloc-sizes --by size,site -- ./app              show who allocates each size
   alloc-sizes --frees --by site heaptrack.app.zst  read a capture, with peak and leaked bytes";
 
-const KEYS: [&str; 8] =
-    ["size", "bucket", "site", "thread", "process", "program", "thread-name", "time"];
+const KEYS: [&str; 9] =
+    ["size", "bucket", "site", "allocator", "thread", "process", "program", "thread-name", "time"];
 
 /// Shows which sizes are allocated, how often, and from where
 #[derive(Parser)]
@@ -38,7 +44,11 @@ struct Arguments {
     #[arg(long, conflicts_with = "time", help_heading = "Report")]
     frees: bool,
     #[command(flatten)]
+    waste: WasteOptions,
+    #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    recording: RecordingOptions,
     #[command(flatten)]
     stacks: StackOptions,
     #[command(flatten)]
@@ -53,8 +63,11 @@ impl Arguments {
             (Field::MinSize(buckets), column("min_size")),
             (Field::MaxSize(buckets), column("max_size")),
         ];
-        let own =
-            [Key::new("size", [(Field::Size, column("alloc_size"))]), Key::new("bucket", bounds)];
+        let own = [
+            Key::new("size", [(Field::Size, column("alloc_size"))]),
+            Key::new("bucket", bounds),
+            Key::new("allocator", [(Field::Allocator, Column::key("allocator", Content::Text))]),
+        ];
         if self.drill.wants_tree() {
             Ok(Keys::default())
         } else if !self.shape.by.is_empty() {
@@ -85,6 +98,7 @@ impl Arguments {
             let why = "the capture does not keep it, or several peaks or periods were merged";
             session.warn(format!("{} left empty: {why}", lacking.join(", ")));
         }
+        self.waste.warn_of_empty_columns(profile, session);
         Ok(())
     }
 }
@@ -97,7 +111,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, stacks, .. } = arguments;
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
-    let allocations = Allocations { arguments, keys: arguments.keys()? };
+    let is_text = shape.format(&output) == Format::Text;
+    let allocations = Allocations { arguments, keys: arguments.keys()?, is_text };
     let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
     let by_bucket = keys.fields().iter().any(|field| matches!(field, Field::MinSize(_)));
     session.warn_of_idle_flags(&[
@@ -106,7 +121,15 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         (arguments.frees && compares, "--frees", "--baseline compares total_alloc alone"),
     ]);
     let check = |profile: &Profile, session: &mut Session| arguments.check(profile, session);
-    let mut plan = Plan::new(options, stacks, Kind::Allocations, &proftally_record::allocations);
+    let mut heap = arguments.recording.heap(options)?;
+    // Beside the cost of a stack, asking for a block's size is small.
+    heap.asks_sizes = arguments.waste.is_wanted() || allocations.shows_waste_unasked();
+    let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {
+        let mut run = run.clone();
+        run.heap = heap;
+        proftally_record::allocations(&run, needs, sink)
+    };
+    let mut plan = Plan::new(options, stacks, Kind::Allocations, &record);
     plan.keys = allocations.keys.clone();
     plan.frees = arguments.frees;
     plan.check = &check;

@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use proftally_capture::Metric;
+use proftally_capture::{Metric, Series};
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouper, Grouping, Profile};
 use proftally_table::{Column, Content, Summary, counted};
 
-use crate::{Arguments, classic};
+use crate::errors::{self, ErrorColumns};
+use crate::{Arguments, classic, waste};
 
 const COUNT: &str = "n_allocs";
 const BYTES: &str = "total_alloc";
@@ -23,17 +24,12 @@ const TREE: TreeLayout = TreeLayout {
 pub(crate) struct Allocations<'a> {
     pub(crate) arguments: &'a Arguments,
     pub(crate) keys: Keys,
+    pub(crate) is_text: bool,
 }
 
 impl Reporter<Profile> for Allocations<'_> {
     fn columns(&self) -> Vec<Column> {
-        // Names need the room that a second bar would take.
-        let count = Column::value(COUNT, Content::Count).headed("calls");
-        let count = if self.keys.has(Field::Site) { count } else { count.with_bar() };
-        let mut columns = self.keys.columns();
-        columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
-        columns.extend(self.metrics().into_iter().map(|(column, _)| column));
-        columns
+        self.columns_for(None).0
     }
 
     fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
@@ -48,15 +44,25 @@ impl Reporter<Profile> for Allocations<'_> {
         let mut summary = totals.summary(COUNT, BYTES);
         let bytes = Content::Bytes.show(totals.weight);
         let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
-        for (column, metric) in self.metrics() {
+        for (column, metric) in self.metrics(Some(totals.series())) {
             let total = totals.selection.metric(metric);
             summary.set(column.name(), total);
             if let Some(total) = total {
                 headline += &format!("; {} {}", column.content().show(total), column.heading());
             }
         }
-        section.headline =
-            format!("{headline}{}\n{}", totals.remarks("allocation"), section.headline);
+        headline += &totals.remarks("allocation");
+        let mut lines = vec![headline];
+        lines.extend(errors::summarize(&totals.selection, &mut summary));
+        let mapped = totals.selection.entries().filter(|&entry| errors::is_mapping(entry));
+        if let bytes @ 1.. = mapped.map(|entry| entry.weight()).sum::<u64>() {
+            let bytes = Content::Bytes.show(bytes);
+            lines.push(format!("the program mapped {bytes} of it itself; see --by allocator,site"));
+        }
+        if self.keys.has(Field::Site) && totals.series().metrics.contains(&Metric::ReallocSteps) {
+            lines.extend(waste::stepwise_sites(profile, &totals.selection, &|it| drill.skips(it)));
+        }
+        section.headline = format!("{}\n{}", lines.join("\n"), section.headline);
         summary.set("mean_sizes", totals.series().mean_sizes);
         summary.set("live_only", totals.series().live_only);
         summary.set("elapsed_ns", profile.elapsed());
@@ -66,6 +72,8 @@ impl Reporter<Profile> for Allocations<'_> {
     fn fits_classic(&self, profile: &Profile) -> bool {
         self.keys.fields() == [Field::Size]
             && !self.arguments.frees
+            && !self.arguments.waste.is_wanted()
+            && profile.series().iter().all(|series| errors::Sampling::of(series).is_none())
             && self.arguments.shape.sort.is_none()
             && profile
                 .entries()
@@ -83,7 +91,29 @@ impl Reporter<Profile> for Allocations<'_> {
 }
 
 impl Allocations<'_> {
-    fn metrics(&self) -> Vec<(Column, Metric)> {
+    /// Only text may gain columns without a flag.
+    pub(crate) fn shows_waste_unasked(&self) -> bool {
+        self.is_text && self.keys.has(Field::Site) && !self.arguments.options.has_several_runs()
+    }
+
+    /// Some columns depend on what the data holds, once that is known.
+    fn columns_for(&self, series: Option<&Series>) -> (Vec<Column>, ErrorColumns) {
+        // Names need the room that a second bar would take.
+        let count = Column::value(COUNT, Content::Count).headed("calls");
+        let count = if self.keys.has(Field::Site) { count } else { count.with_bar() };
+        let mut columns = self.keys.columns();
+        columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
+        columns.extend(self.metrics(series).into_iter().map(|(column, _)| column));
+        let is_sampled = self.arguments.recording.sample.is_some()
+            || series.and_then(errors::Sampling::of).is_some();
+        // Medians and comparisons judge the noise by their runs, which need the same columns.
+        let has_errors = is_sampled && !self.arguments.options.has_several_runs();
+        let errors =
+            if has_errors { ErrorColumns::add_to(&mut columns) } else { ErrorColumns::default() };
+        (columns, errors)
+    }
+
+    fn metrics(&self, series: Option<&Series>) -> Vec<(Column, Metric)> {
         let column = |name: &str, content: Content, heading: &str| {
             Column::value(name, content).headed(heading)
         };
@@ -98,6 +128,13 @@ impl Allocations<'_> {
                 (column("n_temporary", Content::Count, "temporary"), Metric::Temporary),
             ]);
         }
+        let knows_rounding = series.is_some_and(|it| it.metrics.contains(&Metric::RoundingBytes));
+        if self.arguments.waste.rounding || knows_rounding && self.shows_waste_unasked() {
+            metrics.push(waste::rounding_column());
+        }
+        if self.arguments.waste.realloc_steps {
+            metrics.push(waste::steps_column());
+        }
         metrics
     }
 
@@ -110,13 +147,15 @@ impl Allocations<'_> {
         let skip = |function: &str| self.arguments.drill.skips(function);
         let mut grouping = Grouping::by(self.keys.fields());
         grouping.skip = Some(&skip);
-        let metrics = self.metrics();
+        let metrics = self.metrics(Some(totals.series()));
+        let (columns, errors) = self.columns_for(Some(totals.series()));
         let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
-        let mut table = session.table(self.columns(), is_histogram)?;
+        let mut table = session.table(columns, is_histogram)?;
         for group in Grouper::new(profile, grouping).ranked(&totals.selection) {
             let mut row = self.keys.cells(&group);
             row.extend([group.own.weight().into(), group.own.count().into()]);
             row.extend(metrics.iter().map(|&(_, metric)| group.own.metric(metric).into()));
+            errors.fill(&mut row, &group.own, self.keys.has(Field::Size));
             table.push(row);
         }
         let name = if totals.series().live_only { "blocks in use" } else { "allocations" };

@@ -180,6 +180,8 @@ pub const ROLES: &[(Role, &str, Option<Unit>)] = &[
     (Role::Metric(Metric::PeakBytes), "peak_space", Some(Unit::Bytes)),
     (Role::Metric(Metric::Temporary), "temporary_objects", Some(Unit::Count)),
     (Role::Metric(Metric::Reallocs), "realloc_objects", Some(Unit::Count)),
+    (Role::Metric(Metric::RoundingBytes), "rounding_space", Some(Unit::Bytes)),
+    (Role::Metric(Metric::ReallocSteps), "realloc_steps", Some(Unit::Count)),
     (Role::Metric(Metric::LongestWait), "longest_delay", Some(Unit::Nanoseconds)),
     (Role::Metric(Metric::OpenWaits), "open_contentions", Some(Unit::Count)),
     (Role::Metric(Metric::OpenTime), "open_delay", Some(Unit::Nanoseconds)),

@@ -71,7 +71,13 @@ impl Account {
     /// Applies a change, at the position that its heap gave it.
     #[inline(always)]
     pub fn apply(&mut self, change: Change, position: Position) {
-        let blocks = if change == Change::Allocate { 1 } else { -1 };
+        self.apply_to_several(change, 1, position);
+    }
+
+    /// Applies one change of several blocks.
+    #[inline(always)]
+    pub fn apply_to_several(&mut self, change: Change, blocks: u64, position: Position) {
+        let blocks = if change == Change::Allocate { blocks as i64 } else { -(blocks as i64) };
         if position.peak_bytes > self.known_peak {
             self.known_peak = position.peak_bytes;
             self.live_at_known_peak = self.live;

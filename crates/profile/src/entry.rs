@@ -40,6 +40,11 @@ impl<'a> Entry<'a> {
         self.row.values.metric(metric)
     }
 
+    /// The same, which is negative in a time step that took back more than it added.
+    pub fn net_metric(self, metric: Metric) -> i128 {
+        self.row.values.net(metric)
+    }
+
     /// The size of each allocation.
     pub fn size(self) -> Option<u64> {
         self.row.key.size()

@@ -10,8 +10,8 @@
 mod advice;
 mod error;
 mod event;
-#[allow(dead_code, reason = "contention uses the rest")]
 mod futex;
+mod heap;
 mod outside;
 #[cfg_attr(
     not(any(
@@ -38,6 +38,7 @@ mod target;
 use proftally_capture::{Needs, Sink};
 
 pub use error::Error;
+pub use heap::HeapOptions;
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
 pub use preloaded::{allocations, waits, waits_from_outside};

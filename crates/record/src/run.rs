@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proftally_capture::Outcome;
 
-use crate::Progress;
+use crate::{HeapOptions, Progress};
 
 /// A command or running processes, and how to record it.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,8 @@ pub struct Run {
     pub times_rare_waits: bool,
     /// The most frames to keep of a stack.
     pub depth: Option<u32>,
+    /// What a recording of allocations covers.
+    pub heap: HeapOptions,
     /// Samples a second.
     pub frequency: Option<u64>,
     /// Events by perf's names. Without any, the recorder chooses.

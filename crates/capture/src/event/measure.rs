@@ -133,6 +133,10 @@ pub enum Metric {
     HoldTime,
     /// Measures whose stack ends before its outermost frame.
     CutStacks,
+    /// Bytes that the allocator gave beyond those asked for.
+    RoundingBytes,
+    /// Reallocs that grew a block by less than a tenth.
+    ReallocSteps,
 }
 
 /// Where a measure happened.

@@ -44,7 +44,8 @@ pub struct Series {
     pub kind: Kind,
     /// The unit of weights and counter values.
     pub unit: Unit,
-    /// The weight of one sample, where it is fixed.
+    /// The weight of one sample, where it is fixed. For allocations, the mean bytes from one sample
+    /// to the next.
     pub period: Option<u64>,
     /// Samples a second, where the recorder aimed at a rate.
     pub frequency: Option<u64>,

@@ -7,14 +7,87 @@ use proftally_peak::{Account, Change};
 use super::wide::{AtomicU128, join};
 use super::{Id, Record, Row, Tally};
 
+/// The recorder's settings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// The mean number of bytes from one sample to the next; 0 to count every allocation.
+    pub sample_bytes: u64,
+    /// What the samples are drawn from.
+    pub seed: u64,
+    /// Count the anonymous memory that the program maps itself.
+    pub mappings: bool,
+    /// Ask the allocator for the usable size of each block.
+    pub asks_sizes: bool,
+}
+
+impl Options {
+    /// As [`super::Header::options`] has them.
+    pub fn to_words(self) -> [u64; 3] {
+        [self.sample_bytes, self.seed, u64::from(self.mappings) | u64::from(self.asks_sizes) << 1]
+    }
+
+    /// The reverse of [`Self::to_words`].
+    #[inline(always)]
+    pub fn from_words([sample_bytes, seed, flags]: [u64; 3]) -> Self {
+        Self { sample_bytes, seed, mappings: flags & 1 != 0, asks_sizes: flags & 2 != 0 }
+    }
+}
+
+/// The bytes that a picked block stands for, which are its size over its chance, to within 1%.
+/// They decide when a sampled heap is largest. `mean` must be below 2^40.
+pub fn sampled_bytes(size: u64, mean: u64) -> u64 {
+    const ONE: u64 = 1 << 16;
+    let (taken, mean) = (size.saturating_add(1), mean.max(1));
+    if taken / 16 >= mean {
+        return size;
+    }
+    // With x = taken / mean, taken / (1 - exp(-x)) = taken + mean / (1 + x/2! + x²/3! + ...).
+    let x = taken * ONE / mean;
+    let mut series = ONE;
+    for divisor in (2..8).rev() {
+        series = ONE + series * x / ONE / divisor;
+    }
+    let unpicked = mean * ONE / series;
+    size + unpicked - unpicked / taken
+}
+
 /// What the allocations of a row have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct Key {
-    /// The bytes that each asked for.
-    pub size: u64,
+    /// The bytes that each asked for, with [`IS_MAPPING`] for mappings.
+    size: u64,
     /// Their stack, or none.
     pub stack: Id,
+}
+
+const IS_MAPPING: u64 = 1 << 63;
+
+/// A mapping can be unmapped in part, so its row counts what is live in units of this many bytes.
+pub const MAPPING_UNIT: u64 = 4096;
+
+impl Key {
+    /// For blocks from an allocator.
+    #[inline(always)]
+    pub fn of_block(size: u64, stack: Id) -> Self {
+        Self { size, stack }
+    }
+
+    /// For memory that the program mapped.
+    pub fn of_mapping(size: u64, stack: Id) -> Self {
+        Self { size: size | IS_MAPPING, stack }
+    }
+
+    /// The bytes of each.
+    #[inline(always)]
+    pub fn size(self) -> u64 {
+        self.size & !IS_MAPPING
+    }
+
+    /// Whether they are mappings.
+    pub fn is_mapping(self) -> bool {
+        self.size & IS_MAPPING != 0
+    }
 }
 
 /// Allocations of one size, stack and thread.
@@ -27,12 +100,16 @@ pub struct Allocations {
     pub resized: AtomicU64,
     /// Blocks that the thread freed before it allocated or freed any other.
     pub temporary: AtomicU64,
+    /// The usable bytes beyond those asked for, with [`Options::asks_sizes`].
+    pub rounding: AtomicU64,
+    /// The resizes that added only a little, likewise.
+    pub steps: AtomicU64,
     /// An [`Account`], by `pack`. Whichever thread frees a block changes it.
     account: AtomicU128,
 }
 
 impl Allocations {
-    /// The blocks not yet freed.
+    /// The blocks not yet freed, or the units of mappings.
     pub fn live(&self) -> u64 {
         unpack(self.account.load()).live
     }
@@ -86,10 +163,15 @@ impl Heap {
         (self.bytes.load() >> 64) as u64
     }
 
-    /// Applies the allocation or free of one of a row's blocks. Any thread or signal handler may.
+    /// The bytes that are live.
+    pub fn live(&self) -> u64 {
+        self.bytes.load() as u64
+    }
+
+    /// Applies the allocation or free of some of a row's blocks or units, which make `size` bytes.
+    /// Any thread or signal handler may.
     #[inline(always)]
-    pub fn apply(&self, change: Change, row: &Row<Allocations>) {
-        let size = row.key.size;
+    pub fn apply(&self, change: Change, row: &Row<Allocations>, blocks: u64, size: u64) {
         let position = self.bytes.update(|bits| {
             let (live_bytes, peak_bytes) = ((bits as u64).into(), bits >> 64);
             let mut heap = proftally_peak::Heap { live_bytes, peak_bytes };
@@ -98,11 +180,42 @@ impl Heap {
         });
         row.values.account.update(|bits| {
             let mut account = unpack(bits);
-            account.apply(change, position);
+            account.apply_to_several(change, blocks, position);
             (pack(account), ())
         });
     }
 }
+
+/// Whole pages that the program itself has mapped or unmapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct OwnRangeKey {
+    /// The first address.
+    pub start: u64,
+    /// The address after the last.
+    pub end: u64,
+}
+
+/// When a thread last did so. A process numbers these changes from 1, and 0 is never.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct OwnRange {
+    /// By an anonymous `mmap`, or by `mremap`.
+    pub mapped: AtomicU64,
+    /// By `munmap`, or by `mremap`.
+    pub unmapped: AtomicU64,
+}
+
+// SAFETY: it and its key are `repr(C)` and hold only numbers, the changing ones atomic.
+unsafe impl Tally for OwnRange {
+    const TAG: u32 = 22;
+    type Key = OwnRangeKey;
+}
+
+/// Marks a process whose [`OwnRange`]s became too many to keep.
+#[derive(Debug)]
+#[repr(C)]
+pub struct TooManyOwnRanges;
 
 /// Marks a CPython process that serves small objects from pools of its own.
 #[derive(Debug)]
@@ -114,13 +227,41 @@ pub struct PythonPools;
 #[repr(C)]
 pub struct KeptOperators;
 
-records!(Heap = 17, PythonPools = 18, KeptOperators = 19);
+/// Marks a process with blocks whose allocator could not be asked for their usable size.
+#[derive(Debug)]
+#[repr(C)]
+pub struct UnknownRounding;
+
+/// Marks a process whose built-in allocator reports its blocks itself.
+#[derive(Debug)]
+#[repr(C)]
+pub struct PrivateAllocator;
+
+records!(
+    Heap = 17,
+    PythonPools = 18,
+    KeptOperators = 19,
+    UnknownRounding = 20,
+    PrivateAllocator = 21,
+    TooManyOwnRanges = 23
+);
 
 #[cfg(all(test, has_recorders))]
 mod tests {
     use std::thread;
 
     use super::*;
+
+    #[test]
+    fn a_picked_block_stands_for_its_size_over_its_chance() {
+        for mean in [4096, 1 << 19, 1 << 39] {
+            for size in (0..=44).map(|power| (1u64 << power) * 3 / 2) {
+                let exact = size as f64 / -(-(size as f64 + 1.0) / mean as f64).exp_m1();
+                let error = sampled_bytes(size, mean) as f64 / exact - 1.0;
+                assert!(error.abs() < 0.01, "{size} in {mean}: {error}");
+            }
+        }
+    }
 
     #[test]
     fn rows_add_up_to_the_peak_that_racing_threads_reach() {
@@ -134,11 +275,12 @@ mod tests {
             for round in 0..20_000 {
                 let row = &rows[round % rows.len()];
                 for change in [Change::Allocate, Change::Allocate, Change::Free] {
-                    heap.apply(change, row);
+                    heap.apply(change, row, 1, row.key.size);
                 }
             }
             for round in 0..19_997 {
-                heap.apply(Change::Free, &rows[round % rows.len()]);
+                let row = &rows[round % rows.len()];
+                heap.apply(Change::Free, row, 1, row.key.size);
             }
         };
         thread::scope(|scope| {

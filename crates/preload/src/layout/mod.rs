@@ -31,7 +31,7 @@ pub use log::{Damaged, Log};
 pub use program::{BlindSpot, Launch, Module, Name, Process, Segment, Stack, Thread};
 
 /// Changes with the layout, so that a library from another release records nothing.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally03");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally04");
 
 /// Blocks start at multiples of this, the largest page size. The header takes the first.
 pub const GRAIN: u64 = 64 << 10;

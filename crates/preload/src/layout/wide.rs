@@ -1,7 +1,7 @@
 //! An atomic number of 128 bits, which stable Rust does not have.
 
 use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// It must be aligned to 16 bytes and a record is only aligned to 8, so it uses two words of three.
 /// Which two depends on its address, so it must not be moved once it has been changed.
@@ -10,8 +10,12 @@ use core::sync::atomic::Ordering::Relaxed;
 pub(super) struct AtomicU128([AtomicU64; 3]);
 
 impl AtomicU128 {
+    /// The high half must never return to an earlier value. If it stays the same around a read of
+    /// the low half, the writers need not be robbed of their cache line.
     pub(super) fn load(&self) -> u128 {
-        self.compare_and_swap(0, 0)
+        let [low, high] = self.words();
+        let (before, low, after) = (high.load(Acquire), low.load(Acquire), high.load(Acquire));
+        if before == after { join(low, after) } else { self.compare_and_swap(0, 0) }
     }
 
     /// Replaces the value by what `change` makes of it. `change` may be called more than once, and

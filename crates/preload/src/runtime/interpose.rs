@@ -23,13 +23,17 @@ macro_rules! next {
 /// Exports `$target` under a name, where `#[unsafe(no_mangle)]` will not do.
 ///
 /// With `@ "VERSION"`, which `versions.map` must list, callers of older versions bypass it. With
-/// `with_caller`, its fourth argument is the return address.
+/// `with_caller`, its fourth argument is the return address. A function with more arguments takes
+/// `with_caller_as_float`, and gets the address as the bits of a last `f64`.
 macro_rules! export {
     ($name:literal => $target:path) => {
         export!(@jump $name, $target, "", "");
     };
     ($name:literal => $target:path, with_caller) => {
         export!(@jump $name, $target, "mov rcx, [rsp]", "mov x3, x30");
+    };
+    ($name:literal => $target:path, with_caller_as_float) => {
+        export!(@jump $name, $target, "movq xmm0, [rsp]", "fmov d0, x30");
     };
     ($name:literal @ $version:literal => $target:path) => {
         export!($name => $target);

@@ -69,7 +69,7 @@ fn record(
         depth: if setup.stacks { run.depth.unwrap_or(DEFAULT_DEPTH).into() } else { 0 },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },
         options: setup.options,
-        recording: u64::from(run.delay.is_none()).into(),
+        recording: u64::from(run.delay.is_none() || run.heap.follows_earlier).into(),
         ..Header::default()
     })?;
     let mut preload = library.path().as_os_str().to_owned();
@@ -142,6 +142,7 @@ fn follow(
             readings.tell_of_files(memory, sink);
         }
         let header = memory.header();
+        let was_recording = header.recording.load(Relaxed) != 0;
         match step {
             Step::Running => {}
             Step::WindowOpens => {
@@ -154,6 +155,13 @@ fn follow(
                 header.recording.store(0, Relaxed);
                 has_closed = true;
             }
+        }
+        // What was recorded before the window is read apart from what follows.
+        if step == Step::WindowOpens && was_recording {
+            let (start, command_pid) = (target.window_start().unwrap_or(0), target.pid());
+            let moment = Moment { window: start..start, is_end: false, command_pid, census };
+            checkpoints = readings.read(memory, &moment, sink);
+            continue;
         }
         if step == Step::Ended {
             return Ok(checkpoints);

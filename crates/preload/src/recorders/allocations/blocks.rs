@@ -9,31 +9,22 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
+use super::nodes::{IS_NODE, NODE_BITS, NoRoom, Nodes, child};
 use crate::runtime::pages;
 
-/// A cell is 0, or the address of a [`Node`] with this bit, or a block. A block is its value with
-/// the offset of its address in the page above it.
-const IS_NODE: u64 = 1;
+/// A cell is 0, or a node, or a block. A block is a value of this many bits, with the offset of its
+/// address in the page above it.
 const VALUE_BITS: u32 = 48;
 const PAGE_BITS: u32 = 12;
 /// The cells of the lowest level are for one address each.
 const LOWEST_BITS: u32 = 4;
 
-type Node = [AtomicU64; 16];
 type PageCells = [AtomicU64; 1 << 13];
 type Directory = [AtomicPtr<PageCells>; 1 << 13];
 
-/// Nodes are cut from chunks of this many. The count of used ones fits below a page's address.
-const NODES_PER_CHUNK: u64 = 2048;
-
-/// There is no memory for another node.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct NoRoom;
-
 /// Maps addresses to values, which must be even, not 0, and below 2^48. All zeros is an empty one.
 pub(super) struct Blocks {
-    /// The address of the newest chunk of nodes, plus the number that are used.
-    chunk: AtomicU64,
+    nodes: Nodes,
     /// By an address's lowest 4 bits, which are nearly always 0 or 8, and then its highest 10.
     roots: [AtomicPtr<Directory>; 1 << 14],
 }
@@ -52,10 +43,10 @@ impl Blocks {
                 return Ok(value_at(found, address));
             }
             if found & IS_NODE != 0 {
-                bits -= 4;
+                bits -= NODE_BITS;
                 cell = child(found, address, bits);
             } else if found != 0 && value_at(found, address).is_none() {
-                self.split(cell, found, bits - 4)?;
+                self.split(cell, found, bits - NODE_BITS)?;
             } else if cell.compare_exchange(found, block, Relaxed, Relaxed).is_ok() {
                 return Ok(value_at(found, address));
             }
@@ -70,7 +61,7 @@ impl Blocks {
         loop {
             let found = cell.load(Acquire);
             if found & IS_NODE != 0 {
-                bits -= 4;
+                bits -= NODE_BITS;
                 cell = child(found, address, bits);
                 continue;
             }
@@ -99,28 +90,10 @@ impl Blocks {
     #[cold]
     #[inline(never)]
     fn split(&self, cell: &AtomicU64, block: u64, bits: u32) -> Result<(), NoRoom> {
-        let node = self.new_node()? | IS_NODE;
+        let node = self.nodes.take()?;
         child(node, block >> VALUE_BITS, bits).store(block, Relaxed);
         let _ = cell.compare_exchange(block, node, Release, Relaxed);
         Ok(())
-    }
-
-    fn new_node(&self) -> Result<u64, NoRoom> {
-        loop {
-            let chunk = self.chunk.load(Acquire);
-            let used = offset_in_page(chunk);
-            if chunk != 0 && used < NODES_PER_CHUNK {
-                if self.chunk.compare_exchange(chunk, chunk + 1, Acquire, Relaxed).is_ok() {
-                    return Ok(chunk - used + used * size_of::<Node>() as u64);
-                }
-                continue;
-            }
-            let new = pages::map::<Node>(NODES_PER_CHUNK as usize).ok_or(NoRoom)?;
-            if self.chunk.compare_exchange(chunk, new.as_ptr() as u64, Release, Relaxed).is_err() {
-                // SAFETY: no other thread has seen the pages.
-                unsafe { pages::unmap(new, NODES_PER_CHUNK as usize) };
-            }
-        }
     }
 }
 
@@ -133,14 +106,6 @@ fn offset_in_page(address: u64) -> u64 {
 #[inline(always)]
 fn value_at(cell: u64, address: u64) -> Option<u64> {
     (cell != 0 && cell >> VALUE_BITS == offset_in_page(address)).then_some(cell % (1 << VALUE_BITS))
-}
-
-/// The cell for `address` in a node whose cells cover `2^bits` bytes each.
-#[inline(always)]
-fn child(node: u64, address: u64, bits: u32) -> &'static AtomicU64 {
-    // SAFETY: the bit marks a node, and nodes are never unmapped.
-    let node = unsafe { &*((node - IS_NODE) as *const Node) };
-    &node[(address >> bits) as usize % node.len()]
 }
 
 #[inline(always)]

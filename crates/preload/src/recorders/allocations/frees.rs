@@ -1,18 +1,20 @@
 //! With frees, each block is followed until it is freed, for the peak, the leaks and the
-//! short-lived blocks.
+//! short-lived blocks. With sampling, only the picked blocks are.
 
 use core::cell::Cell;
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use proftally_peak::Change;
 
 use super::blocks::Blocks;
-use super::{AllocationRow, Block};
-use crate::layout::allocations::{Allocations, Heap};
+use super::ranges::Ranges;
+use super::sampler::{self, Sampler};
+use super::{AllocationRow, Block, Call, Local, MALLOC, options, origin};
+use crate::layout::allocations::{Allocations, Heap, sampled_bytes};
 use crate::layout::{Entry, Row};
-use crate::runtime::recorder::{ProcessState, Recorder, ThreadState};
+use crate::runtime::recorder::{ProcessState, Recorder};
 use crate::runtime::tables::add;
 use crate::runtime::thread::{self, Thread};
 use crate::runtime::{process, tls};
@@ -20,24 +22,50 @@ use crate::sys;
 
 pub(super) const RECORDER: Recorder = Recorder {
     process_size: size_of::<LiveBlocks>(),
-    thread_size: size_of::<LastBlock>(),
+    thread_size: size_of::<Local>(),
     ..Recorder::new("PROFTALLY_FREES")
 };
 
-struct LiveBlocks {
+pub(super) const FOLLOWS_BLOCKS: bool = true;
+
+pub(super) struct LiveBlocks {
     heap: AtomicPtr<Entry<Heap>>,
+    /// How many threads have begun to sample.
+    samplers: AtomicU64,
+    /// The address of each mapped page's row.
+    pub(super) pages: Ranges,
     /// The address of each block's row.
     rows: Blocks,
 }
 
-// SAFETY: zeros are a null pointer and an empty tree.
+// SAFETY: zeros are a null pointer, a number and empty trees.
 unsafe impl ProcessState for LiveBlocks {}
 
-/// The block that a thread allocated last, until it frees any.
-struct LastBlock(Cell<Block>);
+/// What is kept for a thread.
+pub(super) struct State {
+    /// The block that it allocated last, until it frees any.
+    last_block: Cell<Block>,
+    sampler: Sampler,
+}
 
-// SAFETY: zeros are a null pointer.
-unsafe impl ThreadState for LastBlock {}
+#[inline(always)]
+fn state(thread: &'static Thread) -> &'static State {
+    &thread.local::<Local>().mode
+}
+
+export!("malloc" => malloc_or_pass, with_caller);
+
+/// A block that is passed over costs a subtraction and a jump. The jump is for libc alone: if an
+/// allocator library jumped on to another wrapper, that would take its caller for the program.
+unsafe extern "C" fn malloc_or_pass(size: usize, a: usize, b: usize, caller: u64) -> Block {
+    // SAFETY: the arguments are the caller's.
+    unsafe {
+        match MALLOC.known() {
+            Some(next) if origin::is_libc() && passes_over(size) => next(size),
+            _ => super::sized_malloc(size, a, b, caller),
+        }
+    }
+}
 
 next! {
     static FREE: fn(Block) = c"free";
@@ -45,11 +73,22 @@ next! {
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn free(block: Block) {
+    // SAFETY: the argument is the caller's.
+    unsafe {
+        match FREE.known() {
+            Some(next) if was_passed_over(block) => next(block),
+            _ => follow_and_free(block),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn follow_and_free(block: Block) {
     // Looking `free` up can free an old `dlerror` message, which then has to stay.
     if FREE.known().is_none() && tls::is_unrecorded() {
         return;
     }
-    freed(block);
+    remove(block);
     // SAFETY: the argument is the caller's.
     unsafe { FREE.get()(block) }
 }
@@ -62,7 +101,7 @@ macro_rules! deletes {
 
             unsafe extern "C" fn $wrapper(block: Block, a: usize, b: usize) {
                 // Any other than the allocator's own ends in `free`, or keeps the block.
-                if super::origin::is_in_allocator($next.address()) {
+                if origin::is_in_allocator($next.address()) {
                     freed(block);
                 }
                 // SAFETY: the arguments are the caller's. Without a next one, `new` was ours too.
@@ -99,13 +138,44 @@ deletes! {
 }
 
 #[inline(always)]
-pub(crate) fn count_quickly(_: usize) -> bool {
-    false
+fn passes_over(size: usize) -> bool {
+    thread::local::<Local>().is_some_and(|local| local.mode.sampler.passes_over(size))
+}
+
+#[inline(always)]
+pub(crate) fn count_quickly(size: usize, _: Call) -> bool {
+    passes_over(size)
+}
+
+/// Whether a block that `count_quickly` has left is to be counted.
+#[inline(always)]
+pub(crate) fn picks(thread: &'static Thread, size: usize) -> bool {
+    options().sample_bytes == 0 || sampler(thread).picks(size)
+}
+
+/// A block that is not to be counted still uses up the point that fell on it. Otherwise the next
+/// block would be picked too often.
+#[inline(always)]
+pub(crate) fn ignored(size: usize) {
+    if let Some(local) = thread::local::<Local>().filter(|local| local.mode.sampler.has_begun()) {
+        local.mode.sampler.picks(size);
+    }
+}
+
+/// The thread's sampler. Each thread of each process has its own stream of random numbers.
+#[inline(never)]
+fn sampler(thread: &'static Thread) -> &'static Sampler {
+    let sampler = &state(thread).sampler;
+    if !sampler.has_begun() {
+        let serial = thread.process::<LiveBlocks>().samplers.fetch_add(1, Relaxed);
+        sampler.begin(options().sample_bytes, options().seed, process::number() << 32 ^ serial);
+    }
+    sampler
 }
 
 #[inline(always)]
 pub(crate) fn allocated(thread: &'static Thread, block: Block, row: AllocationRow) {
-    thread.local::<LastBlock>().0.set(block);
+    state(thread).last_block.set(block);
     let Some(heap) = heap(thread) else { return };
     let Ok(before) = thread.process::<LiveBlocks>().rows.insert(block as u64, address(row)) else {
         heap.missed.fetch_add(1, Relaxed);
@@ -113,9 +183,28 @@ pub(crate) fn allocated(thread: &'static Thread, block: Block, row: AllocationRo
     };
     // A block that was at this address has been freed past the wrappers.
     if let Some(before) = before {
-        heap.apply(Change::Free, row_at(before));
+        apply(heap, Change::Free, block, row_at(before));
     }
-    heap.apply(Change::Allocate, row);
+    apply(heap, Change::Allocate, block, row);
+}
+
+#[inline(always)]
+fn apply(heap: &Heap, change: Change, block: Block, row: AllocationRow) {
+    let bytes = match options().sample_bytes {
+        0 => row.key.size(),
+        _ => apply_to_sample(change, block, row),
+    };
+    heap.apply(change, row, 1, bytes);
+}
+
+/// Returns the bytes that the block stands for.
+#[inline(never)]
+fn apply_to_sample(change: Change, block: Block, row: AllocationRow) -> u64 {
+    match change {
+        Change::Allocate => sampler::remember(block),
+        Change::Free => sampler::forget(block),
+    }
+    sampled_bytes(row.key.size(), options().sample_bytes)
 }
 
 /// A block that is no longer live.
@@ -128,14 +217,39 @@ pub(crate) struct Freed {
 /// Call it before the block is freed, because another thread can then get its address.
 #[inline(always)]
 pub(crate) fn freed(block: Block) -> Option<Freed> {
+    if was_passed_over(block) { None } else { remove(block) }
+}
+
+/// Notes the free of a block, if that is sure not to have been picked.
+#[inline(always)]
+fn was_passed_over(block: Block) -> bool {
+    let Some(Local { mode: state, .. }) = thread::local() else { return false };
+    if !state.sampler.has_begun() || sampler::may_be_picked(block) {
+        return false;
+    }
+    if !block.is_null() {
+        state.last_block.set(ptr::null_mut());
+    }
+    true
+}
+
+#[inline(always)]
+fn remove(block: Block) -> Option<Freed> {
     if block.is_null() || !process::is_recording() {
         return None;
     }
     let thread = thread::current()?;
-    let is_last = thread.local::<LastBlock>().0.replace(ptr::null_mut()) == block;
+    let is_last = state(thread).last_block.replace(ptr::null_mut()) == block
+        && (options().sample_bytes == 0 || !sampler(thread).has_moved_on());
     let heap = heap(thread)?;
-    let row = row_at(thread.process::<LiveBlocks>().rows.remove(block as u64)?);
-    heap.apply(Change::Free, row);
+    let Some(row) = thread.process::<LiveBlocks>().rows.remove(block as u64).map(row_at) else {
+        // A thread that only frees needs a sampler too, to take the quick way.
+        if options().sample_bytes != 0 {
+            sampler(thread);
+        }
+        return None;
+    };
+    apply(heap, Change::Free, block, row);
     // Another thread may have freed this one's last block, and got the same address.
     let was_temporary = is_last && thread.record().map(Entry::id) == Some(row.thread);
     if was_temporary {
@@ -162,13 +276,13 @@ pub(crate) fn resize(old: Block, size: usize, run: impl FnOnce() -> Block) -> Bl
 fn restore(block: Block, freed: &Freed) {
     add(&freed.row.values.temporary, u64::from(freed.was_temporary).wrapping_neg());
     allocated(freed.thread, block, freed.row);
-    freed.thread.local::<LastBlock>().0.set(ptr::null_mut());
+    state(freed.thread).last_block.set(ptr::null_mut());
 }
 
 /// The process's heap. There is none for a call that began before a signal handler forked: a
 /// parent's row must not change the child's heap.
 #[inline(always)]
-fn heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
+pub(super) fn heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
     // SAFETY: it is null or an entry, which stays where it is.
     match unsafe { thread.process::<LiveBlocks>().heap.load(Acquire).as_ref() } {
         None => add_heap(thread),
@@ -192,12 +306,12 @@ fn add_heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
 }
 
 #[inline(always)]
-fn address(row: AllocationRow) -> u64 {
+pub(super) fn address(row: AllocationRow) -> u64 {
     ptr::from_ref(row).expose_provenance() as u64
 }
 
 #[inline(always)]
-fn row_at(address: u64) -> AllocationRow {
+pub(super) fn row_at(address: u64) -> AllocationRow {
     // SAFETY: the tree holds only addresses of rows, which stay where they are.
     unsafe { &*(address as *const Entry<Row<Allocations>>) }
 }

@@ -8,21 +8,32 @@ mod blocks;
 mod extensions;
 #[cfg(not(recorder = "allocations"))]
 mod frees;
+mod mappings;
+#[cfg(not(recorder = "allocations"))]
+mod nodes;
 mod operators;
 mod origin;
-#[cfg(not(recorder = "frees"))]
+mod private;
+#[cfg(not(recorder = "allocations"))]
+mod ranges;
+#[cfg(not(recorder = "allocations"))]
+mod sampler;
+#[cfg(recorder = "allocations")]
 mod sizes;
+mod usable;
 
 use core::ffi::{c_int, c_void};
 use core::ptr;
 
-use crate::layout::allocations::{Allocations, KeptOperators, Key, PythonPools};
+use crate::layout::allocations::{Allocations, KeptOperators, Key, Options, PythonPools};
 use crate::layout::{BlindSpot, Entry, Record, Row};
-use crate::runtime::recorder::Recorder;
+use crate::runtime::interpose::Next;
+use crate::runtime::recorder::{Recorder, ThreadState};
 use crate::runtime::tables::add;
-use crate::runtime::{environment, interpose, process, thread, tls};
+use crate::runtime::{environment, interpose, process, shared_memory, thread, tls};
 #[cfg(not(recorder = "allocations"))]
 use frees as mode;
+use origin::Allocator;
 #[cfg(recorder = "allocations")]
 use sizes as mode;
 
@@ -64,6 +75,44 @@ fn note(record: impl Record) {
 type Block = *mut c_void;
 type AllocationRow = &'static Entry<Row<Allocations>>;
 
+/// What is kept for a thread.
+#[repr(C)]
+struct Local {
+    mode: mode::State,
+    resizes: usable::LatestResizes,
+}
+
+// SAFETY: zeros are null pointers, `None` and numbers.
+unsafe impl ThreadState for Local {}
+
+/// How a block came about.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Call {
+    kind: Kind,
+    allocator: Allocator,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+enum Kind {
+    Fresh,
+    Resized,
+    /// A resize that added only a little.
+    Step,
+}
+
+impl Call {
+    const fn fresh(allocator: Allocator) -> Self {
+        Self { kind: Kind::Fresh, allocator }
+    }
+}
+
+#[inline(always)]
+fn options() -> Options {
+    Options::from_words(shared_memory::header().map_or([0; 3], |header| header.options))
+}
+
 next! {
     static MALLOC: fn(usize) -> Block = c"malloc";
     static CALLOC: fn(usize, usize) -> Block = c"calloc";
@@ -76,6 +125,7 @@ next! {
     static REALLOCARRAY: fn(Block, usize, usize) -> Block = c"reallocarray";
 }
 
+#[cfg(recorder = "allocations")]
 export!("malloc" => sized_malloc, with_caller);
 export!("calloc" => zeroed, with_caller);
 export!("realloc" => resized, with_caller);
@@ -86,9 +136,10 @@ export!("memalign" => aligned_old, with_caller);
 export!("valloc" => page_aligned, with_caller);
 export!("pvalloc" => whole_pages, with_caller);
 
+#[inline(never)]
 unsafe extern "C" fn sized_malloc(size: usize, _: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the argument is the caller's.
-    counted(unsafe { MALLOC.get()(size) }, size, false, caller)
+    counted(unsafe { MALLOC.get()(size) }, size, Call::fresh(Allocator::Malloc), caller)
 }
 
 unsafe extern "C" fn zeroed(count: usize, size: usize, _: usize, caller: u64) -> Block {
@@ -97,13 +148,13 @@ unsafe extern "C" fn zeroed(count: usize, size: usize, _: usize, caller: u64) ->
         return ptr::null_mut();
     }
     // SAFETY: the arguments are the caller's.
-    counted(unsafe { CALLOC.get()(count, size) }, count.wrapping_mul(size), false, caller)
+    let block = unsafe { CALLOC.get()(count, size) };
+    counted(block, count.wrapping_mul(size), Call::fresh(Allocator::Malloc), caller)
 }
 
 unsafe extern "C" fn resized(old: Block, size: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the arguments are the caller's.
-    let block = mode::resize(old, size, || unsafe { REALLOC.get()(old, size) });
-    counted(block, size, !old.is_null(), caller)
+    resize(old, size, Allocator::Malloc, caller, || unsafe { REALLOC.get()(old, size) })
 }
 
 unsafe extern "C" fn resized_array(old: Block, count: usize, size: usize, caller: u64) -> Block {
@@ -113,8 +164,7 @@ unsafe extern "C" fn resized_array(old: Block, count: usize, size: usize, caller
     if !origin::is_in_allocator(REALLOCARRAY.address()) {
         return run();
     }
-    let size = count.saturating_mul(size);
-    counted(mode::resize(old, size, run), size, !old.is_null(), caller)
+    resize(old, count.saturating_mul(size), Allocator::Malloc, caller, run)
 }
 
 unsafe extern "C" fn aligned_posix(
@@ -127,7 +177,7 @@ unsafe extern "C" fn aligned_posix(
     unsafe {
         let result = POSIX_MEMALIGN.get()(out, align, size);
         if result == 0 {
-            counted(*out, size, false, caller);
+            counted_from(&POSIX_MEMALIGN, *out, size, caller);
         }
         result
     }
@@ -135,47 +185,84 @@ unsafe extern "C" fn aligned_posix(
 
 unsafe extern "C" fn aligned_c11(align: usize, size: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the arguments are the caller's.
-    counted(unsafe { ALIGNED_ALLOC.get()(align, size) }, size, false, caller)
+    counted_from(&ALIGNED_ALLOC, unsafe { ALIGNED_ALLOC.get()(align, size) }, size, caller)
 }
 
 unsafe extern "C" fn aligned_old(align: usize, size: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the arguments are the caller's.
-    counted(unsafe { MEMALIGN.get()(align, size) }, size, false, caller)
+    counted_from(&MEMALIGN, unsafe { MEMALIGN.get()(align, size) }, size, caller)
 }
 
 unsafe extern "C" fn page_aligned(size: usize, _: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the argument is the caller's.
-    counted(unsafe { VALLOC.get()(size) }, size, false, caller)
+    counted_from(&VALLOC, unsafe { VALLOC.get()(size) }, size, caller)
 }
 
 unsafe extern "C" fn whole_pages(size: usize, _: usize, _: usize, caller: u64) -> Block {
     // SAFETY: the argument is the caller's.
-    counted(unsafe { PVALLOC.get()(size) }, size, false, caller)
+    counted_from(&PVALLOC, unsafe { PVALLOC.get()(size) }, size, caller)
+}
+
+/// Runs and counts a resize of `old`, which may be null.
+#[inline(always)]
+fn resize(
+    old: Block,
+    size: usize,
+    allocator: Allocator,
+    caller: u64,
+    run: impl FnOnce() -> Block,
+) -> Block {
+    let asks_sizes = options().asks_sizes;
+    let mut kind = if old.is_null() { Kind::Fresh } else { Kind::Resized };
+    if asks_sizes
+        && !old.is_null()
+        && usable::size_of_live(old, allocator).is_some_and(|before| usable::is_step(before, size))
+    {
+        kind = Kind::Step;
+    }
+    let block = mode::resize(old, size, run);
+    if asks_sizes {
+        usable::remember_resize(block, size);
+    }
+    counted(block, size, Call { kind, allocator }, caller)
+}
+
+/// Counts a block of a function that an allocator library may have left to libc.
+#[inline(always)]
+fn counted_from<F: Copy>(next: &Next<F>, block: Block, size: usize, caller: u64) -> Block {
+    counted(block, size, Call::fresh(Allocator::of(next.address())), caller)
 }
 
 /// Counts `block` unless it is null or the allocator asked for it itself, and returns it.
 #[inline(always)]
-fn counted(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
-    if block.is_null() || !is_resized && mode::count_quickly(size) {
+fn counted(block: Block, size: usize, call: Call, caller: u64) -> Block {
+    if block.is_null() || mode::count_quickly(size, call) {
         return block;
     }
-    count(block, size, is_resized, caller)
+    count(block, size, call, caller)
 }
 
 #[inline(never)]
-extern "C" fn count(block: Block, size: usize, is_resized: bool, caller: u64) -> Block {
+extern "C" fn count(block: Block, size: usize, call: Call, caller: u64) -> Block {
     if origin::is_allocators_own(caller) || !process::is_recording() {
+        mode::ignored(size);
         return block;
     }
     let Some(thread) = thread::current_or_lost() else { return block };
+    if !mode::picks(thread, size) {
+        return block;
+    }
     let row = thread.count(|tables| {
-        let key = Key { size: size as u64, stack: tables.stack_here()? };
+        let key = Key::of_block(size as u64, tables.stack_here()?);
         let row = tables.row::<Allocations>(key)?;
-        add(if is_resized { &row.values.resized } else { &row.values.fresh }, 1);
+        add(if call.kind == Kind::Fresh { &row.values.fresh } else { &row.values.resized }, 1);
         Some(row)
     });
     if let Some(row) = row {
         mode::allocated(thread, block, row);
+        if options().asks_sizes {
+            usable::count(block, row, call);
+        }
     }
     block
 }

@@ -4,8 +4,8 @@
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::origin::is_in_allocator;
-use super::{Block, MALLOC, POSIX_MEMALIGN, counted, origin};
+use super::origin::{Allocator, is_in_allocator};
+use super::{Block, Call, MALLOC, POSIX_MEMALIGN, counted, origin};
 use crate::runtime::interpose::{self, Next};
 use crate::runtime::rebind;
 
@@ -74,7 +74,9 @@ unsafe extern "C" fn new(
             },
             (_, Some(next)) => return next(size, second, third),
         };
-        counted(block, size, false, caller)
+        let allocator =
+            if is_aligned { Allocator::of(POSIX_MEMALIGN.address()) } else { Allocator::Malloc };
+        counted(block, size, Call::fresh(allocator), caller)
     }
 }
 

@@ -4,9 +4,9 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{AllocationRow, Block, origin};
+use super::{AllocationRow, Block, Call, Kind, Local, options, origin};
 use crate::layout::Id;
-use crate::runtime::recorder::{Recorder, ThreadState};
+use crate::runtime::recorder::Recorder;
 use crate::runtime::tables::add;
 use crate::runtime::thread::Thread;
 use crate::runtime::{shared_memory, thread};
@@ -15,17 +15,19 @@ use crate::runtime::{shared_memory, thread};
 const SMALL: usize = 1033;
 
 pub(super) const RECORDER: Recorder =
-    Recorder { thread_size: size_of::<Counters>(), ..Recorder::new("PROFTALLY_ALLOCATIONS") };
+    Recorder { thread_size: size_of::<Local>(), ..Recorder::new("PROFTALLY_ALLOCATIONS") };
+
+pub(super) const FOLLOWS_BLOCKS: bool = false;
 
 /// The count of fresh blocks for each small size that the thread has met.
-struct Counters([Cell<Option<&'static AtomicU64>>; SMALL]);
-
-// SAFETY: zeros are `None`.
-unsafe impl ThreadState for Counters {}
+pub(super) struct State([Cell<Option<&'static AtomicU64>>; SMALL]);
 
 #[inline(always)]
-pub(crate) fn count_quickly(size: usize) -> bool {
-    let Some(count) = thread::local::<Counters>().and_then(|counters| counters.0.get(size)?.get())
+pub(crate) fn count_quickly(size: usize, call: Call) -> bool {
+    if call.kind != Kind::Fresh {
+        return false;
+    }
+    let Some(count) = thread::local::<Local>().and_then(|local| local.mode.0.get(size)?.get())
     else {
         return false;
     };
@@ -35,19 +37,30 @@ pub(crate) fn count_quickly(size: usize) -> bool {
     true
 }
 
+#[inline(always)]
+pub(crate) fn picks(_: &'static Thread, _: usize) -> bool {
+    true
+}
+
+#[inline(always)]
+pub(crate) fn ignored(_: usize) {}
+
 /// The shortcut does not ask who calls, so it cannot serve in front of an allocator library.
 #[inline(always)]
 pub(crate) fn allocated(thread: &'static Thread, _: Block, row: AllocationRow) {
     if row.key.stack == Id::NONE
         && origin::foreign_allocator().is_none()
-        && let Some(count) = thread.local::<Counters>().0.get(row.key.size as usize)
+        && !options().asks_sizes
+        && let Some(count) = thread.local::<Local>().mode.0.get(row.key.size() as usize)
     {
         count.set(Some(&row.values.fresh));
     }
 }
 
 #[inline(always)]
-pub(crate) fn freed(_: Block) {}
+pub(crate) fn freed(_: Block) -> Option<()> {
+    None
+}
 
 #[inline(always)]
 pub(crate) fn resize(_: Block, _: usize, run: impl FnOnce() -> Block) -> Block {

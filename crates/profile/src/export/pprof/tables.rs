@@ -55,7 +55,7 @@ impl Tables {
         let weight =
             types.iter().find(|(role, _)| *role == Role::Weight).map_or("", |(_, name)| name);
         let (name, unit, period) = match series.kind {
-            Kind::Allocations => ("space", Unit::Bytes, Some(1)),
+            Kind::Allocations => ("space", Unit::Bytes, series.period),
             Kind::Waits => ("contentions", Unit::Count, Some(1)),
             _ => (weight, series.unit, series.period.or(nominal_period(series))),
         };

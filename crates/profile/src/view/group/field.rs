@@ -32,6 +32,8 @@ pub enum Field {
     MaxSize(u32),
     /// The text of the label with this key.
     Label(&'static str),
+    /// `mmap` for memory that the program mapped itself, and otherwise `malloc`.
+    Allocator,
     /// The first function outside the allocator, the lock and the standard library.
     Site,
     /// Its source file.
@@ -90,7 +92,7 @@ impl Field {
             Self::Pid | Self::Tid | Self::Thread | Self::Process => Source::Thread,
             Self::Image | Self::Function | Self::File | Self::Line => Source::Code,
             Self::Size | Self::MinSize(_) | Self::MaxSize(_) => Source::Size,
-            Self::Label(_) => Source::Label,
+            Self::Label(_) | Self::Allocator => Source::Label,
             Self::Site | Self::SiteFile | Self::SiteLine => Source::Site,
             Self::Start | Self::End | Self::Cpu | Self::State => Source::Circumstance,
         }
@@ -104,6 +106,9 @@ impl Field {
             Self::Tid => Value::number(thread.tid),
             Self::Thread => text(thread.name.as_ref()),
             Self::Process => text(thread.process.as_ref()),
+            Self::Allocator => {
+                Value::Text(entry.text("allocator").cloned().unwrap_or("malloc".into()))
+            }
             Self::Label(key) => text(entry.text(key)),
             Self::Start => Value::number(entry.time_step().map(|step| step.start)),
             Self::End => Value::number(entry.time_step().map(|step| step.end)),
