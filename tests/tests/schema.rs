@@ -57,6 +57,7 @@ fn alloc_sizes() {
         &[
             "orders.pb.gz --by size,bucket,site --frees",
             "orders.pb.gz --callees main",
+            "--sample 64 --mappings --frees --rounding --realloc-steps --by allocator -- ls",
             "--repeat 2 -- ls",
         ],
     );

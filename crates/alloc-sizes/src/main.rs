@@ -123,7 +123,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let check = |profile: &Profile, session: &mut Session| arguments.check(profile, session);
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
-    heap.asks_sizes = arguments.waste.is_wanted() || allocations.shows_waste_unasked();
+    heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
     let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {
         let mut run = run.clone();
         run.heap = heap;

@@ -44,7 +44,7 @@ impl Reporter<Profile> for Allocations<'_> {
         let mut summary = totals.summary(COUNT, BYTES);
         let bytes = Content::Bytes.show(totals.weight);
         let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
-        for (column, metric) in self.metrics(Some(totals.series())) {
+        for (column, metric) in self.metrics() {
             let total = totals.selection.metric(metric);
             summary.set(column.name(), total);
             if let Some(total) = total {
@@ -59,8 +59,8 @@ impl Reporter<Profile> for Allocations<'_> {
             let bytes = Content::Bytes.show(bytes);
             lines.push(format!("the program mapped {bytes} of it itself; see --by allocator,site"));
         }
-        if self.keys.has(Field::Site) && totals.series().metrics.contains(&Metric::ReallocSteps) {
-            lines.extend(waste::stepwise_sites(profile, &totals.selection, &|it| drill.skips(it)));
+        if self.remarks_on_waste() {
+            lines.extend(waste::remarks(profile, &totals.selection, &|it| drill.skips(it)));
         }
         section.headline = format!("{}\n{}", lines.join("\n"), section.headline);
         summary.set("mean_sizes", totals.series().mean_sizes);
@@ -91,8 +91,8 @@ impl Reporter<Profile> for Allocations<'_> {
 }
 
 impl Allocations<'_> {
-    /// Only text may gain columns without a flag.
-    pub(crate) fn shows_waste_unasked(&self) -> bool {
+    /// Whether lines above the table point out the sites that waste most.
+    pub(crate) fn remarks_on_waste(&self) -> bool {
         self.is_text && self.keys.has(Field::Site) && !self.arguments.options.has_several_runs()
     }
 
@@ -103,7 +103,7 @@ impl Allocations<'_> {
         let count = if self.keys.has(Field::Site) { count } else { count.with_bar() };
         let mut columns = self.keys.columns();
         columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
-        columns.extend(self.metrics(series).into_iter().map(|(column, _)| column));
+        columns.extend(self.metrics().into_iter().map(|(column, _)| column));
         let is_sampled = self.arguments.recording.sample.is_some()
             || series.and_then(errors::Sampling::of).is_some();
         // Medians and comparisons judge the noise by their runs, which need the same columns.
@@ -113,7 +113,7 @@ impl Allocations<'_> {
         (columns, errors)
     }
 
-    fn metrics(&self, series: Option<&Series>) -> Vec<(Column, Metric)> {
+    fn metrics(&self) -> Vec<(Column, Metric)> {
         let column = |name: &str, content: Content, heading: &str| {
             Column::value(name, content).headed(heading)
         };
@@ -128,8 +128,7 @@ impl Allocations<'_> {
                 (column("n_temporary", Content::Count, "temporary"), Metric::Temporary),
             ]);
         }
-        let knows_rounding = series.is_some_and(|it| it.metrics.contains(&Metric::RoundingBytes));
-        if self.arguments.waste.rounding || knows_rounding && self.shows_waste_unasked() {
+        if self.arguments.waste.rounding {
             metrics.push(waste::rounding_column());
         }
         if self.arguments.waste.realloc_steps {
@@ -147,7 +146,7 @@ impl Allocations<'_> {
         let skip = |function: &str| self.arguments.drill.skips(function);
         let mut grouping = Grouping::by(self.keys.fields());
         grouping.skip = Some(&skip);
-        let metrics = self.metrics(Some(totals.series()));
+        let metrics = self.metrics();
         let (columns, errors) = self.columns_for(Some(totals.series()));
         let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
         let mut table = session.table(columns, is_histogram)?;

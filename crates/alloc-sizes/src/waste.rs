@@ -1,5 +1,7 @@
 //! Memory and work that a better size would save: the allocator's rounding, and growth in steps.
 
+use std::cmp::Reverse;
+
 use clap::Args;
 use proftally_capture::Metric;
 use proftally_cli::Session;
@@ -15,10 +17,10 @@ const MOST_SITES: usize = 5;
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct WasteOptions {
-    /// Add the bytes that the allocator loses to rounding [default: in text by site]
+    /// Add the bytes that the allocator loses to rounding
     #[arg(long, help_heading = "Report")]
     pub(crate) rounding: bool,
-    /// Add the reallocs that grow a block by under a tenth [default: named in text by site]
+    /// Add the reallocs that grow a block by under a tenth
     #[arg(long, help_heading = "Report")]
     pub(crate) realloc_steps: bool,
 }
@@ -51,33 +53,42 @@ pub(crate) fn steps_column() -> (Column, Metric) {
     (Column::value("n_realloc_steps", Content::Count).headed("steps"), Metric::ReallocSteps)
 }
 
-/// A line for each of the sites that most often grow a block step by step.
-pub(crate) fn stepwise_sites(
+/// Lines for text that point out the sites which waste most, if the allocator was asked.
+pub(crate) fn remarks(
     profile: &Profile,
-    selection: &Selection<'_>,
+    all: &Selection<'_>,
     skip: &dyn Fn(&str) -> bool,
 ) -> Vec<String> {
-    let steps = |group: &Group<'_>| group.own.metric(Metric::ReallocSteps).unwrap_or(0);
-    let reallocs = |group: &Group<'_>| group.own.metric(Metric::Reallocs).unwrap_or(0);
+    if !all.series().metrics.contains(&Metric::ReallocSteps) {
+        return Vec::new();
+    }
     let mut grouping = Grouping::by(&[Field::Site, Field::SiteFile, Field::SiteLine]);
     grouping.skip = Some(skip);
-    let resized = selection.filter(|entry| entry.metric(Metric::Reallocs) > 0);
-    let mut sites = Grouper::new(profile, grouping).group(&resized);
-    sites.retain(|site| steps(site) >= FEWEST_STEPS.max(reallocs(site) / RAREST_STEPS));
-    sites.sort_by_cached_key(|site| std::cmp::Reverse(steps(site)));
+    let sites = Grouper::new(profile, grouping).group(all);
+    rounding_remark(all, &sites).into_iter().chain(step_remarks(&sites)).collect()
+}
+
+fn rounding_remark(all: &Selection<'_>, sites: &[Group<'_>]) -> Option<String> {
+    let lost = all.metric(Metric::RoundingBytes).filter(|&lost| lost > 0)?;
+    let most = sites.iter().max_by_key(|site| site.own.metric(Metric::RoundingBytes))?;
+    let [lost, at_most] =
+        [Some(lost), most.own.metric(Metric::RoundingBytes)].map(|it| Content::Bytes.show(it));
+    Some(format!("rounding adds {lost}, most at {}: {at_most}; see --rounding", name(most)))
+}
+
+fn step_remarks(sites: &[Group<'_>]) -> Vec<String> {
+    let steps = |site: &Group<'_>| site.own.metric(Metric::ReallocSteps).unwrap_or(0);
+    let reallocs = |site: &Group<'_>| site.own.metric(Metric::Reallocs).unwrap_or(0);
+    let is_stepwise =
+        |site: &&Group<'_>| steps(site) >= FEWEST_STEPS.max(reallocs(site) / RAREST_STEPS);
+    let mut sites: Vec<_> = sites.iter().filter(is_stepwise).collect();
+    sites.sort_by_cached_key(|site| Reverse(steps(site)));
     let mut lines = Vec::new();
     for site in sites.iter().take(MOST_SITES) {
-        let place = match &site.key[..] {
-            [_, Value::Text(file), Value::Number(line)] => {
-                format!(" ({}:{line})", Content::Path.show(file.clone()))
-            }
-            _ => String::new(),
-        };
         let largest = site.own.entries().filter_map(|entry| entry.size()).max();
         lines.push(format!(
-            "{}{place} grows a block step by step, up to {}: {} reallocs add under a tenth; \
-             double the size instead",
-            site.key[0].text().unwrap_or_default(),
+            "{} grows a block step by step, up to {}: {} reallocs add under a tenth each",
+            name(site),
             Content::Bytes.show(largest),
             Content::Count.show(steps(site)),
         ));
@@ -87,4 +98,14 @@ pub(crate) fn stepwise_sites(
         lines.push(format!("so do {more} more; --realloc-steps --sort steps lists them"));
     }
     lines
+}
+
+fn name(site: &Group<'_>) -> String {
+    let function = site.key[0].text().unwrap_or_default();
+    match &site.key[..] {
+        [_, Value::Text(file), Value::Number(line)] => {
+            format!("{function} ({}:{line})", Content::Path.show(file.clone()))
+        }
+        _ => function.to_string(),
+    }
 }

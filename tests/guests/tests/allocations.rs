@@ -1,5 +1,7 @@
 //! `alloc-sizes` and sampling by timers, which run inside the recorded program.
 
+#[path = "../../tests/heap/portable.rs"]
+mod heap;
 #[path = "../../tests/preload/portable.rs"]
 mod portable;
 
@@ -41,4 +43,10 @@ fn processes_that_share_a_pid_have_a_row_each_as_root() {
         let run = csv("alloc-sizes").args("--by size,process -- sh -c").arg(script);
         portable::has_two_leaking_processes(&run.arg(fixture("preload/tasks")).ok());
     }
+}
+
+#[test]
+fn samples_and_mappings_are_right() {
+    heap::small_blocks_after_large_ones_are_estimated();
+    heap::mappings_have_their_sites("", "maps");
 }

@@ -70,6 +70,54 @@ pub(super) const CASES: &[Case] = &[
         AtMost(0.6)
     ),
     case!(
+        "record sampled frees: malloc loop, 2 threads",
+        "alloc-sizes --sample 512KiB --frees --by site",
+        malloc_loop!(2, 200000000),
+        AtMost(1.3)
+    ),
+    // heaptrack would take minutes over the longer loop.
+    case!(
+        "record sampled frees: short malloc loop, 2 threads",
+        "alloc-sizes --sample 512KiB --frees --by site",
+        malloc_loop!(2, 10000000),
+        Goal::None,
+        "heaptrack",
+        "heaptrack",
+        "heaptrack -o recorded",
+        Goal::None
+    ),
+    case!(
+        "record sampled frees: python3",
+        "alloc-sizes --sample 512KiB --frees --by site",
+        python!(),
+        AtMost(1.05),
+        "heaptrack",
+        "heaptrack",
+        "heaptrack -o recorded",
+        Goal::None
+    ),
+    Case {
+        name: "record exact frees: malloc loop, 64 threads",
+        input: None,
+        ours: concat!("alloc-sizes --frees --by site -- ", malloc_loop!(64, 10000000)),
+        peers: &[
+            peer(
+                "the same calls in 2 threads",
+                "sh",
+                concat!("alloc-sizes --frees --by site -- ", malloc_loop!(2, 10000000)),
+                AtMost(1.0),
+            ),
+            peer("the bare run", "sh", malloc_loop!(64, 10000000), Goal::None),
+            peer(
+                "heaptrack",
+                "heaptrack",
+                concat!("heaptrack -o recorded ", malloc_loop!(64, 10000000)),
+                Goal::None,
+            ),
+        ],
+        answers: None,
+    },
+    case!(
         "record samples: 1 kHz with stacks",
         "hitprof --frequency 1000 --inclusive",
         "$FIXTURES/cpu/split 4000",

@@ -117,7 +117,8 @@ pub(super) const LARGEST_FAMILY: usize = 64;
 pub(super) static FAMILIES: [Family; 7] = [
     family! {
         Malloc, None, "", takes_heap: false,
-        Free: free_sized, free_aligned_sized, cfree;
+        Free: free_sized, free_aligned_sized, cfree, vfree;
+        AllocateAligned: _aligned_malloc;
         CopyString: strdup, strndup;
         ResizeOrFree: reallocf;
         ResizeArrayAt: reallocarr;
