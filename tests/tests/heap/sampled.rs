@@ -23,7 +23,8 @@ fn the_stated_errors_hold_in_95_of_100_rows_and_are_not_much_wider() {
     for (column, blocks) in [("n_allocs", 3200), ("total_alloc", 3200), ("leaked_bytes", 800)] {
         let (mut within, mut within_a_third, mut estimated, mut total) = (0, 0, 0, 0);
         for row in &rows {
-            let truth = if column == "n_allocs" { blocks } else { blocks * row.number("alloc_size") };
+            let truth =
+                if column == "n_allocs" { blocks } else { blocks * row.number("alloc_size") };
             let deviation = deviation(row, column, truth).abs();
             within += usize::from(deviation <= 1.0);
             within_a_third += usize::from(deviation <= 1.0 / 3.0);
@@ -56,7 +57,8 @@ fn threads_that_end_within_one_interval_are_estimated_and_their_blocks_followed(
 #[test]
 fn the_total_and_the_peak_are_within_their_errors() {
     let run = |options| record(&format!("--frees --by site {options}"), "rhythms").arg("rounds");
-    let [exact, sampled] = ["", "--sample 64KiB"].map(|it| row_with(&run(it).ok(), "site", "rounds"));
+    let [exact, sampled] =
+        ["", "--sample 64KiB"].map(|it| row_with(&run(it).ok(), "site", "rounds"));
     assert_eq!(exact.number("total_alloc"), 3200 * 68_096);
     for column in ["total_alloc", "peak_bytes", "leaked_bytes"] {
         assert!(deviation(&sampled, column, exact.number(column)).abs() < 2.0, "{sampled:?}");
