@@ -125,7 +125,12 @@ impl Sampling {
         1.0 / (taken / self.interval as f64).exp_m1()
     }
 
-    fn unpicked_bytes(self, entry: Entry<'_>) -> f64 {
+    /// The error of an estimate of bytes that has this variance.
+    pub(crate) fn error_of_bytes(self, variance: f64) -> u64 {
+        score_bound(variance, self.interval as f64, USUAL)
+    }
+
+    pub(crate) fn unpicked_bytes(self, entry: Entry<'_>) -> f64 {
         entry.size().unwrap_or(0) as f64 * self.unpicked_blocks(entry)
     }
 }

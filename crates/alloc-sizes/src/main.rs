@@ -2,8 +2,11 @@
 
 mod classic;
 mod errors;
+mod growth;
+mod question;
 mod recording;
 mod report;
+mod value;
 mod waste;
 
 use std::process::ExitCode;
@@ -12,11 +15,12 @@ use anyhow::bail;
 use clap::{Parser, value_parser};
 use proftally_capture::{Kind, Metric, Needs, Sink};
 use proftally_cli::profiled::{DrillOptions, Key, Keys, Plan, StackOptions, Stacks};
-use proftally_cli::{Format, Options, Session, TableOptions};
+use proftally_cli::{Format, Options, Session, TableOptions, usage};
 use proftally_profile::{Field, Profile};
 use proftally_record::Run;
 use proftally_table::{Column, Content};
 
+use question::{LiveOptions, Question};
 use recording::RecordingOptions;
 use report::Allocations;
 use waste::WasteOptions;
@@ -25,6 +29,7 @@ const EXAMPLES: &str = "\
 Examples:
   alloc-sizes -- ./app input.txt                   run a program and count its allocations
   alloc-sizes --by size,site -- ./app              show who allocates each size
+  alloc-sizes --growth --duration 1m -- ./server   find what leaks
   alloc-sizes --frees --by site heaptrack.app.zst  read a capture, with peak and leaked bytes";
 
 const KEYS: [&str; 9] =
@@ -43,6 +48,8 @@ struct Arguments {
     /// Follow frees too, for peak and leaked bytes and short-lived blocks
     #[arg(long, conflicts_with = "time", help_heading = "Report")]
     frees: bool,
+    #[command(flatten)]
+    live: LiveOptions,
     #[command(flatten)]
     waste: WasteOptions,
     #[command(flatten)]
@@ -74,6 +81,8 @@ impl Arguments {
             Keys::new(&self.shape.by, &own)
         } else if self.buckets.is_some() {
             Keys::new(&["bucket"], &own)
+        } else if self.live.asks_growth() {
+            Keys::new(&["site"], &own)
         } else {
             Keys::new(&["size"], &own)
         }
@@ -112,18 +121,31 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let is_text = shape.format(&output) == Format::Text;
-    let allocations = Allocations { arguments, keys: arguments.keys()?, is_text };
+    let question = arguments.live.question(options, arguments.drill.wants_tree())?;
+    let allocations = Allocations { arguments, keys: arguments.keys()?, is_text, question };
     let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
+    question.check_times(options.filter.has_window(), keys.has(Field::Start))?;
+    if arguments.frees && keys.has(Field::Start) {
+        return Err(usage("--frees describes the whole run; --growth has the heap by time"));
+    }
     let by_bucket = keys.fields().iter().any(|field| matches!(field, Field::MinSize(_)));
     session.warn_of_idle_flags(&[
         (arguments.buckets.is_some() && !by_bucket, "--buckets", "it is not by bucket"),
         (arguments.drill.has_skip() && !keys.has(Field::Site), "--skip", "it is not by site"),
-        (arguments.frees && compares, "--frees", "--baseline compares total_alloc alone"),
+        (
+            arguments.frees && compares && question.value.is_none(),
+            "--frees",
+            "--baseline compares total_alloc, or what --value names",
+        ),
     ]);
-    let check = |profile: &Profile, session: &mut Session| arguments.check(profile, session);
+    let check = |profile: &Profile, session: &mut Session| {
+        question.check(profile)?;
+        arguments.check(profile, session)
+    };
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
+    heap.follows_earlier = question.follows_earlier();
     let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {
         let mut run = run.clone();
         run.heap = heap;
@@ -131,10 +153,26 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     };
     let mut plan = Plan::new(options, stacks, Kind::Allocations, &record);
     plan.keys = allocations.keys.clone();
-    plan.frees = arguments.frees;
+    plan.frees = arguments.frees || question.needs_frees();
+    plan.growth = question.growth;
     plan.check = &check;
     if arguments.drill.wants_tree() {
         plan.stacks = Stacks::Required;
     }
-    session.publish(options, shape, &output, &plan, &allocations)
+    session.publish(options, &ranked_shape(arguments, question), &output, &plan, &allocations)
+}
+
+/// `--value` ranks a plain table, as `--sort` would.
+fn ranked_shape(arguments: &Arguments, question: Question) -> TableOptions {
+    let mut shape = arguments.shape.clone();
+    let is_plain = !arguments.drill.wants_tree()
+        && !arguments.options.has_several_runs()
+        && !shape.by.iter().any(|key| key == "time");
+    match (shape.sort.as_deref(), question.value) {
+        // Text once had this heading, and `--sort` takes headings.
+        (Some("leaked"), _) => shape.sort = Some("leaked_bytes".into()),
+        (None, Some(value)) if is_plain => shape.sort = Some(value.name().into()),
+        _ => {}
+    }
+    shape
 }

@@ -5,10 +5,13 @@ use std::io::{self, Write};
 use proftally_capture::{Metric, Series};
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
-use proftally_profile::{Field, Grouper, Grouping, Profile};
-use proftally_table::{Column, Content, Summary, counted};
+use proftally_profile::{Field, Grouper, Grouping, Profile, Selection};
+use proftally_table::{Cell, Column, Content, Summary, counted};
 
 use crate::errors::{self, ErrorColumns};
+use crate::growth::{self, Heap};
+use crate::question::Question;
+use crate::value::Value;
 use crate::{Arguments, classic, waste};
 
 const COUNT: &str = "n_allocs";
@@ -25,6 +28,7 @@ pub(crate) struct Allocations<'a> {
     pub(crate) arguments: &'a Arguments,
     pub(crate) keys: Keys,
     pub(crate) is_text: bool,
+    pub(crate) question: Question,
 }
 
 impl Reporter<Profile> for Allocations<'_> {
@@ -36,12 +40,13 @@ impl Reporter<Profile> for Allocations<'_> {
         let Some(totals) = Totals::of(profile).pop() else {
             return Ok(Report::new(Vec::new(), Summary::default()));
         };
-        let Arguments { drill, stacks, .. } = self.arguments;
-        let mut section = match drill.tree(&totals, &TREE, stacks.inline, session)? {
+        let drill = &self.arguments.drill;
+        let mut summary = totals.summary(COUNT, BYTES);
+        let mut section = match self.tree(profile, &totals, session)? {
             Some(tree) => tree,
+            None if self.question.growth => self.growth(profile, &totals, &mut summary, session)?,
             None => self.section(profile, &totals, session)?,
         };
-        let mut summary = totals.summary(COUNT, BYTES);
         let bytes = Content::Bytes.show(totals.weight);
         let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
         for (column, metric) in self.metrics() {
@@ -51,8 +56,16 @@ impl Reporter<Profile> for Allocations<'_> {
                 headline += &format!("; {} {}", column.content().show(total), column.heading());
             }
         }
+        if let Some(value) = self.further_value(Some(totals.series())) {
+            let (column, total) = (value.column(), value.quantity().sum(&totals.selection));
+            summary.set(column.name(), total);
+            headline += &format!("; {} {}", column.content().show(total), column.heading());
+        }
         headline += &totals.remarks("allocation");
         let mut lines = vec![headline];
+        if self.arguments.frees && !self.question.growth {
+            lines.extend(growth::advice_on_unfreed(&totals.selection));
+        }
         lines.extend(errors::summarize(&totals.selection, &mut summary));
         let mapped = totals.selection.entries().filter(|&entry| errors::is_mapping(entry));
         if let bytes @ 1.. = mapped.map(|entry| entry.weight()).sum::<u64>() {
@@ -72,6 +85,8 @@ impl Reporter<Profile> for Allocations<'_> {
     fn fits_classic(&self, profile: &Profile) -> bool {
         self.keys.fields() == [Field::Size]
             && !self.arguments.frees
+            && !self.question.growth
+            && self.question.value.is_none()
             && !self.arguments.waste.is_wanted()
             && profile.series().iter().all(|series| errors::Sampling::of(series).is_none())
             && self.arguments.shape.sort.is_none()
@@ -93,7 +108,10 @@ impl Reporter<Profile> for Allocations<'_> {
 impl Allocations<'_> {
     /// Whether lines above the table point out the sites that waste most.
     pub(crate) fn remarks_on_waste(&self) -> bool {
-        self.is_text && self.keys.has(Field::Site) && !self.arguments.options.has_several_runs()
+        self.is_text
+            && self.keys.has(Field::Site)
+            && !self.arguments.options.has_several_runs()
+            && !self.question.growth
     }
 
     /// Some columns depend on what the data holds, once that is known.
@@ -104,13 +122,34 @@ impl Allocations<'_> {
         let mut columns = self.keys.columns();
         columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
         columns.extend(self.metrics().into_iter().map(|(column, _)| column));
-        let is_sampled = self.arguments.recording.sample.is_some()
-            || series.and_then(errors::Sampling::of).is_some();
+        columns.extend(self.further_value(series).map(Value::column));
+        let is_sampled = self.is_sampled(series);
         // Medians and comparisons judge the noise by their runs, which need the same columns.
         let has_errors = is_sampled && !self.arguments.options.has_several_runs();
         let errors =
             if has_errors { ErrorColumns::add_to(&mut columns) } else { ErrorColumns::default() };
+        if self.question.growth {
+            columns = self.growth_layout(series).put_among(columns);
+        }
         (columns, errors)
+    }
+
+    fn is_sampled(&self, series: Option<&Series>) -> bool {
+        self.arguments.recording.sample.is_some() || series.and_then(errors::Sampling::of).is_some()
+    }
+
+    fn growth_layout(&self, series: Option<&Series>) -> growth::Layout {
+        let has_trend = self.is_text && !self.keys.has(Field::Start);
+        growth::Layout { has_error: self.is_sampled(series), has_trend }
+    }
+
+    /// That of `--value`, unless the table has its column anyway.
+    fn further_value(&self, series: Option<&Series>) -> Option<Value> {
+        let value = self.question.value?;
+        let is_there = [COUNT, BYTES].contains(&value.name())
+            || self.question.growth && value.is_live()
+            || self.metrics(series).iter().any(|(column, _)| column.name() == value.name());
+        (!is_there).then_some(value)
     }
 
     fn metrics(&self) -> Vec<(Column, Metric)> {
@@ -124,7 +163,7 @@ impl Allocations<'_> {
         if self.arguments.frees {
             metrics.extend([
                 (column("peak_bytes", Content::Bytes, "peak"), Metric::PeakBytes),
-                (column("leaked_bytes", Content::Bytes, "leaked"), Metric::LiveBytes),
+                (column("leaked_bytes", Content::Bytes, "unfreed"), Metric::LiveBytes),
                 (column("n_temporary", Content::Count, "temporary"), Metric::Temporary),
             ]);
         }
@@ -135,6 +174,62 @@ impl Allocations<'_> {
             metrics.push(waste::steps_column());
         }
         metrics
+    }
+
+    /// Makes a row's cells from its keys and its entries, but for those of growth.
+    fn row_maker(&self, series: &Series) -> impl Fn(Vec<Cell>, &Selection<'_>) -> Vec<Cell> + use<> {
+        let (metrics, value) = (self.metrics(Some(series)), self.further_value(Some(series)));
+        let (errors, has_one_size) = (self.columns_for(Some(series)).1, self.keys.has(Field::Size));
+        move |mut row, own| {
+            row.extend([own.weight().into(), own.count().into()]);
+            row.extend(metrics.iter().map(|&(_, metric)| own.metric(metric).into()));
+            row.extend(value.map(|value| value.quantity().sum(own).into()));
+            errors.fill(&mut row, own, has_one_size);
+            row
+        }
+    }
+
+    fn tree(
+        &self,
+        profile: &Profile,
+        totals: &Totals<'_>,
+        session: &mut Session,
+    ) -> anyhow::Result<Option<Section>> {
+        let Arguments { drill, stacks, .. } = self.arguments;
+        let Some(value) = self.question.value.filter(|_| drill.wants_tree()) else {
+            return drill.tree(totals, &TREE, stacks.inline, session);
+        };
+        let weighed = profile.weighed_by(value.quantity());
+        let Some(totals) = Totals::of(&weighed).pop() else { return Ok(None) };
+        let layout = TreeLayout { weight: value.name(), ..TREE };
+        let mut tree = drill.tree(&totals, &layout, stacks.inline, session)?;
+        if let Some(tree) = &mut tree {
+            tree.headline += &format!(", by {}", value.name());
+        }
+        Ok(tree)
+    }
+
+    fn growth(
+        &self,
+        profile: &Profile,
+        totals: &Totals<'_>,
+        summary: &mut Summary,
+        session: &Session,
+    ) -> anyhow::Result<Section> {
+        let skip = |function: &str| self.arguments.drill.skips(function);
+        let heap = Heap::new(profile, &totals.selection, &self.keys, &skip);
+        let series = totals.series();
+        let (layout, make_row) = (self.growth_layout(Some(series)), self.row_maker(series));
+        let mut table = session.table(self.columns_for(Some(series)).0, false)?;
+        heap.for_each_row(session.time_rows().map(|rows| &rows.steps), |row| {
+            let mut cells = make_row(row.keys.clone(), &row.own);
+            cells.splice(row.keys.len()..row.keys.len(), layout.cells(row));
+            table.push(cells);
+        });
+        heap.summarize(summary);
+        let mut section = Section::new("allocations", table, growth::LIVE_BYTES, 0);
+        (section.headline, section.is_level) = (heap.verdict().join("\n"), true);
+        Ok(section)
     }
 
     fn section(
@@ -151,14 +246,12 @@ impl Allocations<'_> {
         let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
         let mut table = session.table(columns, is_histogram)?;
         for group in Grouper::new(profile, grouping).ranked(&totals.selection) {
-            let mut row = self.keys.cells(&group);
-            row.extend([group.own.weight().into(), group.own.count().into()]);
-            row.extend(metrics.iter().map(|&(_, metric)| group.own.metric(metric).into()));
-            errors.fill(&mut row, &group.own, self.keys.has(Field::Size));
-            table.push(row);
+            table.push(make_row(self.keys.cells(&group), &group.own));
         }
         let name = if totals.series().live_only { "blocks in use" } else { "allocations" };
-        let mut section = Section::new(name, table, BYTES, totals.weight);
+        let value = self.question.value.unwrap_or(Value::TotalAlloc);
+        let total = value.quantity().sum(&totals.selection).and_then(|it| it.try_into().ok());
+        let mut section = Section::new(name, table, value.name(), total.unwrap_or(0));
         section.sampling = Sampling::estimated_if(totals.series().estimated);
         section.uncounted = totals.lost_weight();
         section.reading_order = match self.keys.fields() {

@@ -8,6 +8,11 @@ use crate::Metric;
 pub(crate) const METRICS: [Metric; 4] =
     [Metric::PeakBytes, Metric::LiveObjects, Metric::LiveBytes, Metric::Temporary];
 
+/// What so many blocks of one size add to the live heap.
+pub(crate) fn live_metrics(blocks: u64, size: u64) -> [(Metric, u64); 2] {
+    [(Metric::LiveObjects, blocks), (Metric::LiveBytes, blocks.saturating_mul(size))]
+}
+
 /// One heap. An account holds the blocks that share a size and whatever else the caller keys by.
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
@@ -50,6 +55,17 @@ impl Ledger {
         account.temporary += u64::from(is_temporary);
         account.blocks.apply(Change::Free, self.heap.apply(Change::Free, account.size));
         true
+    }
+
+    /// How many blocks an account holds.
+    pub(crate) fn live(&self, account: usize) -> u64 {
+        self.accounts[account].blocks.live
+    }
+
+    /// Those of [`Self::metrics`] that no time step has a part of.
+    pub(crate) fn metrics_of_whole_run(&self, account: usize) -> [(Metric, u64); 2] {
+        let [peak, _, _, temporary] = self.metrics(account);
+        [peak, temporary]
     }
 
     /// The values of [`METRICS`] for an account, as things stand.

@@ -14,11 +14,21 @@ pub struct Needs {
     pub times: bool,
     /// Peak, live and temporary allocations.
     pub frees: bool,
+    /// With `frees` and `times`, a capture's live blocks as they come and go, rather than once at
+    /// its end. Later measures then [withdraw](crate::Measure::withdrawn) what earlier ones brought.
+    pub heap_over_time: bool,
     /// How often and how long locks were held.
     pub holds: bool,
     /// Where each thread's time went, running or not, as the series `wall`. A perf.data file gives
     /// it from switch records or `sched:sched_switch` samples, in place of its own samples.
     pub wall: bool,
+}
+
+#[cfg(feature = "readers")]
+impl Needs {
+    pub(crate) fn follows_heap(&self) -> bool {
+        self.frees && self.times && self.heap_over_time
+    }
 }
 
 /// How reading or recording ended.

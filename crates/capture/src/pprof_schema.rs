@@ -177,6 +177,8 @@ pub const ROLES: &[(Role, &str, Option<Unit>)] = &[
     (Role::Weight, "weight", None),
     (Role::Metric(Metric::LiveObjects), "inuse_objects", Some(Unit::Count)),
     (Role::Metric(Metric::LiveBytes), "inuse_space", Some(Unit::Bytes)),
+    (Role::Metric(Metric::ExitedObjects), "exited_objects", Some(Unit::Count)),
+    (Role::Metric(Metric::ExitedBytes), "exited_space", Some(Unit::Bytes)),
     (Role::Metric(Metric::PeakBytes), "peak_space", Some(Unit::Bytes)),
     (Role::Metric(Metric::Temporary), "temporary_objects", Some(Unit::Count)),
     (Role::Metric(Metric::Reallocs), "realloc_objects", Some(Unit::Count)),

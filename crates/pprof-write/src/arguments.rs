@@ -50,16 +50,28 @@ pub(crate) struct Arguments {
 #[derive(Clone, Copy, ValueEnum)]
 enum Value {
     /// Samples, allocations, waits or calls
+    #[value(aliases = ["hits", "n_allocs", "waits"])]
     Count,
     /// Their periods, bytes or nanoseconds
+    #[value(aliases = ["total_alloc", "wait_ns"])]
     Weight,
+    /// Bytes in use at the end, or at the end of --time
+    #[value(alias = "live_bytes")]
+    LiveBytes,
+    /// Their blocks
+    #[value(alias = "live_blocks")]
+    LiveBlocks,
     /// Bytes held when the heap was largest
+    #[value(alias = "peak_bytes")]
     PeakBytes,
     /// Bytes not freed at the end
+    #[value(alias = "leaked_bytes")]
     LeakedBytes,
     /// Blocks freed at once
+    #[value(alias = "n_temporary")]
     Temporary,
     /// Nanoseconds that locks were held
+    #[value(alias = "hold_ns")]
     HoldTime,
 }
 
@@ -94,12 +106,17 @@ impl Arguments {
             (format == Format::Svg, matches!(format, Format::Svg | Format::Folded));
         let baselines = self.options.baselines.len();
         let is_by_time = self.by.iter().any(|key| matches!(key, Key::Time));
-        let has_metric = matches!(self.view().quantity, Some(Quantity::Metric(_)));
+        let has_metric = self.view().quantity.and_then(Quantity::metric).is_some();
+        let is_of_whole_run = self.view().quantity.is_some_and(Quantity::is_of_whole_run);
         let misfits = [
             (self.top.is_some() && format != Format::Text, "--top is for --format text"),
             (self.value.is_some() && !is_flame, "--value is for --format folded and svg"),
             (!self.by.is_empty() && !is_flame, "--by is for --format folded and svg"),
             (is_by_time && has_metric, "--by time divides counts and weights, not this --value"),
+            (
+                is_of_whole_run && self.options.filter.has_window(),
+                "this --value describes the whole run; live-bytes takes --time",
+            ),
             (self.title.is_some() && !is_svg, "--title is for --format svg"),
             (baselines > 0 && !is_svg, "--baseline is for --format svg"),
             (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
@@ -119,6 +136,8 @@ impl Arguments {
         view.quantity = self.value.map(|value| match value {
             Value::Count => Quantity::Count,
             Value::Weight => Quantity::Weight,
+            Value::LiveBytes => Quantity::LiveBytes,
+            Value::LiveBlocks => Quantity::LiveBlocks,
             Value::PeakBytes => Quantity::Metric(Metric::PeakBytes),
             Value::LeakedBytes => Quantity::Metric(Metric::LiveBytes),
             Value::Temporary => Quantity::Metric(Metric::Temporary),

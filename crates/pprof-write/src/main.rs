@@ -50,9 +50,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         Format::Pprof | Format::Legacy => plan.inline = false,
         Format::Folded | Format::Svg | Format::Callgrind => {}
     }
-    plan.frees = format == Format::Pprof || matches!(view.quantity, Some(Quantity::Metric(_)));
-    // What is live at the end of a recording says nothing about a part of it.
-    plan.frees &= !options.filter.has_window();
+    // A profile's peak and leaks say nothing about a part of the time.
+    plan.frees = format == Format::Pprof && !options.filter.has_window()
+        || view.quantity.and_then(Quantity::metric).is_some();
     plan.writes_profile = format == Format::Pprof;
     if options.every.is_some() {
         let write_period = |profile: &Profile, output: &Output, session: &mut Session| {
@@ -74,11 +74,14 @@ fn write(
     session: &mut Session,
 ) -> anyhow::Result<()> {
     let (format, view) = (arguments.format()?, arguments.view());
-    let mut profile = profile.clone();
+    // One time step takes back the blocks that another brought.
+    let has_metric = view.quantity.and_then(Quantity::metric).is_some();
+    let joined = |it: &Profile| if has_metric { it.without_steps() } else { it.clone() };
+    let (mut profile, baseline) = (joined(profile), baseline.map(joined));
     drop_idle_series(&mut profile);
     let profile = &profile;
     let selection = select(profile, format, &view, session)?;
-    let baseline = baseline.map(|it| counterpart(it, &selection, &view)).transpose()?;
+    let baseline = baseline.as_ref().map(|it| counterpart(it, &selection, &view)).transpose()?;
     if format == Format::Legacy {
         export::legacy(&selection, &mut io::sink())
             .map_err(|cause| anyhow::anyhow!("{cause}; use --format pprof"))?;
@@ -200,7 +203,7 @@ fn counterpart<'a>(
 
 fn check_quantity(selection: &Selection<'_>, view: &View) -> anyhow::Result<()> {
     match view.quantity {
-        Some(Quantity::Metric(metric)) if selection.metric(metric).is_none() => {
+        Some(quantity) if !quantity.is_known(selection.series()) => {
             bail!("that --value is not known for these {}", selection.series().name)
         }
         _ => Ok(()),

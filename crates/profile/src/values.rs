@@ -3,10 +3,12 @@
 use proftally_capture::Metric;
 
 /// The metrics that hold at one moment, and so do not add up over the periods of a recording.
-pub(crate) const LEVELS: [Metric; 5] = [
+pub(crate) const LEVELS: [Metric; 7] = [
     Metric::PeakBytes,
     Metric::LiveObjects,
     Metric::LiveBytes,
+    Metric::ExitedObjects,
+    Metric::ExitedBytes,
     Metric::OpenWaits,
     Metric::OpenTime,
 ];
@@ -116,7 +118,7 @@ impl Values {
 
 /// Whether a metric says what the heap holds, so that each time step has only its change.
 pub(crate) fn is_live_heap(metric: Metric) -> bool {
-    matches!(metric, Metric::LiveBytes | Metric::LiveObjects)
+    matches!(metric, Metric::LiveBytes | Metric::LiveObjects | Metric::ExitedBytes | Metric::ExitedObjects)
 }
 
 /// Every metric adds up, except the longest wait.

@@ -32,6 +32,13 @@ impl Count {
         self.is_sampled |= more.is_sampled;
     }
 
+    /// The part of it that `share` gives of each number.
+    pub(crate) fn share(self, share: impl Fn(u64) -> u64) -> Self {
+        let [value, enabled, running, scaled] =
+            [self.value, self.enabled, self.running, self.scaled].map(share);
+        Self { value, enabled, running, scaled, ..self }
+    }
+
     /// Scales one thread's whole count. Groups add up scaled counts, as their threads' rates differ.
     pub(crate) fn scale(mut self) -> Self {
         if 0 < self.running && self.running < self.enabled {

@@ -1,15 +1,18 @@
 //! What `--by` makes a row of.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use proftally_cli::time;
 use proftally_table::{Cell, Column, Content};
 use proftally_track::Thread;
 
-pub(crate) const NAMES: [&str; 4] = ["thread", "process", "thread-name", "program"];
+pub(crate) const NAMES: [&str; 5] = ["thread", "process", "thread-name", "program", "time"];
 
 /// Which parts of a thread tell rows apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Keys {
+    pub(crate) time: bool,
     pid: bool,
     process: bool,
     tid: bool,
@@ -19,6 +22,7 @@ pub(crate) struct Keys {
 /// Those parts of one thread. The others are `None`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
+    pub(crate) step: Option<Range<u64>>,
     /// Ids mean something only within one capture.
     pub(crate) capture: Option<usize>,
     pub(crate) pid: Option<i32>,
@@ -30,13 +34,14 @@ pub(crate) struct Key {
 }
 
 impl Keys {
-    pub(crate) const THREAD: Self = Self { pid: true, process: false, tid: true, thread: true };
+    pub(crate) const THREAD: Self = Self { time: false, pid: true, process: false, tid: true, thread: true };
 
     /// With `by_name`, ids are left out, so that the rows of several runs line up.
     pub(crate) fn new(names: &[String], by_name: bool) -> Self {
         let has = |wanted: &str| names.iter().any(|name| name == wanted);
         let is_by_thread = names.is_empty() || has("thread");
         Self {
+            time: has("time"),
             pid: !by_name && (is_by_thread || has("process")),
             process: has("process") || has("program"),
             tid: !by_name && is_by_thread,
@@ -46,6 +51,7 @@ impl Keys {
 
     pub(crate) fn of(self, capture: usize, thread: &Thread) -> Key {
         Key {
+            step: None,
             capture: self.pid.then_some(capture),
             pid: thread.pid.filter(|_| self.pid),
             generation: self.pid.then_some(thread.generation),
@@ -58,12 +64,14 @@ impl Keys {
     pub(crate) fn columns(self) -> Vec<Column> {
         let (id, text) = (Content::Id, Content::Text);
         let all = [("pid", id), ("process", text), ("tid", id), ("thread", text)];
-        self.chosen(all).map(|(name, content)| Column::key(name, content)).collect()
+        let of_tasks = self.chosen(all).map(|(name, content)| Column::key(name, content));
+        time::columns().into_iter().filter(|_| self.time).chain(of_tasks).collect()
     }
 
     pub(crate) fn cells(self, key: &Key) -> Vec<Cell> {
         let (process, thread) = (key.process.clone().into(), key.thread.clone().into());
-        self.chosen([key.pid.into(), process, key.tid.into(), thread]).collect()
+        let step = key.step.iter().flat_map(|step| [step.start.into(), step.end.into()]);
+        step.chain(self.chosen([key.pid.into(), process, key.tid.into(), thread])).collect()
     }
 
     fn chosen<T>(self, all: [T; 4]) -> impl Iterator<Item = T> {

@@ -8,6 +8,7 @@ mod report;
 mod source;
 mod tally;
 mod text;
+mod timeline;
 mod values;
 
 use std::process::ExitCode;
@@ -87,6 +88,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
             "--no-ptrace",
             "it is for a command or --attach",
         ),
+        (options.interval.is_some() && !presentation.keys.time, "--interval", "it is not by time"),
         (arguments.totals && !is_perfs_table, "--totals", why),
         (
             !ratios.is_empty() && !options.baselines.is_empty(),
@@ -100,7 +102,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     shape.sort.take_if(|name| !has_several_runs && !presentation.has_column(name));
     let selection =
         Selection { filter: &options.filter, keys: presentation.keys, events: options.events() };
-    let source = Source { selection, presentation: &presentation, no_ptrace: arguments.no_ptrace };
+    let no_ptrace = arguments.no_ptrace;
+    let source = Source { options, selection, presentation: &presentation, no_ptrace };
     session.publish(options, &shape, &output, &source, &presentation)
 }
 

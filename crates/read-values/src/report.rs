@@ -160,15 +160,23 @@ impl Reporter<Values> for Presentation<'_> {
     fn write_text(
         &self,
         values: &Values,
-        _: &Report,
+        report: &Report,
         view: View,
         output: &mut dyn Write,
     ) -> io::Result<()> {
         let asked = self.find_ratios(values).into_iter().flatten();
         let usual =
             Ratio::usual(values).into_iter().filter(|ratio| !self.ratios.contains(&ratio.name));
-        let rows = self.ranked(values, first_counted(values));
-        text::write(values, &rows, self.keys, &Vec::from_iter(asked.chain(usual)), view, output)
+        let ratios = Vec::from_iter(asked.chain(usual));
+        let mut rows = self.ranked(values, first_counted(values));
+        if self.keys.time && self.sort.is_none() {
+            if let Some(steps) = report.sections.iter().find_map(|it| it.chart.clone()) {
+                return text::write_chart(values, self.keys, &ratios, steps, view, output);
+            }
+            let shown = view.top.min(rows.len());
+            rows[..shown].sort_by_key(|row| row.key.step.as_ref().map(|step| step.start));
+        }
+        text::write(values, &rows, self.keys, &ratios, view, output)
     }
 }
 

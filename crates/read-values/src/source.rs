@@ -1,17 +1,23 @@
 //! Gets the counts, from captures or by running a command.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
-use proftally_capture::{Counter, Kind, Needs, Series, SeriesId, Sink, Task};
-use proftally_cli::{Every, Loader, Output, PerfSave, Session, usage};
+use anyhow::{Context, bail};
+use proftally_capture::{Counter, Kind, Needs, Outcome, Series, SeriesId, Sink, Task};
+use proftally_cli::time::TimeRows;
+use proftally_cli::{Every, Loader, Options, Output, PerfSave, Session, usage};
 use proftally_record::{Recording, Run};
+use proftally_track::{Interval, MAX_STEPS, Steps};
 
 use crate::ratio::operands;
 use crate::report::Presentation;
 use crate::tally::Tally;
+use crate::timeline::{Timeline, width_for};
 use crate::values::{Selection, Values};
 
 pub(crate) struct Source<'a> {
+    pub(crate) options: &'a Options,
     pub(crate) selection: Selection<'a>,
     pub(crate) presentation: &'a Presentation<'a>,
     pub(crate) no_ptrace: bool,
@@ -21,18 +27,47 @@ impl Loader for Source<'_> {
     type Data = Values;
 
     fn read(&self, captures: &[PathBuf], session: &mut Session) -> anyhow::Result<Values> {
-        let window = self.selection.filter.window();
+        let (filter, is_by_time) = (self.selection.filter, self.selection.keys.time);
         let mut needs = Needs::default();
         needs.kinds = vec![Kind::Counters, Kind::Samples];
-        needs.times = window.is_some();
+        needs.times = filter.has_window() || is_by_time;
+        let axis = session.axis(captures, &needs, filter, is_by_time)?;
+        let window = axis.window.clone().unwrap_or(0..u64::MAX);
         let mut values = Values::default();
-        for path in captures {
-            session.read(path, &needs, Tally::new(window.clone()), |tally, outcome| {
-                values.period_of = outcome.periods_of.pop();
-                outcome.warnings.extend(values.merge(&tally, &self.selection)?);
+        // The steps depend on all the captures, so with them none can be merged before the last.
+        let mut kept = Vec::new();
+        let (mut end, mut wall_start) = (0, None);
+        for (position, path) in captures.iter().enumerate() {
+            let mut tally = Tally::new(axis.window.clone());
+            tally.offset = axis.offset(position);
+            tally.timeline = self.timeline(window.start, session);
+            session.read(path, &needs, tally, |tally, outcome| {
                 outcome.is_partial |= !tally.has_readings && tally.lost_samples > 0;
+                end = end.max(tally.offset.saturating_add(outcome.elapsed.unwrap_or(0)));
+                if tally.offset == 0 && (axis.is_shared() || captures.len() == 1) {
+                    wall_start = outcome.wall_start;
+                }
+                if is_by_time {
+                    check_times(&tally)?;
+                    kept.push((path, tally, outcome.periods_of.pop()));
+                } else {
+                    values.period_of = outcome.periods_of.pop();
+                    outcome.warnings.extend(values.merge(&tally, &self.selection)?);
+                }
                 Ok(())
             })?;
+        }
+        if filter.has_window() {
+            session.check_window(&window, &(0..end), wall_start);
+        }
+        let span = window.start..window.end.min(end.max(1));
+        values.steps = self.steps(span, window.end, wall_start, session)?;
+        for (path, tally, period_of) in kept {
+            values.period_of = period_of;
+            let merged = values.merge(&tally, &self.selection);
+            for warning in merged.with_context(|| path.display().to_string())? {
+                session.warn(warning);
+            }
         }
         self.presentation.check(&values).map_err(usage)?;
         Ok(values)
@@ -45,7 +80,7 @@ impl Loader for Source<'_> {
         every: Option<Every<'_, Values>>,
         session: &mut Session,
     ) -> anyhow::Result<Values> {
-        if self.selection.filter.window().is_some() {
+        if self.selection.filter.has_window() {
             return Err(usage("--time cannot divide a thread's count; use --delay and --duration"));
         }
         if save.and_then(Output::path).is_some_and(|it| it.to_string_lossy().ends_with(".pb.gz")) {
@@ -60,6 +95,7 @@ impl Loader for Source<'_> {
         run.no_ptrace = self.no_ptrace;
         let file = save.map(|output| PerfSave::start(output, every.is_some())).transpose()?;
         let mut sink = Saving { tally: Tally::new(None), file };
+        sink.tally.timeline = self.timeline(0, session);
         let mut recording = match every {
             None => proftally_record::counters(&run, &mut sink)?,
             Some(every) => {
@@ -72,7 +108,7 @@ impl Loader for Source<'_> {
         if let Some(file) = &sink.file {
             session.fail_after_report(file.finish(&recording));
         }
-        let (values, warnings) = self.recorded_values(&sink.tally)?;
+        let (values, warnings) = self.recorded_values(&mut sink.tally, &recording.outcome, session)?;
         recording.outcome.warnings.extend(warnings);
         session.recorded(recording);
         Ok(values)
@@ -91,7 +127,8 @@ impl Source<'_> {
             session.fail_after_report(file.finish(period));
             file.start_next(period);
         }
-        let counted = self.recorded_values(&sink.tally);
+        let counted = self.recorded_values(&mut sink.tally, &period.outcome, session);
+        sink.tally.timeline = self.timeline(0, session);
         for zero in sink.tally.end_period() {
             sink.counter(&zero);
         }
@@ -103,15 +140,64 @@ impl Source<'_> {
     }
 
     /// The counts of a recording, and what the user should know about them.
-    fn recorded_values(&self, tally: &Tally) -> anyhow::Result<(Values, Vec<String>)> {
+    fn recorded_values(
+        &self,
+        tally: &mut Tally,
+        outcome: &Outcome,
+        session: &mut Session,
+    ) -> anyhow::Result<(Values, Vec<String>)> {
+        let elapsed = outcome.elapsed.unwrap_or(0).max(1);
+        if let Some(timeline) = &mut tally.timeline {
+            timeline.checkpoint(elapsed);
+        }
         // All that was recorded was asked for, though perhaps under another name.
         let everything = Selection { events: Vec::new(), ..self.selection };
         let mut values = Values::default();
+        values.steps = self.steps(0..elapsed, u64::MAX, outcome.wall_start, session)?;
         let mut warnings = values.merge(tally, &everything)?;
         // The run may have been long, so a wrong name must not cost its report.
         warnings.extend(self.presentation.check(&values).err());
         Ok((values, warnings))
     }
+
+    fn timeline(&self, start: u64, session: &Session) -> Option<Timeline> {
+        self.selection.keys.time.then(|| Timeline::new(session.interval(self.options), start))
+    }
+
+    /// With `--by time`, the steps of a run that covers `span`. None reaches beyond `limit`.
+    fn steps(
+        &self,
+        span: Range<u64>,
+        limit: u64,
+        wall_start: Option<u64>,
+        session: &mut Session,
+    ) -> anyhow::Result<Option<Steps>> {
+        if !self.selection.keys.time {
+            return Ok(None);
+        }
+        let steps = match session.interval(self.options) {
+            Interval::Fixed(width) => Steps { span, width, limit },
+            round => Steps { limit, ..Steps::round(span.clone(), width_for(round, span).width) },
+        };
+        if steps.count() > MAX_STEPS {
+            bail!("that interval makes more than {MAX_STEPS} time steps; choose a wider one");
+        }
+        session.set_time_rows(TimeRows { steps: steps.clone(), wall_start }, self.options);
+        Ok(Some(steps))
+    }
+}
+
+fn check_times(tally: &Tally) -> anyhow::Result<()> {
+    if tally.has_readings && tally.has_untimed_readings {
+        bail!(
+            "--by time cannot divide counts that cover a thread's whole life; \
+             `read-values --by time -- COMMAND` reads them as it goes"
+        );
+    }
+    if !tally.has_readings && tally.has_untimed_samples {
+        bail!("--by time needs the time of each event, which this capture does not keep");
+    }
+    Ok(())
 }
 
 /// Tallies a recording, and writes it to a file too if there is one.
@@ -144,5 +230,15 @@ impl Sink for Saving<'_> {
 
     fn counter(&mut self, counter: &Counter) {
         self.each(|sink| sink.counter(counter));
+    }
+
+    fn next_checkpoint(&self) -> Option<u64> {
+        self.tally.timeline.as_ref().map(Timeline::next_checkpoint)
+    }
+
+    fn checkpoint(&mut self, time: u64) {
+        if let Some(timeline) = &mut self.tally.timeline {
+            timeline.checkpoint(time);
+        }
     }
 }

@@ -8,6 +8,7 @@ use proftally_capture::{
 use proftally_track::{OnExec, Thread, Tracker};
 
 use crate::count::Count;
+use crate::timeline::{Place, Timeline};
 
 /// Counts by series and thread, with the order in which each first had one.
 #[derive(Default)]
@@ -50,6 +51,10 @@ pub(crate) struct Tally {
     pub(crate) has_untimed_readings: bool,
     pub(crate) has_untimed_samples: bool,
     pub(crate) lost_samples: u64,
+    /// With `--by time`, the same counts once more.
+    pub(crate) timeline: Option<Timeline>,
+    /// Nanoseconds to add to every time, so that captures with different starts line up.
+    pub(crate) offset: u64,
     window: Option<Range<u64>>,
     tracker: Tracker,
 }
@@ -67,6 +72,8 @@ impl Tally {
             has_untimed_readings: false,
             has_untimed_samples: false,
             lost_samples: 0,
+            timeline: None,
+            offset: 0,
             window,
             tracker: Tracker::new(OnExec::Rename),
         }
@@ -101,7 +108,18 @@ impl Tally {
     }
 
     fn is_kept(&self, time: Option<u64>) -> bool {
+        let time = time.map(|time| time.saturating_add(self.offset));
         self.window.as_ref().zip(time).is_none_or(|(window, time)| window.contains(&time))
+    }
+
+    fn add(&mut self, series: SeriesId, owner: Owner, time: Option<u64>, count: Count) {
+        let (thread, is_sampled) = (self.owner(owner), count.is_sampled);
+        let grid = if is_sampled { &mut self.samples } else { &mut self.readings };
+        grid.add(series, thread, count);
+        if let Some(timeline) = &mut self.timeline {
+            let place = Place { is_sampled, thread, series: series.0 as usize };
+            timeline.add(place, time.map(|time| time.saturating_add(self.offset)), count);
+        }
     }
 
     fn owner(&mut self, owner: Owner) -> usize {
@@ -129,10 +147,11 @@ impl Sink for Tally {
 
     fn measure(&mut self, measure: &Measure<'_>) {
         let series = self.series.get(measure.series.0 as usize).and_then(Option::as_ref);
-        if series.is_some_and(|series| series.kind == Kind::Samples) && self.is_kept(measure.time) {
-            self.has_untimed_samples |= measure.time.is_none();
-            let thread = self.owner(measure.owner);
-            self.samples.add(measure.series, thread, Count::sampled(measure.weight));
+        // The steps of a saved profile cannot be divided.
+        let time = measure.time.filter(|_| measure.duration.is_none());
+        if series.is_some_and(|series| series.kind == Kind::Samples) && self.is_kept(time) {
+            self.has_untimed_samples |= time.is_none();
+            self.add(measure.series, measure.owner, time, Count::sampled(measure.weight));
         }
     }
 
@@ -141,8 +160,8 @@ impl Sink for Tally {
         self.has_untimed_readings |= counter.time.is_none();
         if self.is_kept(counter.time) {
             let (enabled, running) = counter.enabled.zip(counter.running).unwrap_or_default();
-            let thread = self.owner(counter.owner);
-            self.readings.add(counter.series, thread, Count::read(counter.value, enabled, running));
+            let count = Count::read(counter.value, enabled, running);
+            self.add(counter.series, counter.owner, counter.time, count);
         }
     }
 

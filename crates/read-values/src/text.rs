@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use proftally_cli::View;
-use proftally_table::{Cell, Column, Content, Table, printable};
+use proftally_cli::time::TimeRows;
+use proftally_cli::{Report, Section, View};
+use proftally_table::{Cell, Column, Content, Summary, Table, printable};
 
 use crate::count::Count;
 use crate::keys::Keys;
@@ -60,6 +61,42 @@ pub(crate) fn write(
         let left_out = Content::Count.show(left_out as u64);
         writeln!(output, "  … the total includes {left_out} more (--top 0 shows all)")?;
     }
+    write_lacking(values, output)
+}
+
+/// The bars show the first event. If time is the only key, the other events stand beside them.
+pub(crate) fn write_chart(
+    values: &Values,
+    keys: Keys,
+    ratios: &[Ratio],
+    steps: TimeRows,
+    view: View,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    const CHARTED: &str = "charted";
+    let events = values.events.iter().enumerate();
+    let events: Vec<_> = events.filter(|(_, event)| event.total.is_some()).collect();
+    let mut columns = keys.columns();
+    for (position, (_, event)) in events.iter().enumerate() {
+        let name = printable(&event.name);
+        let column = Column::value(if position == 0 { CHARTED } else { &name }, event.content);
+        columns.push(column.headed(&name));
+    }
+    columns.extend(ratios.iter().map(Ratio::column));
+    let mut table = Table::new(columns);
+    for row in &values.rows {
+        let mut cells = keys.cells(&row.key);
+        cells.extend(events.iter().map(|&(event, _)| row.count(event).and_then(Count::scaled).into()));
+        cells.extend(ratios.iter().map(|ratio| ratio.of(|event| row.count(event))));
+        table.push(cells);
+    }
+    let mut section = Section::new("", table, CHARTED, 0);
+    (section.headline, section.chart) = (headline(values), Some(steps));
+    Report::new(vec![section], Summary::default()).write_text(view, output)?;
+    write_lacking(values, output)
+}
+
+fn write_lacking(values: &Values, output: &mut dyn Write) -> io::Result<()> {
     let mut lacking = values.events.iter().filter(|event| !event.is_supported);
     lacking.try_for_each(|event| writeln!(output, "{}: not supported", printable(&event.name)))
 }

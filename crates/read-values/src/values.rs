@@ -1,5 +1,6 @@
 //! The counts of one run, or of merged captures, in rows by the chosen keys.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::bail;
@@ -7,11 +8,12 @@ use foldhash::{HashMap, HashSet};
 use proftally_capture::Unit;
 use proftally_cli::{Filter, Task, event_matches};
 use proftally_table::Content;
-use proftally_track::Thread;
+use proftally_track::{Steps, Thread};
 
 use crate::count::Count;
 use crate::keys::{Key, Keys};
 use crate::tally::{Tally, slot};
+use crate::timeline::Place;
 
 #[derive(Default)]
 pub(crate) struct Values {
@@ -21,6 +23,8 @@ pub(crate) struct Values {
     pub(crate) read_order: Vec<usize>,
     /// In the order of their first counts.
     pub(crate) rows: Vec<Row>,
+    /// With `--by time`, the steps of the rows.
+    pub(crate) steps: Option<Steps>,
     pub(crate) threads: u64,
     pub(crate) threads_filtered_out: u64,
     /// Two rows may have the same ids.
@@ -74,7 +78,7 @@ impl Values {
             true => (&tally.readings, tally.has_untimed_readings),
             false => (&tally.samples, tally.has_untimed_samples),
         };
-        if is_untimed && tally.has_readings && selection.filter.window().is_some() {
+        if is_untimed && tally.has_readings && selection.filter.has_window() {
             bail!("--time cannot divide counts that cover a thread's whole life");
         }
         let threads = tally.threads();
@@ -102,15 +106,14 @@ impl Values {
             let is_new = self.recordings.is_empty() || self.threads_of_periods.insert(identity);
             self.threads += u64::from(task.1.is_some() && is_new);
             let key = selection.keys.of(capture, &threads[thread]);
+            if selection.keys.time {
+                self.add_by_time(tally, thread, &key, &columns);
+                continue;
+            }
             let row = if is_row_per_thread { self.add_row(key) } else { self.row(key) };
             for &(series, event) in &columns {
                 let Some(count) = grid.get(series, thread) else { continue };
-                let count = match tally.series[series].as_ref().and_then(|it| it.multiplexing) {
-                    Some(multiplexing) if count.is_sampled => count.scale_samples(multiplexing),
-                    _ => count.scale(),
-                };
-                slot(&mut self.rows[row].counts, event).get_or_insert_default().add(count);
-                self.events[event].total.get_or_insert_default().add(count);
+                self.add_count(row, event, scaled(count, tally, series));
             }
         }
         if let Some(event) = self.events.iter().find(|it| it.total.is_some_and(Count::is_saturated))
@@ -150,6 +153,27 @@ impl Values {
     /// Whether some counts are sums of sample periods.
     pub(crate) fn is_sampled(&self) -> bool {
         self.events.iter().filter_map(|event| event.total).any(|total| total.is_sampled)
+    }
+
+    /// Adds one thread's counts to a row for each step.
+    fn add_by_time(&mut self, tally: &Tally, thread: usize, key: &Key, columns: &[(usize, usize)]) {
+        let (Some(timeline), Some(steps)) = (&tally.timeline, self.steps.clone()) else { return };
+        for &(series, event) in columns {
+            let mut by_step: BTreeMap<u64, Count> = BTreeMap::new();
+            let place = Place { is_sampled: !tally.has_readings, thread, series };
+            for (time, count) in timeline.of(place) {
+                by_step.entry(steps.around(time).start).or_default().add(count);
+            }
+            for (start, count) in by_step {
+                let row = self.row(Key { step: Some(steps.around(start)), ..key.clone() });
+                self.add_count(row, event, scaled(count, tally, series));
+            }
+        }
+    }
+
+    fn add_count(&mut self, row: usize, event: usize, count: Count) {
+        slot(&mut self.rows[row].counts, event).get_or_insert_default().add(count);
+        self.events[event].total.get_or_insert_default().add(count);
     }
 
     fn row(&mut self, key: Key) -> usize {
@@ -208,6 +232,13 @@ impl Values {
             }
         }
         Ok(columns)
+    }
+}
+
+fn scaled(count: Count, tally: &Tally, series: usize) -> Count {
+    match tally.series[series].as_ref().and_then(|it| it.multiplexing) {
+        Some(multiplexing) if count.is_sampled => count.scale_samples(multiplexing),
+        _ => count.scale(),
     }
 }
 

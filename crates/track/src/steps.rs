@@ -69,6 +69,11 @@ impl Steps {
         self.around(stretch.start.midpoint(end))
     }
 
+    /// The position of that step among them all.
+    pub fn position(&self, stretch: &Range<u64>) -> usize {
+        (self.holding(stretch).start / self.width - self.span.start / self.width) as usize
+    }
+
     /// All of them, in order.
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
         let first = self.span.start / self.width;

@@ -137,6 +137,11 @@ pub enum Metric {
     RoundingBytes,
     /// Reallocs that grew a block by less than a tenth.
     ReallocSteps,
+    /// Those of [`Self::LiveObjects`] whose process exited or exec'd while the capture went on, so
+    /// that they take no memory any more. A series need not list it.
+    ExitedObjects,
+    /// Their bytes.
+    ExitedBytes,
 }
 
 /// Where a measure happened.

@@ -128,7 +128,9 @@ impl TreeLayout {
             Column::key("depth", Content::Depth),
             Column::key("image", Content::Path),
             Column::key("function", Content::Function),
-            Column::value(self.count, Content::Count),
+        ]);
+        columns.extend(self.has_count().then(|| Column::value(self.count, Content::Count)));
+        columns.extend([
             totals.weight_column(self.weight),
             Column::value("percent", Content::Percent).with_bar(),
         ]);
@@ -144,10 +146,14 @@ impl TreeLayout {
             (branch.depth as u64).into(),
             branch.image.clone().into(),
             branch.function.clone().into(),
-            branch.count.into(),
-            branch.weight.into(),
-            Cell::percent(branch.weight, totals.weight),
         ]);
+        cells.extend(self.has_count().then(|| branch.count.into()));
+        cells.extend([branch.weight.into(), Cell::percent(branch.weight, totals.weight)]);
         cells
+    }
+
+    /// A tree that is weighed by its counts has them only once.
+    fn has_count(&self) -> bool {
+        self.count != self.weight
     }
 }

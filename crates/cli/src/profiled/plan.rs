@@ -113,6 +113,7 @@ impl<'a> Plan<'a> {
             || self.timeline.is_some()
             || self.divides_time().is_some();
         needs.frees = self.frees || self.growth;
+        needs.heap_over_time = true;
         needs.holds = self.holds;
         needs.wall = self.wall;
         needs

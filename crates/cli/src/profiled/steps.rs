@@ -51,6 +51,10 @@ impl Plan<'_> {
     pub(super) fn for_saving<'p>(&self, profile: &'p Profile) -> Cow<'p, Profile> {
         let has_all = self.options.interval.is_some() || !self.options.filter.has_window();
         match profile.rows_of_time() {
+            // The file is to give the slopes that the recording gave.
+            Ok(Some(_)) if has_all && self.growth && self.options.interval.is_none() => {
+                Cow::Owned(profile.in_steps(&profile.finest_steps()))
+            }
             Ok(Some(steps)) if has_all => Cow::Owned(profile.in_steps(&steps)),
             _ => Cow::Borrowed(profile),
         }

@@ -20,12 +20,13 @@ pub use callgrind::callgrind;
 pub use folded::folded;
 pub use inlining::check_inlining;
 pub use legacy::legacy;
-pub use paths::{Quantity, Root, View};
+pub use paths::{Root, View};
 pub use pprof::pprof;
 use proftally_capture::Kind;
 pub use svg::svg;
 pub use text::text;
 
+pub use crate::view::Quantity;
 use crate::{Entry, LabelValue, Profile, Selection, UNKNOWN};
 
 /// The position of the series that a viewer should show first: the busiest one.

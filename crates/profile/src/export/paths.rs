@@ -7,10 +7,11 @@ use std::ops::Range;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use proftally_capture::{Kind, Metric, Series, Unit};
+use proftally_capture::Kind;
 
 use super::canonical::sorted;
 use super::{check_inlining, has_true_counts, printable, stand_in};
+use crate::view::Quantity;
 use crate::{Entry, Frame, Location, Selection, UNKNOWN};
 
 /// What to show of a series.
@@ -24,18 +25,6 @@ pub struct View {
     pub inline: bool,
     /// Frames to put beneath the outermost one, the lowest first.
     pub roots: Vec<Root>,
-}
-
-/// One of a series' values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Quantity {
-    /// The number of samples, allocations, waits or calls.
-    Count,
-    /// Their sum, in the series' unit.
-    Weight,
-    /// A further value, which must be one that adds up.
-    Metric(Metric),
 }
 
 /// A frame that says whose stack it is, what its thread was doing, or when.
@@ -73,25 +62,6 @@ impl View {
     pub(super) fn frames<'a>(&self, location: &'a Location) -> &'a [Frame] {
         let hidden = if self.inline { 0 } else { location.frames.len().saturating_sub(1) };
         &location.frames[hidden..]
-    }
-}
-
-impl Quantity {
-    pub(super) fn of(self, entry: Entry<'_>) -> u64 {
-        match self {
-            Self::Count => entry.count(),
-            Self::Weight => entry.weight(),
-            Self::Metric(metric) => entry.metric(metric),
-        }
-    }
-
-    pub(super) fn unit(self, series: &Series) -> Unit {
-        match self {
-            Self::Weight => series.unit,
-            Self::Metric(Metric::PeakBytes | Metric::LiveBytes) => Unit::Bytes,
-            Self::Metric(Metric::OpenTime | Metric::HoldTime) => Unit::Nanoseconds,
-            _ => Unit::Count,
-        }
     }
 }
 

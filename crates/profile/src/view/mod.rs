@@ -3,6 +3,7 @@
 mod caveats;
 mod filter;
 mod group;
+mod quantity;
 mod relabel;
 mod selection;
 mod site;
@@ -11,6 +12,7 @@ mod unknown;
 mod wall;
 
 pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
+pub use quantity::Quantity;
 pub use selection::Selection;
 pub use site::{Site, Sites};
 pub use unknown::UnknownShare;

@@ -44,6 +44,17 @@ impl<'a> Selection<'a> {
         Self { rows, ..*self }
     }
 
+    /// Shares the entries out among `count` selections. `position` says which gets one, if any does.
+    pub fn split(&self, count: usize, position: impl Fn(Entry<'a>) -> Option<usize>) -> Vec<Self> {
+        let mut parts = vec![Self { rows: Vec::new(), ..*self }; count];
+        for &row in &self.rows {
+            if let Some(position) = position(self.entry(row)) {
+                parts[position].rows.push(row);
+            }
+        }
+        parts
+    }
+
     /// The number of measures.
     pub fn count(&self) -> u64 {
         self.entries().map(Entry::count).sum()

@@ -57,6 +57,19 @@ impl Profile {
         Ok(Some(steps))
     }
 
+    /// The narrowest steps that its times can be told in.
+    pub fn finest_steps(&self) -> Steps {
+        let (kept, resolution) = (self.grid.width.unwrap_or(1), self.time_resolution());
+        let width = match resolution {
+            Some(resolution) if self.grid.has_saved_steps || kept < resolution => resolution,
+            _ => kept,
+        };
+        let span = self.span();
+        // A saved file may claim any resolution.
+        let narrowest = span.end.saturating_sub(span.start) / (2 * MAX_STEPS) + 1;
+        Steps { span, width: width.max(narrowest), limit: u64::MAX }
+    }
+
     /// The same entries, each in the one of `steps` that holds the middle of its own.
     pub fn in_steps(&self, steps: &Steps) -> Self {
         let mut profile = self.clone();

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use proftally_capture::{Kind, Label, Metric, Needs, Series, Sink, Unit};
 use proftally_preload::Library;
 use proftally_preload::layout::allocations::{
@@ -55,6 +55,8 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
         peaks: HashMap::default(),
         follows_earlier: run.heap.follows_earlier && run.delay.is_some(),
         is_early: false,
+        replaced: HashSet::default(),
+        running_command: None,
         has_defined_labels: false,
     };
     let setup = Setup {
@@ -76,6 +78,10 @@ struct AllocationsReader {
     follows_earlier: bool,
     /// This reading has what happened before the window.
     is_early: bool,
+    /// The programs that an exec has replaced.
+    replaced: HashSet<u64>,
+    /// While the recording goes on, the command: any other process may take its heap with it.
+    running_command: Option<i32>,
     has_defined_labels: bool,
 }
 
@@ -89,6 +95,9 @@ impl Reader for AllocationsReader {
 
     fn begin(&mut self, programs: &[Program<'_>], moment: &Moment<'_>) {
         self.is_early = self.follows_earlier && moment.window.is_empty();
+        self.running_command = (!moment.is_end).then_some(moment.command_pid);
+        let mut latest = HashMap::default();
+        self.replaced = programs.iter().filter_map(|it| latest.insert(it.process, it.number)).collect();
         self.peaks.clear();
         for program in programs {
             let Some(bytes) = program.entries::<Heap>().map(|heap| heap.peak()).max() else {
@@ -114,7 +123,10 @@ impl Reader for AllocationsReader {
         }
         let peak = self.peaks.get(&program.process).filter(|peak| peak.program == program.number);
         let Self { options, ref series, is_early, .. } = *self;
-        Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early }.send(replay);
+        let has_exited = replay.is_last && self.running_command.is_some_and(|pid| pid != replay.pid);
+        let is_gone = (has_exited || self.replaced.contains(&program.number))
+            && series.metrics.contains(&Metric::LiveBytes);
+        Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early, is_gone }.send(replay);
         if program.entries::<PythonPools>().next().is_some() {
             let advice = "CPython serves objects of up to 512 bytes from its own pools; \
                           set PYTHONMALLOC=malloc to count them";

@@ -10,14 +10,33 @@ pub(super) struct Blocks {
     /// The pairs whose count is not 0.
     counted: Vec<usize>,
     ledger: Option<Ledger>,
+    /// Only where the heap is followed over time.
+    frees: Option<Frees>,
+}
+
+/// Frees for each pair.
+#[derive(Default)]
+struct Frees {
+    counts: Vec<u64>,
+    /// The pairs whose count is not 0.
+    counted: Vec<usize>,
+}
+
+/// What happened to one pair since it was last sent.
+pub(super) struct Change {
+    pub(super) pair: usize,
+    pub(super) allocated: u64,
+    /// The net change of its live blocks, where the heap is followed over time, and else 0.
+    pub(super) live: i64,
 }
 
 impl Blocks {
-    pub(super) fn new(follows_frees: bool) -> Self {
+    pub(super) fn new(follows_frees: bool, over_time: bool) -> Self {
         Self {
             counts: Vec::new(),
             counted: Vec::new(),
             ledger: follows_frees.then(Ledger::default),
+            frees: over_time.then(Frees::default),
         }
     }
 
@@ -25,6 +44,9 @@ impl Blocks {
         self.counts.push(0);
         if let Some(ledger) = &mut self.ledger {
             ledger.open(size);
+        }
+        if let Some(frees) = &mut self.frees {
+            frees.counts.push(0);
         }
     }
 
@@ -53,15 +75,31 @@ impl Blocks {
         }
         match &mut self.ledger {
             Some(ledger) if allocates => ledger.allocate(pair, pair as u64),
-            Some(ledger) => return ledger.free(pair, pair as u64).then_some(()),
+            Some(ledger) => {
+                ledger.free(pair, pair as u64).then_some(())?;
+                if let Some(frees) = &mut self.frees {
+                    frees.counts[pair] += 1;
+                    if frees.counts[pair] == 1 {
+                        frees.counted.push(pair);
+                    }
+                }
+            }
             None => {}
         }
         Some(())
     }
 
-    /// Each pair's allocations since the last call.
-    pub(super) fn take_counts(&mut self) -> impl Iterator<Item = (usize, u64)> {
-        self.counted.drain(..).map(|pair| (pair, mem::take(&mut self.counts[pair])))
+    /// The changes since the last call.
+    pub(super) fn take_changes(&mut self) -> impl Iterator<Item = Change> {
+        if let Some(frees) = &mut self.frees {
+            self.counted.extend(frees.counted.drain(..).filter(|&pair| self.counts[pair] == 0));
+        }
+        self.counted.drain(..).map(|pair| {
+            let allocated = mem::take(&mut self.counts[pair]);
+            let freed = self.frees.as_mut().map(|frees| mem::take(&mut frees.counts[pair]));
+            let live = freed.map_or(0, |freed| allocated as i64 - freed as i64);
+            Change { pair, allocated, live }
+        })
     }
 
     /// The heap, with an account for each pair.

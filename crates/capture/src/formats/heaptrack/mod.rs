@@ -4,7 +4,7 @@
 mod blocks;
 mod traces;
 
-use blocks::Blocks;
+use blocks::{Blocks, Change};
 use traces::Traces;
 
 use super::expansion::Expansion;
@@ -50,7 +50,7 @@ pub(super) fn read(
         needs,
         sink,
         traces: Traces::new(version, needs.stacks),
-        blocks: Blocks::new(needs.frees),
+        blocks: Blocks::new(needs.frees, needs.follows_heap()),
         pairs: Vec::new(),
         owner: Owner::Unknown,
         time: 0,
@@ -175,14 +175,17 @@ impl Reader<'_> {
         Some(())
     }
 
-    /// Sends what was allocated since the last call.
+    /// Sends what was allocated since the last call, and with times how the live heap has changed.
     fn send_allocations(&mut self) {
-        for (pair, count) in self.blocks.take_counts() {
+        for Change { pair, allocated: count, live } in self.blocks.take_changes() {
             if self.sink.is_done() {
                 break;
             }
             let Pair { size, trace } = self.pairs[pair];
+            let change = ledger::live_metrics(live.unsigned_abs(), size);
             let measure = Measure {
+                metrics: if live > 0 { &change } else { &[] },
+                withdrawn: if live < 0 { &change } else { &[] },
                 time: self.needs.times.then_some(self.time),
                 size: Some(size),
                 stack: self.traces.stack(trace, self.sink),
@@ -199,10 +202,11 @@ impl Reader<'_> {
             if self.sink.is_done() {
                 break;
             }
-            let metrics = ledger.metrics(account);
+            let (all, of_run) = (ledger.metrics(account), ledger.metrics_of_whole_run(account));
+            let metrics = if self.needs.follows_heap() { &of_run[..] } else { &all };
             if metrics.iter().any(|&(_, value)| value > 0) {
                 let measure = Measure {
-                    metrics: &metrics,
+                    metrics,
                     size: Some(pair.size),
                     stack: self.traces.stack(pair.trace, self.sink),
                     ..Measure::new(SeriesId(0), self.owner, 0, 0)

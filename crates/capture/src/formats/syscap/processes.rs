@@ -66,6 +66,8 @@ pub(super) enum Effect {
     Remapped(i32),
     /// It is about to run a new program, or to give its id to a new process.
     Replaced(i32),
+    /// Its first thread ends.
+    Exited(i32),
 }
 
 type Listener<'l> = &'l mut dyn FnMut(Effect, &mut dyn Sink);
@@ -168,7 +170,10 @@ impl<'a> Processes<'a> {
                     self.rename(pid, text, sink, before);
                 }
             }
-            Change::Exit => sink.task(&Task::End(main_thread(pid))),
+            Change::Exit => {
+                before(Effect::Exited(pid), sink);
+                sink.task(&Task::End(main_thread(pid)));
+            }
             Change::Fork { child } => {
                 let parent =
                     TaskId { pid: self.owners.get(&pid).copied().unwrap_or(pid), tid: pid };

@@ -2,7 +2,7 @@
 
 use super::HEADER_SIZE;
 use super::frame::{self, Frame};
-use super::heap::{Heaps, Origin};
+use super::heap::{Ending, Heaps, Origin};
 use super::processes::{Effect, Processes};
 use super::sizes::ThreadSizes;
 use super::survey::Survey;
@@ -10,6 +10,7 @@ use crate::callchain::{self, Callchain};
 use crate::fields::Endian;
 use crate::formats::is_checkpoint_due;
 use crate::input::{Mapped, read_ahead};
+use crate::ledger::live_metrics;
 use crate::stack_ids::StackIds;
 use crate::time_order::{Queue, Receiver};
 use crate::{Chain, Map, Measure, Needs, Owner, SeriesId, Sink, Stack, TaskId};
@@ -68,7 +69,8 @@ impl<'a, 's> Replay<'a, 's> {
             return;
         }
         if let Some(series) = allocations {
-            replay.heaps.close_all(series, replay.sink);
+            let ending = Ending { series, has_times: needs.follows_heap(), exit: None };
+            replay.heaps.close_all(ending, replay.sink);
         }
         replay.advance_history(u64::MAX);
     }
@@ -130,10 +132,18 @@ impl<'a, 's> Replay<'a, 's> {
     #[inline]
     fn advance_history(&mut self, time: u64) {
         self.processes.advance(time, self.sink, |effect, sink| {
-            let (Effect::Remapped(pid) | Effect::Replaced(pid)) = effect;
-            self.stack_ids.forget(pid);
-            if let (Effect::Replaced(_), Some(series)) = (effect, self.allocations) {
-                self.heaps.close(pid, series, sink);
+            let has_times = self.needs.follows_heap();
+            if let Effect::Remapped(pid) | Effect::Replaced(pid) = effect {
+                self.stack_ids.forget(pid);
+            }
+            let ended = match effect {
+                Effect::Replaced(pid) => Some(pid),
+                Effect::Exited(pid) if has_times => Some(pid),
+                _ => None,
+            };
+            if let (Some(pid), Some(series)) = (ended, self.allocations) {
+                let exit = Some(time.saturating_sub(self.start));
+                self.heaps.close(pid, Ending { series, has_times, exit }, sink);
             }
         });
     }
@@ -157,8 +167,12 @@ impl<'a, 's> Replay<'a, 's> {
 
     fn allocation(&mut self, frame: &Frame<'_>, series: SeriesId) -> Option<()> {
         let frame::Allocation { task, address, size, stack } = frame.allocation()?;
+        let time = frame.time.saturating_sub(self.start);
+        let follows_heap = self.needs.follows_heap();
         let Some(size) = size else {
-            self.heaps.free(task, address);
+            if let Some(freed) = self.heaps.free(task, address).filter(|_| follows_heap) {
+                freed.send_free(series, time, self.sink);
+            }
             return Some(());
         };
         self.advance(task, frame.time);
@@ -175,10 +189,13 @@ impl<'a, 's> Replay<'a, 's> {
         if self.needs.frees {
             origin.stack = chain.map(|chain| self.stack_ids.define(task.pid, chain, self.sink));
             stack = origin.stack.map_or(Stack::None, Stack::Defined);
-            self.heaps.allocate(origin, address);
+            if let Some(freed) = self.heaps.allocate(origin, address).filter(|_| follows_heap) {
+                freed.send_free(series, time, self.sink);
+            }
         }
-        let time = Some(frame.time.saturating_sub(self.start));
-        self.sink.measure(&Measure { time, stack, ..origin.measure(series, 1) });
+        let live = live_metrics(1, size);
+        let metrics = if follows_heap { &live[..] } else { &[] };
+        self.sink.measure(&Measure { time: Some(time), metrics, stack, ..origin.measure(series, 1) });
         Some(())
     }
 }

@@ -44,7 +44,9 @@ impl SampleTypes {
         let entries = || selection.entries();
         let is_known = |role| match role {
             Role::Count | Role::Weight => true,
-            Role::Metric(Metric::CutStacks) => entries().any(|it| it.metric(Metric::CutStacks) > 0),
+            Role::Metric(
+                metric @ (Metric::CutStacks | Metric::ExitedObjects | Metric::ExitedBytes),
+            ) => entries().any(|it| it.metric(metric) > 0),
             Role::Metric(metric) => series.metrics.contains(&metric),
             Role::Lost => profile.lost(index, |_| true) > 0,
         };

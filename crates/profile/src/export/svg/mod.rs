@@ -13,7 +13,8 @@ use std::ops::Range;
 use proftally_capture::{Kind, Series, Unit};
 use serde_json::json;
 
-use super::paths::{Path, Paths, Quantity, View};
+use super::Quantity;
+use super::paths::{Path, Paths, View};
 use super::printable;
 use crate::{Selection, UNKNOWN};
 

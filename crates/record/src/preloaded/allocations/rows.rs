@@ -14,8 +14,8 @@ use crate::preloaded::replay::Replay;
 pub(super) const MAPPED: LabelsId = LabelsId(0);
 
 /// A row's allocations, its reallocations, its blocks at the peak and now, its temporary ones, its
-/// rounding and its small steps.
-type Counted = [u64; 7];
+/// rounding, its small steps, and the blocks that went with its program.
+type Counted = [u64; 8];
 
 /// One reading of one program's rows.
 pub(super) struct Rows<'a> {
@@ -25,6 +25,8 @@ pub(super) struct Rows<'a> {
     pub(super) peak: Option<u64>,
     /// The window has not opened, so only what is live counts.
     pub(super) is_early: bool,
+    /// The program has exited or exec'd, while the recording goes on.
+    pub(super) is_gone: bool,
 }
 
 impl Rows<'_> {
@@ -47,7 +49,9 @@ impl Rows<'_> {
         let at_peak = self.peak.map_or(0, |peak| row.live_at(peak));
         let [temporary, rounding, steps] =
             [&row.temporary, &row.rounding, &row.steps].map(|value| value.load(Relaxed));
-        [count, resized, at_peak, row.live(), temporary, rounding, steps]
+        let live = row.live();
+        let exited = if self.is_gone { live } else { 0 };
+        [count, resized, at_peak, live, temporary, rounding, steps, exited]
     }
 
     fn send_row(
@@ -60,12 +64,15 @@ impl Rows<'_> {
     ) {
         let (scale, stack) = (Scale::of(row, self.options), replay.stack(row.key.stack));
         let is_cut = stack.is_some_and(|stack| stack.is_cut);
-        let metrics_of = |[count, resized, at_peak, live, temporary, rounding, steps]: Counted| {
+        let metrics_of = |counted: Counted| {
+            let [count, resized, at_peak, live, temporary, rounding, steps, exited] = counted;
             [
                 (Metric::Reallocs, scale.sum(resized)),
                 (Metric::PeakBytes, scale.live_bytes(at_peak)),
                 (Metric::LiveObjects, scale.live_blocks(live)),
                 (Metric::LiveBytes, scale.live_bytes(live)),
+                (Metric::ExitedObjects, scale.live_blocks(exited)),
+                (Metric::ExitedBytes, scale.live_bytes(exited)),
                 (Metric::Temporary, scale.sum(temporary)),
                 (Metric::RoundingBytes, scale.sum(rounding)),
                 (Metric::ReallocSteps, scale.sum(steps)),
@@ -102,6 +109,7 @@ impl Rows<'_> {
     fn sends(&self, metric: Metric) -> bool {
         let is_level =
             matches!(metric, Metric::PeakBytes | Metric::LiveObjects | Metric::LiveBytes);
-        self.series.metrics.contains(&metric) && (is_level || !self.is_early)
+        matches!(metric, Metric::ExitedObjects | Metric::ExitedBytes)
+            || self.series.metrics.contains(&metric) && (is_level || !self.is_early)
     }
 }

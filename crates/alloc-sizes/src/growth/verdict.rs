@@ -1,0 +1,80 @@
+//! What text says above the rows of `--growth`.
+
+use proftally_capture::Metric;
+use proftally_profile::{Field, Selection};
+use proftally_table::{Cell, Content, counted};
+
+use super::history::Trend;
+use super::{Heap, Row};
+
+const MOST_NAMED: usize = 3;
+
+/// For a report without `--growth`, if much of the peak is left at the end.
+pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
+    let (unfreed, peak) = (all.metric(Metric::LiveBytes)?, all.metric(Metric::PeakBytes)?);
+    (unfreed > peak / 10).then(|| "what is unfreed may be in use; --growth tells if it grows".into())
+}
+
+impl Heap<'_> {
+    pub(crate) fn verdict(&self) -> Vec<String> {
+        let total = &self.total;
+        let (live, blocks) = (bytes(total.live_bytes), Content::Count.show(total.live_blocks));
+        let length = Content::Nanoseconds.show(self.steps.span.end - self.steps.span.start);
+        let mut lines = vec![format!("{live} live in {blocks} blocks after {length}")];
+        let (Some(rate), Some(trend)) = (total.per_second, total.trend) else {
+            lines.push("there are too few time steps to tell what rises".into());
+            return lines;
+        };
+        let sign = if rate > 0 { "+" } else { "" };
+        lines[0] += &format!("; {} in the later half ({sign}{}/s)", trend.name(), bytes(rate));
+        if self.rows.iter().all(|row| row.keys.is_empty()) {
+            return lines;
+        }
+        let with = |trend| self.rows.iter().filter(move |row| row.growth.trend == Some(trend));
+        let what = [(Trend::Rising, "still rising"), (Trend::Slowing, "rising ever more slowly")];
+        for (trend, what) in what {
+            for row in with(trend).take(MOST_NAMED) {
+                let rate = bytes(row.growth.per_second.unwrap_or(0));
+                lines.push(format!("{what}: {}, by {rate}/s", self.name(row)));
+            }
+            if let more @ 1.. = with(trend).skip(MOST_NAMED).count() {
+                lines.push(format!("{what}: {}", counted(more as u64, "more row")));
+            }
+        }
+        if lines.len() == 1 {
+            lines.push("no row rises by more than its own ups and downs".into());
+        }
+        // It ranks too low to be seen in a long table.
+        let largest = with(Trend::Level).max_by_key(|row| row.growth.live_bytes);
+        if let Some(row) = largest.filter(|it| it.growth.live_bytes > total.live_bytes.abs() / 10) {
+            let held = bytes(row.growth.live_bytes);
+            lines.push(format!("large but level: {}, with {held}", self.name(row)));
+        }
+        lines
+    }
+
+    /// Such as `cache_put at service.c:33`.
+    fn name(&self, row: &Row<'_>) -> String {
+        let columns = self.keys.fields().iter().zip(self.keys.columns());
+        let columns = columns.filter(|(field, _)| !matches!(field, Field::Start | Field::End));
+        let mut name = String::new();
+        for ((field, column), cell) in columns.zip(&row.keys) {
+            if *cell == Cell::Unknown {
+                continue;
+            }
+            let value = column.content().show(cell.clone());
+            let separator = if name.is_empty() { "" } else { ", " };
+            name += &match (field, column.content()) {
+                (Field::SiteFile, _) => format!(" at {value}"),
+                (Field::SiteLine, _) => format!(":{value}"),
+                (_, Content::Id | Content::Count) => format!("{separator}{} {value}", column.name()),
+                _ => format!("{separator}{value}"),
+            };
+        }
+        if name.is_empty() { "[unknown]".into() } else { name }
+    }
+}
+
+fn bytes(number: i128) -> String {
+    Content::Bytes.show(number)
+}
