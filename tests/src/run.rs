@@ -119,6 +119,12 @@ impl Row {
         self.0.get(column).unwrap_or_else(|| panic!("no column {column} in {self:?}"))
     }
 
+    /// A cell that holds a whole number, which may be negative.
+    #[track_caller]
+    pub fn signed(&self, column: &str) -> i64 {
+        self.text(column).parse().unwrap_or_else(|_| panic!("{column} is no number in {self:?}"))
+    }
+
     /// A cell that holds a whole number.
     #[track_caller]
     pub fn number(&self, column: &str) -> u64 {

@@ -56,7 +56,7 @@ impl Reporter<Profile> for Allocations<'_> {
                 headline += &format!("; {} {}", column.content().show(total), column.heading());
             }
         }
-        if let Some(value) = self.further_value(Some(totals.series())) {
+        if let Some(value) = self.further_value() {
             let (column, total) = (value.column(), value.quantity().sum(&totals.selection));
             summary.set(column.name(), total);
             headline += &format!("; {} {}", column.content().show(total), column.heading());
@@ -122,7 +122,7 @@ impl Allocations<'_> {
         let mut columns = self.keys.columns();
         columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
         columns.extend(self.metrics().into_iter().map(|(column, _)| column));
-        columns.extend(self.further_value(series).map(Value::column));
+        columns.extend(self.further_value().map(Value::column));
         let is_sampled = self.is_sampled(series);
         // Medians and comparisons judge the noise by their runs, which need the same columns.
         let has_errors = is_sampled && !self.arguments.options.has_several_runs();
@@ -144,11 +144,11 @@ impl Allocations<'_> {
     }
 
     /// That of `--value`, unless the table has its column anyway.
-    fn further_value(&self, series: Option<&Series>) -> Option<Value> {
+    fn further_value(&self) -> Option<Value> {
         let value = self.question.value?;
         let is_there = [COUNT, BYTES].contains(&value.name())
             || self.question.growth && value.is_live()
-            || self.metrics(series).iter().any(|(column, _)| column.name() == value.name());
+            || self.metrics().iter().any(|(column, _)| column.name() == value.name());
         (!is_there).then_some(value)
     }
 
@@ -177,8 +177,11 @@ impl Allocations<'_> {
     }
 
     /// Makes a row's cells from its keys and its entries, but for those of growth.
-    fn row_maker(&self, series: &Series) -> impl Fn(Vec<Cell>, &Selection<'_>) -> Vec<Cell> + use<> {
-        let (metrics, value) = (self.metrics(Some(series)), self.further_value(Some(series)));
+    fn row_maker(
+        &self,
+        series: &Series,
+    ) -> impl Fn(Vec<Cell>, &Selection<'_>) -> Vec<Cell> + use<> {
+        let (metrics, value) = (self.metrics(), self.further_value());
         let (errors, has_one_size) = (self.columns_for(Some(series)).1, self.keys.has(Field::Size));
         move |mut row, own| {
             row.extend([own.weight().into(), own.count().into()]);
@@ -241,8 +244,8 @@ impl Allocations<'_> {
         let skip = |function: &str| self.arguments.drill.skips(function);
         let mut grouping = Grouping::by(self.keys.fields());
         grouping.skip = Some(&skip);
-        let metrics = self.metrics();
-        let (columns, errors) = self.columns_for(Some(totals.series()));
+        let (columns, _) = self.columns_for(Some(totals.series()));
+        let make_row = self.row_maker(totals.series());
         let is_histogram = matches!(self.keys.fields(), [Field::MinSize(_), Field::MaxSize(_)]);
         let mut table = session.table(columns, is_histogram)?;
         for group in Grouper::new(profile, grouping).ranked(&totals.selection) {

@@ -118,7 +118,10 @@ impl Values {
 
 /// Whether a metric says what the heap holds, so that each time step has only its change.
 pub(crate) fn is_live_heap(metric: Metric) -> bool {
-    matches!(metric, Metric::LiveBytes | Metric::LiveObjects | Metric::ExitedBytes | Metric::ExitedObjects)
+    matches!(
+        metric,
+        Metric::LiveBytes | Metric::LiveObjects | Metric::ExitedBytes | Metric::ExitedObjects
+    )
 }
 
 /// Every metric adds up, except the longest wait.

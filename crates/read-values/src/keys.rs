@@ -34,7 +34,8 @@ pub(crate) struct Key {
 }
 
 impl Keys {
-    pub(crate) const THREAD: Self = Self { time: false, pid: true, process: false, tid: true, thread: true };
+    pub(crate) const THREAD: Self =
+        Self { time: false, pid: true, process: false, tid: true, thread: true };
 
     /// With `by_name`, ids are left out, so that the rows of several runs line up.
     pub(crate) fn new(names: &[String], by_name: bool) -> Self {

@@ -108,7 +108,8 @@ impl Loader for Source<'_> {
         if let Some(file) = &sink.file {
             session.fail_after_report(file.finish(&recording));
         }
-        let (values, warnings) = self.recorded_values(&mut sink.tally, &recording.outcome, session)?;
+        let (values, warnings) =
+            self.recorded_values(&mut sink.tally, &recording.outcome, session)?;
         recording.outcome.warnings.extend(warnings);
         session.recorded(recording);
         Ok(values)

@@ -86,7 +86,9 @@ pub(crate) fn write_chart(
     let mut table = Table::new(columns);
     for row in &values.rows {
         let mut cells = keys.cells(&row.key);
-        cells.extend(events.iter().map(|&(event, _)| row.count(event).and_then(Count::scaled).into()));
+        cells.extend(
+            events.iter().map(|&(event, _)| row.count(event).and_then(Count::scaled).into()),
+        );
         cells.extend(ratios.iter().map(|ratio| ratio.of(|event| row.count(event))));
         table.push(cells);
     }

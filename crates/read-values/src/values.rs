@@ -165,7 +165,9 @@ impl Values {
                 by_step.entry(steps.around(time).start).or_default().add(count);
             }
             for (start, count) in by_step {
-                let row = self.row(Key { step: Some(steps.around(start)), ..key.clone() });
+                let mut key = key.clone();
+                key.step = Some(steps.around(start));
+                let row = self.row(key);
                 self.add_count(row, event, scaled(count, tally, series));
             }
         }

@@ -79,6 +79,25 @@ fn with_frees(syscap: &Syscap) -> Collected {
     try_collect(&syscap.file, &needs).unwrap()
 }
 
+#[test]
+fn the_heap_over_time_follows_frees_and_ends_with_its_process() {
+    const SECOND: u64 = 1_000_000_000;
+    let mut syscap = Syscap::new(false);
+    syscap.allocation(1, 7, 0x100, 1000, &[0xa]);
+    syscap.allocation(SECOND + 5, 7, 0x200, 30, &[0xb]);
+    syscap.allocation(2 * SECOND + 5, 8, 0x100, 0, &[]);
+    syscap.frame(6, 3 * SECOND + 5, PID, syscap.bytes());
+    let other = syscap.bytes().words(&[0x100, 4]).u32(9).u16(0).u16(0);
+    syscap.frame(14, 3 * SECOND + 6, 9, other);
+    let directory = proftally_tests::scratch();
+    let path = directory.path().join("heap.syscap");
+    std::fs::write(&path, syscap.file).unwrap();
+    let run = proftally_tests::tool("alloc-sizes").arg(path);
+    let rows = run.args("--growth --by time --interval 1s --format csv").ok().rows();
+    let levels = rows.iter().map(|row| (row.signed("live_bytes"), row.signed("growth_bytes")));
+    assert_eq!(Vec::from_iter(levels), [(1000, 1000), (1030, 30), (30, -1000), (4, -26)]);
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

@@ -186,7 +186,8 @@ impl Level {
         let unpicked = sampling.map_or(0.0, |sampling| sampling.unpicked_bytes(entry));
         let each = entry.size().unwrap_or(0) as f64 + unpicked;
         let allocated_and_freed = (2 * i128::from(entry.weight()) - change).abs();
-        for (variance, bytes) in [(&mut self.held, change), (&mut self.moved, allocated_and_freed)] {
+        for (variance, bytes) in [(&mut self.held, change), (&mut self.moved, allocated_and_freed)]
+        {
             variance.all += bytes as f64 * each;
             variance.of_sampling += bytes as f64 * unpicked;
         }

@@ -18,9 +18,8 @@ impl Line {
         if start == end {
             return None;
         }
-        let points = || {
-            readings.iter().map(|&(time, bytes)| ((time - start) as f64, (bytes - base) as f64))
-        };
+        let points =
+            || readings.iter().map(|&(time, bytes)| ((time - start) as f64, (bytes - base) as f64));
         let count = readings.len() as f64;
         let mean_time = points().map(|(time, _)| time).sum::<f64>() / count;
         let mean_bytes = points().map(|(_, bytes)| bytes).sum::<f64>() / count;

@@ -12,7 +12,8 @@ const MOST_NAMED: usize = 3;
 /// For a report without `--growth`, if much of the peak is left at the end.
 pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
     let (unfreed, peak) = (all.metric(Metric::LiveBytes)?, all.metric(Metric::PeakBytes)?);
-    (unfreed > peak / 10).then(|| "what is unfreed may be in use; --growth tells if it grows".into())
+    (unfreed > peak / 10)
+        .then(|| "what is unfreed may be in use; --growth tells if it grows".into())
 }
 
 impl Heap<'_> {
@@ -67,7 +68,9 @@ impl Heap<'_> {
             name += &match (field, column.content()) {
                 (Field::SiteFile, _) => format!(" at {value}"),
                 (Field::SiteLine, _) => format!(":{value}"),
-                (_, Content::Id | Content::Count) => format!("{separator}{} {value}", column.name()),
+                (_, Content::Id | Content::Count) => {
+                    format!("{separator}{} {value}", column.name())
+                }
                 _ => format!("{separator}{value}"),
             };
         }

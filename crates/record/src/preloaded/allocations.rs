@@ -97,7 +97,8 @@ impl Reader for AllocationsReader {
         self.is_early = self.follows_earlier && moment.window.is_empty();
         self.running_command = (!moment.is_end).then_some(moment.command_pid);
         let mut latest = HashMap::default();
-        self.replaced = programs.iter().filter_map(|it| latest.insert(it.process, it.number)).collect();
+        self.replaced =
+            programs.iter().filter_map(|it| latest.insert(it.process, it.number)).collect();
         self.peaks.clear();
         for program in programs {
             let Some(bytes) = program.entries::<Heap>().map(|heap| heap.peak()).max() else {
@@ -123,7 +124,8 @@ impl Reader for AllocationsReader {
         }
         let peak = self.peaks.get(&program.process).filter(|peak| peak.program == program.number);
         let Self { options, ref series, is_early, .. } = *self;
-        let has_exited = replay.is_last && self.running_command.is_some_and(|pid| pid != replay.pid);
+        let has_exited =
+            replay.is_last && self.running_command.is_some_and(|pid| pid != replay.pid);
         let is_gone = (has_exited || self.replaced.contains(&program.number))
             && series.metrics.contains(&Metric::LiveBytes);
         Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early, is_gone }.send(replay);

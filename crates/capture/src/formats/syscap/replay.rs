@@ -195,7 +195,12 @@ impl<'a, 's> Replay<'a, 's> {
         }
         let live = live_metrics(1, size);
         let metrics = if follows_heap { &live[..] } else { &[] };
-        self.sink.measure(&Measure { time: Some(time), metrics, stack, ..origin.measure(series, 1) });
+        self.sink.measure(&Measure {
+            time: Some(time),
+            metrics,
+            stack,
+            ..origin.measure(series, 1)
+        });
         Some(())
     }
 }

@@ -67,7 +67,9 @@ impl Tally {
         let shares_of = |metrics: &[(Metric, u64)]| -> Vec<(Metric, u64)> {
             let share_of = |&(metric, value): &(Metric, u64)| match metric {
                 Metric::LongestWait => (metric, value),
-                Metric::LiveBytes | Metric::ExitedBytes | Metric::PeakBytes => (metric, share_of_bytes(value)),
+                Metric::LiveBytes | Metric::ExitedBytes | Metric::PeakBytes => {
+                    (metric, share_of_bytes(value))
+                }
                 _ => (metric, share(value)),
             };
             metrics.iter().map(share_of).filter(|&(_, value)| value > 0).collect()
