@@ -16,6 +16,7 @@ macro_rules! records {
 pub mod allocations;
 pub mod locks;
 mod log;
+mod presence;
 mod program;
 pub mod timer;
 // A link to the file in `proftally-capture`, on which the libraries cannot depend.
@@ -28,6 +29,7 @@ use core::slice;
 use core::sync::atomic::AtomicU64;
 
 pub use log::{Damaged, Log};
+pub use presence::Presence;
 pub use program::{BlindSpot, Launch, Module, Name, Process, Segment, Stack, Thread};
 
 /// Changes with the layout, so that a library from another release records nothing.
@@ -55,6 +57,8 @@ pub struct Header {
     pub options: [u64; 3],
     /// 1 while the recording window is open, else 0.
     pub recording: AtomicU64,
+    /// Once the tool has gone, the library goes idle.
+    pub tool: Presence,
     /// When the window opened after a delay, in nanoseconds on `CLOCK_MONOTONIC`; else 0.
     pub opened: AtomicU64,
     /// 1 once the window has closed for good, else 0.

@@ -3,7 +3,7 @@
 //! Its code can be entered from any constructor, signal handler or exiting thread. So it never
 //! calls `malloc`, never waits, leaves `errno` alone, keeps no descriptor open and uses little stack.
 //!
-//! A module uses only those of the groups above its own.
+//! A module uses only those of the groups above its own, but any may ask `idle` for the tool.
 
 pub(crate) mod pages;
 pub(crate) mod recorder;
@@ -31,3 +31,5 @@ pub(crate) mod stacks;
 pub(crate) mod tables;
 
 pub(crate) mod thread;
+
+pub(crate) mod idle;

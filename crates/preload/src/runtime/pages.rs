@@ -3,6 +3,8 @@
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 use core::slice;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crate::sys;
 
@@ -45,6 +47,68 @@ pub(crate) unsafe fn replace_with_zeros(start: usize, size: usize) {
     let flags = PRIVATE_ANONYMOUS | FIXED_NO_RESERVE;
     // SAFETY: the caller's promise.
     let _ = unsafe { sys::call(sys::MMAP, [start, size, READ_WRITE, flags, !0, 0]) };
+}
+
+/// Turns a value to zeros and frees its whole pages. No word of it is ever torn.
+///
+/// # Safety
+/// The value must lie in private pages and be aligned to 8, and its users must bear zeros.
+pub(crate) unsafe fn wipe<T>(value: *mut T) {
+    const DONT_NEED: usize = 4;
+    let start = value.expose_provenance();
+    let end = start + size_of::<T>();
+    let (first, last) = (start.next_multiple_of(size()), end - end % size());
+    // SAFETY: the caller's promise.
+    unsafe {
+        // Pages that the program has locked cannot be freed.
+        if first < last && sys::call(sys::MADVISE, [first, last - first, DONT_NEED]).is_ok() {
+            wipe_words(start, first);
+            wipe_words(last, end);
+        } else {
+            wipe_words(start, end);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`wipe`].
+unsafe fn wipe_words(start: usize, end: usize) {
+    // SAFETY: the caller's promise.
+    for word in unsafe { slice::from_raw_parts(start as *const AtomicU64, (end - start) / 8) } {
+        // Writing to a page that was never used would take it.
+        if word.load(Relaxed) != 0 {
+            word.store(0, Relaxed);
+        }
+    }
+}
+
+/// The mappings for [`give_back`]: each one's address in units, above its length in units.
+/// Those that find no place here stay, which takes gigabytes of them.
+static LISTED: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+static LISTED_COUNT: AtomicUsize = AtomicUsize::new(0);
+const UNIT: usize = 4096;
+const LENGTH_BITS: u32 = 20;
+
+/// Has a mapping that all threads share turn to zeros when the tool has gone.
+///
+/// # Safety
+/// It must never be unmapped, and whatever uses it must bear zeros at any moment.
+pub(crate) unsafe fn give_back_when_idle<T>(start: NonNull<T>, count: usize) {
+    let (start, length) = (start.addr().get() / UNIT, (size_of::<T>() * count).div_ceil(UNIT));
+    if let Some(place) = LISTED.get(LISTED_COUNT.fetch_add(1, Relaxed)) {
+        place.store((start << LENGTH_BITS | length.min((1 << LENGTH_BITS) - 1)) as u64, Relaxed);
+    }
+}
+
+pub(crate) fn give_back() {
+    for place in LISTED.iter().take(LISTED_COUNT.swap(0, Relaxed)) {
+        let listed = place.swap(0, Relaxed) as usize;
+        let (start, length) = (listed >> LENGTH_BITS, listed % (1 << LENGTH_BITS));
+        if listed != 0 {
+            // SAFETY: the promise of whoever listed it.
+            unsafe { replace_with_zeros(start * UNIT, length * UNIT) };
+        }
+    }
 }
 
 /// An array in pages of its own. All zeros is an empty one.

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::Header;
 use crate::runtime::recorder::{ProcessState, Storage};
-use crate::runtime::{identity, interpose, pages, shared_memory, tls};
+use crate::runtime::{identity, idle, interpose, pages, shared_memory, tls};
 use crate::{RECORDER, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
@@ -21,6 +21,8 @@ pub(crate) struct Process {
     pub(crate) pid: AtomicUsize,
     /// It has its record in the shared memory, without which no other can be read.
     pub(crate) is_described: AtomicBool,
+    /// A thread is making it idle, or making it record again.
+    pub(crate) is_changing_tools: AtomicBool,
     /// The head of the list of its threads' states.
     pub(crate) threads: AtomicPtr<()>,
     /// The calls of `dlclose` that have begun.
@@ -35,6 +37,11 @@ impl Process {
     pub(crate) fn state<T: ProcessState>(&'static self) -> &'static T {
         // SAFETY: `ProcessState` allows the zeros that it starts as.
         unsafe { &*Storage::cast(&self.recorder) }
+    }
+
+    pub(crate) fn wipe_state(&self) {
+        // SAFETY: `ProcessState` allows zeros at any moment.
+        unsafe { pages::wipe(self.recorder.get()) }
     }
 }
 
@@ -55,10 +62,10 @@ pub(crate) fn number() -> u64 {
 pub(crate) fn is_recording() -> bool {
     shared_memory::header()
         .or_else(attach)
-        .is_some_and(|header| header.recording.load(Relaxed) != 0)
+        .is_some_and(|header| idle::has_tool(header) && header.recording.load(Relaxed) != 0)
 }
 
-/// Opens the shared memory, the first time that it is called.
+/// Opens the shared memory, the first time that it is called. There is none without the tool.
 #[cold]
 pub(crate) fn attach() -> Option<&'static Header> {
     if !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
@@ -77,7 +84,7 @@ pub(crate) fn attach() -> Option<&'static Header> {
             Some(())
         });
     }
-    shared_memory::header()
+    shared_memory::header().filter(|header| idle::has_tool(header))
 }
 
 /// This process, with a number. One that is left out gets no answer, now or later.

@@ -15,8 +15,10 @@ pub(crate) struct Recorder {
     pub(crate) loaded: fn(),
     /// A recorded process begins, by exec or `fork`, on this thread.
     pub(crate) process_begins: fn(),
-    /// This thread, which has used the runtime, begins to exit.
+    /// This thread, which has used the runtime, begins to exit or goes idle.
     pub(crate) thread_ends: fn(),
+    /// The tool has gone. It resets what is kept in statics, while other threads may be using that.
+    pub(crate) goes_idle: fn(),
     /// Runs the real `dlclose`, and returns its result.
     pub(crate) around_unload: fn(&dyn Fn() -> c_int) -> c_int,
 }
@@ -31,19 +33,20 @@ impl Recorder {
             loaded: || {},
             process_begins: || {},
             thread_ends: || {},
+            goes_idle: || {},
             around_unload: |unload| unload(),
         }
     }
 }
 
-/// A recorder's state for a process: zeros after each fork and exec.
+/// A recorder's state for a process: zeros after each fork and exec, and when the tool has gone.
 ///
 /// # Safety
 /// All zeros must be a value, and a recorder must have only one such type.
 pub(crate) unsafe trait ProcessState: Sync {}
 
-/// A recorder's state for a thread: zeros when the thread starts, and after a fork. A signal
-/// handler shares it with the code that it interrupts.
+/// A recorder's state for a thread: zeros when the thread starts, after a fork, and when the tool
+/// has gone. A signal handler shares it with the code that it interrupts.
 ///
 /// # Safety
 /// As for [`ProcessState`].

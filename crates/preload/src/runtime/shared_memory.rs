@@ -1,9 +1,9 @@
 //! Opens the memory that the tool shares with every recorded process.
 
 use core::ffi::CStr;
-use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::{mem, ptr};
 
 use crate::layout::{Header, MAGIC};
 use crate::runtime::environment::{self, Strings};
@@ -11,6 +11,9 @@ use crate::runtime::{index, pages};
 use crate::{RECORDER, sys};
 
 static HEADER: AtomicPtr<Header> = AtomicPtr::new(ptr::null_mut());
+/// Takes the place of the tool's header once the tool has gone, so that there always is one.
+// SAFETY: a header is nothing but numbers.
+static IDLE: Header = Header { has_closed: AtomicU64::new(1), ..unsafe { mem::zeroed() } };
 /// The hash of the setting that led to the header. The program may overwrite the setting itself.
 static SETTING_HASH: AtomicU32 = AtomicU32::new(0);
 /// The effective user that opened the shared memory.
@@ -20,7 +23,7 @@ unsafe extern "C" {
     safe fn geteuid() -> u32;
 }
 
-/// The shared memory's header, if this process is recorded.
+/// The shared memory's header, if this process is or was recorded.
 #[inline(always)]
 pub(crate) fn header() -> Option<&'static Header> {
     // SAFETY: it is null or mapped for good.
@@ -30,6 +33,15 @@ pub(crate) fn header() -> Option<&'static Header> {
 /// Makes this a recorded process, or one that is not.
 pub(super) fn set_header(header: Option<&'static Header>) {
     HEADER.store(header.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+}
+
+pub(super) fn set_idle() {
+    set_header(Some(&IDLE));
+}
+
+#[inline(always)]
+pub(super) fn is_idle(header: &Header) -> bool {
+    ptr::eq(header, &raw const IDLE)
 }
 
 /// Tells the tool of events that found no room.

@@ -7,9 +7,9 @@ use crate::layout::{self, Entry, Id, Name, Record, Row, Tally};
 use crate::runtime::identity::{self, Identity};
 use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
-use crate::runtime::shared_memory;
 use crate::runtime::stacks::Stacks;
 use crate::runtime::writer::Writer;
+use crate::runtime::{pages, shared_memory};
 use crate::sys;
 use crate::walk::Registers;
 
@@ -95,6 +95,20 @@ impl Tables {
         self.writer.claim();
         self.rows.clear();
         self.stacks.change_thread();
+    }
+
+    /// Whether they hold what an earlier recording of this process left.
+    pub(crate) fn are_outdated(&self) -> bool {
+        self.writer.is_outdated()
+    }
+
+    /// Gives their memory back, and leaves them as new.
+    pub(crate) fn free(&mut self) {
+        // SAFETY: what was dropped is zeros before it is used again, and all zeros is a value.
+        unsafe {
+            core::ptr::drop_in_place(self);
+            pages::wipe(self);
+        }
     }
 
     /// Publishes the calling thread's record, and its process's if that is still missing.

@@ -31,6 +31,10 @@ unsafe extern "C" {
 pub(crate) struct Thread {
     is_of_this_process: AtomicBool,
     is_busy: AtomicBool,
+    /// It is in the process's list.
+    is_listed: AtomicBool,
+    /// A thread has begun with it since its tables were last freed.
+    has_tables: AtomicBool,
     local: UnsafeCell<Storage<{ RECORDER.thread_size }>>,
     /// For a signal handler that interrupts this state's work.
     nested: Cell<Option<&'static Thread>>,
@@ -60,7 +64,7 @@ impl Thread {
         unsafe { process::current().unwrap_unchecked() }.state()
     }
 
-    /// Whether it was the parent's, and a fork has turned it to zeros.
+    /// Whether it was the parent's and a fork has turned it to zeros, or its recording is over.
     #[inline(always)]
     pub(crate) fn is_wiped(&self) -> bool {
         !self.is_of_this_process.load(Relaxed)
@@ -143,21 +147,43 @@ impl Thread {
 
     /// Takes a state whose thread is gone. Until then it may still be running destructors.
     fn reclaim(process: &Process) -> Option<&'static Self> {
+        all(process).find(|thread| thread.claim_if_gone(process).is_some())
+    }
+
+    /// Returns the id of the thread that had it.
+    fn claim_if_gone(&self, process: &Process) -> Option<usize> {
         const ESRCH: i32 = 3;
-        let pid = process.pid.load(Relaxed);
-        all(process).find(|thread| {
-            let tid = thread.exiting.load(Relaxed);
-            // SAFETY: signal 0 is not delivered.
-            let is_gone = || unsafe { sys::call(sys::TGKILL, [pid, tid, 0]) } == Err(ESRCH);
-            tid != 0
-                && is_gone()
-                && thread.exiting.compare_exchange(tid, 0, Acquire, Relaxed).is_ok()
-        })
+        let (pid, tid) = (process.pid.load(Relaxed), self.exiting.load(Relaxed));
+        // SAFETY: signal 0 is not delivered.
+        if tid == 0 || unsafe { sys::call(sys::TGKILL, [pid, tid, 0]) } != Err(ESRCH) {
+            return None;
+        }
+        self.exiting.compare_exchange(tid, 0, Acquire, Relaxed).ok()
+    }
+
+    /// It and the states of its signal handlers.
+    fn with_nested(&'static self) -> impl Iterator<Item = &'static Self> {
+        iter::successors(Some(self), |thread| thread.nested.get())
+    }
+
+    /// # Safety
+    /// No other thread may own it, and its tables must not be in use.
+    unsafe fn free_tables(&'static self) {
+        self.is_of_this_process.store(false, Relaxed);
+        for thread in self.with_nested() {
+            thread.record.set(None);
+            // SAFETY: the caller's promise.
+            unsafe { (*thread.tables.get()).free() };
+        }
+        // SAFETY: `ThreadState` allows zeros.
+        unsafe { pages::wipe(self.local.get()) };
+        self.has_tables.store(false, Relaxed);
     }
 
     fn add(process: &'static Process) -> Option<&'static Self> {
         // SAFETY: nobody else knows it yet, and states are never unmapped.
         let thread = unsafe { Self::new()?.as_mut() };
+        thread.is_listed.store(true, Relaxed);
         let _ = process.threads.fetch_update(Release, Acquire, |first| {
             // SAFETY: the list holds only states.
             thread.next = unsafe { first.cast::<Self>().as_ref() };
@@ -213,6 +239,52 @@ fn address() -> Option<*const Thread> {
     (address > tls::UNRECORDED).then_some(address as *const Thread)
 }
 
+/// The calling thread's state, even if it is from an earlier recording of this process.
+fn own() -> Option<&'static Thread> {
+    // SAFETY: states are never unmapped.
+    Some(unsafe { &*address()? }).filter(|thread| thread.is_listed.load(Relaxed))
+}
+
+/// Whether the calling thread has anything for [`free_own_tables`].
+#[inline(always)]
+pub(crate) fn has_tables() -> bool {
+    // SAFETY: states are never unmapped.
+    address()
+        .map(|thread| unsafe { &*thread })
+        .is_some_and(|thread| thread.has_tables.load(Relaxed) && !thread.is_busy.load(Relaxed))
+}
+
+/// Call it with signals blocked.
+pub(crate) fn free_own_tables() {
+    // A `vfork` child must leave alone the state that it has borrowed.
+    let is_owner = || process::current().is_some_and(|it| it.pid.load(Relaxed) == sys::pid());
+    if let Some(thread) = own().filter(|_| has_tables() && is_owner()) {
+        (RECORDER.thread_ends)();
+        // SAFETY: the state is this thread's and is not busy, and no signal handler can run.
+        unsafe { thread.free_tables() };
+    }
+}
+
+pub(crate) fn free_tables_of_the_gone() {
+    let Some(process) = process::current() else { return };
+    for thread in all(process) {
+        if let Some(tid) = thread.claim_if_gone(process) {
+            // SAFETY: its thread is gone, and this one has claimed it.
+            unsafe { thread.free_tables() };
+            thread.exiting.store(tid, Release);
+        }
+    }
+}
+
+/// Has every thread begin again at its next event.
+pub(crate) fn restart_all() {
+    for thread in process::current().into_iter().flat_map(all) {
+        thread.is_of_this_process.store(false, Relaxed);
+        // SAFETY: `ThreadState` allows zeros.
+        unsafe { pages::wipe(thread.local.get()) };
+    }
+}
+
 /// The state of a running thread of this process.
 pub(crate) fn of(handle: usize) -> Option<&'static Thread> {
     all(process::current()?).find(|thread| thread.owner.load(Acquire) == handle)
@@ -237,16 +309,28 @@ fn acquire() -> Option<&'static Thread> {
 
 fn begin() -> Option<&'static Thread> {
     let process = process::numbered()?;
-    let thread = Thread::reclaim(process).or_else(|| Thread::add(process))?;
+    let own = own().filter(|thread| !thread.is_busy.load(Relaxed));
+    let thread = own.or_else(|| Thread::reclaim(process)).or_else(|| Thread::add(process))?;
     // SAFETY: no other thread uses the state, no signal handler can find it yet, and `ThreadState`
     // allows zeros.
     let tables = unsafe {
+        if (*thread.tables.get()).are_outdated() {
+            thread.free_tables();
+        }
         thread.local.get().write_bytes(0, 1);
         &mut *thread.tables.get()
     };
     thread.record.set(tables.describe(process));
     tables.begin(thread.record());
+    for nested in thread.with_nested().skip(1) {
+        nested.record.set(thread.record());
+        nested.is_busy.store(false, Relaxed);
+        // SAFETY: as above.
+        unsafe { (*nested.tables.get()).begin(thread.record()) };
+    }
     thread.is_busy.store(false, Relaxed);
+    thread.has_tables.store(true, Relaxed);
+    thread.is_of_this_process.store(true, Relaxed);
     thread.owner.store(pthread_self(), Release);
     tls::set((&raw const *thread).expose_provenance());
     // The first thread to get here is alone: at the latest it runs the library's constructor.
@@ -257,9 +341,11 @@ fn begin() -> Option<&'static Thread> {
 }
 
 extern "C" fn exit(_: usize) {
-    let Some(thread) = existing() else { return };
+    let Some(thread) = own() else { return };
     (RECORDER.thread_ends)();
-    if let Some(record) = thread.record() {
+    if process::attach().is_some()
+        && let Some(record) = thread.record()
+    {
         record.name.set(tables::thread_name().get());
         record.has_ended.store(1, Relaxed);
     }

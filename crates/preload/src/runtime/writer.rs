@@ -1,5 +1,6 @@
 //! Appends entries to blocks of the shared memory.
 
+use core::ptr::NonNull;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::{ptr, slice};
@@ -27,6 +28,11 @@ impl Writer {
     /// Makes it write for this process. It must be new, or this process's already.
     pub(crate) fn claim(&mut self) {
         self.process = process::number();
+    }
+
+    /// Whether it has been used in an earlier recording of this process.
+    pub(crate) fn is_outdated(&self) -> bool {
+        ![0, process::number()].contains(&self.process)
     }
 
     /// Publishes `record` with its parts, unless there is no room.
@@ -117,10 +123,12 @@ impl Writer {
             );
             return None;
         };
-        // SAFETY: the mapping is new, and this part of the file is nobody else's.
+        // SAFETY: the mapping is new, and this part of the file is nobody else's. All zeros is a
+        // block and any record.
         let head = unsafe {
             let (previous, mapped_before) = Default::default();
             block.write(Block { previous, process, used: used.into(), size, mapped_before });
+            pages::give_back_when_idle(NonNull::new_unchecked(block).cast::<u8>(), size as usize);
             &*block
         };
         push(&LAST_MAPPED, &head.mapped_before, block as u64);
@@ -156,6 +164,23 @@ pub(crate) fn leave_parents_blocks() {
             }
         }
     });
+}
+
+/// Empties the list of this process's blocks, which are about to turn to zeros.
+pub(crate) fn forget_blocks() {
+    LAST_MAPPED.store(0, Relaxed);
+}
+
+/// Frees the blocks of every process, for a tool that has died.
+pub(crate) fn discard_all_blocks(header: &Header) {
+    const REMOVE: usize = 9;
+    let size = header.taken.load(Relaxed) as usize;
+    let Some(start) = map(header, GRAIN as usize, size) else { return };
+    // SAFETY: the mapping is new, and all zeros is a block and any record.
+    unsafe {
+        let _ = sys::call(sys::MADVISE, [start.expose_provenance(), size, REMOVE]);
+        let _ = sys::call(sys::MUNMAP, [start.expose_provenance(), size]);
+    }
 }
 
 /// Maps a part of the file without a descriptor, which the program may have closed, run out of or

@@ -25,14 +25,17 @@ pub(super) struct Installed {
 }
 
 impl Installed {
-    pub(super) fn find(library: &Library) -> Result<Self, Error> {
+    /// What `outlives_tool` must still be loadable when this process has ended.
+    pub(super) fn find(library: &Library, outlives_tool: bool) -> Result<Self, Error> {
         if library.bytes.is_empty() {
             let reason = "this recorder needs glibc on x86-64 or aarch64";
             return Err(Error::Unavailable(reason.into()));
         }
         let path = match env::var_os(OVERRIDE).filter(|directory| !directory.is_empty()) {
             Some(directory) => Some(chosen(directory.as_ref(), library)?),
-            None => packaged(library).or_else(|| cached(library)),
+            None => packaged(library)
+                .or_else(|| cached(library, &users_cache()?))
+                .or_else(|| cached(library, &outlives_tool.then(temporary_cache)??)),
         };
         match path {
             Some(path) => Ok(Self { path, _in_memory: None }),
@@ -71,13 +74,25 @@ fn build_id(library: &[u8]) -> Option<&[u8]> {
     object::File::parse(library).ok()?.build_id().ok()?
 }
 
-/// A real file also serves children that outlive the tool.
-fn cached(library: &Library) -> Option<PathBuf> {
+fn users_cache() -> Option<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
     let base = base.or_else(|| Some(env::home_dir()?.join(".cache")))?;
     // Under `sudo` the home may be someone else's.
     base.ancestors().find(|existing| existing.exists()).filter(|existing| is_private(existing))?;
-    let directory = path::absolute(base.join("proftally")).ok()?;
+    Some(base.join("proftally"))
+}
+
+/// For a service's account, which often has no home.
+fn temporary_cache() -> Option<PathBuf> {
+    let directory = env::temp_dir().join(format!("proftally-{}", geteuid().as_raw()));
+    let _ = DirBuilder::new().mode(0o755).create(&directory);
+    // Anyone can put a link there, and point it elsewhere later.
+    fs::symlink_metadata(&directory).ok()?.is_dir().then_some(directory)
+}
+
+/// A real file also serves children that outlive the tool.
+fn cached(library: &Library, directory: &Path) -> Option<PathBuf> {
+    let directory = path::absolute(directory).ok()?;
     DirBuilder::new().recursive(true).mode(0o755).create(&directory).ok()?;
     if !is_private(&directory) || !can_preload(&directory) {
         return None;

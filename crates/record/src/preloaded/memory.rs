@@ -9,16 +9,19 @@ use std::{process, slice};
 use memchr::memmem;
 use memmap2::{MmapOptions, MmapRaw, RemapOptions};
 use proftally_preload::layout::{GRAIN, Header, Log, MAGIC};
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
+use super::death_notice::DeathNotice;
 use crate::Error;
 use crate::target::now;
 
 /// The file is sparse: only what is written takes memory.
 const CAPACITY: u64 = 1 << 44;
 
+/// Once it is dropped, or this process dies, the library goes idle.
 pub(super) struct Memory {
+    _death_notice: DeathNotice,
     file: File,
     name: String,
     header: MmapRaw,
@@ -44,14 +47,12 @@ impl Memory {
         };
         let (file, header, blocks) = create().map_err(Error::during("create the shared memory"))?;
         // SAFETY: the mapping is large enough and aligned, and nobody else knows it yet.
-        unsafe {
-            header.as_mut_ptr().cast::<Header>().write(Header {
-                magic: MAGIC,
-                capacity,
-                ..settings
-            })
+        let _death_notice = unsafe {
+            let header = header.as_mut_ptr().cast::<Header>();
+            header.write(Header { magic: MAGIC, capacity, ..settings });
+            DeathNotice::arrange(&(*header).tool)
         };
-        Ok(Self { file, name, header, blocks })
+        Ok(Self { _death_notice, file, name, header, blocks })
     }
 
     /// What the library needs to open it.
@@ -84,9 +85,23 @@ impl Memory {
         extend().map_err(Error::during("map the shared memory"))
     }
 
+    /// Frees a part of the file, which then reads as zeros in every process.
+    pub(super) fn discard(&self, offset: u64, length: u64) {
+        let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let _ = fallocate(&self.file, mode, offset, length);
+    }
+
     pub(super) fn log(&self) -> Log<'_> {
         // SAFETY: the mapping is aligned, and its file is sealed against shrinking.
         Log(unsafe { slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len() / 8) })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.header().tool.leave();
+        // A process that runs on keeps the file alive until its next wrapped call.
+        self.discard(GRAIN, self.header().taken.load(Relaxed));
     }
 }
 

@@ -6,6 +6,8 @@
 mod allocations;
 mod census;
 mod in_use;
+#[allow(unsafe_code)]
+mod death_notice;
 mod install;
 mod looks;
 #[allow(unsafe_code)]
@@ -64,7 +66,7 @@ fn record(
     sink: &mut dyn Sink,
 ) -> Result<Recording, Error> {
     let program = check(run, setup)?;
-    let library = Installed::find(&setup.library)?;
+    let library = Installed::find(&setup.library, run.keep_running)?;
     let mut memory = Memory::new(Header {
         depth: if setup.stacks { run.depth.unwrap_or(DEFAULT_DEPTH).into() } else { 0 },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },

@@ -123,6 +123,8 @@ fn follow<T>(link: &AtomicPtr<T>, creates: bool) -> Option<&'static T> {
 fn create<T>(link: &AtomicPtr<T>) -> Option<NonNull<T>> {
     let new = pages::map::<T>(1)?;
     let Err(other) = link.compare_exchange(ptr::null_mut(), new.as_ptr(), AcqRel, Acquire) else {
+        // SAFETY: it is mapped for good, and all zeros is a table.
+        unsafe { pages::give_back_when_idle(new, 1) };
         return Some(new);
     };
     // SAFETY: no other thread has seen the pages.

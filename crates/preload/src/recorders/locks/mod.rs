@@ -44,6 +44,7 @@ pub(crate) const RECORDER: Recorder = Recorder {
     thread_size: size_of::<recorded::Local>(),
     loaded,
     process_begins: || _ = life::begin(),
+    goes_idle: shadow::forget_all,
     around_unload: modules::around_unload,
     ..Recorder::new("PROFTALLY_LOCKS")
 };

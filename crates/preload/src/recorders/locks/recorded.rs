@@ -9,7 +9,7 @@ use crate::layout::locks::{Activity, Held, MEASURES_HOLDS};
 use crate::layout::{Entry, Header, Id};
 use crate::runtime::recorder::ThreadState;
 use crate::runtime::thread::Thread;
-use crate::runtime::{shared_memory, thread};
+use crate::runtime::{idle, shared_memory, thread};
 
 unsafe extern "C" {
     safe fn pthread_self() -> usize;
@@ -44,8 +44,8 @@ impl Recorded {
     #[inline(always)]
     pub(crate) fn get() -> Option<Self> {
         let thread = thread::current()?;
-        let header =
-            shared_memory::header().filter(|header| header.has_closed.load(Relaxed) == 0)?;
+        let header = shared_memory::header()
+            .filter(|header| idle::has_tool(header) && header.has_closed.load(Relaxed) == 0)?;
         let activity = thread.local::<Local>().activity.get().or_else(|| begin(thread))?;
         Some(Self { header, thread, activity })
     }

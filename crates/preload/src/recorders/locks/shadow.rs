@@ -54,6 +54,10 @@ pub(crate) fn is_in_use() -> bool {
     !ROOT.load(Relaxed).is_null()
 }
 
+pub(crate) fn forget_all() {
+    ROOT.store(ptr::null_mut(), Relaxed);
+}
+
 impl Leaf {
     #[inline(always)]
     fn clear(&self, first: usize, last: usize) {
@@ -103,7 +107,9 @@ fn create<T>(link: &AtomicPtr<T>) {
             sys::MADVISE,
             [new.as_ptr().expose_provenance(), size_of::<T>(), NO_HUGE_PAGES],
         );
-        if link.compare_exchange(ptr::null_mut(), new.as_ptr(), AcqRel, Relaxed).is_err() {
+        if link.compare_exchange(ptr::null_mut(), new.as_ptr(), AcqRel, Relaxed).is_ok() {
+            pages::give_back_when_idle(new, 1);
+        } else {
             let _ = sys::call(sys::MUNMAP, [new.as_ptr().expose_provenance(), size_of::<T>()]);
         }
     }

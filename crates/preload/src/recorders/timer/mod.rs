@@ -188,7 +188,7 @@ unsafe fn take(page: *mut Work) -> Work {
 /// Worker threads often block every signal, and would never be sampled.
 fn without_ours(how: c_int, set: Option<&SignalSet>) -> Option<SignalSet> {
     let mut set = *set?;
-    if how != SIG_UNBLOCK && shared_memory::header().is_some() {
+    if how != SIG_UNBLOCK && shared_memory::header().is_some_and(|it| it.tool.is_present()) {
         set[0] &= !SIGNAL_BIT;
     }
     Some(set)
