@@ -54,7 +54,8 @@ fn check_cycles_from_outside() {
 
     let run = csv("contention").args("--outside --").arg(fixture("watched/stuck"));
     let objects = run.args("idle 500").ok().rows();
-    let objects: BTreeSet<_> = objects.iter().map(|it| (it.text("kind"), it.text("object"))).collect();
+    let objects: BTreeSet<_> =
+        objects.iter().map(|it| (it.text("kind"), it.text("object"))).collect();
     let idle = [("barrier", "everybody"), ("cond-var", "work_arrived"), ("semaphore", "tickets")];
     assert!(objects.is_superset(&idle.into()), "{objects:?}");
 }

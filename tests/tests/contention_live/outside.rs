@@ -43,7 +43,11 @@ fn cycles(output: &Output) -> BTreeSet<String> {
         let steps = cycle.split("; ").map(|step| step.split(' ').next().unwrap());
         Vec::from_iter(BTreeSet::from_iter(steps)).join(" ")
     };
-    output.stderr.lines().filter_map(|line| Some(threads(line.split_once("deadlock: ")?.1))).collect()
+    output
+        .stderr
+        .lines()
+        .filter_map(|line| Some(threads(line.split_once("deadlock: ")?.1)))
+        .collect()
 }
 
 fn staged_cycles() -> BTreeSet<String> {
@@ -128,7 +132,10 @@ fn idle_threads_are_stuck_only_if_none_is_left_to_wake_them() {
     let forgotten = Stuck::start(&fixture("watched/stuck"), "forgotten").attach("--format csv");
     assert_says(&forgotten.stderr, &["every thread has been waiting for another"]);
     let expected = ["barrier|everybody|1", "cond-var|work_arrived|3", "semaphore|tickets|1"];
-    assert_eq!(lines(&forgotten.rows(), "kind object open_waits"), expected.map(String::from).into());
+    assert_eq!(
+        lines(&forgotten.rows(), "kind object open_waits"),
+        expected.map(String::from).into()
+    );
 
     // `timeout` has this status only if the recording was still going on.
     let idle = Stuck::start(&fixture("watched/stuck"), "idle");
@@ -139,7 +146,8 @@ fn idle_threads_are_stuck_only_if_none_is_left_to_wake_them() {
 #[test]
 fn locks_without_an_owner_show_their_waiters() {
     let output = Stuck::start(&fixture("watched/rust"), "").attach("--format csv --by object,site");
-    let expected = ["mutex|stuck::FIRST|stuck::take_both|1", "mutex|stuck::SECOND|stuck::take_both|1"];
+    let expected =
+        ["mutex|stuck::FIRST|stuck::take_both|1", "mutex|stuck::SECOND|stuck::take_both|1"];
     let rows = output.rows();
     assert_eq!(lines(&rows, "kind object site open_waits"), expected.map(String::from).into());
 }
@@ -231,7 +239,8 @@ fn no_mode_gives_an_all_clear_for_time_that_it_did_not_see() {
 fn a_saved_estimate_reads_back_to_the_same_report() {
     let directory = scratch();
     let options = "--format text --top 0";
-    let live = record(&format!("--outside {options} --save waits.pb.gz"), &fixture("watched/stuck"));
+    let live =
+        record(&format!("--outside {options} --save waits.pb.gz"), &fixture("watched/stuck"));
     let live = live.args("lookalikes 200").dir(&directory).ok();
     let read = tool("contention").dir(&directory).args(options).arg("waits.pb.gz").ok();
     assert_eq!(live.stdout, read.stdout);
@@ -239,7 +248,8 @@ fn a_saved_estimate_reads_back_to_the_same_report() {
 
 #[test]
 fn periods_do_not_cut_a_wait_into_several() {
-    let run = record("--outside --format csv --by time,object --interval 20ms", &fixture("watched/busy"));
+    let run =
+        record("--outside --format csv --by time,object --interval 20ms", &fixture("watched/busy"));
     let output = run.arg("mutex").ok();
     assert!((1..=3).contains(&output.sums("kind", "waits")["join"]), "{}", output.stdout);
     assert_near_own_clock(&output, output.sums("kind", "blocked_ns")["mutex"]);

@@ -33,10 +33,17 @@ pub(crate) struct Options {
 pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     let is_chosen =
         |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
-    let cases: Vec<&Case> =
-        reports::CASES.iter().chain(recorders::CASES).chain(periods::CASES).filter(|it| is_chosen(it.name)).collect();
+    let cases: Vec<&Case> = reports::CASES
+        .iter()
+        .chain(recorders::CASES)
+        .chain(periods::CASES)
+        .filter(|it| is_chosen(it.name))
+        .collect();
     ensure!(
-        !cases.is_empty() || is_chosen(CALLS) || is_chosen(asleep::NAME) || is_chosen(periods::DELAYS),
+        !cases.is_empty()
+            || is_chosen(CALLS)
+            || is_chosen(asleep::NAME)
+            || is_chosen(periods::DELAYS),
         "no case has such a name"
     );
     let cargo = workspace::cargo();

@@ -5,9 +5,9 @@
 
 mod allocations;
 mod census;
-mod in_use;
 #[allow(unsafe_code)]
 mod death_notice;
+mod in_use;
 mod install;
 mod looks;
 #[allow(unsafe_code)]

@@ -224,7 +224,14 @@ fn look_up(
             Ok(binary) => {
                 let mut passing = Memo::default();
                 let memo = job.memo.as_mut().unwrap_or(&mut passing);
-                let naming = binary::name(sources.finder_of(job.image), &binary, offsets, detail, memo, threads);
+                let naming = binary::name(
+                    sources.finder_of(job.image),
+                    &binary,
+                    offsets,
+                    detail,
+                    memo,
+                    threads,
+                );
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),

@@ -39,9 +39,12 @@ impl Tables {
         let version = format!("{}{}", schema::VERSION_PREFIX, super::version::needed_by(profile));
         let series = types.series.iter().map(|(_, description)| description.to_comment());
         let partial = profile.is_partial.then(|| schema::PARTIAL.to_owned());
-        let periods = profile.periods_of.iter().map(|name| format!("{}{name}", schema::PERIOD_PREFIX));
+        let periods =
+            profile.periods_of.iter().map(|name| format!("{}{name}", schema::PERIOD_PREFIX));
         let elsewhere = profile.blocked_elsewhere.map(schema::elsewhere_to_comment);
-        for comment in [version].into_iter().chain(series).chain(partial).chain(periods).chain(elsewhere) {
+        for comment in
+            [version].into_iter().chain(series).chain(partial).chain(periods).chain(elsewhere)
+        {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
         for (field, time) in [(field::TIME, times.start), (field::DURATION, times.duration)] {

@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use proftally_capture::{BlockedElsewhere, TaskId};
 use proftally_preload::layout::{self, Id, locks};
 
-use crate::{Progress, Recording};
 use crate::futex::owner;
 use crate::outside::procfs::{self, Activity, ThreadFiles};
 use crate::preloaded::looks::Looker;
 use crate::preloaded::programs::Program;
 use crate::target::processes;
+use crate::{Progress, Recording};
 
 pub(super) struct Elsewhere {
     pub(super) files: ThreadFiles,

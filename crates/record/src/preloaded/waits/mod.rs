@@ -47,7 +47,8 @@ pub fn waits(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording,
     };
     let mut recording = waits_from_outside(run, needs, sink)?;
     let program = program.display();
-    let note = format!("{program} was watched from outside, so its waits are estimates: {obstacle}");
+    let note =
+        format!("{program} was watched from outside, so its waits are estimates: {obstacle}");
     recording.outcome.warnings.insert(0, note);
     Ok(recording)
 }
