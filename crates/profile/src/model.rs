@@ -179,7 +179,7 @@ impl Profile {
     }
 
     /// Every entry of every series.
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
         let rows = self.rows.iter().filter(|row| !row.values.was_emptied());
         rows.map(|row| Entry::new(self, row))
     }

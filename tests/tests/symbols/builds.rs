@@ -25,7 +25,7 @@ fn builds(more: &str) -> impl Iterator<Item = (Probes, System)> {
 
 #[test]
 fn places_that_come_one_in_each_period_get_the_same_lines() {
-    for (probes, mut system) in builds("") {
+    for (probes, system) in builds("") {
         let mut namer = Namer::new(Detail::Lines).for_periods();
         for (address, truth) in probes.facts("return") {
             let place = system.locate(PROCESS, CodeAddress::Return(address));

@@ -35,8 +35,8 @@ pub(crate) fn write_chart(
     let further = source.further_columns();
     let parts = source.parts();
 
-    let mut chart = Chart::default();
-    chart.headings = vec!["start".into(), table.columns()[charted].heading().into()];
+    let headings = vec!["start".into(), table.columns()[charted].heading().into()];
+    let mut chart = Chart { headings, ..Chart::default() };
     chart.headings.extend(rows.wall_start.map(|_| "clock".into()));
     chart.headings.extend(further.iter().map(|&it| table.columns()[it].heading().into()));
     if !parts.is_empty() {

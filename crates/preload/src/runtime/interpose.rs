@@ -13,7 +13,8 @@ use crate::runtime::tls;
 macro_rules! next {
     ($($vis:vis static $name:ident: fn($($argument:ty),*) $(-> $result:ty)?
         = $symbol:literal $(@ $version:literal)?;)*) => {$(
-        #[cfg_attr(preloaded, used, unsafe(link_section = "proftally_next"))]
+        #[used]
+        #[unsafe(link_section = "proftally_next")]
         $vis static $name: $crate::runtime::interpose::Next<
             unsafe extern "C" fn($($argument),*) $(-> $result)?
         > = $crate::runtime::interpose::Next::new($symbol, &[$($version)?]);

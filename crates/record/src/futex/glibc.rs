@@ -135,7 +135,7 @@ impl Mutex {
 
 /// A mutex that is held. Between two holders it is only a [`low_level_lock`].
 fn mutex(request: Request, bytes: &Surroundings) -> Option<Object> {
-    let mutex = Mutex::of(bytes).filter(|_| request.address % 8 == 0)?;
+    let mutex = Mutex::of(bytes).filter(|_| request.address.is_multiple_of(8))?;
     let mut object = Object::new(LockKind::Mutex, request, 0);
     // glibc marks every robust mutex as shared, since the kernel wakes its waiters that way.
     if mutex.has(SHARED) != request.is_shared || mutex.has(Mutex::PRIO_INHERIT) {
@@ -168,7 +168,7 @@ fn barrier(request: Request, bytes: &Surroundings) -> Option<Object> {
     let [entered, count, shared, left] = [-4, 4, 8, 12].map(|at| bytes.word(at));
     let is_barrier = request.address % 8 == 4
         && (2..MOST_THREADS).contains(&count)
-        && request.value % count == 0
+        && request.value.is_multiple_of(count)
         && entered > request.value
         && left <= entered
         && shared == if request.is_shared { SHARED } else { 0 };
@@ -228,7 +228,7 @@ fn condition_variable(request: Request, bytes: &Surroundings) -> Option<Object> 
 
 /// `sem_t`, whose futex is its value.
 fn semaphore(request: Request, bytes: &Surroundings) -> Option<Object> {
-    let is_semaphore = request.address % 8 == 0
+    let is_semaphore = request.address.is_multiple_of(8)
         && request.value == 0
         && request.command == Command::WaitBitset
         && (1..MOST_THREADS).contains(&bytes.word(4))

@@ -15,6 +15,8 @@ pub(crate) mod switched;
 mod syscall_names;
 pub(crate) mod ticks;
 pub(crate) mod times;
+#[cfg(feature = "preload")]
+pub(crate) mod waits;
 pub(crate) mod wall;
 
 use std::ops::{ControlFlow, Range, RangeInclusive};

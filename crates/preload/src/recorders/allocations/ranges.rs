@@ -93,14 +93,14 @@ mod tests {
 
     /// Assigns ranges in a seeded order, and checks what each replaces against an array of pages.
     fn churn(ranges: &Ranges, first_page: u64) {
-        let (mut expected, mut random) = (vec![0; 1000], first_page);
+        let (mut expected, mut random) = (vec![0u64; 1000], first_page);
         for step in 1..3000 {
             random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let (a, b) = ((random >> 50) % 1001, (random >> 30) % 1001);
             let (pages, value) = (a.min(b)..a.max(b), step % 5 * 2);
             let range = (first_page + pages.start) << 12..(first_page + pages.end) << 12;
             let mut replaced = Vec::new();
-            let note = |old, bytes| replaced.extend((0..bytes >> 12).map(|_| old));
+            let note = |old, bytes: u64| replaced.extend((0..bytes >> 12).map(|_| old));
             assert_eq!(ranges.update(&range, |_| value, note), Ok(()));
             let expected = &mut expected[pages.start as usize..pages.end as usize];
             assert_eq!(replaced, expected);

@@ -114,7 +114,7 @@ impl Text {
     fn find_starts(&self, sources: &Sources, near: u64, segment: &Range<u64>) -> Vec<u64> {
         let Ok(binary) = sources.open(self.image) else { return Vec::new() };
         let files: Vec<_> = binary.files().filter_map(ElfFile::parse).collect();
-        let functions = Functions::new(&files);
+        let functions = Functions::reusing(&files, &mut None);
         let mut starts: Vec<u64> = functions.starts().collect();
         let around = (near.saturating_sub(SWEEP_RADIUS) & !3).max(segment.start)
             ..near.saturating_add(SWEEP_RADIUS).min(segment.end);

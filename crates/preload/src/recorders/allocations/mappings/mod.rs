@@ -162,11 +162,11 @@ unsafe extern "C" fn protect(start: usize, length: usize, rights: c_int, caller:
 #[cold]
 unsafe fn direct<const N: usize>(number: usize, arguments: [usize; N]) -> usize {
     unsafe extern "C" {
-        safe fn __errno_location() -> &'static mut c_int;
+        safe fn __errno_location() -> &'static core::cell::Cell<c_int>;
     }
     // SAFETY: the caller's promise.
     unsafe { sys::call(number, arguments) }.unwrap_or_else(|error| {
-        *__errno_location() = error;
+        __errno_location().set(error);
         FAILED
     })
 }
