@@ -130,6 +130,11 @@ impl Sampling {
         score_bound(variance, self.interval as f64, USUAL)
     }
 
+    /// The error of an estimate of `bytes`, whatever the sizes of its blocks.
+    pub(crate) fn error_of_any_blocks(self, bytes: u64) -> u64 {
+        self.error_of_bytes(bytes as f64 * self.interval as f64)
+    }
+
     pub(crate) fn unpicked_bytes(self, entry: Entry<'_>) -> f64 {
         entry.size().unwrap_or(0) as f64 * self.unpicked_blocks(entry)
     }

@@ -6,6 +6,7 @@ mod growth;
 mod question;
 mod recording;
 mod report;
+mod resident;
 mod value;
 mod waste;
 
@@ -146,6 +147,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
     heap.follows_earlier = question.follows_earlier();
+    // The other forms have no summary.
+    heap.splits_resident =
+        (is_text || shape.format(&output) == Format::Json) && !options.has_several_runs();
     let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {
         let mut run = run.clone();
         run.heap = heap;

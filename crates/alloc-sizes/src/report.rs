@@ -12,7 +12,7 @@ use crate::errors::{self, ErrorColumns};
 use crate::growth::{self, Heap};
 use crate::question::Question;
 use crate::value::Value;
-use crate::{Arguments, classic, waste};
+use crate::{Arguments, classic, resident, waste};
 
 const COUNT: &str = "n_allocs";
 const BYTES: &str = "total_alloc";
@@ -72,6 +72,9 @@ impl Reporter<Profile> for Allocations<'_> {
             let bytes = Content::Bytes.show(bytes);
             lines.push(format!("the program mapped {bytes} of it itself; see --by allocator,site"));
         }
+        resident::summarize(session, &mut summary);
+        let sampling = errors::Sampling::of(totals.series());
+        lines.extend(resident::describe(session, sampling, self.arguments.recording.mappings));
         if self.remarks_on_waste() {
             lines.extend(waste::remarks(profile, &totals.selection, &|it| drill.skips(it)));
         }

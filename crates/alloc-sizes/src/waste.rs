@@ -12,6 +12,8 @@ use proftally_table::{Column, Content};
 const FEWEST_STEPS: u64 = 16;
 /// Nor is one where they are fewer than one realloc in so many, as when sizes change at random.
 const RAREST_STEPS: u64 = 4;
+/// Nor is rounding that adds less than one part in so many.
+const LEAST_ROUNDING: u64 = 100;
 const MOST_SITES: usize = 5;
 
 #[derive(Args)]
@@ -69,7 +71,8 @@ pub(crate) fn remarks(
 }
 
 fn rounding_remark(all: &Selection<'_>, sites: &[Group<'_>]) -> Option<String> {
-    let lost = all.metric(Metric::RoundingBytes).filter(|&lost| lost > 0)?;
+    let lost =
+        all.metric(Metric::RoundingBytes).filter(|&lost| lost > all.weight() / LEAST_ROUNDING)?;
     let most = sites.iter().max_by_key(|site| site.own.metric(Metric::RoundingBytes))?;
     let [lost, at_most] =
         [Some(lost), most.own.metric(Metric::RoundingBytes)].map(|it| Content::Bytes.show(it));

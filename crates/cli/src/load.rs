@@ -149,6 +149,7 @@ impl Session {
             self.say(format_args!("the command runs on as {}", list_pids(&recording.running_on)));
         }
         self.pass_on(None, recording.outcome.clone());
+        self.resident = recording.resident;
         self.recording = Some(recording);
     }
 

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use proftally_record::Recording;
+use proftally_record::{Recording, Resident};
 use proftally_table::{Summary, printable};
 
 use crate::every::{Periods, gist};
@@ -47,6 +47,8 @@ pub struct Session {
     pub(crate) periods: Periods,
     /// The latest recording.
     pub(crate) recording: Option<Recording>,
+    /// That of the latest recording or period.
+    pub(crate) resident: Option<Resident>,
     pub(crate) is_damaged: bool,
     /// A part of the reported run is missing.
     pub(crate) is_partial: bool,
@@ -118,6 +120,16 @@ impl Session {
         }
     }
 
+    /// The largest resident size of the latest recording, once that has ended.
+    pub fn peak_rss(&self) -> Option<u64> {
+        self.recording.as_ref()?.peak_rss
+    }
+
+    /// What the largest process had in memory, if the recorder has looked.
+    pub fn resident(&self) -> Option<Resident> {
+        self.resident
+    }
+
     /// The status of a command that failed.
     pub(crate) fn command_failure(&self) -> Option<u8> {
         self.recording.as_ref()?.status.filter(|&status| status != 0)
@@ -165,7 +177,7 @@ impl Session {
             summary.set("running_pid", pid as u32);
         }
         summary.set("wall_ns", recording.map(|it| it.wall.as_nanos() as u64));
-        summary.set("peak_rss_bytes", recording.and_then(|it| it.peak_rss));
+        summary.set("peak_rss_bytes", self.peak_rss());
         summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
         summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));
         if let Some(period) = self.period() {

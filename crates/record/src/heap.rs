@@ -17,6 +17,8 @@ pub struct HeapOptions {
     pub asks_sizes: bool,
     /// Follow the blocks from before a delay too. They count in the live bytes alone.
     pub follows_earlier: bool,
+    /// Look at the processes from outside, for [`crate::Recording::resident`].
+    pub splits_resident: bool,
 }
 
 impl HeapOptions {

@@ -30,6 +30,7 @@ mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
 mod progress;
+mod resident;
 mod run;
 mod runtimes;
 mod stretch;
@@ -43,6 +44,7 @@ pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
 pub use preloaded::{allocations, waits, waits_from_outside};
 pub use progress::Progress;
+pub use resident::Resident;
 pub use run::{Recording, Run};
 pub use stretch::stretch_until;
 pub use target::processes::list as list_pids;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proftally_capture::{BlockedElsewhere, Outcome};
 
-use crate::Recording;
+use crate::{Recording, Resident};
 
 /// The recorder fills it in, and the caller can read it at any checkpoint. Clones share it.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,7 @@ struct Known {
     pid: u32,
     outcome: Outcome,
     periods: u64,
+    resident: Option<Resident>,
 }
 
 impl Progress {
@@ -32,13 +33,16 @@ impl Progress {
             wall: Duration::ZERO,
             user: Duration::ZERO,
             peak_rss: None,
+            resident: known.resident,
             system: Duration::ZERO,
         }
     }
 
     /// The sink has started afresh at this checkpoint. See [`crate::Run::has_periods`].
     pub fn end_period(&self) {
-        self.known().periods += 1;
+        let mut known = self.known();
+        known.periods += 1;
+        known.resident = None;
     }
 
     /// How many periods have ended.
@@ -77,6 +81,17 @@ impl Progress {
     /// That time, which then starts afresh.
     pub(crate) fn take_blocked_elsewhere(&self) -> Option<BlockedElsewhere> {
         self.known().outcome.blocked_elsewhere.as_mut().map(std::mem::take)
+    }
+
+    /// The largest process at its fullest, in the present period.
+    #[cfg(feature = "preload")]
+    pub(crate) fn resident(&self) -> Option<Resident> {
+        self.known().resident
+    }
+
+    #[cfg(feature = "preload")]
+    pub(crate) fn set_resident(&self, resident: Resident) {
+        self.known().resident = Some(resident);
     }
 
     /// Passes on what an outcome has gathered so far.

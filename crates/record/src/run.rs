@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proftally_capture::Outcome;
 
-use crate::{HeapOptions, Progress};
+use crate::{HeapOptions, Progress, Resident};
 
 /// A command or running processes, and how to record it.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +94,9 @@ pub struct Recording {
     pub user: Duration,
     /// CPU time in the kernel, likewise.
     pub system: Duration,
-    /// The largest resident size in bytes of the command, or of a child that was waited for.
+    /// The largest resident size in bytes of the command, or of a child that was waited for. That
+    /// of an attached process covers its whole life.
     pub peak_rss: Option<u64>,
+    /// The largest process at its fullest, with [`HeapOptions::splits_resident`].
+    pub resident: Option<Resident>,
 }

@@ -50,3 +50,8 @@ fn samples_and_mappings_are_right() {
     heap::small_blocks_after_large_ones_are_estimated();
     heap::mappings_have_their_sites("", "maps");
 }
+
+#[test]
+fn the_resident_size_is_split() {
+    heap::the_resident_size_is_split("", "resident", "6000");
+}

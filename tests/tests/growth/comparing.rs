@@ -15,13 +15,17 @@ fn compare(directory: &Path, before: &str, after: &str) -> Vec<Row> {
 #[test]
 fn two_periods_show_the_leak_between_them() {
     let directory = scratch();
-    let run = tool("alloc-sizes").args("--growth --every 200ms --save %n.pb.gz -o %n.csv --");
-    run.arg(fixture("growth/service")).args("900 10").dir(&directory).ok();
-    let rows = compare(directory.path(), "1.pb.gz", "3.pb.gz");
+    let run = tool("alloc-sizes").args("--growth --every 500ms --duration 1500ms --save %n.pb.gz");
+    run.arg("--").arg(fixture("growth/service")).args("0 10").dir(&directory).ok();
+    // A period that is reported late takes in the next.
+    let later = 2..=fs::read_dir(&directory).unwrap().count();
+    let later = Vec::from_iter(later.map(|number| format!("{number}.pb.gz")));
+    let rows = compare(directory.path(), "1.pb.gz", later.last().unwrap());
     assert_eq!(rows[0].text("site"), "remember_session");
     // Nothing of it is freed, so it has gained what it allocated since.
-    let run = tool("alloc-sizes").args("2.pb.gz 3.pb.gz --by site --format csv").dir(&directory);
-    let allocated = site(&run.ok().rows(), "remember_session").signed("total_alloc");
+    let run = tool("alloc-sizes").args(&later.join(" ")).args("--by site --format csv");
+    let allocated =
+        site(&run.dir(&directory).ok().rows(), "remember_session").signed("total_alloc");
     // Each of the two threads may be read between counting a block and following it.
     assert!((rows[0].signed("change") - allocated).abs() <= 2 * 200, "{allocated}: {rows:?}");
 }

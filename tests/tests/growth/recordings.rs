@@ -86,14 +86,40 @@ fn live_bytes_over_time_agree_with_heaptrack_print() {
     print.arg(&file).args("--print-massif massif").dir(&directory).ok();
     let massif = fs::read_to_string(directory.path().join("massif")).unwrap();
     let values = |key| massif.lines().filter_map(move |line| line.strip_prefix(key));
-    let run = tool("alloc-sizes").arg(&file).args("--growth --by time --interval 1ms --format csv");
+    let run =
+        tool("alloc-sizes").arg(&file).args("--growth --by time --interval 10ms --format csv");
     let rows = run.ok().rows();
     let snapshots: Vec<_> = values("time=").zip(values("mem_heap_B=")).collect();
     assert!(snapshots.len() > 10);
     // The first have what the libraries free as they start, and the last the end of the program.
-    for (seconds, bytes) in &snapshots[2..snapshots.len() - 3] {
-        let time = (seconds.parse::<f64>().unwrap() * 1e3).round() as u64 * 1_000_000;
-        let row: &Row = rows.iter().find(|row| row.number("end_ns") == time).unwrap();
+    for pair in snapshots[1..snapshots.len() - 3].windows(2) {
+        // What follows a tick is in the step that holds the tick.
+        let [(tick, _), (seconds, bytes)] = pair else { unreachable!() };
+        let start = (tick.parse::<f64>().unwrap() * 1e3).round() as u64 / 10 * 10_000_000;
+        let row: &Row = rows.iter().find(|row| row.number("start_ns") == start).unwrap();
         assert_eq!(row.text("live_bytes"), *bytes, "at {seconds} s");
     }
+}
+
+/// The levels of one site that last for several steps.
+fn lasting_levels(rows: &[Row], name: &str) -> Vec<i64> {
+    let rows = rows.iter().filter(|row| row.text("site") == name);
+    let levels = Vec::from_iter(rows.map(|row| row.signed("live_bytes")));
+    let runs = levels.chunk_by(|a, b| a == b).filter(|run| run.len() >= 3);
+    runs.map(|run| run[0]).collect()
+}
+
+#[test]
+fn a_recording_passes_through_the_same_levels_as_heaptracks() {
+    const BY_TIME: &str = "--by time,site --interval 50ms --format csv";
+    let expected = [100, 400, 200, 300].map(|blocks| blocks * 10_000);
+    let recorded = record(BY_TIME, "growth/shapes", "stairs").rows();
+    assert_eq!(lasting_levels(&recorded, "hoard"), expected);
+
+    let Some(heaptrack) = peer("heaptrack") else { return };
+    let directory = scratch();
+    heaptrack.args("-o heap").arg(fixture("growth/shapes")).arg("stairs").dir(&directory).ok();
+    let file = fs::read_dir(&directory).unwrap().next().unwrap().unwrap().path();
+    let read = tool("alloc-sizes").arg(file).arg("--growth").args(BY_TIME).ok().rows();
+    assert_eq!(lasting_levels(&read, "hoard"), expected);
 }

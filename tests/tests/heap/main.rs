@@ -1,6 +1,7 @@
 //! `alloc-sizes` beyond exact counts of `malloc`: sampling, mappings, separate heaps and waste.
 
 mod portable;
+mod resident;
 mod sampled;
 
 use portable::{mappings_have_their_sites, record, row_with};

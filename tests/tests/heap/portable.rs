@@ -20,7 +20,9 @@ pub(crate) fn row_with(output: &Output, column: &str, value: &str) -> Row {
 
 /// How far an estimate is from the truth, in units of its stated error.
 pub(crate) fn deviation(row: &Row, column: &str, truth: u64) -> f64 {
-    (row.number(column) as f64 - truth as f64) / row.number(&format!("{column}_error")) as f64
+    // A row whose blocks are all picked has no error.
+    let error = row.number(&format!("{column}_error")).max(1);
+    (row.number(column) as f64 - truth as f64) / error as f64
 }
 
 pub(crate) fn mappings_have_their_sites(options: &str, program: &str) {
@@ -52,4 +54,34 @@ pub(crate) fn small_blocks_after_large_ones_are_estimated() {
         assert_eq!(row.number("leaked_bytes"), 0);
         assert_eq!(row.number("n_temporary"), row.number("n_allocs"));
     }
+}
+
+/// Asserts that each part of the resident size lies within so many MiB.
+#[track_caller]
+pub(crate) fn assert_resident(output: &Output, parts: &[(&str, u64, u64)]) {
+    let summary = &output.json()["summary"];
+    for &(part, least, most) in parts {
+        let bytes = summary[format!("rss_{part}_bytes")].as_u64();
+        let is_right = bytes.is_some_and(|bytes| (least << 20..=most << 20).contains(&bytes));
+        assert!(is_right, "{part} in {summary}");
+    }
+}
+
+/// The last MiB or two can come after the last closer look, and huge pages round each part up.
+pub(crate) fn the_resident_size_is_split(options: &str, program: &str, milliseconds: &str) {
+    let run = tool("alloc-sizes").args("--frees --format json -o -").args(options).arg("--");
+    let output = run.arg(fixture(&format!("heap/{program}"))).arg(milliseconds).ok();
+    let parts = [
+        ("live", 24, 25),
+        ("allocator", 40, 56),
+        ("mappings", 37, 42),
+        ("stacks", 4, 7),
+        ("static", 6, 9),
+        ("shared", 10, 10),
+        ("files", 1, 8),
+    ];
+    assert_resident(&output, &parts);
+    let report = output.json();
+    let [split, peak] = ["rss_bytes", "peak_rss_bytes"].map(|it| report["summary"][it].as_u64());
+    assert!(split.unwrap().abs_diff(peak.unwrap()) < 4 << 20, "{report}");
 }

@@ -27,7 +27,11 @@ impl Heap<'_> {
             return lines;
         };
         let sign = if rate > 0 { "+" } else { "" };
-        lines[0] += &format!("; {} in the later half ({sign}{}/s)", trend.name(), bytes(rate));
+        let pace = format!("{sign}{}/s", bytes(rate));
+        lines[0] += &match trend {
+            Trend::Level if rate != 0 => format!("; {pace} in the later half, within its noise"),
+            _ => format!("; {} in the later half ({pace})", trend.name()),
+        };
         if self.rows.iter().all(|row| row.keys.is_empty()) {
             return lines;
         }
@@ -44,6 +48,12 @@ impl Heap<'_> {
         }
         if lines.len() == 1 {
             lines.push("no row rises by more than its own ups and downs".into());
+            if let Some(error) = total.error {
+                let error = bytes(error.into());
+                lines.push(format!(
+                    "sampling can hide a rise of {error}/s; a longer run or a smaller --sample hides less"
+                ));
+            }
         }
         // It ranks too low to be seen in a long table.
         let largest = with(Trend::Level).max_by_key(|row| row.growth.live_bytes);

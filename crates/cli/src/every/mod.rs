@@ -150,6 +150,7 @@ impl Session {
         period.narrow(recording);
         self.periods.current.set(Some(period));
         self.periods.pid = Some(recording.pid);
+        self.resident = recording.resident;
         self.warnings.truncate(self.periods.lasting_warnings);
         self.pass_on(None, recording.outcome.clone());
     }

@@ -1,6 +1,7 @@
 //! The allocation recorder's records.
 
 use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use proftally_peak::{Account, Change};
 
@@ -155,6 +156,8 @@ pub struct Heap {
     bytes: AtomicU128,
     /// Allocations and frees that could not be followed.
     pub missed: AtomicU64,
+    /// The live bytes that are in mappings.
+    pub mapped: AtomicU64,
 }
 
 impl Heap {
@@ -163,9 +166,9 @@ impl Heap {
         (self.bytes.load() >> 64) as u64
     }
 
-    /// The bytes that are live.
-    pub fn live(&self) -> u64 {
-        self.bytes.load() as u64
+    /// The bytes that are live, without the mappings.
+    pub fn live_in_blocks(&self) -> u64 {
+        (self.bytes.load() as u64).saturating_sub(self.mapped.load(Relaxed))
     }
 
     /// Applies the allocation or free of some of a row's blocks or units, which make `size` bytes.

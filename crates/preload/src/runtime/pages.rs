@@ -13,10 +13,18 @@ pub(crate) const READ_WRITE: usize = 3;
 const PRIVATE_ANONYMOUS: usize = 0x22;
 
 /// Maps zeros, which take no room until they are touched.
+///
+/// The advice keeps the kernel from joining them with the program's memory, and shows in `smaps`,
+/// so the tool can tell which resident pages are ours.
 pub(crate) fn map<T>(count: usize) -> Option<NonNull<T>> {
-    let arguments = [0, size_of::<T>().checked_mul(count)?, READ_WRITE, PRIVATE_ANONYMOUS, !0, 0];
-    // SAFETY: the kernel picks a free address.
-    NonNull::new(unsafe { sys::call(sys::MMAP, arguments) }.ok()? as *mut T)
+    const RANDOM: usize = 1;
+    let size = size_of::<T>().checked_mul(count)?;
+    // SAFETY: the kernel picks a free address, and the advice changes no content.
+    unsafe {
+        let start = sys::call(sys::MMAP, [0, size, READ_WRITE, PRIVATE_ANONYMOUS, !0, 0]).ok()?;
+        let _ = sys::call(sys::MADVISE, [start, size, RANDOM]);
+        NonNull::new(start as *mut T)
+    }
 }
 
 /// Maps zeros, whose first `wiped` bytes the kernel turns to zeros again in a forked child.

@@ -1,5 +1,6 @@
 //! Records a command's allocations.
 
+mod resident;
 mod rows;
 pub(super) mod scale;
 
@@ -15,6 +16,7 @@ use proftally_preload::layout::allocations::{
 };
 use rows::{MAPPED, Rows};
 
+use super::looks::Looker;
 use super::programs::{ProcessId, Program};
 use super::reading::{Moment, Reader};
 use super::replay::Replay;
@@ -92,6 +94,10 @@ struct Peak {
 
 impl Reader for AllocationsReader {
     type State = ();
+
+    fn looker(&self, run: &Run) -> Option<Box<dyn Looker>> {
+        if run.heap.splits_resident { Some(Box::new(resident::Fullest::new(run))) } else { None }
+    }
 
     fn begin(&mut self, programs: &[Program<'_>], moment: &Moment<'_>) {
         self.is_early = self.follows_earlier && moment.window.is_empty();

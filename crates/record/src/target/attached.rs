@@ -5,8 +5,8 @@ use std::{fs, io, process};
 
 use proftally_capture::Outcome;
 
-use super::Usage;
 use super::processes::{self, Stat};
+use super::{Usage, peak_rss};
 use crate::{Error, Run};
 
 #[derive(Clone)]
@@ -127,8 +127,9 @@ impl Attached {
         let current = self.current();
         let pids: BTreeSet<i32> = self.members.iter().map(|member| member.pid).collect();
         let mut usage = Usage::default();
-        for (_, stat) in &current {
+        for (pid, stat) in &current {
             usage.add(stat);
+            usage.peak_rss = usage.peak_rss.max(peak_rss::so_far(*pid));
         }
         for member in &self.members {
             if !pids.contains(&member.last.parent) && member.stat().is_none() {

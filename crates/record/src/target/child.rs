@@ -83,7 +83,7 @@ impl Child {
             gate,
             witness,
             reaped: false,
-            size_as_copy: peak_rss::so_far(pid.as_raw_pid()).unwrap_or(0),
+            size_as_copy: 0,
             keeps_running: run.keep_running,
             is_released: false,
         })
@@ -95,8 +95,10 @@ impl Child {
 
     /// Returns once the program runs. A child that was killed meanwhile is left to [`Self::reap`].
     pub(super) fn release(&mut self) -> Result<(), Error> {
-        let mut errno = [0; 4];
-        if self.gate.write_all(&[1]).and_then(|()| self.gate.read_exact(&mut errno)).is_err() {
+        let (mut size, mut errno) = ([0; 8], [0; 4]);
+        let is_ready = self.gate.write_all(&[1]).and_then(|()| self.gate.read_exact(&mut size));
+        self.size_as_copy = u64::from_ne_bytes(size);
+        if is_ready.and_then(|()| self.gate.read_exact(&mut errno)).is_err() {
             self.is_released = true;
             return Ok(());
         }
@@ -190,6 +192,7 @@ fn execute(
             for (stream, _) in (0..).zip(&WAS_CLOSED).filter(|(_, it)| it.load(Relaxed)) {
                 libc::close(stream);
             }
+            let _ = gate.write_all(&peak_rss::own().to_ne_bytes());
             libc::execvpe(arguments[0], arguments.as_ptr(), variables.as_ptr());
         }
         let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC);

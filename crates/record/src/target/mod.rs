@@ -307,6 +307,7 @@ impl Target {
             user: usage.user,
             system: usage.system,
             peak_rss: usage.peak_rss,
+            resident: None,
         }
     }
 

@@ -4,7 +4,7 @@
 //! still a copy of this process. So this process shrinks before it forks, and a figure that may be
 //! the copy's is not passed off as the command's.
 
-use std::fs;
+use std::{fs, mem};
 
 /// What the copy can still add to its size before the `exec`.
 const SLACK: u64 = 512 << 10;
@@ -26,6 +26,17 @@ pub(super) fn so_far(pid: i32) -> Option<u64> {
     let status = String::from_utf8_lossy(&status);
     let size = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(size.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+}
+
+/// That of the calling process. Async-signal-safe.
+pub(super) fn own() -> u64 {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        usage
+    };
+    (usage.ru_maxrss as u64) << 10
 }
 
 /// `usage` is from `wait4`, and `copy` is the size that the process had before its `exec`.

@@ -16,6 +16,7 @@ use crate::preloaded::programs::Program;
 
 /// The sink builds its own copy of the rows, so those that it has got need not stay mapped.
 const ROWS_BETWEEN_RELEASES: usize = 1 << 16;
+const ROWS_AT_ONCE: usize = 1 << 13;
 
 /// What the sink has been told, over all programs.
 #[derive(Default)]
@@ -122,7 +123,12 @@ impl<'a> Replay<'a> {
         values: impl Fn(&Row<T>) -> [u64; N],
         mut send: impl FnMut(&mut Self, &'a Row<T>, [u64; N], [u64; N]),
     ) {
+        // Sending is slow and the program runs on, so many rows are read before any is sent.
+        let mut changed = Vec::new();
         for (position, row) in self.program.entries::<Row<T>>().enumerate() {
+            if changed.len() == ROWS_AT_ONCE {
+                changed.drain(..).for_each(|(row, before, now)| send(self, row, before, now));
+            }
             if (position + 1) % ROWS_BETWEEN_RELEASES == 0 {
                 crate::preloaded::memory::release_pages(self.program.log);
             }
@@ -136,8 +142,11 @@ impl<'a> Replay<'a> {
                 None => self.sent.rows.extend(now),
             }
             if before != now {
-                send(self, row, before, now);
+                changed.push((&**row, before, now));
             }
+        }
+        for (row, before, now) in changed {
+            send(self, row, before, now);
         }
     }
 

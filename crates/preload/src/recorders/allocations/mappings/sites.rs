@@ -75,6 +75,7 @@ impl Sites {
         if let Some(row) = row {
             add(if is_resized { &row.values.resized } else { &row.values.fresh }, 1);
             self.heap.apply(Change::Allocate, row, size / MAPPING_UNIT, size);
+            self.heap.mapped.fetch_add(size, Relaxed);
         }
     }
 
@@ -96,6 +97,7 @@ impl Sites {
             if is_row(value) && is_replaced {
                 let row = row_at(value & !LEAVING);
                 self.heap.apply(Change::Free, row, bytes / MAPPING_UNIT, bytes);
+                self.heap.mapped.fetch_sub(bytes, Relaxed);
             }
         });
     }
