@@ -15,17 +15,20 @@ pub struct Damaged(pub u64);
 pub struct Log<'a>(pub &'a [AtomicU64]);
 
 impl<'a> Log<'a> {
-    /// The blocks with their offsets, from the one at `newest` back to the first.
-    pub fn blocks(self, newest: u64) -> impl Iterator<Item = Result<(u64, &'a Block), Damaged>> {
+    /// The blocks with their offsets, from the one at `newest` back to the one after `known`.
+    pub fn blocks(
+        self,
+        newest: u64,
+        known: u64,
+    ) -> impl Iterator<Item = Result<(u64, &'a Block), Damaged>> {
         let mut offset = newest;
         let mut room = size_of_val(self.0) as u64 / GRAIN;
         iter::from_fn(move || {
             let at = core::mem::take(&mut offset);
-            if at == 0 {
+            if at == 0 || at == known {
                 return None;
             }
-            // SAFETY: a block's start is nothing but numbers.
-            let block = unsafe { self.at::<Block>(at) }.filter(|_| room > 0);
+            let block = self.block(at).filter(|_| room > 0);
             room = room.saturating_sub(1);
             offset = block.map_or(0, |block| block.previous.load(Acquire));
             Some(block.map(|block| (at, block)).ok_or(Damaged(at)))
@@ -39,8 +42,7 @@ impl<'a> Log<'a> {
         offset: u64,
         position: &mut u64,
     ) -> impl Iterator<Item = Result<(u32, Id), Damaged>> {
-        // SAFETY: a block's start is nothing but numbers.
-        let used = unsafe { self.at::<Block>(offset) }.map_or(0, |block| block.used.load(Acquire));
+        let used = self.block(offset).map_or(0, |block| block.used.load(Acquire));
         *position = (*position).max(size_of::<Block>() as u64);
         iter::from_fn(move || {
             if *position >= used {
@@ -69,6 +71,11 @@ impl<'a> Log<'a> {
     /// Whether the view is long enough to have this id.
     pub fn reaches(self, id: Id) -> bool {
         id.0 < size_of_val(self.0) as u64
+    }
+
+    pub(super) fn block(self, offset: u64) -> Option<&'a Block> {
+        // SAFETY: a block's start is nothing but numbers.
+        unsafe { self.at(offset) }
     }
 
     fn head(self, id: Id) -> Option<&'a Entry<()>> {

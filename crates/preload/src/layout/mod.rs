@@ -2,7 +2,8 @@
 //!
 //! It is one sparse file: a [`Header`], then [`Block`]s. A block has one writer, which appends
 //! [`Entry`]s to it. An entry never moves, and is published only when it is whole, so the file can
-//! be read after its writers were killed at any instruction.
+//! be read after its writers were killed at any instruction. The tool frees the blocks of processes
+//! that have ended, and hands the entries of threads that have ended back as [`Spares`].
 
 macro_rules! records {
     ($($name:ident = $tag:literal),*) => {$(
@@ -18,6 +19,7 @@ pub mod locks;
 mod log;
 mod presence;
 mod program;
+pub(crate) mod spares;
 pub mod timer;
 // A link to the file in `proftally-capture`, on which the libraries cannot depend.
 pub mod wait_bucket;
@@ -31,6 +33,7 @@ use core::sync::atomic::AtomicU64;
 pub use log::{Damaged, Log};
 pub use presence::Presence;
 pub use program::{BlindSpot, Launch, Module, Name, Process, Segment, Stack, Thread};
+pub use spares::{Reusable, Spares};
 
 /// Changes with the layout, so that a library from another release records nothing.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally04");
@@ -69,6 +72,8 @@ pub struct Header {
     pub newest_block: AtomicU64,
     /// The last process number that was handed out. A fork and an exec each take one.
     pub processes: AtomicU64,
+    /// How many threads have begun, in all processes.
+    pub threads: AtomicU64,
     /// Events that found no room.
     pub lost: AtomicU64,
 }
@@ -85,6 +90,8 @@ pub struct Block {
     pub used: AtomicU64,
     /// Its size in bytes.
     pub size: u64,
+    /// Where its process has mapped it.
+    pub address: u64,
     /// The writer's note of the address at which its process mapped a block before, or 0.
     pub mapped_before: AtomicU64,
 }

@@ -3,7 +3,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Record;
+use super::{Entry, Record, Spares};
 
 /// A process from a fork or an exec until the next exec. Its part is the executable's path.
 #[derive(Debug)]
@@ -17,6 +17,10 @@ pub struct Process {
     pub start_time: u64,
     /// Not 0 if it began with an exec.
     pub is_new_program: u64,
+    /// The number of the process whose memory it began with, and so whose ids it may know; or 0.
+    pub forked_from: u64,
+    /// The entries that the tool has handed back.
+    pub spares: Spares,
     /// Its name at the start. If its first thread has a record, that has the last name.
     pub name: Name,
 }
@@ -29,8 +33,13 @@ pub struct Thread {
     pub tid: u64,
     /// Its latest name.
     pub name: Name,
-    /// Not 0 once it has begun to exit.
+    /// Not 0 once it has begun to exit, and [`Thread::IS_GONE`] once it runs no more destructors.
     pub has_ended: AtomicU64,
+}
+
+impl Thread {
+    /// It will count nothing more.
+    pub const IS_GONE: u64 = 2;
 }
 
 /// A thread's name, padded with zeros.
@@ -155,7 +164,8 @@ impl Stack {
 #[derive(Debug)]
 #[repr(C)]
 pub struct Launch {
-    /// The process that is to run it; 0 if the attempt failed.
+    /// The process that is to run it, or [`Launch::FAILED`], or [`Launch::UNKNOWN_PID`]. It is 0
+    /// once the tool has dealt with it.
     pub pid: AtomicU64,
     /// The last process number at the time. If the program is recorded, it gets a higher one.
     pub after_process: u64,
@@ -171,6 +181,21 @@ impl Launch {
     pub const OTHER_RECORDING: u64 = 2;
     /// It has another user or another `/proc`, and so may not be able to open the shared memory.
     pub const OUT_OF_REACH: u64 = 3;
+
+    /// In place of a pid: the call has returned an error.
+    pub const FAILED: u64 = u64::MAX - 1;
+    /// In place of a pid: libc keeps it to itself.
+    pub const UNKNOWN_PID: u64 = u64::MAX;
+
+    /// A shorter entry is padded to so many bytes, so that it can be used again for another path.
+    pub const USUAL_LENGTH: usize = 256;
+}
+
+impl Entry<Launch> {
+    /// Whether it can be used again.
+    pub fn has_usual_length(&self) -> bool {
+        self.length as usize == Launch::USUAL_LENGTH
+    }
 }
 
 /// Says that the recorder misses some of the process's events.

@@ -32,7 +32,7 @@ unsafe fn exec(next: Exec, path: Path, arguments: Strings, environment: Strings)
         let launch = last_process.and_then(|last| note(sys::pid(), last, path, environment));
         let result = environment::for_child(environment, |given| next(path, arguments, given));
         if let Some(launch) = launch {
-            launch.pid.store(0, Relaxed);
+            launch.pid.store(Launch::FAILED, Relaxed);
         }
         result
     }
@@ -170,13 +170,12 @@ unsafe extern "C" fn popen(command: Path, mode: Path) -> usize {
 /// # Safety
 /// `command` must be null or a string.
 unsafe fn note_shell(command: Path) {
-    const NOBODYS_PID: usize = usize::MAX;
     let environment = environment::current();
     if shared_memory::header().is_some_and(|header| header.only_child_of == 0)
         && !environment::leads_to_recorder(environment)
     {
         // SAFETY: the caller's promise.
-        unsafe { note(NOBODYS_PID, 0, command, environment) };
+        unsafe { note(Launch::UNKNOWN_PID as usize, 0, command, environment) };
     }
 }
 
@@ -203,5 +202,5 @@ unsafe fn note(
         0
     };
     let launch = Launch { pid: (pid as u64).into(), after_process, obstacle };
-    thread::current()?.enter(|tables| tables.append(launch, &[path]))
+    thread::current()?.enter(|tables| tables.append_launch(launch, path))
 }

@@ -1,14 +1,14 @@
 //! A thread's tables: what a recorder counts in.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::layout::{self, Entry, Id, Name, Record, Row, Tally};
+use crate::layout::{self, Entry, Id, Launch, Name, Record, Reusable, Row, Tally};
 use crate::runtime::identity::{self, Identity};
 use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
 use crate::runtime::stacks::Stacks;
-use crate::runtime::writer::Writer;
+use crate::runtime::writer::{self, Writer};
 use crate::runtime::{pages, shared_memory};
 use crate::sys;
 use crate::walk::Registers;
@@ -29,7 +29,7 @@ impl Tables {
         self.thread
     }
 
-    /// This thread's row for `key`. It stays where it is for the life of the process.
+    /// This thread's row for `key`. It stays while the thread runs, or its blocks are live.
     #[inline(always)]
     pub(crate) fn row<T: Tally>(&mut self, key: T::Key) -> Option<&'static Entry<Row<T>>> {
         let hash = index::hash(key);
@@ -79,12 +79,25 @@ impl Tables {
         self.writer.append_zeroed()
     }
 
+    /// Publishes a launch. It stays until the program has begun, or the launch has failed.
+    pub(crate) fn append_launch(
+        &mut self,
+        launch: Launch,
+        path: &[u8],
+    ) -> Option<&'static Entry<Launch>> {
+        self.writer.append_or_reuse(launch, &[path], Launch::USUAL_LENGTH)
+    }
+
+    fn append_or_reuse<T: Reusable>(&mut self, record: T) -> Option<&'static Entry<T>> {
+        self.writer.append_or_reuse(record, &[], size_of::<Entry<T>>())
+    }
+
     #[cold]
     #[inline(never)]
     fn add_row<T: Tally>(&mut self, key: T::Key) -> Option<&'static Entry<Row<T>>> {
         let thread = Some(self.thread).filter(|&id| id != Id::NONE)?;
         self.rows.reserve()?;
-        let row = self.append(Row { thread, key, values: T::default() }, &[])?;
+        let row = self.append_or_reuse(Row { thread, key, values: T::default() })?;
         self.rows.insert(index::hash(key), row);
         Some(row)
     }
@@ -114,20 +127,28 @@ impl Tables {
     /// Publishes the calling thread's record, and its process's if that is still missing.
     pub(crate) fn describe(&mut self, process: &Process) -> Option<&'static Entry<layout::Thread>> {
         // Unlike the process's state, a static outlives a fork.
-        static IS_NEW_PROGRAM: AtomicBool = AtomicBool::new(true);
+        static LAST_DESCRIBED: AtomicU64 = AtomicU64::new(0);
         self.writer.claim();
         if !process.is_described.load(Relaxed) {
             let pid = process.pid.load(Relaxed) as u64;
-            let is_new_program = IS_NEW_PROGRAM.load(Relaxed).into();
+            let forked_from = LAST_DESCRIBED.load(Relaxed);
             let Identity { outer_pid, start_time } = Identity::current(self.stacks.path_buffer());
-            let record =
-                layout::Process { pid, outer_pid, start_time, is_new_program, name: thread_name() };
-            self.writer.append(record, &[identity::program_path()])?;
+            let record = layout::Process {
+                pid,
+                outer_pid,
+                start_time,
+                is_new_program: (forked_from == 0).into(),
+                forked_from,
+                spares: Default::default(),
+                name: thread_name(),
+            };
+            writer::use_spares(&self.writer.append(record, &[identity::program_path()])?.spares);
             process.is_described.store(true, Relaxed);
-            IS_NEW_PROGRAM.store(false, Relaxed);
+            LAST_DESCRIBED.store(process.number.load(Relaxed), Relaxed);
         }
         let (tid, name) = (thread_id(process), thread_name());
-        self.append(layout::Thread { tid, name, has_ended: 0.into() }, &[])
+        shared_memory::header()?.threads.fetch_add(1, Relaxed);
+        self.append_or_reuse(layout::Thread { tid, name, has_ended: 0.into() })
     }
 }
 

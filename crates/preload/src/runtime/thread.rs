@@ -147,7 +147,11 @@ impl Thread {
 
     /// Takes a state whose thread is gone. Until then it may still be running destructors.
     fn reclaim(process: &Process) -> Option<&'static Self> {
-        all(process).find(|thread| thread.claim_if_gone(process).is_some())
+        let thread = all(process).find(|thread| thread.claim_if_gone(process).is_some())?;
+        if let Some(record) = thread.record() {
+            record.has_ended.store(layout::Thread::IS_GONE, Release);
+        }
+        Some(thread)
     }
 
     /// Returns the id of the thread that had it.

@@ -1,11 +1,12 @@
 //! Appends entries to blocks of the shared memory.
 
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64, fence};
 use core::{ptr, slice};
 
-use crate::layout::{Block, Entry, GRAIN, Header, Id, Record};
+use crate::layout::spares::RECORD;
+use crate::layout::{Block, Entry, GRAIN, Header, Id, Record, Reusable, Spares};
 use crate::runtime::{pages, process, shared_memory};
 use crate::sys;
 
@@ -13,6 +14,9 @@ const LARGEST_BLOCK: u64 = 4 << 20;
 
 /// The address of the block that was mapped last, by this process or by those it was forked from.
 static LAST_MAPPED: AtomicU64 = AtomicU64::new(0);
+
+/// Those in this process's record, from the moment that it has one.
+static SPARES: AtomicPtr<Spares> = AtomicPtr::new(ptr::null_mut());
 
 /// All zeros is one that has no block yet.
 pub(crate) struct Writer {
@@ -41,29 +45,66 @@ impl Writer {
         record: T,
         parts: &[&[u8]],
     ) -> Option<&'static Entry<T>> {
-        let entry = self.reserve::<T>(parts)?;
-        // SAFETY: the entry has room for the record.
+        self.append_padded(record, parts, length_of::<T>(parts))
+    }
+
+    /// The same in an entry of `length` bytes, which is a spare one if there is any. What needs more
+    /// than that gets a new one.
+    pub(crate) fn append_or_reuse<T: Reusable>(
+        &mut self,
+        record: T,
+        parts: &[&[u8]],
+        length: usize,
+    ) -> Option<&'static Entry<T>> {
+        let needed = length_of::<T>(parts);
+        let may_reuse = needed <= length && self.process == process::number();
+        // SAFETY: it is null or in this process's record, which stays mapped.
+        let spare = || unsafe { SPARES.load(Acquire).as_ref()?.pop::<T>() };
+        let Some(entry) = may_reuse.then(spare).flatten() else {
+            return self.append_padded(record, parts, needed.max(length));
+        };
+        // SAFETY: the entry is this thread's now and has that length, and a record is all words.
+        unsafe {
+            write_parts(entry, parts);
+            let words = slice::from_raw_parts((&raw const record).cast::<u64>(), size_of::<T>() / 8);
+            // The first word tells the tool that the others are there.
+            for (index, &word) in words.iter().enumerate().rev() {
+                (*entry.cast::<AtomicU64>().add(RECORD + index)).store(word, Release);
+            }
+            // Whoever sees a count in a row must see its key.
+            fence(Release);
+            Some(&*entry)
+        }
+    }
+
+    fn append_padded<T: Record>(
+        &mut self,
+        record: T,
+        parts: &[&[u8]],
+        length: usize,
+    ) -> Option<&'static Entry<T>> {
+        let entry = self.reserve::<T>(length)?;
+        // SAFETY: the entry has room for the record and its parts.
         unsafe {
             (&raw mut (*entry).record).write(record);
+            write_parts(entry, parts);
             Some(self.publish(entry))
         }
     }
 
     /// Publishes a record of zeros. Unlike a large value, it takes no room on the stack.
     pub(crate) fn append_zeroed<T: Record>(&mut self) -> Option<&'static Entry<T>> {
-        let entry = self.reserve::<T>(&[])?;
+        let entry = self.reserve::<T>(size_of::<Entry<T>>())?;
         // SAFETY: a block starts as zeros, which `Record` allows.
         Some(unsafe { self.publish(entry) })
     }
 
-    /// Writes an entry but for its record.
-    fn reserve<T: Record>(&mut self, parts: &[&[u8]]) -> Option<*mut Entry<T>> {
+    /// Writes the start of an entry.
+    fn reserve<T: Record>(&mut self, length: usize) -> Option<*mut Entry<T>> {
         // A signal handler has forked, and this is the child: the block is the parent's.
         if self.process != process::number() {
             return None;
         }
-        let room = |part: &&[u8]| 8 + part.len().next_multiple_of(8);
-        let length = size_of::<Entry<T>>() + parts.iter().map(room).sum::<usize>();
         if self.used + length as u64 > self.size {
             self.start_block(length as u64)?;
         }
@@ -77,12 +118,6 @@ impl Writer {
                 id,
                 record: (),
             });
-            let mut end = entry.add(1).cast::<u8>();
-            for part in parts {
-                end.cast::<u64>().write(part.len() as u64);
-                ptr::copy_nonoverlapping(part.as_ptr(), end.add(8), part.len());
-                end = end.add(room(part));
-            }
             self.used += length as u64;
             Some(entry)
         }
@@ -127,7 +162,8 @@ impl Writer {
         // block and any record.
         let head = unsafe {
             let (previous, mapped_before) = Default::default();
-            block.write(Block { previous, process, used: used.into(), size, mapped_before });
+            let (used, address) = (used.into(), block as u64);
+            block.write(Block { previous, process, used, size, address, mapped_before });
             pages::give_back_when_idle(NonNull::new_unchecked(block).cast::<u8>(), size as usize);
             &*block
         };
@@ -135,6 +171,33 @@ impl Writer {
         push(&header.newest_block, &head.previous, offset);
         *self = Self { process, block, offset, size, used };
         Some(())
+    }
+}
+
+/// Has every writer take its spare entries from these.
+pub(crate) fn use_spares(spares: &'static Spares) {
+    SPARES.store(ptr::from_ref(spares).cast_mut(), Release);
+}
+
+fn room_for(part: &[u8]) -> usize {
+    8 + part.len().next_multiple_of(8)
+}
+
+fn length_of<T>(parts: &[&[u8]]) -> usize {
+    size_of::<Entry<T>>() + parts.iter().map(|part| room_for(part)).sum::<usize>()
+}
+
+/// # Safety
+/// The entry must be the caller's, and have room for them.
+unsafe fn write_parts<T>(entry: *mut Entry<T>, parts: &[&[u8]]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut end = entry.add(1).cast::<u8>();
+        for part in parts {
+            end.cast::<u64>().write(part.len() as u64);
+            ptr::copy_nonoverlapping(part.as_ptr(), end.add(8), part.len());
+            end = end.add(room_for(part));
+        }
     }
 }
 

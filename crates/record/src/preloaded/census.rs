@@ -26,6 +26,11 @@ impl Census {
         later
     }
 
+    /// Forgets when the processes were last seen that are not `wanted`.
+    pub(super) fn retain(&mut self, wanted: &HashSet<i32>) {
+        self.last_seen.retain(|pid, _| wanted.contains(pid));
+    }
+
     pub(super) fn last_seen(&self, pid: i32) -> Option<u64> {
         self.last_seen.get(&pid).copied()
     }

@@ -91,6 +91,13 @@ impl Memory {
         let _ = fallocate(&self.file, mode, offset, length);
     }
 
+    /// Maps [`Self::log`] anew, since the page tables of discarded blocks go only with a mapping.
+    pub(super) fn drop_page_tables(&mut self) {
+        if let Ok(blocks) = MmapOptions::new().len(self.blocks.len()).map_raw(&self.file) {
+            self.blocks = blocks;
+        }
+    }
+
     pub(super) fn log(&self) -> Log<'_> {
         // SAFETY: the mapping is aligned, and its file is sealed against shrinking.
         Log(unsafe { slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len() / 8) })

@@ -7,14 +7,17 @@ mod allocations;
 mod census;
 #[allow(unsafe_code)]
 mod death_notice;
+mod departed;
 mod in_use;
 mod install;
+mod launches;
 mod looks;
 #[allow(unsafe_code)]
 mod memory;
 mod programs;
 mod reading;
 mod replay;
+mod survey;
 pub(crate) mod timer;
 mod unseen;
 mod waits;
@@ -33,8 +36,8 @@ use census::Census;
 use install::Installed;
 use looks::Looks;
 use memory::Memory;
-use programs::Program;
 use reading::{Moment, Reader, Readings};
+use survey::Survey;
 pub use waits::{waits, waits_from_outside};
 
 use crate::target::{Requests, Step, Target, now};
@@ -106,9 +109,9 @@ fn record(
     let window = start..start + recording.outcome.elapsed.unwrap_or(0);
     let end = Moment { window, is_end: true, command_pid: recording.pid as i32, census: &census };
     readings.read(&mut memory, &end, sink)?;
-    let (programs, warnings, lost) = readings.finish();
+    let (survey, warnings, lost) = readings.finish();
     recording.outcome.warnings.extend(warnings);
-    report_unseen(&program, &programs.all(memory.log()), lost, setup, &mut recording)?;
+    report_unseen(&program, &survey, lost, &mut recording)?;
     Ok(recording)
 }
 
@@ -171,20 +174,22 @@ fn follow(
         let time = now();
         let may_read = !has_closed && checkpoints.is_ok();
         let due = requests.due_checkpoint(sink, time).filter(|_| may_read);
+        let reads = due.is_some() || may_read && readings.is_due(memory);
         let has_children = header.processes.load(Relaxed) > 1;
         if step == Step::WindowCloses
-            || has_children && (due.is_some() || last_census.elapsed() >= CENSUS_INTERVAL)
+            || has_children && (reads || last_census.elapsed() >= CENSUS_INTERVAL)
         {
             census.take();
             last_census = Instant::now();
         }
-        if let Some(elapsed) = due {
-            let (window, command_pid) = (time - elapsed..time, target.pid());
-            let moment = Moment { window, is_end: false, command_pid, census };
+        if reads {
+            let window = target.window_start().unwrap_or(time)..time;
+            let moment = Moment { window, is_end: false, command_pid: target.pid(), census };
             checkpoints = readings.read(memory, &moment, sink);
-            if checkpoints.is_ok() {
-                sink.checkpoint(elapsed);
-            }
+            census.retain(&readings.programs(memory).iter().map(|it| it.outer_pid()).collect());
+        }
+        if let Some(elapsed) = due.filter(|_| checkpoints.is_ok()) {
+            sink.checkpoint(elapsed);
         }
     }
 }
@@ -212,20 +217,19 @@ fn check(run: &Run, setup: &Setup) -> Result<OsString, Error> {
 /// Warns of what was lost or not recorded, and fails if that is everything.
 fn report_unseen(
     command: &OsStr,
-    programs: &[Program<'_>],
+    survey: &Survey,
     lost: u64,
-    setup: &Setup,
     recording: &mut Recording,
 ) -> Result<(), Error> {
     let command = command.display();
     // A command that fails before the library is loaded has its own status to give.
     let has_failed = recording.status.is_some_and(|status| status != 0);
-    if programs.is_empty() && (lost != 0 || !has_failed) {
+    if survey.is_empty() && (lost != 0 || !has_failed) {
         let cause = if lost == 0 { unseen::NOT_LOADED } else { NO_ROOM };
         return Err(Error::Unavailable(format!("cannot record {command}: {cause}")));
     }
-    let mut unseen = unseen::survey(programs, setup.needs_malloc, true);
-    if programs.is_empty() {
+    let mut unseen = survey.lines(true);
+    if survey.is_empty() {
         unseen.push(format!("{command} was not recorded: it failed before the recorder began"));
     }
     if lost != 0 {

@@ -1,9 +1,10 @@
 //! Indexes the shared memory by process as it grows.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use proftally_preload::layout::{self, BlindSpot, Damaged, Entry, Id, Launch, Log, Record};
+use proftally_preload::layout::{self, Damaged, Entry, Id, Log, Record, Reusable};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
@@ -15,6 +16,7 @@ pub(crate) struct Program<'a> {
     /// The programs that one process ran in turn have this in common.
     pub(crate) process: ProcessId,
     pub(super) log: Log<'a>,
+    blocks: &'a [IndexedBlock],
     entries: &'a EntriesByTag,
 }
 
@@ -44,6 +46,19 @@ impl<'a> Program<'a> {
         ids.iter().filter_map(move |&id| log.get(id))
     }
 
+    /// Lets it use one of its entries again. That keeps its place among [`Self::entries`].
+    pub(super) fn hand_back<T: Reusable>(&self, entry: &Entry<T>) {
+        let earlier = self.blocks.partition_point(|block| block.range.start <= entry.id().0);
+        if let Some(block) = self.blocks[..earlier].last() {
+            self.log.hand_back::<T>(self.record, block.range.start, entry.id());
+        }
+    }
+
+    /// The parts of the shared memory that it has written to.
+    pub(super) fn blocks(&self) -> Vec<Range<u64>> {
+        self.blocks.iter().map(|block| block.range.clone()).collect()
+    }
+
     /// Its pid in the tool's namespace, as far as that is known.
     pub(super) fn outer_pid(&self) -> i32 {
         if self.record.outer_pid == 0 { self.process.pid } else { self.record.outer_pid as i32 }
@@ -57,8 +72,6 @@ pub(super) struct Programs {
     newest_block: u64,
     /// Those that may still write, by number.
     current: BTreeMap<u64, Indexed>,
-    /// Of those that have exited, only what tells what went unrecorded is kept.
-    exited: Vec<(u64, Indexed)>,
     /// The latest process with each pid, outer pid and start time.
     processes: HashMap<[u64; 3], ProcessId>,
     /// How many processes have had each pid.
@@ -67,22 +80,27 @@ pub(super) struct Programs {
 
 #[derive(Default)]
 struct Indexed {
-    /// Each block's offset, and how many of its bytes have been indexed.
-    blocks: Vec<(u64, u64)>,
+    /// By offset.
+    blocks: Vec<IndexedBlock>,
     entries: EntriesByTag,
     /// Known once its [`layout::Process`] record is there.
     process: Option<ProcessId>,
 }
 
+struct IndexedBlock {
+    range: Range<u64>,
+    /// How many of its bytes have been indexed.
+    position: u64,
+}
+
 impl Programs {
     /// Indexes what has been written since the last call.
     pub(super) fn update(&mut self, log: Log<'_>, newest_block: u64) -> Result<(), Damaged> {
-        for block in log.blocks(newest_block) {
+        for block in log.blocks(newest_block, self.newest_block) {
             let (offset, block) = block?;
-            if offset == self.newest_block {
-                break;
-            }
-            self.current.entry(block.process).or_default().blocks.push((offset, 0));
+            let range = offset..offset.saturating_add(block.size);
+            let program = self.current.entry(block.process).or_default();
+            program.blocks.push(IndexedBlock { range, position: 0 });
         }
         self.newest_block = newest_block;
         for program in self.current.values_mut() {
@@ -111,22 +129,11 @@ impl Programs {
         self.current.iter().filter_map(|(&number, program)| program.view(number, log)).collect()
     }
 
-    /// Every program, in the order they began. Forgotten ones have only what tells of unseen work.
-    pub(super) fn all<'a>(&'a self, log: Log<'a>) -> Vec<Program<'a>> {
-        let mut all = self.current(log);
-        all.extend(self.exited.iter().filter_map(|(number, program)| program.view(*number, log)));
-        all.sort_by_key(|program| program.number);
-        all
-    }
-
     /// The processes that are certain to write nothing more.
     pub(super) fn exited_processes(&self, log: Log<'_>) -> Vec<ProcessId> {
         let mut exited = Vec::new();
         for program in self.current(log) {
-            // Signal 0 also finds a process that `/proc` hides.
-            if let Some(pid) = Pid::from_raw((program.record.outer_pid as i32).max(0))
-                && test_kill_process(pid) == Err(Errno::SRCH)
-            {
+            if is_gone(program.record.outer_pid) {
                 exited.push(program.process);
             }
         }
@@ -135,18 +142,19 @@ impl Programs {
 
     /// Drops the index of a program whose process has exited and has been read since.
     pub(super) fn forget(&mut self, number: u64, log: Log<'_>) {
-        let Some(mut program) = self.current.remove(&number) else { return };
+        let Some(program) = self.current.remove(&number) else { return };
         if let Some(record) = program.record(log)
             && self.processes.get(&identity(record)) == program.process.as_ref()
         {
             self.processes.remove(&identity(record));
         }
-        program.blocks = Vec::new();
-        program
-            .entries
-            .retain(|tag, _| [layout::Process::TAG, Launch::TAG, BlindSpot::TAG].contains(tag));
-        self.exited.push((number, program));
     }
+}
+
+/// Whether no process has this pid. Signal 0 also finds one that `/proc` hides.
+pub(super) fn is_gone(pid: u64) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
+    pid.is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
 }
 
 /// What an exec leaves unchanged.
@@ -156,9 +164,9 @@ fn identity(record: &layout::Process) -> [u64; 3] {
 
 impl Indexed {
     fn update(&mut self, log: Log<'_>) -> Result<(), Damaged> {
-        self.blocks.sort_unstable();
-        for (offset, indexed) in &mut self.blocks {
-            for entry in log.entries(*offset, indexed) {
+        self.blocks.sort_unstable_by_key(|block| block.range.start);
+        for block in &mut self.blocks {
+            for entry in log.entries(block.range.start, &mut block.position) {
                 let (tag, id) = entry?;
                 self.entries.entry(tag).or_default().push(id);
             }
@@ -173,6 +181,6 @@ impl Indexed {
 
     fn view<'a>(&'a self, number: u64, log: Log<'a>) -> Option<Program<'a>> {
         let (record, process) = (self.record(log)?, self.process?);
-        Some(Program { number, record, process, log, entries: &self.entries })
+        Some(Program { number, record, process, log, blocks: &self.blocks, entries: &self.entries })
     }
 }

@@ -3,28 +3,39 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use proftally_capture::{Owner, Sink};
 use proftally_preload::layout::Damaged;
 
 use super::census::Census;
+use super::departed::Departed;
 use super::in_use::FilesInUse;
 use super::looks::Looker;
 use super::memory::Memory;
 use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
-use super::{SERIES, Setup, unseen};
+use super::survey::Survey;
+use super::{SERIES, Setup};
 use crate::{Error, Run, stretch_until};
 
 /// A survey of unseen programs reads their files, so the time between two doubles up to this.
 const LONGEST_SURVEY_INTERVAL_NS: u64 = 60_000_000_000;
 
+/// After so many new threads, a reading frees what those that have ended have left behind.
+const THREADS_BETWEEN_READINGS: u64 = 256;
+/// The pause before such a reading is so many times as long as the last one, up to a limit.
+const PAUSE_FACTOR: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
 /// The part of a recorder that turns its own records into measures.
 pub(crate) trait Reader {
     /// What it remembers of one program between readings.
     type State: Default;
+
+    /// Whether a forked child's records can refer to those of its ancestors.
+    const INHERITS_IDS: bool = false;
 
     /// What looks at the processes from outside while they run.
     fn looker(&self, _: &Run) -> Option<Box<dyn Looker>> {
@@ -51,7 +62,10 @@ pub(crate) struct Moment<'a> {
 pub(super) struct Readings<'a, R: Reader> {
     reader: &'a mut R,
     run: &'a Run,
-    needs_malloc: bool,
+    survey: Survey,
+    departed: Departed,
+    /// How many threads had begun at the last reading, and the earliest time for one on their account.
+    last_reading: (u64, Instant),
     /// Nanoseconds since the window opened.
     next_survey: u64,
     programs: Programs,
@@ -70,7 +84,9 @@ impl<'a, R: Reader> Readings<'a, R> {
         Self {
             reader,
             run,
-            needs_malloc: setup.needs_malloc,
+            survey: Survey::new(setup.needs_malloc),
+            departed: Departed::new(R::INHERITS_IDS),
+            last_reading: (0, Instant::now()),
             next_survey: 0,
             programs: Programs::default(),
             states: BTreeMap::new(),
@@ -80,12 +96,21 @@ impl<'a, R: Reader> Readings<'a, R> {
         }
     }
 
+    /// Whether memory would grow without a reading, though the sink asks for none.
+    pub(super) fn is_due(&self, memory: &Memory) -> bool {
+        let (threads, pause_end) = self.last_reading;
+        memory.header().threads.load(Relaxed).saturating_sub(threads) >= THREADS_BETWEEN_READINGS
+            && Instant::now() >= pause_end
+    }
+
     pub(super) fn read(
         &mut self,
         memory: &mut Memory,
         moment: &Moment<'_>,
         sink: &mut dyn Sink,
     ) -> Result<(), Error> {
+        let (began, threads) = (Instant::now(), memory.header().threads.load(Relaxed));
+        self.survey.launches.note_vanished();
         // Asked first, so that this reading has all that they wrote.
         let mut exited: HashSet<ProcessId> = HashSet::default();
         if !moment.is_end {
@@ -102,6 +127,7 @@ impl<'a, R: Reader> Readings<'a, R> {
         for program in &programs {
             let has_exited = exited.contains(&program.process);
             let is_last = has_exited || moment.is_end;
+            self.survey.note(program, !self.states.contains_key(&program.number));
             let (sent, state) = self.states.entry(program.number).or_default();
             let mut replay = Replay::new(program, sent, &mut self.sent, sink, is_last);
             self.reader.read(&mut replay, state);
@@ -109,14 +135,19 @@ impl<'a, R: Reader> Readings<'a, R> {
                 replay.end_tasks();
                 replay.forget_definitions();
                 finished.push(program.number);
+                self.departed.add(program);
             }
             if is_last {
                 self.states.remove(&program.number);
             }
         }
+        self.survey.launches.settle(&programs, |program| exited.contains(&program.process));
         for number in finished {
             self.programs.forget(number, memory.log());
         }
+        let running = self.programs.current(memory.log());
+        let parents = running.iter().map(|program| program.record.forked_from).collect();
+        self.departed.free(parents, began, memory);
 
         let lost = memory.header().lost.load(Relaxed);
         if lost > self.lost {
@@ -124,8 +155,10 @@ impl<'a, R: Reader> Readings<'a, R> {
             self.lost = lost;
         }
         if self.run.has_periods && !moment.is_end {
-            self.tell_progress(memory, moment.window.end - moment.window.start);
+            self.tell_progress(moment.window.end - moment.window.start);
         }
+        let pause = (began.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
+        self.last_reading = (threads, Instant::now() + pause);
         Ok(())
     }
 
@@ -141,13 +174,13 @@ impl<'a, R: Reader> Readings<'a, R> {
     }
 
     /// A period's report must not pass for complete until the end says otherwise.
-    fn tell_progress(&mut self, memory: &Memory, elapsed: u64) {
+    fn tell_progress(&mut self, elapsed: u64) {
         for warning in &self.sent.warnings {
             self.run.progress.warn(warning);
         }
         if elapsed >= self.next_survey {
             self.next_survey = elapsed + elapsed.min(LONGEST_SURVEY_INTERVAL_NS);
-            for gap in unseen::survey(&self.programs.all(memory.log()), self.needs_malloc, false) {
+            for gap in self.survey.lines(false) {
                 self.run.progress.warn_of_gap(&gap);
             }
         }
@@ -172,8 +205,8 @@ impl<'a, R: Reader> Readings<'a, R> {
         memory.map_new_blocks()
     }
 
-    /// The programs, the warnings about them, and how many events were lost.
-    pub(super) fn finish(self) -> (Programs, Vec<String>, u64) {
-        (self.programs, self.sent.warnings, self.lost)
+    /// What went unrecorded, the warnings about the programs, and how many events were lost.
+    pub(super) fn finish(self) -> (Survey, Vec<String>, u64) {
+        (self.survey, self.sent.warnings, self.lost)
     }
 }

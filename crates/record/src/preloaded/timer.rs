@@ -90,10 +90,12 @@ impl Reader for TicksReader<'_> {
         if replay.is_last {
             self.advisor.runs(replay.pid, replay.name());
         }
-        replay.for_changed_rows(
-            |row: &Row<Ticks>| [row.values.periods.load(Relaxed)],
-            |replay, row, [before], [now]| self.send(replay, row, now.saturating_sub(before)),
-        );
+        let periods = |row: &Row<Ticks>| [row.values.periods.load(Relaxed)];
+        replay.hand_back_rows(periods, |_| true);
+        replay.for_changed_rows(periods, |replay, row, [before], [now]| {
+            self.send(replay, row, now.saturating_sub(before));
+        });
+        replay.hand_back_threads([]);
     }
 }
 

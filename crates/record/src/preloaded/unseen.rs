@@ -1,24 +1,19 @@
 //! Says why a program cannot be seen from inside.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::{env, fs};
 
 use memchr::memmem;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{NativeEndian, Object, ObjectSection, ObjectSymbol, elf};
-use proftally_preload::layout::{BlindSpot, Entry, Launch};
 use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
 use rustix::process::{getgid, getuid};
 
 use super::memory::map_program;
-use super::programs::Program;
 
 pub(super) const NOT_LOADED: &str = "it ended before the recorder was loaded, or could not load it or open this process's /proc entry";
 
@@ -27,88 +22,10 @@ const MAX_SCRIPTS: usize = 5;
 
 type Elf<'a> = ElfFile64<'a, NativeEndian>;
 
-/// A line for each program that ran and is missing from the recording, wholly or in part.
-///
-/// Before the end, a program that has not answered for no known cause may only be starting.
-pub(super) fn survey(programs: &[Program<'_>], needs_malloc: bool, is_end: bool) -> Vec<String> {
-    let mut runs = BTreeMap::<_, u64>::new();
-    for launch in unanswered_launches(programs) {
-        let cause = match launch.obstacle {
-            Launch::CLEARED_ENVIRONMENT => "its environment was cleared",
-            Launch::OTHER_RECORDING => {
-                "another recording of the same kind was started inside this one, and has its events"
-            }
-            Launch::OUT_OF_REACH => {
-                "it cannot reach this process through /proc, as after a change of user or namespace"
-            }
-            _ => NOT_LOADED,
-        };
-        *runs.entry((OsStr::from_bytes(launch.bytes(0)), cause)).or_default() += 1;
-    }
-    let mut lines = Vec::new();
-    for ((path, cause), runs) in runs {
-        let cause = obstacle(path, false).unwrap_or(cause.into());
-        if !is_end && cause == NOT_LOADED {
-            continue;
-        }
-        let runs = if runs > 1 && is_end { format!(" ({runs} runs)") } else { String::new() };
-        lines.push(format!("{} was not recorded{runs}: {cause}", path.display()));
-    }
-
-    let mut causes_by_path = BTreeMap::<_, BTreeSet<_>>::new();
-    for program in programs {
-        let causes = program.entries::<BlindSpot>().filter_map(|spot| describe(spot));
-        causes_by_path.entry(program.record.bytes(0)).or_default().extend(causes);
-    }
-    for (path, causes) in causes_by_path {
-        let path = Path::new(OsStr::from_bytes(path));
-        let bytes = File::open(path).and_then(|file| map_program(&file)).ok();
-        let in_file = bytes.and_then(|bytes| blind_spot(&Elf::parse(&*bytes).ok()?, needs_malloc));
-        for cause in causes.into_iter().chain(in_file.as_deref()) {
-            lines.push(format!("{} was recorded only in part: {cause}", path.display()));
-        }
-    }
-    lines
-}
-
-/// The attempts to run a program after which no recorded program began in that process.
-///
-/// Several processes can have one pid, so each program answers only one launch: the latest before it.
-fn unanswered_launches<'a>(programs: &[Program<'a>]) -> Vec<&'a Entry<Launch>> {
-    let new_programs = programs.iter().filter(|program| program.record.is_new_program != 0);
-    // A parent outside a pid namespace knows its child by the outer pid.
-    let mut by_pid = BTreeSet::new();
-    for Program { record, number, .. } in new_programs {
-        by_pid.extend([(record.pid, *number), (record.outer_pid, *number)]);
-    }
-    let mut launches: Vec<_> = programs.iter().flat_map(Program::entries::<Launch>).collect();
-    launches.sort_by_key(|launch| Reverse(launch.after_process));
-    let mut unanswered = Vec::new();
-    for launch in launches {
-        let pid = launch.pid.load(Relaxed);
-        if pid == 0 {
-            continue;
-        }
-        let later = (pid, launch.after_process.saturating_add(1))..=(pid, u64::MAX);
-        match by_pid.range(later).next().copied() {
-            Some(answer) => _ = by_pid.remove(&answer),
-            None => unanswered.push(launch),
-        }
-    }
-    unanswered
-}
-
-fn describe(spot: &BlindSpot) -> Option<&'static str> {
-    match spot.cause {
-        BlindSpot::PYTHON_MIMALLOC => Some(
-            "CPython takes its objects from its built-in mimalloc; set PYTHONMALLOC=malloc to \
-             count them, which a free-threaded build does not allow",
-        ),
-        BlindSpot::ALLOCATOR_FUNCTIONS => {
-            Some("mprotect was refused, so its allocator's own functions could not be wrapped")
-        }
-        _ => None,
-    }
+/// What is missed of the program at `path`, if its file tells.
+pub(super) fn blind_spot_in_file(path: &Path, needs_malloc: bool) -> Option<String> {
+    let bytes = map_program(&File::open(path).ok()?).ok()?;
+    blind_spot(&Elf::parse(&*bytes).ok()?, needs_malloc)
 }
 
 /// Why nothing of `program` can be recorded, if its file tells.
@@ -142,8 +59,7 @@ pub(super) fn parks_goroutines(program: &OsStr) -> Option<String> {
 
 /// A line for the running program at this path in `/proc`, if its threads' sleeps miss its waits.
 pub(super) fn blind_spot_from_outside(program: &str) -> Option<String> {
-    let bytes = map_program(&File::open(program).ok()?).ok()?;
-    let cause = blind_spot(&Elf::parse(&*bytes).ok()?, false)?;
+    let cause = blind_spot_in_file(program.as_ref(), false)?;
     Some(format!("{} was recorded only in part: {cause}", fs::read_link(program).ok()?.display()))
 }
 
@@ -219,7 +135,12 @@ fn blind_spot(file: &Elf<'_>, needs_malloc: bool) -> Option<String> {
         !(is_python && name == "mimalloc")
             && memmem::find(constants, [before, name, after].concat().as_bytes()).is_some()
     })?;
-    Some(format!("it has a built-in allocator ({name}); only its calls of malloc itself are seen"))
+    let mut cause =
+        format!("it has a built-in allocator ({name}); only its calls of malloc itself are seen");
+    if memmem::find(constants, b"/rustc/").is_some() {
+        cause += "; to see all, wrap its #[global_allocator] in proftally_alloc::Recorded";
+    }
+    Some(cause)
 }
 
 fn sanitizer(file: &Elf<'_>) -> Option<String> {

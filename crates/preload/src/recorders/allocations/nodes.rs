@@ -38,6 +38,9 @@ impl Nodes {
             if self.0.compare_exchange(chunk, new.as_ptr() as u64, Release, Relaxed).is_err() {
                 // SAFETY: no other thread has seen the pages.
                 unsafe { pages::unmap(new, NODES_PER_CHUNK as usize) };
+            } else {
+                // SAFETY: the chunk is mapped for good, and all zeros is a node.
+                unsafe { pages::give_back_when_idle(new, NODES_PER_CHUNK as usize) };
             }
         }
     }

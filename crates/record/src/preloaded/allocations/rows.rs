@@ -32,12 +32,16 @@ pub(super) struct Rows<'a> {
 impl Rows<'_> {
     pub(super) fn send(&self, replay: &mut Replay<'_>) {
         let (mut added, mut withdrawn) = (Vec::new(), Vec::new());
+        // Another thread can still free a block, and a later peak can take the place of this one.
+        let is_final = |[_, _, at_peak, live, ..]: Counted| at_peak == 0 && live == 0;
+        replay.hand_back_rows(|row| self.counted(&row.values), is_final);
         replay.for_changed_rows(
             |row| self.counted(&row.values),
             |replay, row, before, now| {
                 self.send_row(replay, row, [before, now], &mut added, &mut withdrawn);
             },
         );
+        replay.hand_back_threads([]);
     }
 
     fn counted(&self, row: &Allocations) -> Counted {

@@ -1,11 +1,14 @@
 //! Turns one program's threads, modules and stacks into events, each when it is first needed.
 
+mod spares;
 mod stacks;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use proftally_capture::{
     Definition, Map, Measure, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId,
 };
@@ -48,6 +51,8 @@ pub(super) struct Sent {
     definitions: Vec<Definition>,
     /// The values of each row in turn.
     rows: Vec<u64>,
+    /// The threads that were gone at the end of the last reading.
+    gone_threads: HashSet<Id>,
 }
 
 struct SentThread {
@@ -145,6 +150,8 @@ impl<'a> Replay<'a> {
                 changed.push((&**row, before, now));
             }
         }
+        // A row may have just been used again, with another key.
+        fence(Acquire);
         for (row, before, now) in changed {
             send(self, row, before, now);
         }

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit, WaitBucket};
 use proftally_preload::Library;
-use proftally_preload::layout::Row;
+use proftally_preload::layout::{Id, Row};
 use proftally_preload::layout::locks::{
-    Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds,
+    Activity, Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds,
     UnfollowedRetake,
 };
 
@@ -125,6 +125,7 @@ struct State {
 
 impl Reader for WaitsReader {
     type State = State;
+    const INHERITS_IDS: bool = true;
 
     fn looker(&self, run: &Run) -> Option<Box<dyn Looker>> {
         Some(Box::new(Elsewhere { files: Default::default(), progress: run.progress.clone() }))
@@ -173,6 +174,7 @@ impl Reader for WaitsReader {
             definitions: &mut state.definitions,
             labels_defined: &mut self.labels_defined,
         };
+        replay.hand_back_rows(count_and_total, |_| true);
         replay.for_changed_rows(count_and_total, |replay, row, before, now| {
             send_row(&mut sender, replay, row, before, now);
         });
@@ -185,6 +187,8 @@ impl Reader for WaitsReader {
         }
         // These come last, so that a wait which ends meanwhile is not both open and finished.
         state.open.update(&mut sender, replay, end.time);
+        let active = program.entries::<Activity>().map(|it| Id(it.thread.load(Relaxed)));
+        state.definitions.forget_threads(&replay.hand_back_threads(active));
     }
 }
 

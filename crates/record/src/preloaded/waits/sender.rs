@@ -37,6 +37,17 @@ pub(super) struct Definitions {
     labels: HashMap<Labels, LabelsId>,
     holders: HashMap<Holder, Option<StackId>>,
     owners: HashMap<Id, Owner>,
+    /// How many owners there have been.
+    threads: usize,
+}
+
+impl Definitions {
+    /// Their ids may pass to other threads.
+    pub(super) fn forget_threads(&mut self, threads: &[Id]) {
+        for thread in threads {
+            self.owners.remove(thread);
+        }
+    }
 }
 
 /// What a set of labels says.
@@ -89,11 +100,11 @@ impl Sender<'_> {
     }
 
     fn owner(&mut self, replay: &mut Replay<'_>, thread: Id) -> Owner {
-        let owners = &mut self.definitions.owners;
+        let Definitions { owners, threads, .. } = self.definitions;
         if let Some(&owner) = owners.get(&thread) {
             return owner;
         }
-        let owner = if owners.len() >= MAX_THREADS && has_ended(replay, thread) {
+        let owner = if *threads >= MAX_THREADS && has_ended(replay, thread) {
             replay.warn(format!(
                 "a process had more than {MAX_THREADS} waiting threads; the rest are folded by name"
             ));
@@ -102,6 +113,7 @@ impl Sender<'_> {
             replay.owner(thread)
         };
         owners.insert(thread, owner);
+        *threads += 1;
         owner
     }
 
