@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::bail;
 use clap::Args;
+use proftally_track::Folding;
 use regex::Regex;
 
 use crate::time::Window;
@@ -86,6 +87,14 @@ impl Filter {
             Some(need) => bail!("{need}, which this capture does not keep"),
             None => Ok(()),
         }
+    }
+
+    /// How threads that have ended can be added up, if the report would allow `folding`.
+    pub fn folding(&self, folding: Folding) -> Option<Folding> {
+        self.tids.is_empty().then_some(Folding {
+            by_process: folding.by_process || !self.pids.is_empty(),
+            by_name: folding.by_name || self.thread.is_some(),
+        })
     }
 
     pub(crate) fn has_ids(&self) -> bool {

@@ -155,6 +155,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.lines = true;
     plan.standouts =
         is_text.then(|| Standouts { screen: output.screen(), screening: &waits::drop_idle });
+    plan.shows_threads = shape.format(&output) == Format::Classic || aliases.is_some();
+    // Without keys it has a row for each lock, but a person needs none for each process.
+    plan.shows_processes = plan.keys.fields().is_empty() && !is_text;
     plan.holds = arguments.hold_times;
     plan.prepare = &prepare;
     plan.check = &check;

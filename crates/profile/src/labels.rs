@@ -20,7 +20,7 @@ pub enum LabelValue {
 }
 
 /// What a recorder saw of a wait. It is not yet text, so merging and saving leave it out.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct WaitFacts {
     /// The kind of call that waited.
     pub kind: Option<LockKind>,
@@ -31,7 +31,7 @@ pub struct WaitFacts {
 }
 
 /// The address that was waited on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct WaitObject {
     /// The process.
     pub pid: i32,

@@ -67,9 +67,16 @@ pub struct Thread {
     pub(crate) origin: Option<Arc<str>>,
     /// The position of its capture among those merged.
     pub(crate) input: u32,
+    /// How many like threads that had ended were added to it.
+    pub(crate) others: u64,
 }
 
 impl Thread {
+    /// How many threads it stands for. That is 1, but for [`crate::Settings::folding`].
+    pub fn count(&self) -> u64 {
+        1 + self.others
+    }
+
     /// Its process, which the pid alone does not tell.
     pub fn process_identity(&self) -> ProcessIdentity<'_> {
         ProcessIdentity(self.pid, self.input, self.origin.as_deref())

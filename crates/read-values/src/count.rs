@@ -11,13 +11,15 @@ pub(crate) struct Count {
     pub(crate) running: u64,
     /// The value scaled to the enabled time.
     scaled: u64,
+    /// It is whole, or a sum of whole counts that were each scaled by their own times.
+    is_scaled: bool,
     /// Some of it is a sum of sample periods.
     pub(crate) is_sampled: bool,
 }
 
 impl Count {
     pub(crate) fn read(value: u64, enabled: u64, running: u64) -> Self {
-        Self { value, enabled, running, scaled: value, is_sampled: false }
+        Self { value, enabled, running, scaled: value, is_scaled: false, is_sampled: false }
     }
 
     pub(crate) fn sampled(period: u64) -> Self {
@@ -29,6 +31,7 @@ impl Count {
         self.enabled = self.enabled.saturating_add(more.enabled);
         self.running = self.running.saturating_add(more.running);
         self.scaled = self.scaled.saturating_add(more.scaled);
+        self.is_scaled |= more.is_scaled;
         self.is_sampled |= more.is_sampled;
     }
 
@@ -41,13 +44,13 @@ impl Count {
 
     /// Scales one thread's whole count. Groups add up scaled counts, as their threads' rates differ.
     pub(crate) fn scale(mut self) -> Self {
-        if 0 < self.running && self.running < self.enabled {
+        if !self.is_scaled && 0 < self.running && self.running < self.enabled {
             let running = u128::from(self.running);
             let scaled =
                 (u128::from(self.value) * u128::from(self.enabled) + running / 2) / running;
             self.scaled = scaled.try_into().unwrap_or(u64::MAX);
         }
-        self
+        Self { is_scaled: true, ..self }
     }
 
     /// Scales a sum of sample periods, of an event that had a hardware counter for a part of the time.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proftally_cli::time;
 use proftally_table::{Cell, Column, Content};
-use proftally_track::Thread;
+use proftally_track::{Folding, Thread};
 
 pub(crate) const NAMES: [&str; 5] = ["thread", "process", "thread-name", "program", "time"];
 
@@ -48,6 +48,11 @@ impl Keys {
             tid: !by_name && is_by_thread,
             thread: is_by_thread || has("thread-name"),
         }
+    }
+
+    /// How threads that have ended can be added up, with no change to the rows.
+    pub(crate) fn folding(self) -> Option<Folding> {
+        (!self.tid).then_some(Folding { by_process: self.pid, by_name: self.thread })
     }
 
     pub(crate) fn of(self, capture: usize, thread: &Thread) -> Key {

@@ -96,6 +96,8 @@ impl Loader for Source<'_> {
         let file = save.map(|output| PerfSave::start(output, every.is_some())).transpose()?;
         let mut sink = Saving { tally: Tally::new(None), file };
         sink.tally.timeline = self.timeline(0, session);
+        let folding = self.selection.keys.folding().filter(|_| every.is_none());
+        sink.tally.folding = folding.and_then(|folding| self.selection.filter.folding(folding));
         let mut recording = match every {
             None => proftally_record::counters(&run, &mut sink)?,
             Some(every) => {

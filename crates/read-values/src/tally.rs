@@ -5,7 +5,7 @@ use std::ops::Range;
 use proftally_capture::{
     Counter, Kind, Measure, Owner, Series, SeriesId, Sink, Task, TaskId, ThreadId,
 };
-use proftally_track::{OnExec, Thread, Tracker};
+use proftally_track::{FoldSchedule, Folding, OnExec, Thread, ThreadIndex, Tracker};
 
 use crate::count::Count;
 use crate::timeline::{Place, Timeline};
@@ -55,6 +55,9 @@ pub(crate) struct Tally {
     pub(crate) timeline: Option<Timeline>,
     /// Nanoseconds to add to every time, so that captures with different starts line up.
     pub(crate) offset: u64,
+    /// Threads that have ended are added up, once there are many. A recording has only readings.
+    pub(crate) folding: Option<Folding>,
+    folds: FoldSchedule,
     window: Option<Range<u64>>,
     tracker: Tracker,
 }
@@ -74,6 +77,8 @@ impl Tally {
             lost_samples: 0,
             timeline: None,
             offset: 0,
+            folding: None,
+            folds: FoldSchedule::default(),
             window,
             tracker: Tracker::new(OnExec::Rename),
         }
@@ -105,6 +110,34 @@ impl Tally {
         threads
             .map(|thread| Thread { pid: known(thread.pid), tid: known(thread.tid), ..thread })
             .collect()
+    }
+
+    fn fold_if_due(&mut self) {
+        let is_due = self.folds.is_due(self.tracker.thread_count(), 0);
+        let Some(folding) = self.folding.filter(|_| is_due) else { return };
+        let former = std::mem::take(&mut self.readings);
+        // A thread that has no count is not among a report's threads.
+        let has_count = |ThreadIndex(thread)| Some(former.has_thread(thread as usize));
+        let folded = self.tracker.fold_ended(folding, has_count);
+        let threads = self.tracker.threads();
+        let is_group: Vec<bool> = threads.map(|thread| thread.others > 0).collect();
+        // Each thread has its own share of the time on a counter.
+        let join = |thread: usize, count: Count| {
+            let index = folded[thread].index.0 as usize;
+            (index, if is_group[index] { count.scale() } else { count })
+        };
+        for &series in &former.series_order {
+            for &thread in &former.thread_order {
+                if let Some(count) = former.get(series, thread) {
+                    let (thread, count) = join(thread, count);
+                    self.readings.add(SeriesId(series as u32), thread, count);
+                }
+            }
+        }
+        if let Some(timeline) = &mut self.timeline {
+            timeline.change_threads(join);
+        }
+        self.folds.restart(self.tracker.thread_count(), 0);
     }
 
     fn is_kept(&self, time: Option<u64>) -> bool {
@@ -139,6 +172,7 @@ impl Sink for Tally {
         if let Task::Start { task, .. } | Task::Name(task, _) | Task::Exec(task, _) = *event {
             self.owner(Owner::Task(task));
         }
+        self.fold_if_due();
     }
 
     fn define_thread(&mut self, id: ThreadId, thread: &proftally_capture::Thread<'_>) {

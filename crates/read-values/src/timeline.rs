@@ -74,6 +74,17 @@ impl Timeline {
         }
     }
 
+    /// Has each count pass to another thread, and joins those that meet.
+    pub(crate) fn change_threads(&mut self, change: impl Fn(usize, Count) -> (usize, Count)) {
+        for ((place, start), count) in mem::take(&mut self.counts) {
+            let (thread, count) = change(place.thread, count);
+            self.counts.entry((Place { thread, ..place }, start)).or_default().add(count);
+        }
+        for (place, count) in &mut self.pending {
+            (place.thread, *count) = change(place.thread, *count);
+        }
+    }
+
     /// The steps of one thread and series, by their start.
     pub(crate) fn of(&self, place: Place) -> impl Iterator<Item = (u64, Count)> {
         let own = self.counts.range((place, 0)..=(place, u64::MAX));

@@ -99,12 +99,12 @@ impl Values {
                 continue;
             }
             if !selection.filter.keeps(task) {
-                self.threads_filtered_out += 1;
+                self.threads_filtered_out += 1 + threads[thread].others;
                 continue;
             }
             let identity = (capture, threads[thread].generation, task.0, task.1);
             let is_new = self.recordings.is_empty() || self.threads_of_periods.insert(identity);
-            self.threads += u64::from(task.1.is_some() && is_new);
+            self.threads += u64::from(task.1.is_some() && is_new) * (1 + threads[thread].others);
             let key = selection.keys.of(capture, &threads[thread]);
             if selection.keys.time {
                 self.add_by_time(tally, thread, &key, &columns);

@@ -16,4 +16,4 @@ mod tracker;
 
 pub use steps::{Interval, MAX_STEPS, RoundWidth, Steps, shares};
 pub use threads::{Thread, ThreadIndex};
-pub use tracker::{OnExec, Resolved, Tracker};
+pub use tracker::{FoldSchedule, Folded, Folding, OnExec, Resolved, Tracker};

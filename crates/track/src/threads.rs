@@ -21,6 +21,8 @@ pub struct Thread {
     pub process: Option<Arc<str>>,
     /// The recording that it came from, if the capture says so.
     pub origin: Option<Arc<str>>,
+    /// How many others it stands for, since a [fold](crate::Tracker::fold_ended).
+    pub others: u64,
 }
 
 /// A process while it runs one program. Its threads share its name.

@@ -1,5 +1,6 @@
 //! The tasks that exist at one moment of a capture.
 
+mod fold;
 mod period;
 
 use std::collections::VecDeque;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use proftally_capture::{self as capture, Owner, Task, TaskId, ThreadId};
 
+pub use self::fold::{FoldSchedule, Folded, Folding};
 use crate::threads::{ProgramIndex, Threads};
 use crate::{Thread, ThreadIndex};
 
@@ -108,6 +110,7 @@ impl<Space: Clone + Default> Tracker<Space> {
             name: text(given.name),
             process: text(given.process),
             origin: text(given.origin),
+            others: 0,
         };
         let pid = given.pid.unwrap_or(NO_PID);
         let index = self.resolve_other(Owner::Defined(id)).thread;

@@ -8,6 +8,8 @@ mod counting;
 mod locks;
 mod outside;
 mod sampling;
+#[path = "../../tests/service/running.rs"]
+mod service;
 mod symbols;
 
 use proftally_tests::{Run, tool};

@@ -8,6 +8,7 @@ mod measure;
 mod periods;
 mod recorders;
 mod reports;
+mod service;
 
 use std::env;
 use std::path::PathBuf;
@@ -43,6 +44,8 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         !cases.is_empty()
             || is_chosen(CALLS)
             || is_chosen(asleep::NAME)
+            || is_chosen(service::ATTACHING)
+            || is_chosen(service::MEMORY)
             || is_chosen(periods::DELAYS),
         "no case has such a name"
     );
@@ -73,6 +76,12 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     }
     if is_chosen(periods::DELAYS) {
         periods::print_delays(shell)?;
+    }
+    if is_chosen(service::ATTACHING) {
+        service::print_attaching(shell, options.runs.into())?;
+    }
+    if is_chosen(service::MEMORY) {
+        service::print_memory(shell)?;
     }
     if is_chosen(CALLS) {
         // These take nanoseconds, so the program times itself.

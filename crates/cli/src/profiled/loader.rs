@@ -82,6 +82,9 @@ impl Loader for Plan<'_> {
         }
         self.keep_steps(&mut settings, session);
         settings.live = true;
+        if every.is_none() && !matches!(save, Save::Profile(_)) {
+            settings.folding = self.folding();
+        }
         settings.host = every.is_some().then(host_name);
         settings.depth = depth.map(|depth| depth as usize);
         let mut namer = self.namer(matches!(save, Save::Profile(_)));

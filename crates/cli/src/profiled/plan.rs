@@ -3,6 +3,7 @@
 use proftally_capture::{Kind, Needs, Sink, ThreadState};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
+use proftally_track::Folding;
 
 use super::{EarlyEnd, Keys, StackOptions, Standouts, Timeline};
 use crate::{Options, Session, usage};
@@ -48,6 +49,10 @@ pub struct Plan<'a> {
     pub growth: bool,
     /// The report is a profile.proto, which can keep times.
     pub writes_profile: bool,
+    /// The report tells every thread apart, whatever the keys.
+    pub shows_threads: bool,
+    /// The same for processes.
+    pub shows_processes: bool,
     /// Hold times are wanted.
     pub holds: bool,
     /// Sees each profile once it is filtered, to refuse it or to warn.
@@ -88,6 +93,8 @@ impl<'a> Plan<'a> {
             frees: false,
             growth: false,
             writes_profile: false,
+            shows_threads: false,
+            shows_processes: false,
             holds: false,
             check: &|_, _| Ok(()),
             prepare: &|_, _| {},
@@ -126,6 +133,18 @@ impl<'a> Plan<'a> {
         settings.timeline = self.timeline.is_some();
         settings.standouts = self.looks_for_standouts();
         settings
+    }
+
+    /// How a recording can add up the threads that have ended, with no change to the report.
+    pub(super) fn folding(&self) -> Option<Folding> {
+        let has = |field| self.keys.has(field);
+        if self.shows_threads || self.writes_profile || self.timeline.is_some() || has(Field::Tid) {
+            return None;
+        }
+        // The locks of two processes are two locks.
+        let has_locks = has(Field::Label("object")) || has(Field::Label("resource"));
+        let by_process = self.shows_processes || has(Field::Pid) || has_locks;
+        self.options.filter.folding(Folding { by_process, by_name: has(Field::Thread) })
     }
 
     /// A profile that is saved has lines whatever the report needs.

@@ -62,13 +62,13 @@ impl<'a> Groups<'a> {
                 label += &format!(" ({start})");
             }
             all.group_of_thread.extend(threads.iter().map(|&thread| (thread, all.groups.len())));
-            all.groups.push(Group { label, threads: threads.len() as u64 });
+            all.groups.push(Group { label, threads: threads.iter().map(|it| it.count()).sum() });
         }
         all
     }
 
     pub(super) fn thread_count(&self) -> u64 {
-        self.group_of_thread.len() as u64
+        self.groups.iter().map(|group| group.threads).sum()
     }
 
     /// The position of a thread's group.

@@ -66,7 +66,8 @@ impl Writer {
         // SAFETY: the entry is this thread's now and has that length, and a record is all words.
         unsafe {
             write_parts(entry, parts);
-            let words = slice::from_raw_parts((&raw const record).cast::<u64>(), size_of::<T>() / 8);
+            let words =
+                slice::from_raw_parts((&raw const record).cast::<u64>(), size_of::<T>() / 8);
             // The first word tells the tool that the others are there.
             for (index, &word) in words.iter().enumerate().rev() {
                 (*entry.cast::<AtomicU64>().add(RECORD + index)).store(word, Release);

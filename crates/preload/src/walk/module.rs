@@ -41,11 +41,16 @@ impl Module {
 
     /// The GNU build id; empty if there is none.
     pub fn build_id(&self) -> &'static [u8] {
+        const NT_GNU_BUILD_ID: usize = 3;
+        self.note(c"GNU", NT_GNU_BUILD_ID).unwrap_or_default()
+    }
+
+    /// The content of the first note with this owner and type.
+    pub(crate) fn note(&self, owner: &CStr, kind: usize) -> Option<&'static [u8]> {
         let mut notes = self.segments.iter().filter(|segment| segment.p_type == Segment::PT_NOTE);
-        let found = notes.find_map(|notes| {
-            build_id(self.content(notes)?, if notes.p_align == 8 { 8 } else { 4 })
-        });
-        found.unwrap_or_default()
+        notes.find_map(|notes| {
+            find_note(self.content(notes)?, if notes.p_align == 8 { 8 } else { 4 }, owner, kind)
+        })
     }
 
     /// The first program header of a type.
@@ -77,14 +82,13 @@ impl Module {
     }
 }
 
-fn build_id(mut notes: &[u8], align: usize) -> Option<&[u8]> {
-    const NT_GNU_BUILD_ID: usize = 3;
+fn find_note<'a>(mut notes: &'a [u8], align: usize, owner: &CStr, kind: usize) -> Option<&'a [u8]> {
     loop {
         let word = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-        let (name_end, kind) = (12 + word(0)?, word(8)?);
+        let name_end = 12 + word(0)?;
         let start = name_end.next_multiple_of(align);
         let end = start + word(4)?;
-        if kind == NT_GNU_BUILD_ID && notes.get(12..name_end)? == b"GNU\0" {
+        if word(8)? == kind && notes.get(12..name_end)? == owner.to_bytes_with_nul() {
             return notes.get(start..end);
         }
         notes = notes.get(end.next_multiple_of(align)..)?;

@@ -61,12 +61,36 @@ impl Labels {
                 _ => {}
             }
         }
+        let position = self.add(set.into_iter().collect(), facts);
+        self.positions.insert(id, position);
+    }
+
+    /// Moves each position to a set that is the same for like waits of any process: its object
+    /// stands for all those with that variable or birthplace.
+    pub(super) fn fold_objects<'a>(&mut self, positions: impl Iterator<Item = &'a mut u32>) {
+        let mut positions: Vec<&mut u32> = positions.filter(|it| **it != NO_LABELS).collect();
+        positions.sort_unstable();
+        let mut folded = HashMap::default();
+        for position in positions {
+            let mut set = self.sets[*position as usize].clone();
+            set.retain(|(key, _)| &**key != "holder_tid");
+            let mut facts = self.wait_facts.get(position).cloned().unwrap_or_default();
+            if let Some(object) = &mut facts.object {
+                (object.pid, object.address, object.generation) = (0, 0, 0);
+            }
+            *position = *folded
+                .entry((set, facts))
+                .or_insert_with_key(|(set, facts)| self.add(set.clone(), facts.clone()));
+        }
+    }
+
+    fn add(&mut self, set: LabelSet, facts: WaitFacts) -> u32 {
         let position = self.sets.len() as u32;
-        Arc::make_mut(&mut self.sets).push(set.into_iter().collect());
+        Arc::make_mut(&mut self.sets).push(set);
         if facts != WaitFacts::default() {
             Arc::make_mut(&mut self.wait_facts).insert(position, facts);
         }
-        self.positions.insert(id, position);
+        position
     }
 
     pub(super) fn undefine(&mut self, id: LabelsId) {

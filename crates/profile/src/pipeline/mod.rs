@@ -1,5 +1,6 @@
 //! Passes the events of one capture through the stages: track, unwind, locate, tally and name.
 
+mod fold;
 mod labels;
 mod locate;
 mod name;
@@ -19,7 +20,7 @@ use proftally_capture::{
     Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
 use proftally_symbols::{self as symbols, AddressSpace, Machine, Namer};
-use proftally_track::{OnExec, Resolved, Tracker};
+use proftally_track::{FoldSchedule, OnExec, Resolved, Tracker};
 pub use settings::Settings;
 pub use snapshot::Observer;
 pub use tally::Resolution;
@@ -47,6 +48,7 @@ pub struct Pipeline<'a> {
     watch: Option<Watch<'a>>,
     /// How large the tables of stacks and labels were when they last held only what is in use.
     size_after_sweep: usize,
+    folds: FoldSchedule,
     /// When the present time step ends. A recorder that keeps only sums is read then.
     step_end: Option<u64>,
 }
@@ -75,6 +77,7 @@ impl<'a> Pipeline<'a> {
             copy: None,
             watch: None,
             size_after_sweep: 0,
+            folds: FoldSchedule::default(),
             settings,
         })
     }
@@ -154,6 +157,7 @@ impl Sink for Pipeline<'_> {
     fn task(&mut self, task: &Task<'_>) {
         self.forward(|copy| copy.task(task));
         self.tracker.follow(task);
+        self.fold_if_due();
     }
 
     fn map(&mut self, map: &Map<'_>) {
@@ -211,7 +215,10 @@ impl Sink for Pipeline<'_> {
     fn forget(&mut self, definition: Definition) {
         self.forward(|copy| copy.forget(definition));
         match definition {
-            Definition::Thread(id) => self.tracker.undefine(id),
+            Definition::Thread(id) => {
+                self.tracker.undefine(id);
+                self.fold_if_due();
+            }
             Definition::Stack(id) => self.locator.undefine_stack(id),
             Definition::Labels(id) => self.labels.undefine(id),
             _ => {}

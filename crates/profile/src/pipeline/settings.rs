@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use proftally_capture::{Measure, Owner, TaskId};
-use proftally_track::Interval;
+use proftally_track::{Folding, Interval};
 
 use crate::values::is_live_heap;
 use crate::{Resolution, Search};
@@ -40,6 +40,8 @@ pub struct Settings<'a> {
     pub timeline: bool,
     /// Look for stalls, for [`crate::Profile::standouts`].
     pub standouts: bool,
+    /// Add up the threads that have ended, once there are many.
+    pub folding: Option<Folding>,
 }
 
 impl Settings<'_> {

@@ -97,9 +97,10 @@ impl<'a> Pipeline<'a> {
 }
 
 fn thread_of(tracked: proftally_track::Thread, recording: &Arc<str>) -> Thread {
-    let proftally_track::Thread { pid, tid, generation, name, process, mut origin } = tracked;
+    let proftally_track::Thread { pid, tid, generation, name, process, mut origin, others } =
+        tracked;
     if origin.is_none() && (pid.is_some() || tid.is_some()) {
         origin = Some(origin::of_process(recording, generation));
     }
-    Thread { pid, tid, name, process, origin, input: 0 }
+    Thread { pid, tid, name, process, origin, input: 0, others }
 }

@@ -35,6 +35,7 @@ const LIBRARY_PREFIXES: &[&str] = &[
     "parking_lot::",
     "parking_lot_core::",
     "lock_api::",
+    "proftally_alloc::",
     "__rust_",
     "__rdl_",
     "__rustc::",
@@ -110,6 +111,7 @@ const LIBRARY_FUNCTIONS: &[&str] = &[
 const LIBRARY_SOURCES: &[&str] = &[
     "/include/c++/",
     "/rustc/",
+    "/src/recorded_allocator.rs",
     "/rust/deps/",
     "/rustlib/src/rust/",
     "library/alloc/src/",

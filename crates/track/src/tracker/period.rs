@@ -5,6 +5,7 @@ use proftally_capture::{Owner, TaskId, ThreadId};
 
 use super::Tracker;
 use crate::ThreadIndex;
+use crate::threads::ProgramIndex;
 
 impl<Space> Tracker<Space> {
     /// A defined thread will not be resolved again. Its index lasts until the period's end.
@@ -19,7 +20,18 @@ impl<Space> Tracker<Space> {
         &mut self,
         is_needed: impl Fn(ThreadIndex) -> bool,
     ) -> Vec<Option<ThreadIndex>> {
-        self.latest = None;
+        let is_kept = self.forget_ended_tasks(is_needed);
+        self.forget_ended_processes();
+        let (threads, programs) = self.threads.retain(&is_kept);
+        self.renumber(|former| threads[former.0 as usize], &programs);
+        threads
+    }
+
+    /// Returns for each thread whether it still runs, or `is_needed` and has a process that does.
+    pub(super) fn forget_ended_tasks(
+        &mut self,
+        is_needed: impl Fn(ThreadIndex) -> bool,
+    ) -> Vec<bool> {
         let mut is_kept = vec![false; self.threads.len()];
         for resolved in self.others.values() {
             is_kept[resolved.thread.0 as usize] = true;
@@ -36,19 +48,28 @@ impl<Space> Tracker<Space> {
             }
             stays || just_exited.contains(task)
         });
+        is_kept
+    }
+
+    pub(super) fn forget_ended_processes(&mut self) {
         let pids: HashSet<i32> = self.tasks.keys().map(|task| task.pid).collect();
         self.processes.retain(|pid, _| pids.contains(pid));
+    }
 
-        let (threads, programs) = self.threads.retain(&is_kept);
+    pub(super) fn renumber(
+        &mut self,
+        new_index: impl Fn(ThreadIndex) -> Option<ThreadIndex>,
+        programs: &[Option<ProgramIndex>],
+    ) {
+        self.latest = None;
         for state in self.tasks.values_mut() {
-            state.index = state.index.and_then(|old| threads[old.0 as usize]);
+            state.index = state.index.and_then(&new_index);
         }
         for process in self.processes.values_mut() {
-            process.program = process.program.and_then(|old| programs[old.0 as usize]);
+            process.program = process.program.and_then(|former| programs[former.0 as usize]);
         }
         for resolved in self.others.values_mut() {
-            resolved.thread = threads[resolved.thread.0 as usize].expect("it was kept");
+            resolved.thread = new_index(resolved.thread).expect("it was kept");
         }
-        threads
     }
 }

@@ -57,7 +57,9 @@ pub(super) fn from_crates(check: &Check<'_>) -> anyhow::Result<()> {
     for tool in check.tools {
         install(&shell, tool, &prefix, &["--offline", "--path", &format!("{tool}-{VERSION}")])?;
     }
-    for (library, targets) in [("proftally-calls", "--lib"), ("proftally", "--examples")] {
+    for (library, targets) in
+        [("proftally-alloc", "--lib"), ("proftally-calls", "--lib"), ("proftally", "--examples")]
+    {
         let manifest = format!("--manifest-path={library}-{VERSION}/Cargo.toml");
         cmd!(shell, "{cargo} build --quiet --offline --release {manifest} {targets}").run()?;
     }

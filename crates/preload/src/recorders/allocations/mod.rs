@@ -50,6 +50,7 @@ fn loaded() {
         note(BlindSpot { cause: BlindSpot::ALLOCATOR_FUNCTIONS });
     }
     note_python_allocator();
+    private::connect();
 }
 
 /// Tells the tool if this is CPython, and its objects do not come from `malloc`.

@@ -128,6 +128,22 @@ impl Detector {
         found
     }
 
+    /// Visits every activity that is kept, and so every index of a thread or of labels.
+    pub(super) fn for_each_activity(&mut self, visit: &mut dyn FnMut(&mut Activity)) {
+        self.queue.activities().for_each(&mut *visit);
+        self.places.activities().for_each(&mut *visit);
+        self.trails.values_mut().flat_map(Trail::activities).for_each(visit);
+    }
+
+    /// Follows a change of the indexes of threads and of labels.
+    pub(super) fn renumber(&mut self, thread: impl Fn(u32) -> u32, labels: impl Fn(u32) -> u32) {
+        self.for_each_activity(&mut |activity| {
+            (activity.thread, activity.labels) = (thread(activity.thread), labels(activity.labels));
+        });
+        let trails = std::mem::take(&mut self.trails).into_iter();
+        self.trails = trails.map(|((series, former), it)| ((series, thread(former)), it)).collect();
+    }
+
     fn follow(&mut self, series: SeriesId, event: &Event, locator: &Locator) {
         if self.trails.len() > MOST_TRAILS {
             self.forget_silent_threads(MOST_TRAILS / 2);

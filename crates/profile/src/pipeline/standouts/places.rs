@@ -139,6 +139,10 @@ impl Places {
         self.0.values().map(|place| (&place.longest[..], place.longest_untimed.max(SHORTEST_KEPT)))
     }
 
+    pub(super) fn activities(&mut self) -> impl Iterator<Item = &mut Activity> {
+        self.0.values_mut().flat_map(|place| &mut place.longest).map(|kept| &mut kept.activity)
+    }
+
     /// From when to when a place had its routine.
     pub(super) fn routine(&self, id: PlaceId) -> Option<Range<u64>> {
         self.0.get(&id)?.routine.clone()

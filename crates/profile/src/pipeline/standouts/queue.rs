@@ -8,6 +8,7 @@ use proftally_capture::SeriesId;
 
 use super::MILLISECOND;
 use super::trail::Event;
+use crate::standout::Activity;
 
 /// No measure comes this much later than one that its thread made after it.
 const DELAY: u64 = 1500 * MILLISECOND;
@@ -46,6 +47,10 @@ impl Queue {
         let (&(start, _), _) = self.events.first_key_value()?;
         let is_settled = self.latest_start.saturating_sub(start) > DELAY;
         if is_settled || self.events.len() > MOST_EVENTS { self.pop() } else { None }
+    }
+
+    pub(super) fn activities(&mut self) -> impl Iterator<Item = &mut Activity> {
+        self.events.values_mut().map(|(_, event)| &mut event.activity)
     }
 
     pub(super) fn pop(&mut self) -> Option<(SeriesId, Event)> {

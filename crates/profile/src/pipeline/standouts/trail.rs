@@ -157,6 +157,11 @@ impl Trail {
         self.end_stretch(places);
     }
 
+    pub(super) fn activities(&mut self) -> impl Iterator<Item = &mut Activity> {
+        let wait = self.stretch.as_mut().and_then(|stretch| stretch.wait.as_mut());
+        self.recent.iter_mut().map(|event| &mut event.activity).chain(wait)
+    }
+
     fn begin_stretch(
         &mut self,
         place: PlaceId,

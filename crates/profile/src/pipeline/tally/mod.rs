@@ -14,7 +14,7 @@ use proftally_track::ThreadIndex;
 pub use steps::Resolution;
 
 use super::Settings;
-use crate::row::{Key, Moment};
+use crate::row::{Key, Moment, Row};
 use crate::values::Values;
 use crate::{Error, Profile, Stack};
 use rows::Rows;
@@ -130,6 +130,26 @@ impl Tally {
         *lost = lost.saturating_add(count);
     }
 
+    /// The threads that have lost measures.
+    pub(super) fn losers(&self) -> impl Iterator<Item = u32> {
+        self.lost.keys().map(|&(_, ThreadIndex(thread))| thread)
+    }
+
+    /// Gives each of them another index of its own.
+    pub(super) fn change_losers(&mut self, change: impl Fn(u32) -> u32) {
+        for ((series, ThreadIndex(thread)), count) in std::mem::take(&mut self.lost) {
+            self.add_lost(series, ThreadIndex(change(thread)), count);
+        }
+    }
+
+    pub(super) fn rows(&mut self) -> Arc<Vec<Row>> {
+        self.rows.share()
+    }
+
+    pub(super) fn row_count(&self) -> usize {
+        self.rows.len()
+    }
+
     /// The sums over every series.
     pub(super) fn total(&self) -> Values {
         let mut total = Values::default();
@@ -222,7 +242,7 @@ impl Tally {
     }
 
     #[cold]
-    fn change_keys(&mut self, change: impl Fn(Key) -> Key) {
+    pub(super) fn change_keys(&mut self, change: impl Fn(Key) -> Key) {
         let positions = self.rows.change_keys(change);
         if let Some(moments) = &mut self.moments {
             for moment in Arc::make_mut(moments) {

@@ -57,6 +57,11 @@ impl Rows {
         positions
     }
 
+    /// Without the few that are pending.
+    pub(super) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     pub(super) fn share(&mut self) -> Arc<Vec<Row>> {
         self.add_pending();
         Arc::clone(&self.all)

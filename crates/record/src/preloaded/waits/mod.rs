@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 use proftally_capture::{Kind, Metric, Needs, Series, Sink, Unit, WaitBucket};
 use proftally_preload::Library;
-use proftally_preload::layout::{Id, Row};
 use proftally_preload::layout::locks::{
-    Activity, Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span, TooManyHolds,
-    UnfollowedRetake,
+    Activity, Durations, KEEPS_TIMES, Key, Life, MAX_HELD, MEASURES_HOLDS, OpenMp, Span,
+    TooManyHolds, UnfollowedRetake,
 };
+use proftally_preload::layout::{Id, Row};
 
 use super::looks::Looker;
 use super::programs::{ProcessId, Program};
