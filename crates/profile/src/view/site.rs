@@ -277,6 +277,10 @@ fn is_library_name(name: &str, may_be_rusts: bool) -> bool {
     if LIBRARY_FUNCTIONS.contains(&name) || name.starts_with("operator new") {
         return true;
     }
+    // `#[global_allocator]` puts these into the user's own module.
+    if name.contains("::__rust_alloc") || name.ends_with("::__rust_realloc") {
+        return true;
+    }
     // A C++ template's name starts with its return type, which says nothing of whose it is.
     let outline = without_brackets(name).replace("(anonymous namespace)", "");
     let path = outline.split('(').next().unwrap_or_default();
@@ -314,6 +318,7 @@ mod tests {
             "<alloc::vec::Vec<app::Row> as core::clone::Clone>::clone",
             "<T as alloc::string::ToString>::to_string",
             "<alloc::raw_vec::RawVec<app::Row>>::grow_one",
+            "app::__rust_alloc_zeroed",
             "sync.(*Mutex).Unlock",
         ] {
             assert!(is_library_name(library, true), "{library}");
