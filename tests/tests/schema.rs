@@ -57,7 +57,9 @@ fn alloc_sizes() {
         &[
             "orders.pb.gz --by size,bucket,site --frees",
             "orders.pb.gz --callees main",
+            "orders.pb.gz --callees main --value peak_bytes",
             "--sample 64 --mappings --frees --rounding --realloc-steps --by allocator -- ls",
+            "--growth --sample 64 -- sleep 0.2",
             "--repeat 2 -- ls",
         ],
     );

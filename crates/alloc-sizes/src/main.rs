@@ -121,8 +121,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, stacks, .. } = arguments;
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
-    let is_text = shape.format(&output) == Format::Text;
+    let format = shape.format(&output);
     let question = arguments.live.question(options, arguments.drill.wants_tree())?;
+    let is_text = format == Format::Text || format == Format::Classic && question.growth;
     let allocations = Allocations { arguments, keys: arguments.keys()?, is_text, question };
     let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
     question.check_times(options.filter.has_window(), keys.has(Field::Start))?;
@@ -147,9 +148,12 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
     heap.follows_earlier = question.follows_earlier();
-    // The other forms have no summary.
-    heap.splits_resident =
-        (is_text || shape.format(&output) == Format::Json) && !options.has_several_runs();
+    let has_summary = match format {
+        Format::Text | Format::Json => true,
+        Format::Classic => !allocations.asks_only_for_classic(),
+        Format::Csv => false,
+    };
+    heap.splits_resident = has_summary && !options.has_several_runs();
     let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {
         let mut run = run.clone();
         run.heap = heap;

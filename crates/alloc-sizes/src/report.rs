@@ -1,6 +1,7 @@
 //! The table of allocations.
 
 use std::io::{self, Write};
+use std::mem;
 
 use proftally_capture::{Metric, Series};
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
@@ -72,6 +73,10 @@ impl Reporter<Profile> for Allocations<'_> {
             let bytes = Content::Bytes.show(bytes);
             lines.push(format!("the program mapped {bytes} of it itself; see --by allocator,site"));
         }
+        // It is the answer, so it comes before the remarks.
+        if self.question.growth {
+            lines.push(mem::take(&mut section.headline));
+        }
         resident::summarize(session, &mut summary);
         let sampling = errors::Sampling::of(totals.series());
         lines.extend(resident::describe(session, sampling, self.arguments.recording.mappings));
@@ -86,13 +91,8 @@ impl Reporter<Profile> for Allocations<'_> {
     }
 
     fn fits_classic(&self, profile: &Profile) -> bool {
-        self.keys.fields() == [Field::Size]
-            && !self.arguments.frees
-            && !self.question.growth
-            && self.question.value.is_none()
-            && !self.arguments.waste.is_wanted()
+        self.asks_only_for_classic()
             && profile.series().iter().all(|series| errors::Sampling::of(series).is_none())
-            && self.arguments.shape.sort.is_none()
             && profile
                 .entries()
                 .all(|entry| entry.size().is_some() || (entry.count(), entry.weight()) == (0, 0))
@@ -109,6 +109,17 @@ impl Reporter<Profile> for Allocations<'_> {
 }
 
 impl Allocations<'_> {
+    /// Whether the flags ask for nothing that the classic form lacks. Otherwise it gives way to text.
+    pub(crate) fn asks_only_for_classic(&self) -> bool {
+        self.keys.fields() == [Field::Size]
+            && !self.arguments.frees
+            && !self.question.growth
+            && self.question.value.is_none()
+            && !self.arguments.waste.is_wanted()
+            && self.arguments.recording.sample.is_none()
+            && self.arguments.shape.sort.is_none()
+    }
+
     /// Whether lines above the table point out the sites that waste most.
     pub(crate) fn remarks_on_waste(&self) -> bool {
         self.is_text

@@ -127,3 +127,19 @@ fn what_has_no_answer_is_refused() {
         tool("alloc-sizes").arg(untimed).arg("--growth").exits(1).stderr.contains("--baseline")
     );
 }
+
+#[test]
+fn a_slow_cleanup_is_left_out_of_the_slope() {
+    // It gains 100 bytes each tick for 8.5 s, and then frees them in 0.85 s.
+    let mut text = "v 10400 3\nX app\ns 3 app\ns 4 leak\ni 1000 1 2\nt 1 0\na 64 1\n".to_owned();
+    for tick in 0..935 {
+        text += &if tick < 850 { "+ 0\n".to_owned() } else { "- 0\n".repeat(10) };
+        text += &format!("c {:x}\n", 10 * (tick + 1));
+    }
+    let directory = scratch();
+    fs::write(directory.path().join("heap"), text).unwrap();
+    let run = |format| tool("alloc-sizes").args("heap --growth --format").arg(format);
+    assert_eq!(growth(&run("csv").dir(&directory).ok().rows()[0]), [0, 0, 0, 10_000]);
+    let text = run("text").dir(&directory).ok().stdout;
+    assert!(text.contains("still rising: leak") && text.contains("freed 83.0 KiB"), "{text}");
+}

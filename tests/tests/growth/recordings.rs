@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use proftally_tests::{Output, Row, fixture, peer, scratch, tool};
+use proftally_tests::{Output, Row, Run, fixture, optional_fixture, peer, scratch, tool};
 
 use crate::site;
 
@@ -64,7 +64,7 @@ fn a_process_takes_its_heap_with_it() {
 fn freeing_it_all_at_the_end_hides_no_growth() {
     let text = record("--format text", "growth/shapes", "tidy").stdout;
     assert!(text.contains(": hoard at shapes.c"), "{text}");
-    assert!(!text.contains("no row rises"), "{text}");
+    assert!(text.contains("rates leave out the last") && !text.contains("no row"), "{text}");
 }
 
 #[test]
@@ -90,9 +90,12 @@ fn live_bytes_over_time_agree_with_heaptrack_print() {
         tool("alloc-sizes").arg(&file).args("--growth --by time --interval 10ms --format csv");
     let rows = run.ok().rows();
     let snapshots: Vec<_> = values("time=").zip(values("mem_heap_B=")).collect();
-    assert!(snapshots.len() > 10);
-    // The first have what the libraries free as they start, and the last the end of the program.
-    for pair in snapshots[1..snapshots.len() - 3].windows(2) {
+    // The first has what the libraries free as they start.
+    let rising =
+        snapshots.iter().take_while(|(_, bytes)| bytes.parse::<u64>().unwrap() < 2_000_000);
+    let rising: Vec<_> = rising.skip(1).collect();
+    assert!(rising.len() > 3);
+    for pair in rising.windows(2) {
         // What follows a tick is in the step that holds the tick.
         let [(tick, _), (seconds, bytes)] = pair else { unreachable!() };
         let start = (tick.parse::<f64>().unwrap() * 1e3).round() as u64 / 10 * 10_000_000;
@@ -101,25 +104,37 @@ fn live_bytes_over_time_agree_with_heaptrack_print() {
     }
 }
 
-/// The levels of one site that last for several steps.
-fn lasting_levels(rows: &[Row], name: &str) -> Vec<i64> {
-    let rows = rows.iter().filter(|row| row.text("site") == name);
+const STEPS: &str = "--by time,size --interval 50ms --format csv";
+
+/// The fixture's levels are those that last for several steps.
+#[track_caller]
+fn assert_stairs(rows: &[Row]) {
+    let rows = rows.iter().filter(|row| row.number("alloc_size") == 10_000);
     let levels = Vec::from_iter(rows.map(|row| row.signed("live_bytes")));
-    let runs = levels.chunk_by(|a, b| a == b).filter(|run| run.len() >= 3);
-    runs.map(|run| run[0]).collect()
+    let lasting = levels.chunk_by(|a, b| a == b).filter(|run| run.len() >= 3).map(|run| run[0]);
+    assert_eq!(Vec::from_iter(lasting), [100, 400, 200, 300].map(|blocks| blocks * 10_000));
 }
 
 #[test]
-fn a_recording_passes_through_the_same_levels_as_heaptracks() {
-    const BY_TIME: &str = "--by time,site --interval 50ms --format csv";
-    let expected = [100, 400, 200, 300].map(|blocks| blocks * 10_000);
-    let recorded = record(BY_TIME, "growth/shapes", "stairs").rows();
-    assert_eq!(lasting_levels(&recorded, "hoard"), expected);
+fn a_recording_passes_through_the_programs_levels() {
+    assert_stairs(&record(STEPS, "growth/shapes", "stairs").rows());
+}
 
+#[test]
+fn so_does_heaptracks() {
     let Some(heaptrack) = peer("heaptrack") else { return };
     let directory = scratch();
     heaptrack.args("-o heap").arg(fixture("growth/shapes")).arg("stairs").dir(&directory).ok();
     let file = fs::read_dir(&directory).unwrap().next().unwrap().unwrap().path();
-    let read = tool("alloc-sizes").arg(file).arg("--growth").args(BY_TIME).ok().rows();
-    assert_eq!(lasting_levels(&read, "hoard"), expected);
+    assert_stairs(&tool("alloc-sizes").arg(file).arg("--growth").args(STEPS).ok().rows());
+}
+
+#[test]
+fn so_does_sysprofs() {
+    let Some(sysprof) = optional_fixture("syscap/record") else { return };
+    let directory = scratch();
+    let run = Run::new(sysprof).arg("heap.syscap").arg(fixture("growth/shapes")).arg("stairs");
+    run.env("HOME", directory.path()).dir(&directory).ok();
+    let run = tool("alloc-sizes").args("heap.syscap --growth").args(STEPS);
+    assert_stairs(&run.dir(&directory).ok().rows());
 }

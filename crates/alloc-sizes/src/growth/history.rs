@@ -13,6 +13,10 @@ use crate::errors::{self, Sampling};
 const DEVIATIONS: f64 = 3.0;
 /// Fewer readings show no trend, and none of them can be spared.
 const FEWEST_READINGS: usize = 6;
+/// A final fall is a cleanup if it frees one part in so many of the heap,
+const LEAST_CLEANUP: i128 = 10;
+/// and takes at most one part in so many of the run.
+const LONGEST_CLEANUP: usize = 4;
 
 /// Where a row's live bytes are heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +48,16 @@ pub(super) struct Growth {
     /// How far sampling may have moved that, in 95 of 100 runs.
     pub(super) error: Option<u64>,
     pub(super) trend: Option<Trend>,
+}
+
+/// The end of a run in which the heap only falls. A program that ends frees what it has gathered,
+/// which says nothing of how it ran.
+#[derive(Clone, Copy)]
+pub(super) struct Cleanup {
+    /// The steps before it.
+    after_steps: usize,
+    pub(super) nanoseconds: u64,
+    pub(super) freed_bytes: i128,
 }
 
 /// What a row holds at one moment. It is also what a step adds to that.
@@ -92,12 +106,35 @@ impl<'a> History<'a> {
         Self { steps, levels, sampling, is_estimate: row.series().estimated }
     }
 
-    pub(super) fn growth(&self, time: &Range<u64>) -> Growth {
+    /// Ask it of the whole heap.
+    pub(super) fn cleanup(&self) -> Option<Cleanup> {
+        let (last, bytes) = (self.steps.count() as usize, |passed| self.level(passed).bytes);
+        let mut start = last;
+        for passed in (0..last).rev().take_while(|&passed| bytes(passed) >= bytes(passed + 1)) {
+            if bytes(passed) > bytes(start) {
+                start = passed;
+            }
+        }
+        let freed_bytes = bytes(start) - bytes(last);
+        let is_cleanup = freed_bytes > bytes(start) / LEAST_CLEANUP
+            && last - start <= last / LONGEST_CLEANUP
+            && start >= 2 * FEWEST_READINGS;
+        // The last reading before the fall may already lack a part.
+        is_cleanup.then(|| Cleanup {
+            after_steps: start - 1,
+            nanoseconds: self.time_after(last) - self.time_after(start - 1),
+            freed_bytes,
+        })
+    }
+
+    /// The slope and the trend leave the cleanup out.
+    pub(super) fn growth(&self, time: &Range<u64>, cleanup: Option<Cleanup>) -> Growth {
         let [first, last] = [time.start, time.end].map(|time| self.steps_until(time));
         let (before, after) = (self.level(first), self.level(last));
-        let mut half = first + (last - first) / 2..last;
-        // A program that ends frees what it has gathered, which says nothing of how it ran.
-        if last as u64 == self.steps.count() && half.len() >= FEWEST_READINGS {
+        let end = cleanup.map_or(last, |cleanup| cleanup.after_steps);
+        let mut half = first + (end - first) / 2..end;
+        // The last step is short, and may hold a cleanup that is too small to be noticed.
+        if end as u64 == self.steps.count() && half.len() >= FEWEST_READINGS {
             half.end -= 1;
         }
         let readings: Vec<(u64, i128)> = (half.start..=half.end)

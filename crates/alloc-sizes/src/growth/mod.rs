@@ -13,7 +13,7 @@ use proftally_profile::{Field, Grouper, Grouping, NameTest, Profile, Selection};
 use proftally_table::{Cell, Column, Content, Summary};
 use proftally_track::Steps;
 
-use history::{Growth, History, Trend};
+use history::{Cleanup, Growth, History, Trend};
 pub(crate) use verdict::advice_on_unfreed;
 
 pub(crate) const LIVE_BYTES: &str = "live_bytes";
@@ -83,6 +83,7 @@ pub(crate) struct Heap<'a> {
     keys: &'a Keys,
     steps: Steps,
     total: Growth,
+    cleanup: Option<Cleanup>,
     /// Those of the whole time, the fastest growing first. Their keys lack the time.
     rows: Vec<Row<'a>>,
 }
@@ -106,7 +107,10 @@ impl<'a> Heap<'a> {
         skip: NameTest<'a>,
     ) -> Self {
         let steps = profile.finest_steps();
-        let growth = |row: &Selection<'_>| History::of(row, &steps).growth(&steps.span);
+        let whole = History::of(all, &steps);
+        let cleanup = whole.cleanup();
+        let total = whole.growth(&steps.span, cleanup);
+        let growth = |row: &Selection<'_>| History::of(row, &steps).growth(&steps.span, cleanup);
         let mut grouping = Grouping::by(keys.fields());
         grouping.fields.retain(|field| !matches!(field, Field::Start | Field::End));
         grouping.skip = Some(skip);
@@ -116,7 +120,7 @@ impl<'a> Heap<'a> {
         }
         // Of equal slopes, what filled early and then stayed comes last.
         rows.sort_by_key(|row| (Reverse(row.growth.per_second), row.growth.live_bytes));
-        Self { keys, total: growth(all), steps, rows }
+        Self { keys, total, cleanup, steps, rows }
     }
 
     /// Passes each row on. With `steps`, it gives one for each step in which it holds or does anything.
@@ -131,7 +135,7 @@ impl<'a> Heap<'a> {
                 entry.time_step().map(|time| steps.position(&time))
             });
             for (step, own) in steps.iter().zip(parts) {
-                let growth = history.growth(&step);
+                let growth = history.growth(&step, None);
                 if growth.live_blocks != 0 || whole.keys.is_empty() || own.entries().count() > 0 {
                     let mut keys = whole.keys.clone();
                     keys.splice(position..position, [step.start.into(), step.end.into()]);

@@ -19,9 +19,10 @@ pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
 impl Heap<'_> {
     pub(crate) fn verdict(&self) -> Vec<String> {
         let total = &self.total;
-        let (live, blocks) = (bytes(total.live_bytes), Content::Count.show(total.live_blocks));
+        let live = bytes(total.live_bytes);
+        let blocks = counted(total.live_blocks.try_into().unwrap_or(0), "block");
         let length = Content::Nanoseconds.show(self.steps.span.end - self.steps.span.start);
-        let mut lines = vec![format!("{live} live in {blocks} blocks after {length}")];
+        let mut lines = vec![format!("{live} live in {blocks} after {length}")];
         let (Some(rate), Some(trend)) = (total.per_second, total.trend) else {
             lines.push("there are too few time steps to tell what rises".into());
             return lines;
@@ -32,9 +33,19 @@ impl Heap<'_> {
             Trend::Level if rate != 0 => format!("; {pace} in the later half, within its noise"),
             _ => format!("; {} in the later half ({pace})", trend.name()),
         };
-        if self.rows.iter().all(|row| row.keys.is_empty()) {
-            return lines;
+        if let Some(cleanup) = self.cleanup {
+            let (length, freed) =
+                (Content::Nanoseconds.show(cleanup.nanoseconds), bytes(cleanup.freed_bytes));
+            lines.push(format!("rates leave out the last {length}, in which it freed {freed}"));
         }
+        if self.rows.iter().any(|row| !row.keys.is_empty()) {
+            lines.extend(self.verdict_on_rows());
+        }
+        lines
+    }
+
+    fn verdict_on_rows(&self) -> Vec<String> {
+        let (total, mut lines) = (&self.total, Vec::new());
         let with = |trend| self.rows.iter().filter(move |row| row.growth.trend == Some(trend));
         let what = [(Trend::Rising, "still rising"), (Trend::Slowing, "rising ever more slowly")];
         for (trend, what) in what {
@@ -46,7 +57,7 @@ impl Heap<'_> {
                 lines.push(format!("{what}: {}", counted(more as u64, "more row")));
             }
         }
-        if lines.len() == 1 {
+        if lines.is_empty() {
             lines.push("no row rises by more than its own ups and downs".into());
             if let Some(error) = total.error {
                 let error = bytes(error.into());

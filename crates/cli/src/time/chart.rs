@@ -134,7 +134,7 @@ impl Source<'_> {
             let (name, size) = (self.name(row), size(row, self.charted));
             let part = named.iter().position(|part| part.name == name).unwrap_or(named.len());
             line.sizes[part] += size;
-            if size > largest {
+            if size > largest && !parts.is_empty() {
                 largest = size;
                 line.note = self.main_name(row).unwrap_or(name);
             }
