@@ -151,7 +151,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let has_summary = match format {
         Format::Text | Format::Json => true,
         Format::Classic => !allocations.asks_only_for_classic(),
-        Format::Csv => false,
+        _ => false,
     };
     heap.splits_resident = has_summary && !options.has_several_runs();
     let record = |run: &Run, needs: &Needs, sink: &mut dyn Sink| {

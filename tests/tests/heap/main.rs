@@ -89,8 +89,13 @@ fn text_by_site_points_out_waste_unasked_and_csv_keeps_its_columns() {
     let lines_with = |words| Vec::from_iter(text.lines().filter(|line| line.contains(words)));
     let [stepwise] = lines_with("step by step")[..] else { panic!("{text}") };
     assert!(stepwise.starts_with("appending (waste.c:20) "), "{text}");
-    let [rounding] = lines_with("rounding")[..] else { panic!("{text}") };
-    assert!(rounding.contains("most at just_over_a_page (waste.c:15)"), "{text}");
+    // glibc rounds 4,097 bytes up by 7, and jemalloc by 1,023.
+    assert!(lines_with("rounding").is_empty(), "{text}");
+    if let Some(program) = optional_fixture("heap/waste-jemalloc") {
+        let run = tool("alloc-sizes").args("--format text -o - --by site --");
+        let text = run.arg(program).ok().stdout;
+        assert!(text.contains("most at just_over_a_page (waste.c:15): 4.88 MiB"), "{text}");
+    }
 
     let csv = record("--by site", "waste").ok().stdout;
     assert_eq!(csv.lines().next(), Some("site,file,line,total_alloc,n_allocs,n_reallocs"));
