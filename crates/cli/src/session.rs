@@ -111,6 +111,13 @@ impl Session {
         }
     }
 
+    /// Says something that each period would say again with other figures, for the first only.
+    pub fn say_once(&mut self, message: &str) {
+        if self.periods.messages.is_none() || self.said.insert(gist(message)) {
+            self.say(message);
+        }
+    }
+
     /// Writes a line to standard error. If that is closed, there is nobody to tell.
     pub fn say(&self, message: impl Display) {
         let line = format!("{}: {}\n", self.name, printable(&message.to_string()));

@@ -110,7 +110,7 @@ impl Arguments {
             session.warn(still_open);
         }
         if !is_text && let Some(elsewhere) = elsewhere::measured(profile) {
-            session.say(elsewhere);
+            session.say_once(&elsewhere);
         }
         for deadlock in open_waits::deadlocks(profile) {
             session.warn(deadlock);

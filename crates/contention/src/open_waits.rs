@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use proftally_capture::{LockKind, Metric};
-use proftally_profile::{Entry, ProcessIdentity, Profile, UNKNOWN};
-use proftally_table::{Content, file_name, printable};
+use proftally_profile::{Entry, ProcessIdentity, Profile, Selection, UNKNOWN};
+use proftally_table::{Content, counted, file_name, printable};
 
 use crate::waits::{is_blocking, object_name, thread_name};
 
@@ -14,6 +14,17 @@ const NAMED_IN_A_WARNING: usize = 3;
 /// Most programs end with idle threads, so their stacks are kept short.
 const IDLE_FRAMES: usize = 5;
 const FRAMES: usize = 16;
+
+/// A line under the totals, which are small just when threads are stuck.
+pub(crate) fn headline(waits: &Selection<'_>) -> Option<String> {
+    let on_locks = waits.filter(is_blocking);
+    let count = on_locks.metric(Metric::OpenWaits).filter(|&count| count > 0)?;
+    let time = Content::Nanoseconds.show(on_locks.metric(Metric::OpenTime));
+    Some(format!(
+        "in no total: {} still waiting for a lock, {time} so far",
+        counted(count, "thread")
+    ))
+}
 
 /// A line for the forms that have no list of open waits.
 pub(crate) fn summary(profile: &Profile) -> Option<String> {

@@ -143,6 +143,7 @@ impl Reporter<Profile> for Waits<'_> {
         headline.extend(blocked.map(|it| format!(", of which {} blocked on locks", time(it))));
         headline.extend(profile.elapsed().map(|it| format!("; {} elapsed", time(it))));
         let mut lines = vec![headline + &totals.remarks("wait")];
+        lines.extend(open_waits::headline(&totals.selection));
         lines.extend(elsewhere::bare_futexes(&totals.selection));
         lines.extend([elsewhere::describe(profile), section.headline]);
         section.headline = lines.join("\n");

@@ -121,7 +121,7 @@ impl Merger {
         }
         merged.grid.has_saved_steps = has_saved_steps;
         merged.blocked_elsewhere = match (merged.blocked_elsewhere, other.blocked_elsewhere) {
-            (_, first) if input == 0 => first,
+            (_, first) if self.inputs == 1 => first,
             (Some(earlier), Some(blocked)) => Some(earlier.saturating_add(blocked)),
             _ => None,
         };

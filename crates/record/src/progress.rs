@@ -43,6 +43,9 @@ impl Progress {
         let mut known = self.known();
         known.periods += 1;
         known.resident = None;
+        if let Some(blocked) = &mut known.outcome.blocked_elsewhere {
+            *blocked = BlockedElsewhere::default();
+        }
     }
 
     /// How many periods have ended.
@@ -78,9 +81,9 @@ impl Progress {
         *blocked = Some(blocked.unwrap_or_default().saturating_add(more));
     }
 
-    /// That time, which then starts afresh.
-    pub(crate) fn take_blocked_elsewhere(&self) -> Option<BlockedElsewhere> {
-        self.known().outcome.blocked_elsewhere.as_mut().map(std::mem::take)
+    /// That time so far.
+    pub(crate) fn blocked_elsewhere(&self) -> Option<BlockedElsewhere> {
+        self.known().outcome.blocked_elsewhere
     }
 
     /// The largest process at its fullest, in the present period.

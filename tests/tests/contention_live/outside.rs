@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use proftally_tests::{Output, Row, Run, fixture, optional_fixture, peer, scratch, tool};
+use proftally_tests::{
+    Output, Row, Run, fixture, optional_fixture, peer, scratch, tool, tool_path,
+};
 use regex::Regex;
+use serde_json::Value;
 
 use crate::{MS, assert_says, lines, record};
 
@@ -38,16 +42,12 @@ fn without_ids(text: &str) -> String {
 }
 
 /// The threads of each cycle that the warnings tell of.
-fn cycles(output: &Output) -> BTreeSet<String> {
+fn cycles(warnings: &str) -> BTreeSet<String> {
     let threads = |cycle: &str| {
         let steps = cycle.split("; ").map(|step| step.split(' ').next().unwrap());
         Vec::from_iter(BTreeSet::from_iter(steps)).join(" ")
     };
-    output
-        .stderr
-        .lines()
-        .filter_map(|line| Some(threads(line.split_once("deadlock: ")?.1)))
-        .collect()
+    warnings.lines().filter_map(|line| Some(threads(line.split_once("deadlock: ")?.1))).collect()
 }
 
 fn staged_cycles() -> BTreeSet<String> {
@@ -74,10 +74,11 @@ fn attaching_to_a_deadlock_shows_every_cycle_and_ends() {
     let programs = [Some(fixture("watched/stuck")), optional_fixture("watched/stuck-static")];
     for program in programs.iter().flatten() {
         let output = Stuck::start(program, "cycles").attach("--format text --top 0");
-        assert_eq!(cycles(&output), staged_cycles(), "{}", output.stdout);
+        assert_eq!(cycles(&output.stderr), staged_cycles(), "{}", output.stdout);
         assert_says(&output.stderr, &["the process is deadlocked"]);
         let expected = [
             "(estimated)",
+            "in no total: 21 threads still waiting for a lock",
             "normal-a waits for mutex normal+0x28, which normal-b holds",
             "reader-b waits for rwlock tree, which reader-a holds",
             "stdio-b waits for mutex stdio lock of stderr, which stdio-a holds",
@@ -113,7 +114,7 @@ fn what_only_looks_like_a_deadlock_is_none() {
     let programs = [Some(fixture("watched/stuck")), optional_fixture("watched/stuck-static")];
     for program in programs.iter().flatten() {
         let output = Stuck::start(program, "lookalikes").attach("--format text --top 0");
-        assert_eq!(cycles(&output), BTreeSet::new());
+        assert_eq!(cycles(&output.stderr), BTreeSet::new());
         assert_says(&output.stderr, &["a thread has been waiting for a lock since we attached"]);
         let text = without_ids(&output.stdout);
         let expected = [
@@ -139,7 +140,7 @@ fn idle_threads_are_stuck_only_if_none_is_left_to_wake_them() {
 
     // `timeout` has this status only if the recording was still going on.
     let idle = Stuck::start(&fixture("watched/stuck"), "idle");
-    let run = Run::new("timeout").args("-s INT 1.5").arg(proftally_tests::tool_path("contention"));
+    let run = Run::new("timeout").args("-s INT 1.5").arg(tool_path("contention"));
     run.args(&format!("--attach {}", idle.0.id())).exits(124);
 }
 
@@ -152,13 +153,25 @@ fn locks_without_an_owner_show_their_waiters() {
     assert_eq!(lines(&rows, "kind object site open_waits"), expected.map(String::from).into());
 }
 
+/// Ends a command once so many deadlocks were reported, and gives its last warnings.
+fn interrupted_at(deadlocks: usize, scene: &str) -> String {
+    let mut command = Command::new(tool_path("contention"));
+    command.args("--outside --every 100ms --format json -o - --".split(' '));
+    command.arg(fixture("watched/stuck")).arg(scene).process_group(0);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut periods = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    periods.find(|period| period.matches("deadlock: ").count() == deadlocks).expect("a deadlock");
+    Run::new("sh").arg("-c").arg(format!("kill -TERM -{}", child.id())).ok();
+    let last: Value = serde_json::from_str(&periods.last().unwrap()).unwrap();
+    child.wait().unwrap();
+    let warnings = last["warnings"].as_array().unwrap().iter().filter_map(Value::as_str);
+    Vec::from_iter(warnings).join("\n")
+}
+
 #[test]
 fn a_deadlock_outlasts_the_end_of_its_command() {
-    let options = "--outside --format csv";
-    let exited = record(options, &fixture("watched/stuck")).args("cycles 400").ok();
-    assert_eq!(cycles(&exited), staged_cycles());
-    let across = record(&format!("{options} --duration 500ms"), &fixture("watched/stuck"));
-    assert_eq!(cycles(&across.arg("processes").ok()), ["child parent".to_owned()].into());
+    assert_eq!(cycles(&interrupted_at(staged_cycles().len(), "cycles")), staged_cycles());
+    assert_eq!(cycles(&interrupted_at(1, "processes")), ["child parent".to_owned()].into());
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fs;
 
 use proftally_tests::{Output, Row, Run, fixture, scratch, tool, tool_path};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::numbered;
@@ -87,7 +88,8 @@ fn every_sample_of_an_attached_process_is_in_one_period() {
 #[test]
 fn children_that_come_and_go_are_counted_once() {
     let forks = "$TOOL -- sh -c '$ROUNDS forks 30; sleep 0.2; $ROUNDS forks 30'";
-    let samples = Periods::record("hitprof", FAULTS, ".data", forks);
+    // With stack dumps, the kernel would drop samples of such a burst on a busy machine.
+    let samples = Periods::record("hitprof", &format!("{FAULTS} --no-stacks"), ".data", forks);
     assert_eq!(samples.report.sums("function", "hits")["touch"], 50 * 60);
     assert_eq!(samples.merged("").sums("function", "hits")["touch"], 50 * 60);
     let blocks = Periods::record("alloc-sizes", "", ".pb.gz", forks);
@@ -155,11 +157,49 @@ fn a_long_wait_is_open_until_the_period_in_which_it_ends() {
     let (last, earlier) = rows.split_last().unwrap();
     let counts = |row: &Row| (row.number("waits"), row.number("open_waits"));
     assert!(earlier.iter().all(|row| counts(row) == (0, 1)), "{rows:?}");
+    // The first thread holds the lock and joins this one, but the wait has a timeout.
+    assert!(!periods.report.stderr.contains("deadlock"), "{:?}", periods.report);
     assert!(counts(last) == (1, 0) && last.number("wait_ns") > 850_000_000, "{rows:?}");
     let merged = periods.merged("--by object");
     assert!(merged.rows().iter().all(|row| row.text("open_waits").is_empty()), "{merged:?}");
     assert!(!merged.stderr.contains("still open at the end"), "{merged:?}");
     assert!(merged.stderr.contains("only the last of them"), "{merged:?}");
+}
+
+#[test]
+fn time_outside_the_waits_is_in_one_period() {
+    for mode in ["", "--outside"] {
+        let directory = scratch();
+        let run = tool("contention").args(mode).args("--every 50ms --save %n.pb.gz --format json");
+        let report = run.args("-o - -- sleep 0.4").dir(&directory).ok();
+        assert_eq!(report.stderr.matches("in sleeps, I/O").count(), 1, "{report:?}");
+        let unseen = |report: &Value| report["summary"]["unseen_blocked_ns"].as_u64().unwrap_or(0);
+        let periods = report.stdout.lines().map(|line| serde_json::from_str(line).unwrap());
+        let sum: u64 = periods.map(|period| unseen(&period)).sum();
+        let files = numbered(directory.path(), ".pb.gz");
+        let merged = files.iter().fold(tool("contention").args("--format json"), Run::arg);
+        let merged = merged.ok().json();
+        assert_eq!(unseen(&merged), sum, "{mode}");
+        let elapsed = merged["summary"]["elapsed_ns"].as_u64().unwrap();
+        assert!((200_000_000..=elapsed).contains(&sum), "{mode}: {sum} in {elapsed}");
+    }
+}
+
+#[test]
+fn a_sleep_seen_from_outside_is_divided_by_wall_but_is_one_wait() {
+    let script = "$TOOL -- $ROUNDS hold 400";
+    let waits = Periods::record("contention", "--outside --by object", ".pb.gz", script);
+    waits.assert_sum("--by object", ("object", "gate"), "waits", 1);
+    assert!(sum(&waits.rows("object", "gate"), "wait_ns") > 350_000_000, "{:?}", waits.report);
+
+    let wall = Periods::record("hitprof", "--wall --by thread", ".pb.gz", script);
+    assert_eq!(wall.merged("--by thread").sums("tid", "weight"), wall.report.sums("tid", "weight"));
+    let rows = wall.report.rows();
+    let first_thread = wall.rows("tid", rows[0].text("pid"));
+    for row in &first_thread[1..first_thread.len() - 1] {
+        let length = row.number("period_end_ns") - row.number("period_start_ns");
+        assert!(row.number("weight").abs_diff(length) <= length / 20, "{:?}", wall.report);
+    }
 }
 
 #[test]

@@ -22,7 +22,8 @@ fn by_start(run: Run, column: &str) -> BTreeMap<u64, u64> {
 fn each_step_has_the_samples_that_perf_script_lists() {
     let Some((record, script)) = peer("perf").zip(peer("perf")) else { return };
     let directory = scratch();
-    let record = record.args("record -q -e cpu-clock:u -c 250000").arg(fixture("time/burst"));
+    let record =
+        record.args("record -q -o perf.data -e cpu-clock:u -c 250000").arg(fixture("time/burst"));
     record.dir(&directory).ok();
     let ours = |name| tool(name).arg("perf.data").dir(&directory);
     let summary = &ours("hitprof").args("--format json").ok().json()["summary"];

@@ -65,7 +65,9 @@ fn read_values_finds_the_burst() {
 fn the_times_of_a_log_line_find_it_in_a_saved_recording() {
     let directory = scratch();
     for (file, options) in [("burst.data", ""), ("burst.pb.gz", "--interval 10ms")] {
-        let run = tool("hitprof").args("-e page-faults/period=1/ -o /dev/null --save").arg(file);
+        let run = tool("hitprof")
+            .args("-e page-faults/period=1/ --no-stacks -o /dev/null --save")
+            .arg(file);
         let log =
             run.args(options).arg("--").arg(fixture("time/burst")).dir(&directory).ok().stdout;
         let [_, _, start, end] = printed(&log)[..] else { panic!("{log}") };

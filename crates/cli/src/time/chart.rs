@@ -232,9 +232,10 @@ impl TimeRows {
     }
 
     fn clock_label(&self, start: u64) -> Option<String> {
-        let format = match self.decimals() {
-            0 => "%H:%M:%S".to_owned(),
-            decimals => format!("%H:%M:%S%.{decimals}f"),
+        // Steps do not start at round times of day, so narrow ones need one more digit.
+        let format = match self.steps.width {
+            10_000_000_000.. => "%H:%M:%S".to_owned(),
+            _ => format!("%H:%M:%S%.{}f", (self.decimals() + 1).min(9)),
         };
         Some(time_of_day::show(i128::from(self.wall_start?) + i128::from(start), &format))
     }

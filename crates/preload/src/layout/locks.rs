@@ -180,6 +180,8 @@ pub struct Wait {
     pub mutex_object: AtomicU64,
     /// When that condition variable was signalled, or when the wait times out.
     pub woken: AtomicU64,
+    /// 1 if it is a wait for a lock or a thread that will give up.
+    pub has_timeout: AtomicU64,
 }
 
 impl Wait {

@@ -11,7 +11,6 @@ use super::descriptor::DESCRIPTOR_MARK;
 use super::owner::RecordedOwner;
 use super::{Command, Request};
 use crate::outside::kernel;
-use crate::outside::procfs::Call;
 
 const BEFORE: usize = 48;
 const AFTER: usize = 48;
@@ -63,12 +62,7 @@ impl Object {
     }
 }
 
-pub(super) fn identify(
-    task: TaskId,
-    call: &Call,
-    request: Request,
-    bytes: &Surroundings,
-) -> Option<Object> {
+pub(super) fn identify(request: Request, bytes: &Surroundings) -> Option<Object> {
     if let Some(object) = join(request, bytes).or_else(|| mutex(request, bytes)) {
         return Some(object);
     }
@@ -80,7 +74,6 @@ pub(super) fn identify(
     rwlock(request, bytes)
         .or_else(|| condition_variable(request, bytes))
         .or_else(|| semaphore(request, bytes))
-        .or_else(|| refused_pi_mutex(task, call, request))
 }
 
 /// A join sleeps on the id in the other thread's descriptor, which the kernel clears at its end.
@@ -234,31 +227,4 @@ fn semaphore(request: Request, bytes: &Surroundings) -> Option<Object> {
         && (1..MOST_THREADS).contains(&bytes.word(4))
         && bytes.word(8) == if request.is_shared { SHARED } else { 0 };
     is_semaphore.then(|| Object::new(LockKind::Semaphore, request, 0))
-}
-
-/// The kernel refuses to wait for a priority-inheriting mutex if that would be a deadlock, or if
-/// its owner has exited. glibc then sleeps for good on a zero in its own frame, and the mutex's
-/// address is among the registers that were saved below it.
-fn refused_pi_mutex(task: TaskId, call: &Call, request: Request) -> Option<Object> {
-    let mut frames = [0; 256];
-    let length = request.address.checked_sub(call.stack_pointer)?;
-    let frames = frames.get_mut(..usize::try_from(length).ok()?)?;
-    if request.value != 0 || request.has_timeout {
-        return None;
-    }
-    let mut found: Vec<Object> = Vec::new();
-    for word in kernel::read_memory(task, call.stack_pointer, frames).chunks_exact(8) {
-        let address = u64::from_ne_bytes(word.try_into().ok()?);
-        let bytes = Surroundings::read(task, address).filter(|_| address % 8 == 0);
-        if let Some(mutex) = bytes.as_ref().and_then(Mutex::of)
-            && mutex.has(Mutex::PRIO_INHERIT)
-            && mutex.lock & libc::FUTEX_TID_MASK == mutex.owner
-            && let owner @ Some(_) = RecordedOwner::in_futex(mutex.lock, mutex.has(SHARED))
-            && found.iter().all(|other| other.address != address)
-        {
-            found.push(Object { kind: LockKind::Mutex, address, owner });
-        }
-    }
-    // Of several, nothing tells which one the thread wants.
-    found.pop().filter(|_| found.is_empty())
 }

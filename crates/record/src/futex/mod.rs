@@ -158,7 +158,7 @@ impl Futexes {
 impl Known {
     fn identify_in_glibc(&mut self, task: TaskId, call: &Call, request: Request, wait: &mut Wait) {
         let bytes = Surroundings::read(task, request.address);
-        let object = bytes.as_ref().and_then(|bytes| glibc::identify(task, call, request, bytes));
+        let object = bytes.as_ref().and_then(|bytes| glibc::identify(request, bytes));
         let key = (request.address, call.instruction_pointer);
         let Some(object) = object else {
             // An object that the thread has left meanwhile no longer shows a waiter.

@@ -72,6 +72,7 @@ impl Recorded {
         wait.kind.store(kind as u64, Relaxed);
         wait.object.store(object.0, Relaxed);
         wait.stack.store(stack.0, Relaxed);
+        wait.has_timeout.store(0, Relaxed);
         let start = now();
         if has_holders(kind as u64) {
             self.history(address).add_waiter(start);
@@ -132,6 +133,17 @@ impl Recorded {
             add(count, 1);
             Some(())
         });
+    }
+}
+
+/// Marks the wait that `block` is called in as one that will give up, and so is no deadlock.
+#[inline(always)]
+pub(crate) fn with_timeout<R>(block: impl FnOnce() -> R) -> impl FnOnce() -> R {
+    move || {
+        if let Some(recorded) = Recorded::get() {
+            recorded.activity.wait.has_timeout.store(1, Relaxed);
+        }
+        block()
     }
 }
 

@@ -21,6 +21,8 @@ use crate::target::now;
 
 /// Surveys take at most one part in so many of a CPU.
 const CPU_SHARE: u64 = 100;
+/// The CPU time that they may take in a burst before that limit applies.
+const BURST_NS: u64 = 20_000_000;
 /// Threads rename themselves, so a name is read again after this time.
 const NAME_LIFE_NS: u64 = 200_000_000;
 
@@ -46,7 +48,8 @@ pub(super) struct Holders {
     /// The threads whose latest sleep is on an object that may record an owner.
     waiters: BTreeMap<TaskId, Waiter>,
     processes: HashMap<i32, Process>,
-    next_survey: u64,
+    /// When the CPU time of the surveys so far will have been within their share.
+    paid_off: u64,
     surveyed_checkpoint: Option<u64>,
 }
 
@@ -69,7 +72,7 @@ impl Holders {
             looker: Looker::new(Wanted::default(), None),
             waiters: BTreeMap::new(),
             processes: HashMap::default(),
-            next_survey: 0,
+            paid_off: 0,
             surveyed_checkpoint: None,
         }
     }
@@ -128,7 +131,7 @@ impl Holders {
     }
 
     pub(super) fn survey(&mut self) {
-        if now() < self.next_survey {
+        if self.paid_off > now() + BURST_NS * CPU_SHARE {
             return;
         }
         let began = cpu_time();
@@ -156,7 +159,7 @@ impl Holders {
             self.waiters.retain(|_, waiter| !waiter.has_woken || waiter.is_stuck_for_good());
             self.mark_those_stuck_for_good();
         }
-        self.next_survey = now() + (cpu_time() - began) * CPU_SHARE;
+        self.paid_off = self.paid_off.max(now()) + (cpu_time() - began) * CPU_SHARE;
     }
 
     /// `None` if the thread is no longer in the call that was noted.

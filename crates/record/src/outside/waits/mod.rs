@@ -61,7 +61,7 @@ pub(crate) fn record(
     }
     let outcome = &mut recording.outcome;
     outcome.holds = vec![Kind::Waits];
-    outcome.blocked_elsewhere = run.progress.take_blocked_elsewhere();
+    outcome.blocked_elsewhere = run.progress.blocked_elsewhere();
     outcome.is_partial |= !waits.gaps.is_empty();
     outcome.warnings.extend(waits.gaps);
     Ok(recording)

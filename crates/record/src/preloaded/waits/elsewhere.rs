@@ -53,7 +53,7 @@ impl Looker for Elsewhere {
     }
 
     fn finish(&self, recording: &mut Recording) {
-        recording.outcome.blocked_elsewhere = self.progress.take_blocked_elsewhere();
+        recording.outcome.blocked_elsewhere = self.progress.blocked_elsewhere();
     }
 }
 

@@ -113,7 +113,8 @@ fn describe(
 ) -> OpenWait {
     let (key, address) = (waiter.wait.key(), waiter.wait.address.load(Relaxed));
     let (kind, object, holder) = (key.kind, key.object, Holder::default());
-    let labels = Labels { kind, object, address: None, holder, holder_tid: None };
+    let has_timeout = waiter.wait.has_timeout.load(Relaxed) != 0;
+    let labels = Labels { kind, object, address: None, holder, holder_tid: None, has_timeout };
     let thread = Id(waiter.thread.load(Relaxed));
     let mut wait = OpenWait { thread, start, stack: key.stack, labels };
     let record = |other: &Activity| replay.get::<layout::Thread>(Id(other.thread.load(Relaxed)));

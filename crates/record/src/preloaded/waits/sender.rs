@@ -60,6 +60,7 @@ pub(super) struct Labels {
     pub(super) address: Option<u64>,
     pub(super) holder: Holder,
     pub(super) holder_tid: Option<u64>,
+    pub(super) has_timeout: bool,
 }
 
 pub(super) struct Sender<'a> {
@@ -78,7 +79,8 @@ impl Sender<'_> {
         start: Option<u64>,
     ) -> Measure<'static> {
         let Key { kind, object, holder, .. } = key;
-        let labels = Labels { kind, object, address: None, holder, holder_tid: None };
+        let labels =
+            Labels { kind, object, address: None, holder, holder_tid: None, has_timeout: false };
         self.measure_with(replay, thread, labels, key.stack, start)
     }
 
@@ -128,6 +130,7 @@ impl Sender<'_> {
         let mut all = vec![Label::Kind(kind), object(replay, kind, labels)];
         all.extend(holder);
         all.extend(labels.holder_tid.map(|tid| Label::Number(b"holder_tid", tid as i64, b"")));
+        all.extend(labels.has_timeout.then_some(Label::Number(b"has_timeout", 1, b"")));
         let id = LabelsId(*self.labels_defined);
         *self.labels_defined += 1;
         replay.sink.define_labels(id, &all);

@@ -7,6 +7,7 @@ use crate::layout::Id;
 use crate::layout::locks::Kind;
 use crate::recorders::locks::recorded::Recorded;
 use crate::recorders::locks::wait::Ending;
+use crate::recorders::locks::wait::with_timeout;
 use crate::recorders::locks::{__errno_location, CLOCK_REALTIME, EBUSY};
 
 type Returned = *mut usize;
@@ -83,7 +84,9 @@ pub(crate) unsafe extern "C" fn pthread_join(thread: u64, result: Returned) -> c
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn pthread_timedjoin_np(thread: u64, result: Returned, until: Deadline) -> c_int {
     // SAFETY: the arguments are the caller's.
-    unsafe { on_thread(thread, result, true, || JOIN_TIMED.get()(thread, result, until)) }
+    unsafe {
+        on_thread(thread, result, true, with_timeout(|| JOIN_TIMED.get()(thread, result, until)))
+    }
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
@@ -96,7 +99,12 @@ unsafe extern "C" fn pthread_clockjoin_np(
     let is_valid = is_valid(clock, None);
     // SAFETY: the arguments are the caller's.
     unsafe {
-        on_thread(thread, result, is_valid, || JOIN_CLOCK.get()(thread, result, clock, until))
+        on_thread(
+            thread,
+            result,
+            is_valid,
+            with_timeout(|| JOIN_CLOCK.get()(thread, result, clock, until)),
+        )
     }
 }
 

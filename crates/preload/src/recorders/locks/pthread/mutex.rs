@@ -10,6 +10,7 @@ use crate::layout::Id;
 use crate::layout::locks::{Activity, Held, Holder, Kind};
 use crate::recorders::locks::holds::fast_path_activity;
 use crate::recorders::locks::recorded::Recorded;
+use crate::recorders::locks::wait::with_timeout;
 use crate::recorders::locks::{EBUSY, ETIMEDOUT, Timespec, modules};
 use crate::runtime::interpose;
 
@@ -153,7 +154,7 @@ pub(crate) unsafe extern "C" fn timed_lock(
     caller: u64,
 ) -> c_int {
     // SAFETY: the arguments are the caller's.
-    take(mutex, caller, move || unsafe { TIMEDLOCK.get()(mutex, until) })
+    take(mutex, caller, with_timeout(move || unsafe { TIMEDLOCK.get()(mutex, until) }))
 }
 
 unsafe extern "C" fn clock_lock(
@@ -163,7 +164,7 @@ unsafe extern "C" fn clock_lock(
     caller: u64,
 ) -> c_int {
     // SAFETY: the arguments are the caller's.
-    let block = move || unsafe { CLOCKLOCK.get()(mutex, clock, until) };
+    let block = with_timeout(move || unsafe { CLOCKLOCK.get()(mutex, clock, until) });
     // A mutex that is free is taken whatever the time says.
     if is_valid(clock, None) { take(mutex, caller, block) } else { block() }
 }

@@ -6,6 +6,7 @@ use super::{Deadline, acquire, is_valid, try_acquire};
 use crate::layout::locks::Kind;
 use crate::recorders::locks::CLOCK_REALTIME;
 use crate::recorders::locks::recorded::Recorded;
+use crate::recorders::locks::wait::with_timeout;
 
 macro_rules! wrap {
     ($side:ident: $lock:literal = $next_lock:literal, $try:literal = $next_try:literal,
@@ -35,13 +36,13 @@ macro_rules! wrap {
 
             unsafe extern "C" fn timed(lock: u64, until: Deadline, _: usize, caller: u64) -> c_int {
                 // SAFETY: the arguments are the caller's.
-                let block = move || unsafe { TIMED.get()(lock, until) };
+                let block = with_timeout(move || unsafe { TIMED.get()(lock, until) });
                 if is_valid(CLOCK_REALTIME, until) { take(lock, caller, block) } else { block() }
             }
 
             unsafe extern "C" fn clocked(lock: u64, by: c_int, until: Deadline, caller: u64) -> c_int {
                 // SAFETY: the arguments are the caller's.
-                let block = move || unsafe { CLOCK.get()(lock, by, until) };
+                let block = with_timeout(move || unsafe { CLOCK.get()(lock, by, until) });
                 if is_valid(by, until) { take(lock, caller, block) } else { block() }
             }
 
