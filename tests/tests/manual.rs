@@ -73,6 +73,11 @@ fn periods() {
 }
 
 #[test]
+fn time() {
+    run_page("docs/time.md");
+}
+
+#[test]
 fn scripting() {
     if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
         run_page("docs/scripting.md");
