@@ -44,6 +44,7 @@ fn hitprof() {
         &[
             "words.pb.gz --by thread,process,line",
             "words.pb.gz --callers find",
+            "words.data --by time",
             "--wall --by state,syscall,resource -- sleep 0.05",
             "words.pb.gz --baseline words.data --fail-above 1000",
         ],

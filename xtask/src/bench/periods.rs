@@ -43,6 +43,11 @@ pub(super) const CASES: &[Case] = &[
         "alloc-sizes --by site",
         "/usr/bin/python3 $SCRIPTS/work.py --rounds 1000"
     ),
+    case!(
+        "periods: wall-clock time of python3",
+        "hitprof --wall",
+        "/usr/bin/python3 $SCRIPTS/work.py --rounds 2000"
+    ),
     case!("periods: waits of two threads", "contention", "$FIXTURES/locks/loop 2 200000000"),
 ];
 
@@ -53,9 +58,11 @@ pub(super) fn print_delays(shell: &Shell) -> anyhow::Result<()> {
     let python = "/usr/bin/python3 $SCRIPTS/work.py --seconds 8";
     for (tool, command) in [
         ("hitprof --inclusive", python),
+        ("hitprof --wall", python),
         ("alloc-sizes --by site", python),
         ("alloc-sizes --by site --frees", python),
         ("contention", "$FIXTURES/periods/rounds work 400"),
+        ("contention --outside", "$FIXTURES/periods/rounds work 400"),
     ] {
         let script = format!("python3 $SCRIPTS/period-delay.py {tool} -- {command}");
         println!("| `{tool}` {}", cmd!(shell, "sh -ec {script}").read()?);

@@ -27,6 +27,9 @@ use open::{Facts, OpenWait};
 
 const SERIES: SeriesId = SeriesId(0);
 
+const OVERLOADED: &str = "threads waited long for a CPU after waking, which makes short sleeps hard \
+                          to tell apart from outside; the waits' times may be far off";
+
 /// Tells from the path of a program why its waits do not show as its threads', if they do not.
 pub(crate) type BlindSpot = fn(&str) -> Option<String>;
 
@@ -50,6 +53,7 @@ pub(crate) fn record(
         holders: Holders::new(),
         labels: LabelSets::new(needs.stacks),
         hidden: 0,
+        summed: SummedSleeps::default(),
         gaps: BTreeSet::new(),
     };
     run.progress.add_blocked_elsewhere(BlockedElsewhere::default());
@@ -64,6 +68,7 @@ pub(crate) fn record(
     outcome.blocked_elsewhere = run.progress.blocked_elsewhere();
     outcome.is_partial |= !waits.gaps.is_empty();
     outcome.warnings.extend(waits.gaps);
+    outcome.warnings.extend(waits.summed.are_doubtful().then(|| OVERLOADED.to_owned()));
     Ok(recording)
 }
 
@@ -93,7 +98,23 @@ struct Waits<'a> {
     labels: LabelSets,
     /// The nanoseconds of sleep in threads that we may not look into.
     hidden: u64,
+    summed: SummedSleeps,
     gaps: BTreeSet<String>,
+}
+
+/// The nanoseconds of the waits that were not each seen.
+#[derive(Default)]
+struct SummedSleeps {
+    blocked: u64,
+    runnable: u64,
+}
+
+impl SummedSleeps {
+    /// A sleep that was not seen is placed by its length, which a wait for a CPU blurs.
+    fn are_doubtful(&self) -> bool {
+        const LEAST_NS: u64 = 50_000_000;
+        self.runnable > LEAST_NS.max(self.blocked / 5)
+    }
 }
 
 #[derive(Default)]
@@ -164,6 +185,9 @@ impl Observer for Waits<'_> {
     fn tick(&mut self, _: u64, _: &mut dyn Sink) -> ControlFlow<()> {
         // By the end of the recording, the threads may no longer be there to ask.
         self.holders.survey();
+        if self.run.has_periods && self.summed.are_doubtful() {
+            self.run.progress.warn(OVERLOADED);
+        }
         ControlFlow::Continue(())
     }
 }
@@ -189,6 +213,10 @@ impl Waits<'_> {
         if let Some(earlier) = earlier {
             let during = earlier.withdraw(sink);
             (start, weight) = (during.start, weight + (during.end - during.start));
+        }
+        if spent.sleeps > 1 {
+            self.summed.blocked += spent.weight;
+            self.summed.runnable += spent.then_runnable;
         }
         let counted = self.threads.entry(task).or_default().counted.take_if(|it| *it == site.call);
         let count = spent.sleeps.saturating_sub(counted.is_some().into());
