@@ -17,8 +17,7 @@ fn allocations_and_leaks_are_exact() {
     let output = record("alloc-sizes", "--frees --by size,thread-name --format csv -o -");
     let rows = output.rows();
     let find = |size: u64, thread: &str| {
-        let is_wanted = |size_of_row| size_of_row == size;
-        let found: Vec<_> = rows.iter().filter(|it| is_wanted(it.number("alloc_size"))).collect();
+        let found = Vec::from_iter(rows.iter().filter(|it| it.number("alloc_size") == size));
         assert_eq!(Vec::from_iter(found.iter().map(|it| it.text("thread"))), [thread], "{size}");
         ["n_allocs", "leaked_bytes", "n_temporary"].map(|column| found[0].number(column))
     };
@@ -27,6 +26,17 @@ fn allocations_and_leaks_are_exact() {
     }
     assert_eq!(find(2000, "job"), [ROUNDS, 0, ROUNDS]);
     assert_eq!(find(33, "request"), [ROUNDS / 50, 33 * ROUNDS / 50, 0]);
+}
+
+#[test]
+fn a_launch_that_is_not_recorded_is_counted_among_many_that_are() {
+    let script = "for run in 1 2 3; do \"$0\" rounds 100; env -i /bin/true; done";
+    let run = tool("alloc-sizes").args("--format csv -o - -- sh -c").arg(script);
+    let output = run.arg(fixture("service/churn")).ok();
+    assert_eq!(output.sums("alloc_size", "n_allocs")["2000"], 300);
+    let missed = Vec::from_iter(output.stderr.lines().filter(|it| it.contains("not recorded")));
+    let expected = "/bin/true was not recorded (3 runs): its environment was cleared";
+    assert!(matches!(missed[..], [line] if line.ends_with(expected)), "{missed:?}");
 }
 
 #[test]

@@ -56,6 +56,7 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
         series: series.clone(),
         peaks: HashMap::default(),
         follows_earlier: run.heap.follows_earlier && run.delay.is_some(),
+        has_periods: run.has_periods,
         is_early: false,
         replaced: HashSet::default(),
         running_command: None,
@@ -78,6 +79,7 @@ struct AllocationsReader {
     /// The largest heap of each process. Of the programs that it ran in turn, only one has it.
     peaks: HashMap<ProcessId, Peak>,
     follows_earlier: bool,
+    has_periods: bool,
     /// This reading has what happened before the window.
     is_early: bool,
     /// The programs that an exec has replaced.
@@ -130,8 +132,11 @@ impl Reader for AllocationsReader {
         }
         let peak = self.peaks.get(&program.process).filter(|peak| peak.program == program.number);
         let Self { options, ref series, is_early, .. } = *self;
-        let has_exited =
-            replay.is_last && self.running_command.is_some_and(|pid| pid != replay.pid);
+        // A reading that only frees memory must leave the sums as the last one would find them.
+        let has_checkpoints = replay.sink.next_checkpoint().is_some() || series.has_times;
+        let has_exited = replay.is_last
+            && (has_checkpoints || self.has_periods)
+            && self.running_command.is_some_and(|pid| pid != replay.pid);
         let is_gone = (has_exited || self.replaced.contains(&program.number))
             && series.metrics.contains(&Metric::LiveBytes);
         Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early, is_gone }.send(replay);

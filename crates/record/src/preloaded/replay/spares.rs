@@ -8,6 +8,10 @@ use proftally_preload::layout::{Entry, Id, Row, Tally, Thread};
 
 use super::Replay;
 
+/// A program with no more threads than this keeps all their records. A thread that was handed back
+/// keeps the name that its process had then.
+const FEW_THREADS: usize = 256;
+
 impl Replay<'_> {
     /// Call it before [`Self::for_changed_rows`], with the same `values`. A row stays, and its
     /// thread with it, until it has been sent with values that `are_final`.
@@ -42,7 +46,7 @@ impl Replay<'_> {
     /// Call it last, with the threads that other records than rows still refer to. It returns the
     /// ids that will pass to new threads.
     pub(crate) fn hand_back_threads(&mut self, needed: impl IntoIterator<Item = Id>) -> Vec<Id> {
-        if self.is_last {
+        if self.is_last || self.program.entries_after::<Thread>(FEW_THREADS).next().is_none() {
             return Vec::new();
         }
         // Only those that were gone before this reading began have had all their records read.
