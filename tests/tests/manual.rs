@@ -53,6 +53,11 @@ fn hitprof() {
 }
 
 #[test]
+fn waiting() {
+    run_page("docs/waiting.md");
+}
+
+#[test]
 fn alloc_sizes() {
     run_page("docs/alloc-sizes.md");
 }

@@ -68,6 +68,37 @@ fn a_slow_server_is_named_and_an_idle_pool_is_set_aside() {
 }
 
 #[test]
+fn an_event_loop_that_waits_for_a_server_or_for_the_clock_is_not_idle() {
+    for program in ["waiting/client", "waiting/client-static"] {
+        let (directory, client) = (scratch(), fixture(program));
+        let text = report("hitprof", "--wall", &[client.to_str().unwrap()], directory.path());
+        let sleeps = longest_sleeps(&text);
+        for (sleep, cause) in sleeps.iter().zip([
+            r"in epoll_p?wait on tcp 127.0.0.1:\d+ +at await_reply \(client.c:\d+\) < main$",
+            r"in p?poll +at back_off \(client.c:\d+\) < main$",
+        ]) {
+            assert!(Regex::new(cause).unwrap().is_match(sleep), "{text}");
+        }
+        assert!(sleeps.len() >= 2, "{text}");
+        let in_vfork = Regex::new(r"on child client.*\s+at start_helper \(client.c:\d+\) < main");
+        assert!(in_vfork.unwrap().is_match(&text), "{text}");
+    }
+}
+
+#[test]
+fn the_syncs_of_a_database_are_named_with_their_file() {
+    if peer("sqlite3").is_none() {
+        return;
+    }
+    // The usual place of scratch files may be in memory, where a sync does not wait.
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let statements = "create table t(a);".to_owned() + &"insert into t values(1);".repeat(100);
+    let text = report("hitprof", "--wall", &["sqlite3", "t.db", &statements], directory.path());
+    let cause = Regex::new(r"in f(data)?sync on /\S+/t\.db.* < sqlite3").unwrap();
+    assert!(longest_sleeps(&text).iter().any(|sleep| cause.is_match(sleep)), "{text}");
+}
+
+#[test]
 fn the_slow_step_of_a_build_is_named_and_not_those_who_wait_for_it() {
     if peer("make").is_none() {
         return;

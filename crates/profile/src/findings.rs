@@ -51,9 +51,3 @@ impl Findings {
         lines
     }
 }
-
-impl CutStacks {
-    pub(crate) fn in_unwinding(&self) -> u64 {
-        self.too_short + self.absent_page + self.no_unwind_info + self.other_arch + self.too_deep
-    }
-}

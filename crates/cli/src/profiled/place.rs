@@ -12,6 +12,34 @@ const GAP: &str = "…";
 const MOST_CALLERS: usize = 6;
 /// A name is never cut below this many columns.
 const NARROWEST_NAME: usize = 24;
+/// The columns that a file or a pipe gives a line. Generic functions have very long names.
+const WIDEST_LINE: usize = 240;
+/// Where the C library starts a program or a thread.
+const STARTS: [&str; 4] = ["start", "start_thread", "clone", "clone3"];
+/// Functions of the C library that block in a system call of another name.
+const WRAPPERS: [&str; 21] = [
+    "do_futex_wait",
+    "do_system",
+    "fflush",
+    "fgets",
+    "fread",
+    "fwrite",
+    "getline",
+    "lockf",
+    "nanosleep",
+    "open",
+    "open64",
+    "pread",
+    "pwrite",
+    "recv",
+    "select",
+    "sem_wait",
+    "send",
+    "sleep",
+    "system",
+    "usleep",
+    "waitpid",
+];
 
 /// Finds the functions that tell a person where a stack is.
 pub struct Callers<'a> {
@@ -25,12 +53,17 @@ impl<'a> Callers<'a> {
         Self { profile, sites: Sites::new(profile, None) }
     }
 
-    /// The function that ran or that called for the wait, and its callers up to `main`. The way
-    /// through a library is shortened to its ends, so that the program's own functions show.
+    /// The function that ran or that called for the wait, and its callers up to `main`. Libraries
+    /// are left out, but for the ends of the way through them to the wait.
     pub fn of(&mut self, entry: Entry<'a>) -> Vec<String> {
         let stack = entry.stack();
-        let own = self.sites.all(stack);
+        let mut own = self.own_frames(stack);
         let is_running = matches!(entry.state(), Some(ThreadState::Running));
+        if !is_running {
+            let syscall = entry.text("syscall").map(|name| &**name);
+            let wrappers = own.iter().take_while(|&&(_, frame)| is_wrapper(frame, syscall)).count();
+            own.drain(..wrappers);
+        }
         let innermost = entry.locations().next().map(|it| (it, it.frames.last()));
         let mut names = Vec::new();
         if let Some(innermost) = innermost
@@ -42,7 +75,6 @@ impl<'a> Callers<'a> {
         let mut named = Vec::new();
         for (depth, &(location, frame)) in own.iter().enumerate() {
             match frame {
-                Some(frame) if &*frame.function == "_start" => {}
                 Some(frame) => named.push((location, frame)),
                 None if depth == 0 => names.push(self.name((location, None), !is_running)),
                 None => {}
@@ -50,9 +82,9 @@ impl<'a> Callers<'a> {
         }
         let in_libraries = named.iter().take_while(|it| self.is_borrowed(it.0, it.1)).count();
         for (depth, &(location, frame)) in named.iter().enumerate() {
-            let is_inside_libraries = depth > 0 && depth + 1 < in_libraries;
-            if is_inside_libraries && in_libraries < named.len() {
-                names.extend((depth == 1).then(|| GAP.to_owned()));
+            let is_at_an_end = depth == 0 || depth + 1 == in_libraries;
+            if !is_at_an_end && in_libraries < named.len() && self.is_borrowed(location, frame) {
+                names.push(GAP.to_owned());
                 continue;
             }
             let has_line = !is_running && depth == in_libraries;
@@ -62,13 +94,24 @@ impl<'a> Callers<'a> {
             }
         }
         names.dedup();
+        names.pop_if(|name| name == GAP);
         names
     }
 
     /// The outermost of the program's own functions in a stack, where its thread began.
     pub fn start(&mut self, stack: Stack) -> Option<Arc<str>> {
-        let (_, frame) = self.sites.all(stack).pop()?;
+        let (_, frame) = self.own_frames(stack).pop()?;
         Some(frame?.function.clone())
+    }
+
+    /// In a static program, only their names set the C library's functions apart.
+    fn own_frames(&mut self, stack: Stack) -> Vec<Site<'a>> {
+        let is_start = |frame: &Frame| STARTS.contains(&frame.function.trim_start_matches('_'));
+        let mut own = self.sites.all(stack);
+        while own.last().is_some_and(|(_, frame)| frame.is_some_and(is_start)) {
+            own.pop();
+        }
+        own
     }
 
     /// `is_exact` adds the line, or the offset of code that has no name.
@@ -96,6 +139,14 @@ impl<'a> Callers<'a> {
         image.contains(".so")
             || ["/registry/src/", "/go/src/", "/pkg/mod/"].iter().any(|part| file.contains(part))
     }
+}
+
+/// Whether a function that leads straight to a system call is of a C library that was linked in.
+fn is_wrapper(frame: Option<&Frame>, syscall: Option<&str>) -> bool {
+    let Some(Frame { function, .. }) = frame else { return false };
+    let is_reserved = function.starts_with("__") && !function.starts_with("__pyx_");
+    let is_known = WRAPPERS.contains(&&**function) || syscall == Some(function);
+    is_reserved || is_known || function.starts_with("_IO_")
 }
 
 /// Such as `blocked in fsync on /var/db`.
@@ -132,7 +183,7 @@ pub fn thread_label(thread: &Thread, name: &str, has_other_programs: bool) -> St
 
 /// A line such as `at write_page (db.c:12) < commit < main`, after `indent` spaces.
 pub fn callers_line(callers: &[String], indent: usize, screen: Screen) -> String {
-    let room = screen.width.map_or(usize::MAX, |width| width.saturating_sub(indent + 1));
+    let room = screen.width.unwrap_or(WIDEST_LINE).saturating_sub(indent + 1);
     let Some((first, rest)) = callers.split_first() else {
         return format!("{:indent$}at a place that is not known", "");
     };

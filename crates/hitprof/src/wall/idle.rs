@@ -85,6 +85,11 @@ impl<'a> Idleness<'a> {
             .is_some_and(|it| self.rests.contains_key(&it) && !self.causes.contains(&it))
     }
 
+    /// Whether a runtime has parked threads, and so may have tasks that wait in none.
+    pub(super) fn has_runtime(&self) -> bool {
+        self.rests.values().any(|facts| facts.is_in_runtime)
+    }
+
     /// Whether a wait of this length is merely one of many in which its thread rests.
     pub(super) fn is_usual_rest(&self, entry: Entry<'a>, length: u64) -> bool {
         let facts = self.rest(entry).and_then(|rest| self.rests.get(&rest));
@@ -110,6 +115,7 @@ impl<'a> Idleness<'a> {
         let is_pipe = resource.starts_with("pipe");
         let is_socket = ["tcp", "udp", "unix", "socket"].iter().any(|it| resource.starts_with(it));
         let is_one_peer = is_socket && !resource.contains(", ") && !resource.contains("listening");
+        let is_timer = resource.is_empty() && !self.in_runtime.contains(&stack);
         let input =
             if is_pipe && self.has_several_processes { Awaited::Pipe } else { Awaited::Events };
         match text("syscall") {
@@ -122,6 +128,13 @@ impl<'a> Idleness<'a> {
             "pause" | "rt_sigsuspend" if self.has_several_processes => Some(Awaited::Relative),
             "accept" | "accept4" | "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => {
                 Some(Awaited::Caller)
+            }
+            _ if is_for_a_server(resource) => None,
+            "poll" | "ppoll" | "select" | "pselect6" | "epoll_wait" | "epoll_pwait"
+            | "epoll_pwait2"
+                if is_timer =>
+            {
+                None
             }
             "poll" | "ppoll" | "select" | "pselect6" if is_one_peer && !self.is_pool(stack) => None,
             "poll" | "ppoll" | "select" | "pselect6" | "epoll_wait" | "epoll_pwait"
@@ -238,6 +251,12 @@ impl<'a> Idleness<'a> {
             all_busy += found;
         }
     }
+}
+
+/// Whether all the connections in a list of resources are ones that the program has made itself.
+fn is_for_a_server(resource: &str) -> bool {
+    let has_connection = ["tcp ", "udp "].iter().any(|start| resource.contains(start));
+    has_connection && ![" (listening)", " from ", " and more"].iter().any(|it| resource.contains(it))
 }
 
 fn is_asleep(entry: Entry<'_>) -> bool {

@@ -23,6 +23,7 @@ const IDLE_WAITS: usize = 4;
 const SMALLEST_PART: u64 = 200;
 /// The columns before a place's description.
 const INDENT: usize = 19;
+const PARKED_TASKS: &str = "a task or goroutine that is parked has no thread, so its wait is not shown";
 
 /// Wall-clock time, sorted into what matters and what is idle.
 pub(crate) struct Overview<'a> {
@@ -100,6 +101,9 @@ impl<'a> Overview<'a> {
                 write_list(&places, shown, whole, screen, output)?;
             }
         }
+        if self.idleness.has_runtime() {
+            writeln!(output, "\n{PARKED_TASKS}")?;
+        }
         Ok(())
     }
 }
@@ -117,7 +121,11 @@ fn write_list(
     };
     for place in &places[..shown] {
         writeln!(output, "{}  {}", amounts(place.time), printable(&place.description))?;
-        writeln!(output, "{}", callers_line(&place.callers, INDENT, screen))?;
+        if place.has_stacks && place.callers.is_empty() {
+            writeln!(output, "{:INDENT$}at various places", "")?;
+        } else {
+            writeln!(output, "{}", callers_line(&place.callers, INDENT, screen))?;
+        }
     }
     if shown < places.len() {
         let rest = &places[shown..];

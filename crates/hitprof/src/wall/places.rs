@@ -23,6 +23,8 @@ pub(super) struct Place {
     pub(super) description: String,
     /// Innermost first.
     pub(super) callers: Vec<String>,
+    /// Without callers, this says that its stacks have none in common.
+    pub(super) has_stacks: bool,
 }
 
 /// What the entries of a place share, but for the resource.
@@ -91,7 +93,8 @@ pub(super) fn rank<'a>(
 impl Place {
     fn new(who: &str, resource: Option<&str>, parts: &[Part<'_>]) -> Self {
         let description = format!("{who}: {}", activity(parts[0].0, resource));
-        Self { time: time_of(parts), description, callers: common_callers(parts) }
+        let has_stacks = parts.iter().any(|(_, names)| !names.is_empty());
+        Self { time: time_of(parts), description, callers: common_callers(parts), has_stacks }
     }
 }
 

@@ -15,6 +15,7 @@ impl Pipeline<'_> {
     /// Live and peak bytes and open waits are levels, and carry over until their process exits.
     pub fn end_period(&mut self) {
         self.unwinder.cut_stacks = CutStacks::default();
+        self.unwinder.cut_hits = 0;
         let mut levels = self.tally.take_levels(&self.settings);
         let holders: HashSet<u32> = levels.iter().map(|row| row.key.thread).collect();
         let threads = self.tracker.end_period(|thread| holders.contains(&thread.0));

@@ -13,6 +13,8 @@ pub(super) struct Unwinder {
     frames: Vec<CodeAddress>,
     addresses: Vec<u64>,
     pub(super) cut_stacks: CutStacks,
+    /// The hits of the measures whose stacks were cut here. One wait can have many.
+    pub(super) cut_hits: u64,
 }
 
 impl Unwinder {
@@ -23,6 +25,7 @@ impl Unwinder {
             frames: Vec::new(),
             addresses: Vec::new(),
             cut_stacks: CutStacks::default(),
+            cut_hits: 0,
         }
     }
 
@@ -93,6 +96,8 @@ impl Unwinder {
         match end {
             StackEnd::Complete => return false,
             StackEnd::DumpTooShort if dump.ends_at_absent_page => self.cut_stacks.absent_page += 1,
+            // The recorder has withheld the stack, and says why itself.
+            _ if dump.stack.is_empty() && !dump.ends_at_absent_page => {}
             StackEnd::DumpTooShort => self.cut_stacks.too_short += 1,
             _ => self.cut_stacks.no_unwind_info += 1,
         }

@@ -10,13 +10,13 @@ use super::resource::{Resource, Resources};
 use super::{Wanted, kernel, syscall_names};
 use crate::target::now;
 
-/// The architecture, and the bits of its stack and instruction pointers in `asm/perf_regs.h`.
+/// The architecture, and the bits of [`Site::registers`] in `asm/perf_regs.h`.
 const REGISTERS: (Arch, u64) = if cfg!(target_arch = "x86_64") {
-    (Arch::X86_64, 0b11 << 7)
+    (Arch::X86_64, 1 << 5 | 0b11 << 7)
 } else if cfg!(target_arch = "aarch64") {
-    (Arch::Aarch64, 0b11 << 31)
+    (Arch::Aarch64, 1 | 0b11 << 31)
 } else {
-    (Arch::Other, 0b11)
+    (Arch::Other, 0b111)
 };
 /// How much of a blocked thread's stack is copied, unless `--depth` asks for more.
 const STACK_BYTES: usize = 64 << 10;
@@ -46,8 +46,9 @@ pub(crate) struct Site {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) resource: Resource,
     pub(crate) call: Call,
-    /// The stack and instruction pointers.
-    registers: [u64; 2],
+    /// The call's first argument, and the stack and instruction pointers. On x86-64, `vfork` keeps
+    /// its return address in the first of these.
+    registers: [u64; 3],
     stack: Option<Vec<u8>>,
     is_stack_at_its_end: bool,
     is_narrow: bool,
@@ -70,7 +71,7 @@ impl Site {
             return None;
         }
         let mut chain = Chain::default();
-        chain.user = &self.registers[1..];
+        chain.user = &self.registers[2..];
         chain.dump = self.stack.as_ref().map(|stack| {
             let arch = if self.is_narrow { Arch::Other } else { REGISTERS.0 };
             let mut dump = Dump::new(arch, REGISTERS.1, &self.registers, stack);
@@ -167,6 +168,7 @@ impl Looker {
         if is_torn {
             site.sight = Sight::Torn;
             site.stack.iter_mut().for_each(Vec::clear);
+            site.is_stack_at_its_end = false;
             return Look { seen: Seen::Blocked(Arc::new(site)), ..glance };
         }
         site.resource = self.resources.name(task, subject);
@@ -194,7 +196,7 @@ impl Looker {
         Site {
             name: Some(name),
             call,
-            registers: [call.stack_pointer, call.instruction_pointer],
+            registers: [call.arguments[0], call.stack_pointer, call.instruction_pointer],
             is_stack_at_its_end: stack.as_ref().is_some_and(|stack| stack.len() < capacity),
             stack,
             is_narrow,

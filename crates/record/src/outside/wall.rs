@@ -144,6 +144,9 @@ impl Gaps {
             (Place::Unknown, ThreadState::Running) => self.unsampled += spent.weight,
             (Place::Unknown, ThreadState::Runnable) => {}
             (Place::Unknown, _) => self.unseen += spent.weight,
+            (Place::Site(site), ThreadState::Blocked) if site.sight == Sight::Torn => {
+                self.unseen += spent.weight;
+            }
             (Place::Site(site), _) if site.sight == Sight::Hidden => {
                 if let Resource::Named { name, .. } = &site.resource
                     && self.hidden_programs.len() < MOST_NAMED
@@ -176,8 +179,8 @@ impl Gaps {
         }
         if let Some(time) = notable(self.unseen) {
             warnings.push(format!(
-                "{time:.0?} of blocked time has no stack, since its threads were never found in \
-                 such a sleep; raise --frequency"
+                "{time:.0?} of blocked time has no stack, since its sleeps were too short or too \
+                 few to be caught; run longer or raise --frequency"
             ));
         }
         warnings.extend(self.hidden_programs.iter().map(|name| warning_of_hidden(name)));
