@@ -192,9 +192,14 @@ impl<'a> Hits<'a> {
         groups
     }
 
-    /// A comparison of inclusive values needs their weights, which no other report shows.
+    /// A comparison of inclusive values needs their weights.
     fn compares_inclusive(&self) -> bool {
         self.arguments.inclusive && self.arguments.options.has_several_runs()
+    }
+
+    /// A hit of wall-clock time is rounded, so only the weight is exact.
+    fn shows_inclusive_weight(&self) -> bool {
+        self.compares_inclusive() || self.arguments.inclusive && self.arguments.sampling.wall
     }
 
     fn columns_for(&self, unit: Content, extras: Extras) -> Vec<Column> {
@@ -217,7 +222,7 @@ impl<'a> Hits<'a> {
             columns.push(Column::value("inclusive_hits", Content::Count).not_in_text());
             columns.push(inclusive);
         }
-        if self.compares_inclusive() {
+        if self.shows_inclusive_weight() {
             columns.push(Column::value("inclusive_weight", unit).not_in_text());
         }
         if extras.aliases {
@@ -248,7 +253,7 @@ impl<'a> Hits<'a> {
             } else if extras.inclusive {
                 row.extend([Cell::Unknown, Cell::Unknown]);
             }
-            if self.compares_inclusive() {
+            if self.shows_inclusive_weight() {
                 row.push(group.inclusive_weight.into());
             }
             if extras.aliases {

@@ -80,9 +80,11 @@ fn a_stack_has_the_true_functions_and_is_whole_wherever_that_can_be_checked() {
             let (frames, end) = case.moment.unwind(&mut system);
             let names = names(&mut system, &frames);
             let ours: Vec<_> = names.iter().map(String::as_str).filter(is_ours).collect();
+            // There GCC keeps the caller's stack pointer in a slot that only its tables name.
+            let needs_tables = probes.program.ends_with("no-tables") && case.functions[0] == "both";
             let is_right = match end {
                 StackEnd::Complete => ours == case.functions,
-                _ => !case.must_be_whole && case.functions.starts_with(&ours),
+                _ => (!case.must_be_whole || needs_tables) && case.functions.starts_with(&ours),
             };
             if !is_right {
                 wrong.push(format!("{:?} {:?}: {end:?} {names:?}", probes.program, case.functions));

@@ -256,7 +256,8 @@ impl<'a> Idleness<'a> {
 /// Whether all the connections in a list of resources are ones that the program has made itself.
 fn is_for_a_server(resource: &str) -> bool {
     let has_connection = ["tcp ", "udp "].iter().any(|start| resource.contains(start));
-    has_connection && ![" (listening)", " from ", " and more"].iter().any(|it| resource.contains(it))
+    has_connection
+        && ![" (listening)", " from ", " and more"].iter().any(|it| resource.contains(it))
 }
 
 fn is_asleep(entry: Entry<'_>) -> bool {

@@ -23,7 +23,8 @@ const IDLE_WAITS: usize = 4;
 const SMALLEST_PART: u64 = 200;
 /// The columns before a place's description.
 const INDENT: usize = 19;
-const PARKED_TASKS: &str = "a task or goroutine that is parked has no thread, so its wait is not shown";
+const PARKED_TASKS: &str =
+    "a task or goroutine that is parked has no thread, so its wait is not shown";
 
 /// Wall-clock time, sorted into what matters and what is idle.
 pub(crate) struct Overview<'a> {
@@ -90,7 +91,7 @@ impl<'a> Overview<'a> {
         ];
         for (title, selection, usual_rows, whole) in lists {
             let places = places::rank(self.profile, selection, &self.groups);
-            let smallest = whole.unwrap_or(selection.weight()) / SMALLEST_PART;
+            let smallest = active.weight().max(selection.weight()) / SMALLEST_PART;
             let shown = match top {
                 Some(0) => places.len(),
                 Some(top) => top.min(places.len()),

@@ -121,7 +121,6 @@ impl<'a> Pipeline<'a> {
         let stack = self.locator.stack_of_chain(&self.machine, space, &chain);
         let labels = self.labels.position(measure.labels);
         let located = Located { thread: owner.thread, labels, stack };
-        self.unwinder.cut_hits += if is_cut { measure.count } else { 0 };
         self.tally.add(&unwound, located);
         if let Some(detector) = &mut self.detector {
             detector.add(&unwound, located, &self.locator);
@@ -129,6 +128,7 @@ impl<'a> Pipeline<'a> {
         if let Some(copy) = self.copy {
             copy.borrow_mut().measure(&unwound);
         }
+        self.unwinder.cut_hits += if is_cut { measure.count } else { 0 };
     }
 }
 

@@ -4,7 +4,9 @@ use foldhash::HashMap;
 
 use super::tables::Tables;
 use crate::pprof_schema::{self as schema, key};
-use crate::{Error, Kind, Label, LabelsId, LockKind, Owner, Sink, Thread, ThreadId};
+use crate::{
+    Error, Kind, Label, LabelsId, LockKind, Owner, Series, Sink, Thread, ThreadId, ThreadState,
+};
 
 /// What a sample's labels say.
 #[derive(Clone, Copy)]
@@ -12,6 +14,7 @@ pub(super) struct Facts {
     pub owner: Owner,
     pub size: Option<u64>,
     pub wait: Option<u64>,
+    pub state: Option<ThreadState>,
     pub labels: Option<LabelsId>,
     /// The start and the end of its time step, as they are written.
     pub step: [Option<u64>; 2],
@@ -42,12 +45,19 @@ impl<'a> Labels<'a> {
     pub(super) fn facts(
         &mut self,
         labels: &[schema::Label],
-        kind: Kind,
+        series: &Series,
         mut lock: Option<LockKind>,
         sink: &mut dyn Sink,
     ) -> Result<Facts, Error> {
-        let mut facts =
-            Facts { owner: Owner::Unknown, size: None, wait: None, labels: None, step: [None; 2] };
+        let (kind, has_states) = (series.kind, self.is_ours && series.name == "wall");
+        let mut facts = Facts {
+            owner: Owner::Unknown,
+            size: None,
+            wait: None,
+            state: None,
+            labels: None,
+            step: [None; 2],
+        };
         let mut thread = Thread::default();
         let mut others = Vec::new();
         for label in labels {
@@ -55,6 +65,7 @@ impl<'a> Labels<'a> {
             let is_text = !text.is_empty();
             let id = i32::try_from(label.num).ok().filter(|_| !is_text);
             let amount = u64::try_from(label.num).ok().filter(|_| !is_text);
+            let state = || ThreadState::named(str::from_utf8(text).ok()?);
             match self.our_key(str::from_utf8(key).unwrap_or_default()) {
                 key::PID if id.is_some() => thread.pid = id,
                 key::TID if id.is_some() => thread.tid = id,
@@ -63,6 +74,7 @@ impl<'a> Labels<'a> {
                 key::ORIGIN if is_text && self.is_ours => thread.origin = text,
                 key::SIZE if kind == Kind::Allocations && !is_text => facts.size = amount,
                 key::WAIT if kind == Kind::Waits && self.is_ours && !is_text => facts.wait = amount,
+                key::STATE if has_states && state().is_some() => facts.state = state(),
                 key::TIME_START if self.has_times => facts.step[0] = amount,
                 key::TIME_END if self.has_times => facts.step[1] = amount,
                 key => {

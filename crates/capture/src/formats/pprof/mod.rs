@@ -237,7 +237,7 @@ impl Reader<'_> {
         expand(self.labels.size(&sample.label))?;
         let guesses_lock = kind == Kind::Waits && !self.is_ours;
         let lock = guesses_lock.then(|| self.stacks.lock_kind(&sample.location_id));
-        let facts = self.labels.facts(&sample.label, kind, lock, self.sink)?;
+        let facts = self.labels.facts(&sample.label, &columns.series, lock, self.sink)?;
         if lost > 0 {
             self.sink.lost(id, facts.owner, lost);
         }
@@ -272,6 +272,7 @@ impl Reader<'_> {
             metrics: &self.metrics,
             withdrawn: &self.withdrawn,
             size,
+            state: facts.state,
             labels: facts.labels,
             stack: self.stacks.define(locations, self.sink, expand)?,
             ..Measure::new(id, facts.owner, count, weight)

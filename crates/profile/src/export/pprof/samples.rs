@@ -2,8 +2,8 @@
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use proftally_capture::Metric;
 use proftally_capture::pprof_schema::{self as schema, Role, key};
+use proftally_capture::{Metric, ThreadState};
 
 use super::sample_types::{SampleTypes, value};
 use super::times::Times;
@@ -26,7 +26,7 @@ pub(super) fn rows<'a>(profile: &'a Profile, types: &SampleTypes) -> Vec<(usize,
     rows
 }
 
-/// The labels of a thread and of a label set.
+/// The labels of a thread, of its state and of a label set.
 pub(super) type Context<'a> = Vec<(&'a str, LabelValue)>;
 
 pub(super) struct Sample {
@@ -54,10 +54,10 @@ pub(super) fn sort<'a>(
     layout: &Layout<'_>,
     times: &Times,
 ) -> (Vec<Context<'a>>, Vec<Sample>) {
-    let mut owners = IndexSet::<(u32, Option<u32>), RandomState>::default();
+    let mut owners = IndexSet::<(u32, Option<ThreadState>, Option<u32>), RandomState>::default();
     let mut samples = Vec::with_capacity(rows.len());
     for &(series, Row { key, values }) in rows {
-        let context = owners.insert_full((key.thread, Some(key.labels))).0 as u32;
+        let context = owners.insert_full((key.thread, key.state, Some(key.labels))).0 as u32;
         let (_, description) = &types.series[series];
         let has_longest = description.series.metrics.contains(&Metric::LongestWait);
         let longest = if has_longest { values.metric(Metric::LongestWait) } else { 0 };
@@ -70,13 +70,14 @@ pub(super) fn sort<'a>(
         if let Some(series) =
             types.series.iter().position(|&(position, _)| position == index as usize)
         {
-            let context = owners.insert_full((thread, None)).0 as u32;
+            let context = owners.insert_full((thread, None, None)).0 as u32;
             let key = SampleKey { series, context, size: None, wait: 0, step: None };
             samples.push(Sample { key, stack: Stack::EMPTY, values: Values::default(), lost });
         }
     }
-    let contexts =
-        owners.into_iter().map(|(thread, labels)| Some(context(profile, thread, labels)));
+    let contexts = owners
+        .into_iter()
+        .map(|(thread, state, labels)| Some(context(profile, thread, state, labels)));
     let (contexts, positions) = sorted(contexts.collect());
     for Sample { key, .. } in &mut samples {
         key.context = positions[key.context as usize].unwrap_or_default();
@@ -95,7 +96,12 @@ pub(super) fn sort<'a>(
     (contexts, samples)
 }
 
-fn context(profile: &Profile, thread: u32, labels: Option<u32>) -> Context<'_> {
+fn context(
+    profile: &Profile,
+    thread: u32,
+    state: Option<ThreadState>,
+    labels: Option<u32>,
+) -> Context<'_> {
     let Thread { pid, tid, name, process, origin, .. } = &profile.threads[thread as usize];
     let ids = [(key::PID, pid), (key::TID, tid)].into_iter();
     let ids = ids.filter_map(|(key, id)| Some((key, LabelValue::Number((*id)?.into(), "".into()))));
@@ -103,7 +109,9 @@ fn context(profile: &Profile, thread: u32, labels: Option<u32>) -> Context<'_> {
     let names = names.chain([("host", &profile.host)]);
     let names = names.filter_map(|(key, name)| Some((key, LabelValue::Text(name.clone()?))));
     let others = labels.into_iter().flat_map(|set| &profile.label_sets[set as usize]);
-    let all = ids.chain(names).chain(others.map(|(key, value)| (&**key, value.clone())));
+    let state = state.map(|state| (key::STATE, LabelValue::Text(state.name().into())));
+    let all =
+        ids.chain(names).chain(state).chain(others.map(|(key, value)| (&**key, value.clone())));
     // The format has no way to hold an empty text.
     all.filter(|(_, value)| !matches!(value, LabelValue::Text(text) if text.is_empty())).collect()
 }

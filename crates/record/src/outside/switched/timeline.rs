@@ -30,6 +30,9 @@ pub(super) struct Timeline {
     /// The scheduler's total of runnable time at that reading, and the preempted time since.
     runnable_total: Option<u64>,
     preempted: u64,
+    /// By how much that total was ahead of the switch records. It has part of a wait that goes on
+    /// if the thread was moved to another CPU, and lacks one that ended while we read.
+    ahead: i64,
     running: Running,
     sleeps: Sleeps,
 }
@@ -60,6 +63,7 @@ impl Timeline {
             unsettled: Vec::new(),
             runnable_total: None,
             preempted: 0,
+            ahead: 0,
             running: Running::new(task, means),
             sleeps: Sleeps::new(task, sleeping),
         }
@@ -106,9 +110,12 @@ impl Timeline {
     pub(super) fn look(&mut self, time: u64, look: Look, out: &mut Output<'_>) {
         if let Some(totals) = look.schedstat {
             let before = self.runnable_total.replace(totals.runnable).unwrap_or(totals.runnable);
-            let runnable = totals.runnable.saturating_sub(before);
-            let after_waking = runnable.saturating_sub(mem::take(&mut self.preempted));
-            self.settle(after_waking, out);
+            let gain = totals.runnable.saturating_sub(before) as i64;
+            let preempted = mem::take(&mut self.preempted) as i64;
+            let after_waking = gain - preempted + self.ahead;
+            let settled = self.settle(after_waking.max(0) as u64, out) as i64;
+            // Such a difference lasts for one reading. An older one is not made up for.
+            self.ahead = (after_waking - settled).clamp(-preempted, gain);
         }
         match (look.seen, &mut self.state) {
             (Seen::Blocked(site), _) if site.sight == Sight::Torn => {
@@ -192,12 +199,14 @@ impl Timeline {
     }
 
     /// Shares out what the unsettled sleeps spent waiting for a CPU. Each comes with its limit.
-    fn settle(&mut self, runnable: u64, out: &mut Output<'_>) {
+    /// Returns how much they took.
+    fn settle(&mut self, runnable: u64, out: &mut Output<'_>) -> u64 {
         let limit = |sleep: &Sleep| sleep.runnable.min(runnable);
         let limits: u64 = self.unsettled.iter().map(limit).sum();
         for mut sleep in self.unsettled.drain(..) {
             sleep.runnable = share(runnable.min(limits), limit(&sleep), limits);
             self.sleeps.add(sleep, out);
         }
+        runnable.min(limits)
     }
 }
