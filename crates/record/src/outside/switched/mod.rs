@@ -6,6 +6,7 @@
 mod running;
 mod sleeps;
 mod timeline;
+mod waking;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;

@@ -7,9 +7,9 @@ use proftally_capture::{TaskId, ThreadState};
 
 use super::running::Running;
 use super::sleeps::{Sleep, Sleeps};
-use super::{Means, Sampled};
+use super::{Means, Sampled, waking};
 use crate::outside::look::{Look, Seen, Sight};
-use crate::outside::{Output, Place, Site, Spent, share};
+use crate::outside::{Output, Place, Site, Spent};
 
 /// So many sleeps wait for a reading of the scheduler's totals, which may never come.
 const MOST_UNSETTLED: usize = 1 << 16;
@@ -198,15 +198,12 @@ impl Timeline {
         }
     }
 
-    /// Shares out what the unsettled sleeps spent waiting for a CPU. Each comes with its limit.
-    /// Returns how much they took.
+    /// Shares out what the unsettled sleeps spent waiting for a CPU. Returns how much they took.
     fn settle(&mut self, runnable: u64, out: &mut Output<'_>) -> u64 {
-        let limit = |sleep: &Sleep| sleep.runnable.min(runnable);
-        let limits: u64 = self.unsettled.iter().map(limit).sum();
-        for mut sleep in self.unsettled.drain(..) {
-            sleep.runnable = share(runnable.min(limits), limit(&sleep), limits);
+        let taken = waking::share_waits(&mut self.unsettled, runnable);
+        for sleep in self.unsettled.drain(..) {
             self.sleeps.add(sleep, out);
         }
-        runnable.min(limits)
+        taken
     }
 }
