@@ -45,8 +45,9 @@ impl Advisor {
         let sampled = Duration::from_nanos(self.clock.map_or(0, |clock| clock.nanoseconds));
         // A server's first process sleeps while its children work.
         let is_whole = !recording.outcome.is_partial && recording.left_out == 0;
-        let has_slept = busy.max(sampled) < recording.wall / 2 && is_whole;
-        let was_idle = whole_run && recording.wall > Duration::from_millis(200) && has_slept;
+        let has_slept = busy.max(sampled) < recording.wall / 2;
+        let seems_idle = whole_run && recording.wall > Duration::from_millis(200) && has_slept;
+        let was_idle = seems_idle && is_whole;
         if was_idle {
             warnings.push(format!(
                 "the program mostly slept or waited for a CPU: it ran for {:.0?} of {:.1?}, and \
@@ -81,6 +82,7 @@ impl Advisor {
             // More samples of its running would not explain an idle program.
             let remedy = match (was_idle, self.by_timers) {
                 (true, _) => "",
+                _ if seems_idle => ": `hitprof --wall` shows what the program waited for",
                 (false, true) => ": run longer",
                 (false, false) => ": run longer or raise --frequency",
             };
