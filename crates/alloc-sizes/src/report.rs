@@ -231,7 +231,7 @@ impl Allocations<'_> {
         profile: &Profile,
         totals: &Totals<'_>,
         summary: &mut Summary,
-        session: &Session,
+        session: &mut Session,
     ) -> anyhow::Result<Section> {
         let skip = |function: &str| self.arguments.drill.skips(function);
         let heap = Heap::new(profile, &totals.selection, &self.keys, &skip);
@@ -244,6 +244,9 @@ impl Allocations<'_> {
             table.push(cells);
         });
         heap.summarize(summary);
+        if let Some(warning) = heap.warning_of_turnover() {
+            session.warn(warning);
+        }
         let mut section = Section::new("allocations", table, growth::LIVE_BYTES, 0);
         (section.headline, section.is_level) = (heap.verdict().join("\n"), true);
         Ok(section)

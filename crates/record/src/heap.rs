@@ -25,3 +25,6 @@ impl HeapOptions {
     /// The longest mean distance between samples.
     pub const MOST_SAMPLE_BYTES: u64 = 1 << 36;
 }
+
+/// The label, and its value, that marks the frees of blocks from before attaching.
+pub const BEFORE_ATTACHING: (&str, &str) = ("allocated", "before attaching");

@@ -30,6 +30,9 @@ mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
 mod progress;
+#[allow(unsafe_code)]
+#[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "attaching needs the rest"))]
+mod ptrace;
 mod resident;
 mod run;
 mod runtimes;
@@ -39,7 +42,7 @@ mod target;
 use proftally_capture::{Needs, Sink};
 
 pub use error::Error;
-pub use heap::HeapOptions;
+pub use heap::{BEFORE_ATTACHING, HeapOptions};
 pub use perf_file::PerfFile;
 #[cfg(feature = "preload")]
 pub use preloaded::{allocations, waits, waits_from_outside};

@@ -19,7 +19,7 @@ impl CodeAddress {
     }
 
     /// An address inside the instruction that is meant: a call may be its function's last.
-    pub(crate) fn within_instruction(self) -> u64 {
+    pub fn within_instruction(self) -> u64 {
         match self {
             Self::Instruction(address) => address,
             Self::Return(address) => address.saturating_sub(1),

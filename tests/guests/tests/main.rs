@@ -3,6 +3,7 @@
 //! A test's name says where it runs. `docs/contributing.md` lists the words.
 
 mod allocations;
+mod attaching;
 mod base;
 mod counting;
 mod locks;

@@ -1,5 +1,6 @@
 //! `--growth`: what each row holds, and how fast that still rises.
 
+mod attached;
 mod history;
 mod line;
 mod verdict;
@@ -84,6 +85,8 @@ pub(crate) struct Heap<'a> {
     steps: Steps,
     total: Growth,
     cleanup: Option<Cleanup>,
+    /// The part of that which is frees of blocks from before attaching.
+    from_before: Growth,
     /// Those of the whole time, the fastest growing first. Their keys lack the time.
     rows: Vec<Row<'a>>,
 }
@@ -120,7 +123,8 @@ impl<'a> Heap<'a> {
         }
         // Of equal slopes, what filled early and then stayed comes last.
         rows.sort_by_key(|row| (Reverse(row.growth.per_second), row.growth.live_bytes));
-        Self { keys, total, cleanup, steps, rows }
+        let from_before = growth(&all.filter(attached::is_from_before));
+        Self { keys, total, cleanup, from_before, steps, rows }
     }
 
     /// Passes each row on. With `steps`, it gives one for each step in which it holds or does anything.

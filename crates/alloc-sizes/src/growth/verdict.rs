@@ -18,11 +18,15 @@ pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
 
 impl Heap<'_> {
     pub(crate) fn verdict(&self) -> Vec<String> {
-        let total = &self.total;
-        let live = bytes(total.live_bytes);
-        let blocks = counted(total.live_blocks.try_into().unwrap_or(0), "block");
+        let (total, before) = (&self.total, &self.from_before);
+        let live = bytes(total.live_bytes - before.live_bytes);
+        let blocks =
+            counted((total.live_blocks - before.live_blocks).try_into().unwrap_or(0), "block");
         let length = Content::Nanoseconds.show(self.steps.span.end - self.steps.span.start);
         let mut lines = vec![format!("{live} live in {blocks} after {length}")];
+        if before.live_blocks != 0 {
+            lines[0] += &format!(", and {} freed from before attaching", bytes(-before.live_bytes));
+        }
         let (Some(rate), Some(trend)) = (total.per_second, total.trend) else {
             lines.push("there are too few time steps to tell what rises".into());
             return lines;

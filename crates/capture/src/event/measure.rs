@@ -138,7 +138,8 @@ pub enum Metric {
     /// Reallocs that grew a block by less than a tenth.
     ReallocSteps,
     /// Those of [`Self::LiveObjects`] whose process exited or exec'd while the capture went on, so
-    /// that they take no memory any more. A series need not list it.
+    /// that they take no memory any more; and freed blocks from before attaching. A series need not
+    /// list it.
     ExitedObjects,
     /// Their bytes.
     ExitedBytes,

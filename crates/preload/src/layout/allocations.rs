@@ -56,13 +56,14 @@ pub fn sampled_bytes(size: u64, mean: u64) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub struct Key {
-    /// The bytes that each asked for, with [`IS_MAPPING`] for mappings.
+    /// The bytes that each asked for, with [`IS_MAPPING`] or [`IS_EARLIER`].
     size: u64,
     /// Their stack, or none.
     pub stack: Id,
 }
 
 const IS_MAPPING: u64 = 1 << 63;
+const IS_EARLIER: u64 = 1 << 62;
 
 /// A mapping can be unmapped in part, so its row counts what is live in units of this many bytes.
 pub const MAPPING_UNIT: u64 = 4096;
@@ -79,10 +80,20 @@ impl Key {
         Self { size: size | IS_MAPPING, stack }
     }
 
+    /// For blocks from before attaching, whose frees are counted as [`Allocations::fresh`].
+    pub fn of_earlier_block(usable_size: u64) -> Self {
+        Self { size: usable_size | IS_EARLIER, stack: Id::NONE }
+    }
+
+    /// Whether they are from before attaching.
+    pub fn is_earlier(self) -> bool {
+        self.size & IS_EARLIER != 0
+    }
+
     /// The bytes of each.
     #[inline(always)]
     pub fn size(self) -> u64 {
-        self.size & !IS_MAPPING
+        self.size & !(IS_MAPPING | IS_EARLIER)
     }
 
     /// Whether they are mappings.

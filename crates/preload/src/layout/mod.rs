@@ -15,6 +15,7 @@ macro_rules! records {
 }
 
 pub mod allocations;
+pub mod attach;
 pub mod locks;
 mod log;
 mod presence;

@@ -181,6 +181,8 @@ impl Launch {
     pub const OTHER_RECORDING: u64 = 2;
     /// It has another user or another `/proc`, and so may not be able to open the shared memory.
     pub const OUT_OF_REACH: u64 = 3;
+    /// Its parent was attached to, so nothing loads the recorder into it.
+    pub const AFTER_ATTACHING: u64 = 4;
 
     /// In place of a pid: the call has returned an error.
     pub const FAILED: u64 = u64::MAX - 1;

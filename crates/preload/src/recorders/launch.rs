@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::layout::{Entry, Launch};
 use crate::runtime::environment::{self, Strings};
-use crate::runtime::{process, shared_memory, thread};
+use crate::runtime::{late, process, shared_memory, thread};
 use crate::sys;
 
 type Path = *const c_char;
@@ -172,7 +172,7 @@ unsafe extern "C" fn popen(command: Path, mode: Path) -> usize {
 unsafe fn note_shell(command: Path) {
     let environment = environment::current();
     if shared_memory::header().is_some_and(|header| header.only_child_of == 0)
-        && !environment::leads_to_recorder(environment)
+        && (late::is_late() || !environment::leads_to_recorder(environment))
     {
         // SAFETY: the caller's promise.
         unsafe { note(Launch::UNKNOWN_PID as usize, 0, command, environment) };
@@ -192,7 +192,9 @@ unsafe fn note(
     }
     // SAFETY: the caller's promise.
     let path = unsafe { CStr::from_ptr(path.as_ref()?) }.to_bytes();
-    let obstacle = if !environment::leads_to_recorder(environment) {
+    let obstacle = if late::is_late() {
+        Launch::AFTER_ATTACHING
+    } else if !environment::leads_to_recorder(environment) {
         Launch::CLEARED_ENVIRONMENT
     } else if shared_memory::is_another_tools(environment) {
         Launch::OTHER_RECORDING

@@ -9,6 +9,8 @@ mod unload;
 
 #[cfg(any(test, recorder = "allocations", recorder = "frees"))]
 mod allocations;
+#[cfg(recorder = "frees")]
+mod attach;
 #[cfg(any(test, recorder = "locks"))]
 mod locks;
 #[cfg(any(test, recorder = "timer"))]

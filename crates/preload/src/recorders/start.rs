@@ -3,15 +3,16 @@
 use core::ffi::c_int;
 
 use crate::RECORDER;
-use crate::runtime::{interpose, process, thread, tls, writer};
+use crate::runtime::{interpose, late, late_lookup, process, thread, tls, writer};
 
 #[cfg_attr(preloaded, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = load;
 
 extern "C" fn load() {
-    unsafe extern "C" {
-        // `pthread_atfork` is a static stub for this.
-        safe fn __register_atfork(_: usize, _: usize, child: extern "C" fn(), _: usize) -> i32;
+    if late::is_late() {
+        // The rest waits for the tool's request, which may never come.
+        late_lookup::forget_own_path();
+        return late::set_ready();
     }
     interpose::resolve_all();
     if !interpose::has_glibc() {
@@ -19,9 +20,17 @@ extern "C" fn load() {
     }
     (RECORDER.loaded)();
     if thread::current().is_some() {
-        tls::unrecorded(|| __register_atfork(0, 0, forked, 0));
+        follow_forks();
         (RECORDER.process_begins)();
     }
+}
+
+pub(super) fn follow_forks() {
+    unsafe extern "C" {
+        // `pthread_atfork` is a static stub for this.
+        safe fn __register_atfork(_: usize, _: usize, child: extern "C" fn(), _: usize) -> i32;
+    }
+    tls::unrecorded(|| __register_atfork(0, 0, forked, 0));
 }
 
 extern "C" fn forked() {

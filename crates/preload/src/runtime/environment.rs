@@ -3,8 +3,8 @@
 use core::ffi::{CStr, c_char};
 use core::iter;
 
-use crate::runtime::interpose;
 use crate::runtime::pages::Pages;
+use crate::runtime::{interpose, late};
 use crate::walk::{self, Module};
 use crate::{RECORDER, sys};
 
@@ -24,6 +24,9 @@ pub(crate) fn current() -> Strings {
 
 /// The value of this recorder's variable, however early it is asked for.
 pub(crate) fn setting() -> Option<&'static [u8]> {
+    if late::is_late() {
+        return None;
+    }
     let count = walk::first_stack_top() as *const usize;
     let environment = if current().is_null() && !count.is_null() {
         // SAFETY: until libc's constructor has run, it follows `argc` and `argv` on the stack.
@@ -51,6 +54,7 @@ pub(crate) fn only_lists_libraries(environment: Strings) -> bool {
 /// list it, or complain that it cannot be read, as after a change of user.
 pub(crate) fn for_child<R>(environment: Strings, start: impl FnOnce(Strings) -> R) -> R {
     let copy = own_path()
+        .filter(|_| !late::is_late())
         .filter(|path| only_lists_libraries(environment) || !is_readable(path))
         .and_then(|path| without(path.to_bytes(), environment));
     start(copy.as_ref().map_or(environment, |(entries, _)| entries.as_ptr()))

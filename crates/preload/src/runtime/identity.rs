@@ -1,10 +1,11 @@
 //! Tells a process from others that have, or had, the same pid, and names its program.
 
+use core::ffi::CStr;
 use core::slice;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::runtime::shared_memory;
+use crate::runtime::{late, shared_memory};
 use crate::sys;
 
 /// The executable's path. A forked child keeps it, since after a `chroot` it could not find it.
@@ -39,8 +40,11 @@ impl Identity {
     /// That of the calling process, with zeros for what is unknown.
     #[inline(never)]
     pub(crate) fn current(buffer: &mut [u8]) -> Self {
-        let mut identity = read_stat(buffer).and_then(Self::parse).unwrap_or_default();
-        if shared_memory::path().is_none() {
+        let mut identity =
+            read(c"/proc/self/stat", buffer).and_then(Self::parse).unwrap_or_default();
+        if late::is_late() {
+            identity.outer_pid = late::outer_pid();
+        } else if shared_memory::path().is_none() {
             // This may not be the tool's /proc.
             identity.outer_pid = 0;
         }
@@ -60,9 +64,18 @@ fn number(digits: &[u8]) -> Option<u64> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
-fn read_stat(buffer: &mut [u8]) -> Option<&[u8]> {
+/// The name of the process, which the calling thread's may differ from.
+pub(crate) fn process_name() -> Option<[u8; 16]> {
+    let mut name = [0; 16];
+    let length = read(c"/proc/self/comm", &mut name)?.len();
+    // That is the line's end.
+    *name.get_mut(length.checked_sub(1)?)? = 0;
+    Some(name)
+}
+
+fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     const READ_ONLY_CLOSE_ON_EXEC: usize = 0o2000000;
-    let path = c"/proc/self/stat".as_ptr().expose_provenance();
+    let path = path.as_ptr().expose_provenance();
     // SAFETY: the kernel writes no more than the buffer holds, and the descriptor is ours to close.
     let length = unsafe {
         let file = sys::call(sys::OPENAT, [sys::AT_FDCWD, path, READ_ONLY_CLOSE_ON_EXEC]).ok()?;

@@ -8,7 +8,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::Header;
-use crate::runtime::{pages, process, shared_memory, thread, writer};
+use crate::runtime::{pages, process, shared_memory, tables, thread, writer};
 use crate::{RECORDER, sys};
 
 /// Whether the tool is still there. If it is not, this process and this thread go idle.
@@ -68,6 +68,7 @@ pub(crate) fn resume(header: &'static Header) -> bool {
         // A new number keeps a call that has been paused since the last recording out of this one.
         header.processes.fetch_max(process.number.swap(0, Relaxed), Relaxed);
         process.is_described.store(false, Relaxed);
+        tables::LAST_DESCRIBED.store(0, Relaxed);
         (RECORDER.goes_idle)();
         process.wipe_state();
         thread::restart_all();

@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use core::{mem, slice};
 
-use crate::runtime::tls;
+use crate::runtime::{late, late_lookup, tls};
 
 /// Declares the next definition of functions: `static NAME: fn(A) -> R = c"symbol";`, with
 /// `@ c"VERSION"` after the symbol where x86-64 has several.
@@ -65,7 +65,7 @@ const RTLD_DEFAULT: isize = 0;
 const RTLD_NEXT: isize = -1;
 
 unsafe extern "C" {
-    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    pub(super) fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
 }
 
@@ -134,7 +134,7 @@ impl<F: Copy> Next<F> {
     #[cold]
     fn resolve(&self) -> usize {
         let version = self.versions.first().filter(|_| cfg!(target_arch = "x86_64") && has_glibc());
-        let address = look_up(RTLD_NEXT, self.name, version.copied());
+        let address = next_definition(self.name, version.copied());
         self.address.store(address, Relaxed);
         address
     }
@@ -142,6 +142,13 @@ impl<F: Copy> Next<F> {
 
 /// Looks everything up now: later, that could clear the program's `dlerror` or be in a handler.
 pub(crate) fn resolve_all() {
+    for next in all_next() {
+        next.address();
+    }
+}
+
+/// The statics of `next!`.
+pub(crate) fn all_next() -> &'static [Next<fn()>] {
     unsafe extern "C" {
         static __start_proftally_next: u8;
         static __stop_proftally_next: u8;
@@ -150,8 +157,15 @@ pub(crate) fn resolve_all() {
     let count =
         ((&raw const __stop_proftally_next).addr() - first.addr()) / size_of::<Next<fn()>>();
     // SAFETY: the linker puts these two around the statics of `next!`, which share one layout.
-    for next in unsafe { slice::from_raw_parts(first, count) } {
-        next.address();
+    unsafe { slice::from_raw_parts(first, count) }
+}
+
+/// The address of the definition that a wrapper stands in front of, or 0.
+pub(crate) fn next_definition(name: &CStr, version: Option<&CStr>) -> usize {
+    if late::is_late() {
+        late_lookup::in_libraries(name)
+    } else {
+        look_up(RTLD_NEXT, name, version)
     }
 }
 
@@ -162,11 +176,15 @@ pub(crate) fn first_definition(name: &CStr) -> usize {
 
 /// Whether the program's calls of a function come to this library.
 pub(crate) fn is_ours(name: &CStr) -> bool {
-    own_code().contains(&(first_definition(name) as u64))
+    let definition = first_definition(name) as u64;
+    if late::is_late() {
+        return !late_lookup::is_in_executable(definition);
+    }
+    own_code().contains(&definition)
 }
 
-fn look_up(handle: isize, name: &CStr, version: Option<&CStr>) -> usize {
-    // SAFETY: the handles are the two special ones, and the names are strings.
+pub(super) fn look_up(handle: isize, name: &CStr, version: Option<&CStr>) -> usize {
+    // SAFETY: the handles are special or open ones, and the names are strings.
     tls::unrecorded(|| unsafe {
         let address = match version {
             Some(version) => dlvsym(handle as _, name.as_ptr(), version.as_ptr()),

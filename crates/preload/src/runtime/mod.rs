@@ -5,6 +5,7 @@
 //!
 //! A module uses only those of the groups above its own, but any may ask `idle` for the tool.
 
+pub(crate) mod late;
 pub(crate) mod pages;
 pub(crate) mod recorder;
 pub(crate) mod tls;
@@ -12,11 +13,13 @@ pub(crate) mod tls;
 pub(crate) mod index;
 #[macro_use]
 pub(crate) mod interpose;
+pub(crate) mod late_lookup;
 
 pub(crate) mod environment;
 pub(crate) mod rebind;
 
 pub(crate) mod shared_memory;
+pub(crate) mod takeover;
 
 pub(crate) mod identity;
 

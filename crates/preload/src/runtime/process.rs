@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::Header;
 use crate::runtime::recorder::{ProcessState, Storage};
-use crate::runtime::{identity, idle, interpose, pages, shared_memory, tls};
+use crate::runtime::{identity, idle, interpose, late, pages, shared_memory, tls};
 use crate::{RECORDER, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
@@ -68,23 +68,30 @@ pub(crate) fn is_recording() -> bool {
 /// Opens the shared memory, the first time that it is called. There is none without the tool.
 #[cold]
 pub(crate) fn attach() -> Option<&'static Header> {
-    if !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
-        tls::unrecorded(|| {
-            // A sanitizer would check our own work, and report it as the program's.
-            let is_sanitized = interpose::first_definition(c"__sanitizer_get_ownership") != 0;
-            if is_sanitized || !interpose::has_glibc() {
-                return None;
-            }
-            walk::prepare();
-            let header = shared_memory::map_header()?;
-            // SAFETY: only the first call comes here.
-            unsafe { identity::find_program_path() };
-            PROCESS.store(pages::map_for_this_process(size_of::<Process>())?.as_ptr(), Release);
-            shared_memory::set_header(Some(header));
-            Some(())
-        });
+    if !late::is_late() && !HAS_TRIED.load(Relaxed) && !HAS_TRIED.swap(true, Relaxed) {
+        // SAFETY: only the first call comes here.
+        tls::unrecorded(|| unsafe { join(shared_memory::map_header) });
     }
     shared_memory::header().filter(|header| idle::has_tool(header))
+}
+
+/// Makes this a recorded process, if it can be one and `map_header` finds a tool.
+///
+/// # Safety
+/// No other thread may be here, and it must not be called again after a success.
+pub(crate) unsafe fn join(map_header: impl FnOnce() -> Option<&'static Header>) -> Option<()> {
+    // A sanitizer would check our own work, and report it as the program's.
+    let is_sanitized = interpose::first_definition(c"__sanitizer_get_ownership") != 0;
+    if is_sanitized || !interpose::has_glibc() {
+        return None;
+    }
+    walk::prepare();
+    let header = map_header()?;
+    // SAFETY: the caller's promise.
+    unsafe { identity::find_program_path() };
+    PROCESS.store(pages::map_for_this_process(size_of::<Process>())?.as_ptr(), Release);
+    shared_memory::set_header(Some(header));
+    Some(())
 }
 
 /// This process, with a number. One that is left out gets no answer, now or later.
@@ -105,7 +112,11 @@ pub(crate) fn numbered() -> Option<&'static Process> {
 pub(crate) fn is_left_out(header: &Header) -> bool {
     // SAFETY: it has no arguments and no effects.
     let parent = || unsafe { sys::call(sys::GETPPID, []) };
-    header.only_child_of != 0 && parent() != Ok(header.only_child_of as usize)
+    let is_chosen = || match late::is_late() {
+        true => late::is_attached(),
+        false => parent() == Ok(header.only_child_of as usize),
+    };
+    header.only_child_of != 0 && !is_chosen()
 }
 
 /// A number that changes whenever a library is unloaded, and so an address may change its meaning.

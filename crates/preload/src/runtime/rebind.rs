@@ -1,11 +1,13 @@
 //! Changes which function a symbol stands for, once the dynamic linker has loaded the program.
 //!
-//! It is for the program's start only, before that has threads.
+//! It is for the program's start, or for a caller that holds the dynamic linker's lock.
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use crate::layout::Segment;
-use crate::runtime::{interpose, pages};
+use crate::runtime::{interpose, late, pages};
 use crate::sys;
 use crate::walk::Module;
 
@@ -15,14 +17,14 @@ const ST_VALUE: u64 = 8;
 /// Takes back an export: the dynamic linker passes over a symbol whose value is 0. Returns whether
 /// that was allowed.
 pub(crate) fn withdraw(name: &CStr) -> bool {
-    if !interpose::is_ours(name) {
+    if late::is_late() || !interpose::is_ours(name) {
         return true;
     }
     let Some((module, symbol)) = symbol_at(interpose::first_definition(name) as u64) else {
         return false;
     };
     // SAFETY: the symbol is ours.
-    unsafe { overwrite(&module, symbol + ST_VALUE, 0) }
+    unsafe { define(&module, symbol, module.bias) }
 }
 
 /// Sends the program's calls of each function to its wrapper, as if this library exported the
@@ -36,32 +38,57 @@ pub(crate) unsafe fn redirect(owner: &Module, pairs: &[(u64, u64)]) -> bool {
     for &(function, wrapper) in pairs {
         // Each round takes one of the function's names.
         while is_allowed && let Some((_, symbol)) = symbol_at(function) {
-            // SAFETY: the linker adds the bias again, and the caller answers for the wrapper.
-            is_allowed =
-                unsafe { overwrite(owner, symbol + ST_VALUE, wrapper.wrapping_sub(owner.bias)) };
+            // SAFETY: the caller answers for the wrapper.
+            is_allowed = unsafe { define(owner, symbol, wrapper) };
         }
     }
     // What has been bound already.
     Module::for_each(&mut |module| {
-        if module.bias == owner.bias {
-            return;
-        }
-        for place in bound_places(&module) {
-            let Some(&value) = module.bytes_from(place).and_then(<[u8]>::first_chunk) else {
-                continue;
-            };
-            let bound = u64::from_ne_bytes(value);
-            if let Some(&(_, wrapper)) = pairs.iter().find(|&&(function, _)| function == bound) {
-                // SAFETY: the place holds the function's address, and the wrapper can stand in.
-                is_allowed &= unsafe { overwrite(&module, place, wrapper) };
-            }
-        }
+        let wrapper_of = |bound| Some(pairs.iter().find(|pair| pair.0 == bound)?.1);
+        // SAFETY: the wrapper can stand in.
+        is_allowed &= module.bias == owner.bias || unsafe { replace_bound(&module, wrapper_of) };
     });
     is_allowed
 }
 
+/// Gives a dynamic symbol of `module` another address. Returns whether that was allowed.
+///
+/// # Safety
+/// The program must be able to run with it.
+pub(crate) unsafe fn define(module: &Module, symbol: u64, address: u64) -> bool {
+    let value = address.wrapping_sub(module.bias);
+    // SAFETY: the linker adds the bias again.
+    unsafe { change(module, symbol + ST_VALUE, |word| word.store(value, Release)) }
+}
+
+/// Offers `replacement` each address that the dynamic linker has bound in `module`. Returns
+/// whether the changes were allowed.
+///
+/// # Safety
+/// Each replacement must be able to stand in.
+pub(crate) unsafe fn replace_bound(
+    module: &Module,
+    replacement: impl Fn(u64) -> Option<u64>,
+) -> bool {
+    let mut is_allowed = true;
+    for place in bound_places(module) {
+        let Some(&value) = module.bytes_from(place).and_then(<[u8]>::first_chunk) else {
+            continue;
+        };
+        let bound = u64::from_ne_bytes(value);
+        if let Some(new) = replacement(bound) {
+            // The place can be a variable, which the program may be setting just now.
+            let exchange =
+                |word: &AtomicU64| _ = word.compare_exchange(bound, new, Release, Relaxed);
+            // SAFETY: the caller's promise.
+            is_allowed &= unsafe { change(module, place, exchange) };
+        }
+    }
+    is_allowed
+}
+
 /// The address of a dynamic symbol that starts at `address`, with its module.
-fn symbol_at(address: u64) -> Option<(Module, u64)> {
+pub(crate) fn symbol_at(address: u64) -> Option<(Module, u64)> {
     unsafe extern "C" {
         fn dladdr1(address: u64, info: &mut [u64; 4], symbol: &mut u64, flags: i32) -> i32;
     }
@@ -111,11 +138,11 @@ fn entries<const WORDS: usize>(bytes: &[u8]) -> &[[u64; WORDS]] {
     unsafe { bytes.align_to().1 }
 }
 
-/// Writes a word of a module, even in a read-only page. Returns whether that was allowed.
+/// Changes a word of a module, even in a read-only page. Returns whether that was allowed.
 ///
 /// # Safety
 /// The address must be aligned, and the program must be able to run with the new value.
-unsafe fn overwrite(module: &Module, address: u64, value: u64) -> bool {
+unsafe fn change(module: &Module, address: u64, write: impl FnOnce(&AtomicU64)) -> bool {
     const PROT_READ: usize = 1;
     const PROT_WRITE: usize = 2;
     const PROT_EXEC: usize = 4;
@@ -134,7 +161,7 @@ unsafe fn overwrite(module: &Module, address: u64, value: u64) -> bool {
         if !is_writable && !protect(rights | PROT_WRITE) {
             return false;
         }
-        (address as *mut u64).write_volatile(value);
+        write(AtomicU64::from_ptr(address as *mut u64));
         is_writable || protect(rights)
     }
 }

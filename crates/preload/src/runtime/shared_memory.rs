@@ -61,6 +61,12 @@ pub(super) fn map_header() -> Option<&'static Header> {
     (header.magic == MAGIC).then_some(header)
 }
 
+/// Maps the header of the shared memory that is open as `file`.
+pub(crate) fn map_header_of(file: usize) -> Option<&'static Header> {
+    // SAFETY: the file is the tool's, and starts with a header.
+    Some(unsafe { &*(map(file, 0, size_of::<Header>())? as *const Header) })
+}
+
 /// Whether `environment` leads to other shared memory, as when a tool runs under itself.
 pub(crate) fn is_another_tools(environment: Strings) -> bool {
     let setting = environment::variable(environment, RECORDER.variable);
@@ -93,15 +99,20 @@ fn reachable_path(setting: &'static [u8]) -> Option<&'static CStr> {
 /// Maps a part of the shared memory, through a descriptor that is closed again at once.
 pub(super) fn map_by_path(offset: usize, size: usize) -> Option<usize> {
     const READ_WRITE_CLOSE_ON_EXEC: usize = 0o2000002;
-    const SHARED: usize = 1;
     let path = path()?;
-    // SAFETY: the kernel picks a free address, and the descriptor is ours to close.
+    // SAFETY: the path is a string, and the descriptor is ours to close.
     unsafe {
         let arguments =
             [sys::AT_FDCWD, path.as_ptr().expose_provenance(), READ_WRITE_CLOSE_ON_EXEC];
         let file = sys::call(sys::OPENAT, arguments).ok()?;
-        let start = sys::call(sys::MMAP, [0, size, pages::READ_WRITE, SHARED, file, offset]);
+        let start = map(file, offset, size);
         let _ = sys::call(sys::CLOSE, [file]);
-        start.ok()
+        start
     }
+}
+
+fn map(file: usize, offset: usize, size: usize) -> Option<usize> {
+    const SHARED: usize = 1;
+    // SAFETY: the kernel picks a free address.
+    unsafe { sys::call(sys::MMAP, [0, size, pages::READ_WRITE, SHARED, file, offset]) }.ok()
 }

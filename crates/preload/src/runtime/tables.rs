@@ -9,9 +9,12 @@ use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
 use crate::runtime::stacks::Stacks;
 use crate::runtime::writer::{self, Writer};
-use crate::runtime::{pages, shared_memory};
+use crate::runtime::{late, pages, shared_memory};
 use crate::sys;
 use crate::walk::Registers;
+
+/// Unlike the process's state, a static outlives a fork.
+pub(super) static LAST_DESCRIBED: AtomicU64 = AtomicU64::new(0);
 
 /// All zeros is one that no thread has used. Every `None` from it means that there is no room.
 /// It has pages of its own, which a fork does not wipe with the rest of the thread's state.
@@ -126,13 +129,15 @@ impl Tables {
 
     /// Publishes the calling thread's record, and its process's if that is still missing.
     pub(crate) fn describe(&mut self, process: &Process) -> Option<&'static Entry<layout::Thread>> {
-        // Unlike the process's state, a static outlives a fork.
-        static LAST_DESCRIBED: AtomicU64 = AtomicU64::new(0);
         self.writer.claim();
         if !process.is_described.load(Relaxed) {
             let pid = process.pid.load(Relaxed) as u64;
             let forked_from = LAST_DESCRIBED.load(Relaxed);
             let Identity { outer_pid, start_time } = Identity::current(self.stacks.path_buffer());
+            let name = thread_name();
+            if let Some(of_process) = late::is_late().then(identity::process_name).flatten() {
+                name.set(of_process);
+            }
             let record = layout::Process {
                 pid,
                 outer_pid,
@@ -140,7 +145,7 @@ impl Tables {
                 is_new_program: (forked_from == 0).into(),
                 forked_from,
                 spares: Default::default(),
-                name: thread_name(),
+                name,
             };
             writer::use_spares(&self.writer.append(record, &[identity::program_path()])?.spares);
             process.is_described.store(true, Relaxed);

@@ -1,5 +1,6 @@
-//! Records a command's allocations.
+//! Records the allocations of a command or of running processes.
 
+mod earlier;
 mod resident;
 mod rows;
 pub(super) mod scale;
@@ -8,6 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use earlier::Earlier;
 use foldhash::{HashMap, HashSet};
 use proftally_capture::{Kind, Label, Metric, Needs, Series, Sink, Unit};
 use proftally_preload::Library;
@@ -36,7 +38,8 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
         asks_sizes: run.heap.asks_sizes,
     };
     let follows_blocks = needs.frees || options.sample_bytes != 0 || options.mappings;
-    let library = if follows_blocks { Library::FREES } else { Library::ALLOCATIONS };
+    let library =
+        if follows_blocks || run.is_attached() { Library::FREES } else { Library::ALLOCATIONS };
     let mut series = Series::new("allocations", Kind::Allocations, Unit::Bytes);
     (series.has_stacks, series.has_times) = (needs.stacks, needs.times);
     series.period = run.heap.sample.map(NonZeroU64::get);
@@ -51,7 +54,11 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
     if needs.stacks {
         series.metrics.push(Metric::CutStacks);
     }
+    let mut earlier = Earlier::default();
+    (earlier.has_row, earlier.has_stacks) = (run.heap.follows_earlier, needs.stacks);
     let mut reader = AllocationsReader {
+        earlier,
+        warns_of_earlier: run.is_attached() && needs.frees,
         options,
         series: series.clone(),
         peaks: HashMap::default(),
@@ -74,6 +81,8 @@ pub fn allocations(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Reco
 }
 
 struct AllocationsReader {
+    earlier: Earlier,
+    warns_of_earlier: bool,
     options: Options,
     series: Series,
     /// The largest heap of each process. Of the programs that it ran in turn, only one has it.
@@ -139,7 +148,13 @@ impl Reader for AllocationsReader {
             && self.running_command.is_some_and(|pid| pid != replay.pid);
         let is_gone = (has_exited || self.replaced.contains(&program.number))
             && series.metrics.contains(&Metric::LiveBytes);
-        Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early, is_gone }.send(replay);
+        Rows { series, options, peak: peak.map(|peak| peak.bytes), is_early, is_gone }
+            .send(replay, &mut self.earlier);
+        if self.warns_of_earlier
+            && let Some(warning) = self.earlier.warning(options.sample_bytes != 0)
+        {
+            replay.warn(warning.into());
+        }
         if program.entries::<PythonPools>().next().is_some() {
             let advice = "CPython serves objects of up to 512 bytes from its own pools; \
                           set PYTHONMALLOC=malloc to count them";

@@ -60,6 +60,10 @@ impl Memory {
         format!("{}:/proc/{}/fd/{}", self.name, process::id(), self.file.as_raw_fd())
     }
 
+    pub(super) fn file(&self) -> &File {
+        &self.file
+    }
+
     /// Whether process `pid` has it mapped, as each recorded process does until it ends.
     pub(super) fn is_mapped_by(&self, pid: i32) -> bool {
         let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();

@@ -4,6 +4,8 @@
 //! each checkpoint that the sink asks for, and once more at the end.
 
 mod allocations;
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "attach/absent.rs")]
+mod attach;
 mod census;
 #[allow(unsafe_code)]
 mod death_notice;
@@ -32,6 +34,7 @@ use proftally_preload::Library;
 use proftally_preload::layout::{Header, MAX_DEPTH};
 
 pub use allocations::allocations;
+use attach::Entered;
 use census::Census;
 use install::Installed;
 use looks::Looks;
@@ -61,7 +64,7 @@ pub(crate) struct Setup {
     pub(crate) series: Series,
 }
 
-/// Runs the command to its end with the library in it, and sends what `reader` finds.
+/// Records the command or the attached processes with the library in them, and sends what `reader` finds.
 fn record(
     run: &Run,
     setup: &Setup,
@@ -69,29 +72,37 @@ fn record(
     sink: &mut dyn Sink,
 ) -> Result<Recording, Error> {
     let program = check(run, setup)?;
-    let library = Installed::find(&setup.library, run.keep_running)?;
+    let library = (!run.is_attached()).then(|| Installed::find(&setup.library, run.keep_running));
+    let library = library.transpose()?;
+    let mut entered = Entered::default();
+    let begins_open = u64::from(run.delay.is_none() || run.heap.follows_earlier);
+    // Entering several processes takes a while, which must not count for the first ones alone.
+    let enters_several = run.tree || run.attach.len() > 1;
     let mut memory = Memory::new(Header {
         depth: if setup.stacks { run.depth.unwrap_or(DEFAULT_DEPTH).into() } else { 0 },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },
         options: setup.options,
-        recording: u64::from(run.delay.is_none() || run.heap.follows_earlier).into(),
+        recording: if enters_several { 0 } else { begins_open }.into(),
         ..Header::default()
     })?;
-    let mut preload = library.path().as_os_str().to_owned();
-    if let Some(others) = env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()) {
-        preload.extend([":".into(), others]);
-    }
-    let environment =
-        [("LD_PRELOAD".into(), preload), (setup.library.variable.into(), memory.address().into())];
+    let environment = library.as_ref().map(|it| environment(it, setup, &memory));
 
     let mut census = Census::before_the_command();
-    let mut target = Target::start(run, &environment)?;
+    let mut target = Target::start(run, environment.as_ref().map_or(&[], |it| it))?;
+    if run.is_attached() {
+        entered.enter(&mut target, &memory, run)?;
+        memory.header().recording.store(begins_open, Release);
+        for gap in &entered.gaps {
+            run.progress.warn_of_gap(gap);
+        }
+    }
     target.release()?;
     sink.series(SERIES, &setup.series);
     let mut looks = reader.looker(run).map(Looks::new);
     let mut readings = Readings::new(reader, run, setup);
     let checkpoints =
         follow(&mut target, &mut memory, &mut census, &mut readings, &mut looks, sink)?;
+    entered.add_children(&target);
     let running = census.take();
     if !run.no_inherit {
         target.is_outlived_by(running.into_iter().filter(|&pid| memory.is_mapped_by(pid)));
@@ -99,6 +110,8 @@ fn record(
     let mut outcome = Outcome::default();
     outcome.format = "recording";
     outcome.holds.push(setup.series.kind);
+    outcome.is_partial = !entered.gaps.is_empty();
+    outcome.warnings.append(&mut entered.gaps);
     let mut recording = target.finish(outcome);
     checkpoints?;
     if let Some(looks) = looks {
@@ -113,6 +126,15 @@ fn record(
     recording.outcome.warnings.extend(warnings);
     report_unseen(&program, &survey, lost, &mut recording)?;
     Ok(recording)
+}
+
+/// What leads a command to the library, and the library to the memory.
+fn environment(library: &Installed, setup: &Setup, memory: &Memory) -> [(OsString, OsString); 2] {
+    let mut preload = library.path().as_os_str().to_owned();
+    if let Some(others) = env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()) {
+        preload.extend([":".into(), others]);
+    }
+    [("LD_PRELOAD".into(), preload), (setup.library.variable.into(), memory.address().into())]
 }
 
 /// Opens and closes the window and gives checkpoints, until the command has ended. The inner
@@ -197,7 +219,7 @@ fn follow(
 /// Refuses what is sure to record nothing, before the user has waited for it.
 fn check(run: &Run, setup: &Setup) -> Result<OsString, Error> {
     let refuse = |reason: String| Err(Error::Unavailable(reason));
-    if run.is_attached() {
+    if run.is_attached() && setup.library != Library::FREES {
         return refuse(
             "cannot attach: this recorder is a library that is loaded when a program starts; \
              start the program under it, and choose a window with --delay and --duration"

@@ -86,6 +86,7 @@ fn cause_of(obstacle: u64) -> &'static str {
         Launch::OUT_OF_REACH => {
             "it cannot reach this process through /proc, as after a change of user or namespace"
         }
+        Launch::AFTER_ATTACHING => "attaching follows a fork, but not an exec",
         _ => NOT_LOADED,
     }
 }

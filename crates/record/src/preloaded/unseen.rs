@@ -43,6 +43,11 @@ pub(super) fn obstacle(program: &OsStr, needs_malloc: bool) -> Option<String> {
     None
 }
 
+/// Why no allocation of the running program at this path in `/proc` can be recorded.
+pub(super) fn obstacle_in_running(program: &Path) -> Option<String> {
+    obstacle_in_file(&map_program(&File::open(program).ok()?).ok()?, true)
+}
+
 /// Why watching `program` from outside would show nothing of its waits either.
 pub(super) fn obstacle_from_outside(program: &OsStr) -> Option<String> {
     if privilege(&locate(program)?).is_some() {

@@ -4,14 +4,14 @@
 use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use proftally_peak::Change;
 
 use super::blocks::Blocks;
 use super::ranges::Ranges;
 use super::sampler::{self, Sampler};
-use super::{AllocationRow, Block, Call, Local, MALLOC, options, origin};
+use super::{AllocationRow, Allocator, Block, Call, Local, MALLOC, earlier, options, origin};
 use crate::layout::allocations::{Allocations, Heap, sampled_bytes};
 use crate::layout::{Entry, Row};
 use crate::runtime::recorder::{ProcessState, Recorder};
@@ -32,19 +32,23 @@ pub(super) struct LiveBlocks {
     heap: AtomicPtr<Entry<Heap>>,
     /// How many threads have begun to sample.
     samplers: AtomicU64,
+    /// The frees of blocks that are not followed are counted.
+    pub(super) counts_earlier: AtomicBool,
     /// The address of each mapped page's row.
     pub(super) pages: Ranges,
     /// The address of each block's row.
     rows: Blocks,
 }
 
-// SAFETY: zeros are a null pointer, a number and empty trees.
+// SAFETY: zeros are a null pointer, numbers and empty trees.
 unsafe impl ProcessState for LiveBlocks {}
 
 /// What is kept for a thread.
 pub(super) struct State {
     /// The block that it allocated last, until it frees any.
     last_block: Cell<Block>,
+    /// The block that it freed last. An allocator's `delete` can pass it on to `free`.
+    last_freed: Cell<Block>,
     sampler: Sampler,
 }
 
@@ -88,7 +92,7 @@ unsafe extern "C" fn follow_and_free(block: Block) {
     if FREE.known().is_none() && tls::is_unrecorded() {
         return;
     }
-    remove(block);
+    remove(block, Some(Allocator::Malloc));
     // SAFETY: the argument is the caller's.
     unsafe { FREE.get()(block) }
 }
@@ -102,7 +106,7 @@ macro_rules! deletes {
             unsafe extern "C" fn $wrapper(block: Block, a: usize, b: usize) {
                 // Any other than the allocator's own ends in `free`, or keeps the block.
                 if origin::is_in_allocator($next.address()) {
-                    freed(block);
+                    freed(block, Allocator::Malloc);
                 }
                 // SAFETY: the arguments are the caller's. Without a next one, `new` was ours too.
                 unsafe { $next.known().map_or_else(|| free(block), |next| next(block, a, b)) }
@@ -216,8 +220,13 @@ pub(crate) struct Freed {
 
 /// Call it before the block is freed, because another thread can then get its address.
 #[inline(always)]
-pub(crate) fn freed(block: Block) -> Option<Freed> {
-    if was_passed_over(block) { None } else { remove(block) }
+pub(crate) fn freed(block: Block, allocator: Allocator) -> Option<Freed> {
+    if was_passed_over(block) { None } else { remove(block, Some(allocator)) }
+}
+
+/// Likewise for an address that need not be a block's. Returns whether it was a followed one's.
+pub(crate) fn forget(address: Block) -> bool {
+    !was_passed_over(address) && remove(address, None).is_some()
 }
 
 /// Notes the free of a block, if that is sure not to have been picked.
@@ -234,15 +243,20 @@ fn was_passed_over(block: Block) -> bool {
 }
 
 #[inline(always)]
-fn remove(block: Block) -> Option<Freed> {
+fn remove(block: Block, allocator: Option<Allocator>) -> Option<Freed> {
     if block.is_null() || !process::is_recording() {
         return None;
     }
     let thread = thread::current()?;
     let is_last = state(thread).last_block.replace(ptr::null_mut()) == block
         && (options().sample_bytes == 0 || !sampler(thread).has_moved_on());
-    let heap = heap(thread)?;
-    let Some(row) = thread.process::<LiveBlocks>().rows.remove(block as u64).map(row_at) else {
+    let (heap, blocks) = (heap(thread)?, thread.process::<LiveBlocks>());
+    let is_repeated = state(thread).last_freed.replace(block) == block;
+    let Some(row) = blocks.rows.remove(block as u64).map(row_at) else {
+        if blocks.counts_earlier.load(Relaxed) && !is_repeated {
+            let row = earlier::count_free(thread, block, allocator?)?;
+            return Some(Freed { thread, row, was_temporary: false });
+        }
         // A thread that only frees needs a sampler too, to take the quick way.
         if options().sample_bytes != 0 {
             sampler(thread);
@@ -259,8 +273,13 @@ fn remove(block: Block) -> Option<Freed> {
 }
 
 /// A resize frees the old block, unless it fails.
-pub(crate) fn resize(old: Block, size: usize, run: impl FnOnce() -> Block) -> Block {
-    let freed = freed(old);
+pub(crate) fn resize(
+    old: Block,
+    size: usize,
+    allocator: Allocator,
+    run: impl FnOnce() -> Block,
+) -> Block {
+    let freed = freed(old, allocator);
     let block = run();
     if block.is_null()
         && size != 0
@@ -274,6 +293,10 @@ pub(crate) fn resize(old: Block, size: usize, run: impl FnOnce() -> Block) -> Bl
 #[cold]
 #[inline(never)]
 fn restore(block: Block, freed: &Freed) {
+    if freed.row.key.is_earlier() {
+        state(freed.thread).last_freed.set(ptr::null_mut());
+        return add(&freed.row.values.fresh, 1_u64.wrapping_neg());
+    }
     add(&freed.row.values.temporary, u64::from(freed.was_temporary).wrapping_neg());
     allocated(freed.thread, block, freed.row);
     state(freed.thread).last_block.set(ptr::null_mut());

@@ -5,6 +5,8 @@
 
 #[cfg(not(recorder = "allocations"))]
 mod blocks;
+#[cfg(not(recorder = "allocations"))]
+mod earlier;
 mod extensions;
 #[cfg(not(recorder = "allocations"))]
 mod frees;
@@ -41,6 +43,8 @@ pub(crate) const RECORDER: Recorder = Recorder { loaded, ..mode::RECORDER };
 
 fn loaded() {
     let are_withdrawn = operators::withdraw_if_unused();
+    #[cfg(not(recorder = "allocations"))]
+    earlier::begin();
     #[cfg(not(recorder = "allocations"))]
     let are_withdrawn = frees::withdraw_unused_deletes() && are_withdrawn;
     if !are_withdrawn {
@@ -221,7 +225,7 @@ fn resize(
     {
         kind = Kind::Step;
     }
-    let block = mode::resize(old, size, run);
+    let block = mode::resize(old, size, allocator, run);
     if asks_sizes {
         usable::remember_resize(block, size);
     }

@@ -61,14 +61,15 @@ unsafe extern "C" fn proftally_resize_v1(
     old_size: usize,
 ) -> Block {
     // SAFETY: the function and its argument are the caller's.
-    let block = mode::resize(old, size, || tls::unrecorded(|| unsafe { work(context) }));
+    let run = || tls::unrecorded(|| unsafe { work(context) });
+    let block = mode::resize(old, size, Allocator::Unknown, run);
     let kind = if usable::is_step(old_size, size) { Kind::Step } else { Kind::Resized };
     counted(block, size, Call { kind, allocator: Allocator::Unknown }, CALLER)
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
 unsafe extern "C" fn proftally_free_v1(work: Work, context: *mut c_void, block: Block) {
-    mode::freed(block);
+    mode::freed(block, Allocator::Unknown);
     // SAFETY: the function and its argument are the caller's.
     tls::unrecorded(|| unsafe { work(context) });
 }

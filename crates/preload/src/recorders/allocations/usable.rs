@@ -26,7 +26,7 @@ pub(super) unsafe fn set_function(allocator: Allocator, function: usize) {
     FUNCTIONS[allocator as usize].store(function, Relaxed);
 }
 
-fn usable_size(block: Block, allocator: Allocator) -> Option<usize> {
+pub(super) fn usable_size(block: Block, allocator: Allocator) -> Option<usize> {
     type Function = Option<unsafe extern "C" fn(Block, usize) -> usize>;
     let function = FUNCTIONS[allocator as usize].load(Relaxed);
     // SAFETY: `set_function` has promised the type, and the block is live and this allocator's.

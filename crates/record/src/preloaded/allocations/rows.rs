@@ -6,6 +6,7 @@ use proftally_capture::{LabelsId, Measure, Metric, Series, Stack};
 use proftally_preload::layout::Row;
 use proftally_preload::layout::allocations::{Allocations, Options};
 
+use super::earlier::Earlier;
 use super::scale::Scale;
 use crate::preloaded::SERIES;
 use crate::preloaded::replay::Replay;
@@ -30,7 +31,7 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    pub(super) fn send(&self, replay: &mut Replay<'_>) {
+    pub(super) fn send(&self, replay: &mut Replay<'_>, earlier: &mut Earlier) {
         let (mut added, mut withdrawn) = (Vec::new(), Vec::new());
         // Another thread can still free a block, and a later peak can take the place of this one.
         let is_final = |[_, _, at_peak, live, ..]: Counted| at_peak == 0 && live == 0;
@@ -38,7 +39,11 @@ impl Rows<'_> {
         replay.for_changed_rows(
             |row| self.counted(&row.values),
             |replay, row, before, now| {
-                self.send_row(replay, row, [before, now], &mut added, &mut withdrawn);
+                if row.key.is_earlier() {
+                    earlier.send(replay, row, now[0].saturating_sub(before[0]), self.is_early);
+                } else {
+                    self.send_row(replay, row, [before, now], &mut added, &mut withdrawn);
+                }
             },
         );
         replay.hand_back_threads([]);

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::mem;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::super::{Block, Call, Kind, counted, mode, resize};
+use super::super::{Allocator, Block, Call, Kind, counted, mode, resize};
 use super::list::{Extension, Signature};
 use super::mimalloc_heap;
 use crate::runtime::interpose;
@@ -44,12 +44,16 @@ pub(super) unsafe extern "C" fn call(
         fresh(copy, length.unwrap_or(0) + 1)
     };
     let resized_in_place = |size| {
-        mode::freed(old);
+        mode::freed(old, allocator);
         counted(old, size, Call { kind: Kind::Resized, allocator }, caller);
     };
     match extension.signature {
         Signature::Free => {
-            mode::freed(old);
+            mode::freed(old, allocator);
+            run()
+        }
+        Signature::FreeIfOwn => {
+            mode::freed(old, Allocator::Unknown);
             run()
         }
         Signature::DestroyHeap => {
@@ -75,7 +79,7 @@ pub(super) unsafe extern "C" fn call(
         Signature::ResolvePath => run(),
         Signature::Resize => resize(old, second, allocator, caller, run),
         Signature::ResizeOrFree => {
-            mode::freed(old);
+            mode::freed(old, allocator);
             resize(old, second, allocator, caller, run)
         }
         Signature::ResizeArray => resize(old, second.saturating_mul(third), allocator, caller, run),

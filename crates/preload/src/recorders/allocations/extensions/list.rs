@@ -12,6 +12,8 @@ use super::call::call;
 pub(super) enum Signature {
     /// `(block)`
     Free,
+    /// Likewise, but the block may be another allocator's.
+    FreeIfOwn,
     /// `(size) -> block`
     Allocate,
     /// `(count, size) -> block`
@@ -150,7 +152,8 @@ pub(super) static FAMILIES: [Family; 7] = [
     },
     family! {
         Mimalloc, Some(c"mi_usable_size"), "mi_", takes_heap: false,
-        Free: free, free_size, free_aligned, free_size_aligned, cfree;
+        Free: free, free_size, free_aligned, free_size_aligned;
+        FreeIfOwn: cfree;
         Allocate:
             malloc, zalloc, malloc_small, zalloc_small, malloc_aligned, zalloc_aligned,
             malloc_aligned_at, zalloc_aligned_at, valloc, pvalloc, new, new_nothrow, new_aligned,

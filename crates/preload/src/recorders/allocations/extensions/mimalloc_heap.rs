@@ -24,14 +24,14 @@ pub(super) unsafe fn forget_blocks(heap: usize) {
 
 /// A visit with no block announces an area.
 extern "C" fn forget(_heap: usize, _area: usize, block: Block, size: usize, _: usize) -> bool {
-    if block.is_null() || mode::freed(block).is_some() {
+    if block.is_null() || mode::forget(block) {
         return true;
     }
     // The program knows an aligned block by an address within it.
     let (start, mut address) = (block.addr(), block.addr());
     loop {
         address += 1 << address.trailing_zeros();
-        if address - start >= size || mode::freed(block.with_addr(address)).is_some() {
+        if address - start >= size || mode::forget(block.with_addr(address)) {
             return true;
         }
     }

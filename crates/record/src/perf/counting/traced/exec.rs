@@ -5,11 +5,11 @@ use std::io;
 use proftally_capture::{Sink, Task, TaskId};
 
 use super::programs::Obstacle;
-use super::ptrace::{self, Event, Resume};
 use super::restart::Restart;
 use super::{Context, Tracer, name_of};
 use crate::perf::counting::counters::Begin;
 use crate::perf::counting::procfs;
+use crate::ptrace::{self, Event, Resume};
 
 impl Tracer {
     pub(super) fn exec(&mut self, pid: i32, context: &mut Context<'_>) -> io::Result<()> {

@@ -6,8 +6,6 @@
 mod exec;
 mod notes;
 mod programs;
-#[allow(unsafe_code)]
-mod ptrace;
 mod restart;
 mod seize;
 mod thread;
@@ -28,10 +26,10 @@ use super::plan::Plan;
 use super::procfs::Fields;
 use crate::Run;
 use crate::perf::system;
+use crate::ptrace::{self, Event, Resume};
 use crate::target::processes;
 use notes::Notes;
 use programs::Programs;
-use ptrace::{Event, Resume};
 use restart::Restart;
 use thread::TracedThread;
 

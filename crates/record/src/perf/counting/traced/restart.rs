@@ -12,8 +12,8 @@ use std::{fs, io};
 
 use proftally_capture::TaskId;
 
-use super::ptrace::{self, Registers};
 use crate::perf::counting::procfs;
+use crate::ptrace::{self, Registers};
 
 const AT_EXECFN: u64 = 31;
 const OWN_PROGRAM: &[u8; 16] = b"/proc/self/exe\0\0";

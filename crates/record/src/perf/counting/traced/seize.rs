@@ -6,9 +6,10 @@ use proftally_capture::TaskId;
 
 use super::programs::Obstacle;
 use super::thread::TracedThread;
-use super::{Context, Tracer, name_of, open_counters, ptrace};
+use super::{Context, Tracer, name_of, open_counters};
 use crate::perf::counting::counters::Begin;
 use crate::perf::counting::procfs::{self, Fields};
+use crate::ptrace;
 use crate::target::processes;
 
 /// A thread that stops for its tracer switches away, wakes the tracer and sends it a signal.

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use proftally_capture::{Owner, Sink, Task, TaskId};
 
 use super::Context;
-use super::ptrace::{self, Registers, Resume};
 use crate::perf::counting::counters::{self, Counters, Scheduling};
 use crate::perf::counting::plan::Plan;
 use crate::perf::counting::procfs::{self, Fields};
 use crate::perf::descriptor::Reading;
 use crate::perf::system;
+use crate::ptrace::{self, Registers, Resume};
 
 const IGNORED_BY_DEFAULT: [c_int; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 /// A system call's timeout begins anew when it is repeated, so that cannot go on for ever.

@@ -1,24 +1,27 @@
-//! The ptrace requests that counting needs. All but [`seize`] and [`interrupt`] take a thread that
+//! The ptrace requests of counting and attaching. All but seizing and [`interrupt`] take a thread that
 //! is stopped, and fail if it was killed meanwhile. A stop is reported a moment before the thread
 //! leaves its CPU, and each request waits for that.
 
 use std::ffi::{c_int, c_long};
 use std::{io, mem};
 
+use object::pod::Pod;
 use proftally_capture::TaskId;
 
 /// Whether [`Registers`] knows this architecture.
-pub(super) const IS_SUPPORTED: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+pub(crate) const IS_SUPPORTED: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 const IS_X86: bool = cfg!(target_arch = "x86_64");
 
-const NT_PRSTATUS: usize = 1;
-const NT_ARM_SYSTEM_CALL: usize = 0x404;
+pub(crate) const NT_PRSTATUS: usize = 1;
+pub(crate) const NT_ARM_SYSTEM_CALL: usize = 0x404;
+const PTRACE_GETSIGMASK: c_long = 0x420a;
+const PTRACE_SETSIGMASK: c_long = 0x420b;
 /// The kernel's result for a system call that starts again unless a signal handler runs.
 const ERESTARTNOHAND: i64 = 514;
 
 /// Why a tracee wants attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Event {
+pub(crate) enum Event {
     /// It is a zombie until [`consume`].
     Ended,
     /// It is about to get this signal.
@@ -36,12 +39,21 @@ pub(super) enum Event {
 }
 
 /// A tracee that wants attention, if there is one. It is reported again until it is resumed.
-pub(super) fn peek() -> Option<(i32, Event)> {
+pub(crate) fn peek() -> Option<(i32, Event)> {
     let (tid, code, status) = wait(libc::P_ALL, 0, libc::WNOWAIT)?;
+    Some((tid, event(code, status)))
+}
+
+/// Likewise for one tracee.
+pub(crate) fn peek_at(tid: i32) -> Option<Event> {
+    wait(libc::P_PID, tid, libc::WNOWAIT).map(|(_, code, status)| event(code, status))
+}
+
+fn event(code: c_int, status: c_int) -> Event {
     if code != libc::CLD_TRAPPED {
-        return Some((tid, Event::Ended));
+        return Event::Ended;
     }
-    let event = match (status >> 8, status & 0xff) {
+    match (status >> 8, status & 0xff) {
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Event::SystemCall,
         (0, signal) => Event::Signal(signal),
         (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
@@ -49,12 +61,11 @@ pub(super) fn peek() -> Option<(i32, Event)> {
         (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Event::Trap,
         (libc::PTRACE_EVENT_STOP, _) => Event::GroupStop,
         _ => Event::Clone,
-    };
-    Some((tid, event))
+    }
 }
 
 /// Keeps [`peek`] from reporting the event again. A zombie goes on to its parent.
-pub(super) fn consume(tid: i32) {
+pub(crate) fn consume(tid: i32) {
     wait(libc::P_PID, tid, 0);
 }
 
@@ -69,12 +80,17 @@ fn wait(kind: libc::idtype_t, id: i32, flags: c_int) -> Option<(i32, c_int, c_in
 }
 
 /// Traces a thread and those that it starts, without stopping it.
-pub(super) fn seize(task: TaskId, follows_children: bool) -> io::Result<()> {
+pub(crate) fn seize(task: TaskId, follows_children: bool) -> io::Result<()> {
     request(libc::PTRACE_SEIZE as c_long, task.tid, options(task, follows_children))
 }
 
+/// Traces one thread, without stopping it. If the tracer dies, no stop of it becomes a `SIGTRAP`.
+pub(crate) fn seize_alone(tid: i32) -> io::Result<()> {
+    request(libc::PTRACE_SEIZE as c_long, tid, libc::PTRACE_O_TRACESYSGOOD)
+}
+
 /// Gives a thread its own options in place of those that it inherited.
-pub(super) fn set_options(task: TaskId, follows_children: bool) {
+pub(crate) fn set_options(task: TaskId, follows_children: bool) {
     let _ = request(libc::PTRACE_SETOPTIONS as c_long, task.tid, options(task, follows_children));
 }
 
@@ -92,13 +108,13 @@ fn options(task: TaskId, follows_children: bool) -> c_int {
     options
 }
 
-pub(super) fn interrupt(tid: i32) -> io::Result<()> {
+pub(crate) fn interrupt(tid: i32) -> io::Result<()> {
     request(libc::PTRACE_INTERRUPT as c_long, tid, 0)
 }
 
 /// How a stopped thread goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Resume {
+pub(crate) enum Resume {
     Continue,
     ToSystemCall,
     /// It stays in its group stop until `SIGCONT`.
@@ -107,7 +123,7 @@ pub(super) enum Resume {
 }
 
 /// `signal` is delivered unless it is 0. A thread that was killed meanwhile is reported again anyway.
-pub(super) fn resume(tid: i32, how: Resume, signal: c_int) {
+pub(crate) fn resume(tid: i32, how: Resume, signal: c_int) {
     let kind = match how {
         Resume::Continue => libc::PTRACE_CONT,
         Resume::ToSystemCall => libc::PTRACE_SYSCALL,
@@ -119,12 +135,32 @@ pub(super) fn resume(tid: i32, how: Resume, signal: c_int) {
 
 /// The new tid at [`Event::Clone`], the thread's former tid at [`Event::Exec`], and its wait status
 /// at [`Event::Exit`].
-pub(super) fn event_message(tid: i32) -> io::Result<i32> {
+pub(crate) fn event_message(tid: i32) -> io::Result<i32> {
     read_word(libc::PTRACE_GETEVENTMSG as c_long, tid, 0).map(|tid| tid as i32)
 }
 
-pub(super) fn read_memory(tid: i32, address: u64) -> io::Result<u64> {
+pub(crate) fn read_memory(tid: i32, address: u64) -> io::Result<u64> {
     read_word(libc::PTRACE_PEEKDATA as c_long, tid, address as usize)
+}
+
+/// The blocked signals. In a call that sets its own, such as `ppoll`, they are those from before.
+pub(crate) fn signal_mask(tid: i32) -> io::Result<u64> {
+    read_word(PTRACE_GETSIGMASK, tid, size_of::<u64>())
+}
+
+pub(crate) fn set_signal_mask(tid: i32, mask: u64) -> io::Result<()> {
+    let (tid, size) = (tid as c_long, size_of::<u64>());
+    // SAFETY: the kernel reads one word.
+    check(unsafe { libc::syscall(libc::SYS_ptrace, PTRACE_SETSIGMASK, tid, size, &raw const mask) })
+}
+
+/// Reads as much of a register set as `words` holds, and returns its size in bytes.
+pub(crate) fn get_registers<T: Pod>(tid: i32, set: usize, words: &mut [T]) -> io::Result<usize> {
+    transfer(libc::PTRACE_GETREGSET as c_long, tid, set, words)
+}
+
+pub(crate) fn set_registers<T: Pod>(tid: i32, set: usize, words: &[T]) -> io::Result<()> {
+    transfer(libc::PTRACE_SETREGSET as c_long, tid, set, &mut words.to_vec()).map(drop)
 }
 
 fn request(kind: c_long, tid: i32, data: c_int) -> io::Result<()> {
@@ -139,8 +175,7 @@ fn read_word(kind: c_long, tid: i32, address: usize) -> io::Result<u64> {
     Ok(word)
 }
 
-/// Gets or sets a register set, and returns its size.
-fn transfer<T: Copy>(kind: c_long, tid: i32, set: usize, words: &mut [T]) -> io::Result<usize> {
+fn transfer<T: Pod>(kind: c_long, tid: i32, set: usize, words: &mut [T]) -> io::Result<usize> {
     let mut buffer =
         libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
     // SAFETY: the kernel reads or writes at most `iov_len` bytes of integers.
@@ -153,7 +188,7 @@ fn check(result: c_long) -> io::Result<()> {
 }
 
 /// A stopped thread's general registers, in the order of `user_regs_struct`.
-pub(super) struct Registers {
+pub(crate) struct Registers {
     tid: i32,
     words: [u64; Self::COUNT],
 }
@@ -169,21 +204,21 @@ impl Registers {
     const X86_ORIG_RAX: usize = 15;
 
     /// Fails for a 32-bit program.
-    pub(super) fn read(tid: i32) -> io::Result<Self> {
+    pub(crate) fn read(tid: i32) -> io::Result<Self> {
         let mut words = [0; Self::COUNT];
-        let size = transfer(libc::PTRACE_GETREGSET as c_long, tid, NT_PRSTATUS, &mut words)?;
+        let size = get_registers(tid, NT_PRSTATUS, &mut words)?;
         if size != size_of_val(&words) {
             return Err(io::ErrorKind::Unsupported.into());
         }
         Ok(Self { tid, words })
     }
 
-    pub(super) fn stack_pointer(&self) -> u64 {
+    pub(crate) fn stack_pointer(&self) -> u64 {
         self.words[Self::STACK_POINTER]
     }
 
     /// At the entry of a system call, makes it another one.
-    pub(super) fn replace_system_call(
+    pub(crate) fn replace_system_call(
         mut self,
         number: c_long,
         arguments: [u64; 3],
@@ -194,21 +229,20 @@ impl Registers {
         if IS_X86 {
             self.words[Self::X86_ORIG_RAX] = number as u64;
         } else {
-            let request = libc::PTRACE_SETREGSET as c_long;
-            transfer(request, self.tid, NT_ARM_SYSTEM_CALL, &mut [number as c_int])?;
+            set_registers(self.tid, NT_ARM_SYSTEM_CALL, &[number as u32])?;
         }
         self.write()
     }
 
     /// At the exit of a system call, has the thread enter one again.
-    pub(super) fn step_back(mut self) -> io::Result<()> {
+    pub(crate) fn step_back(mut self) -> io::Result<()> {
         self.words[Self::INSTRUCTION_POINTER] -= Self::SYSTEM_CALL_BYTES;
         self.write()
     }
 
     /// At a signal, whether a system call is about to fail with `EINTR`. On aarch64 its first
     /// argument is overwritten by then, so that it could not start again.
-    pub(super) fn has_interrupted_system_call(&self) -> bool {
+    pub(crate) fn has_interrupted_system_call(&self) -> bool {
         let (number, result) = (self.words[Self::X86_ORIG_RAX], self.words[Self::X86_RAX]);
         // `close` has released its descriptor even so.
         let can_repeat = number as i64 >= 0 && number != libc::SYS_close as u64;
@@ -217,7 +251,7 @@ impl Registers {
 
     /// At a signal, whether a `write`, a `send` or a `recv` with `MSG_WAITALL` has moved only some
     /// of its bytes. Only x86-64 still tells which system call the thread was in.
-    pub(super) fn has_partial_transfer(&self) -> bool {
+    pub(crate) fn has_partial_transfer(&self) -> bool {
         let has_flag = |flag: c_int| self.words[Self::X86_R10] as c_int & flag != 0;
         let waits_for_all = match self.words[Self::X86_ORIG_RAX] as c_long {
             libc::SYS_write => true,
@@ -230,19 +264,19 @@ impl Registers {
     }
 
     /// Whether the interrupted system call is an `epoll_wait` without a timeout.
-    pub(super) fn waits_forever(&self) -> bool {
+    pub(crate) fn waits_forever(&self) -> bool {
         const EPOLL_WAIT: u64 = 232;
         const EPOLL_PWAIT: u64 = 281;
         matches!(self.words[Self::X86_ORIG_RAX], EPOLL_WAIT | EPOLL_PWAIT)
             && (self.words[Self::X86_R10] as i32) < 0
     }
 
-    pub(super) fn repeat_interrupted_system_call(mut self) -> io::Result<()> {
+    pub(crate) fn repeat_interrupted_system_call(mut self) -> io::Result<()> {
         self.words[Self::X86_RAX] = -ERESTARTNOHAND as u64;
         self.write()
     }
 
-    fn write(mut self) -> io::Result<()> {
-        transfer(libc::PTRACE_SETREGSET as c_long, self.tid, NT_PRSTATUS, &mut self.words).map(drop)
+    fn write(self) -> io::Result<()> {
+        set_registers(self.tid, NT_PRSTATUS, &self.words)
     }
 }
