@@ -46,12 +46,12 @@ fn processes_that_share_a_pid_have_a_row_each_as_root() {
 }
 
 #[test]
-fn samples_and_mappings_are_right() {
+fn heap_samples_and_mappings_are_right() {
     heap::small_blocks_after_large_ones_are_estimated();
     heap::mappings_have_their_sites("", "maps");
 }
 
 #[test]
-fn the_resident_size_is_split() {
+fn heap_and_resident_size_are_told_apart() {
     heap::the_resident_size_is_split("", "resident", "6000");
 }
