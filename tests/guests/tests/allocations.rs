@@ -53,5 +53,5 @@ fn heap_samples_and_mappings_are_right() {
 
 #[test]
 fn heap_and_resident_size_are_told_apart() {
-    heap::the_resident_size_is_split("", "resident", "6000");
+    heap::the_resident_size_is_split("", "resident");
 }

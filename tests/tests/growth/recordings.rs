@@ -27,7 +27,7 @@ fn a_leak_of_one_percent_comes_first() {
 
 #[test]
 fn it_also_does_when_sampled() {
-    let output = record("--format csv --sample 16KiB", "growth/service", "1500");
+    let output = record("--format csv --sample 8KiB", "growth/service", "1500");
     let rows = output.rows();
     assert_eq!(rows[0].text("site"), "remember_session");
     assert!(rows[0].signed("growth_per_second") > rows[0].signed("growth_per_second_error"));

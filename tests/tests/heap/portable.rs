@@ -68,9 +68,9 @@ pub(crate) fn assert_resident(output: &Output, parts: &[(&str, u64, u64)]) {
 }
 
 /// The last MiB or two can come after the last closer look, and huge pages round each part up.
-pub(crate) fn the_resident_size_is_split(options: &str, program: &str, milliseconds: &str) {
+pub(crate) fn the_resident_size_is_split(options: &str, program: &str) {
     let run = tool("alloc-sizes").args("--frees --format json -o -").args(options).arg("--");
-    let output = run.arg(fixture(&format!("heap/{program}"))).arg(milliseconds).ok();
+    let output = run.arg(fixture(&format!("heap/{program}"))).arg("0").ok();
     let parts = [
         ("live", 24, 25),
         ("allocator", 40, 56),

@@ -8,15 +8,15 @@ use crate::with_each_allocator;
 #[test]
 fn each_kind_of_memory_has_the_size_that_the_program_wrote_to() {
     for program in with_each_allocator("resident") {
-        the_resident_size_is_split("", &program, "600");
+        the_resident_size_is_split("", &program);
     }
-    the_resident_size_is_split("--mappings", "resident", "600");
+    the_resident_size_is_split("--mappings", "resident");
 }
 
 #[test]
 fn the_recorders_tables_are_not_the_allocators_overhead() {
     let run = tool("alloc-sizes").args("--frees --format json -o - --");
-    let output = run.arg(fixture("heap/resident")).args("600 small").ok();
+    let output = run.arg(fixture("heap/resident")).args("0 small").ok();
     // glibc takes 32 bytes for each block of 16.
     let parts = [("live", 15, 17), ("allocator", 31, 35), ("recorder", 16, 24)];
     assert_resident(&output, &parts);
@@ -24,7 +24,7 @@ fn the_recorders_tables_are_not_the_allocators_overhead() {
 
 #[test]
 fn text_names_the_parts_and_the_process() {
-    let run = tool("alloc-sizes").args("--format text -o - -- sh -c").arg("\"$0\" 600; true");
+    let run = tool("alloc-sizes").args("--format text -o - -- sh -c").arg("\"$0\" 1000; true");
     let text = run.arg(fixture("heap/resident")).ok().stdout;
     for words in [
         "in the largest process",
