@@ -46,6 +46,8 @@ pub(crate) struct Site {
     pub(crate) name: Option<Cow<'static, str>>,
     pub(crate) resource: Resource,
     pub(crate) call: Call,
+    /// How long before the look's time the thread may have been read. We too can be preempted.
+    pub(super) lag: u64,
     /// The call's first argument, and the stack and instruction pointers. On x86-64, `vfork` keeps
     /// its return address in the first of these.
     registers: [u64; 3],
@@ -158,6 +160,7 @@ impl Looker {
         };
 
         let mut site = self.describe(task, call);
+        site.lag = time.saturating_sub(glance.time);
         let subject = self.resources.find(task, &site.call, site.name.as_deref(), site.is_narrow);
         let has_totals = glance.schedstat.is_some_and(|totals| totals.timeslices > 0);
         let is_torn = if has_totals {

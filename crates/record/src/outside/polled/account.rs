@@ -1,7 +1,8 @@
 //! One thread's time, from readings of the scheduler's totals.
 //!
 //! The totals give the blocked time between two readings, but not the sleeps that it consists of.
-//! It goes to the sites where the thread was found before and after.
+//! It goes to the site of the next sleep that is found, or else to that of the last. A long sleep is
+//! always found, so it says nothing of the short ones around it.
 
 use std::mem;
 use std::sync::Arc;
@@ -15,6 +16,11 @@ use crate::outside::{Output, Place, Site, Spent, share};
 
 /// How long time waits for a site, or for the thread to block and make its totals exact.
 const PATIENCE_NS: u64 = 100_000_000;
+/// The same, while no short sleep has been found.
+const FIRST_PATIENCE_NS: u64 = 1_000_000_000;
+/// A sleep of this length is long. It stands only for those that are at least this part of it.
+const LONG_SLEEP_NS: u64 = 4_000_000;
+const SMALLEST_LIKE_PART: u64 = 4;
 /// More than the totals of a running thread can lack.
 const MOST_LEFT_NS: u64 = 20_000_000;
 
@@ -36,9 +42,11 @@ pub(super) struct Account {
     read_at: u64,
     asleep: Option<Arc<Site>>,
     unplaced: Unplaced,
-    /// The latest site that a punctual look has found, and the latest that any has.
-    trusted: Option<Arc<Site>>,
-    latest: Option<Arc<Site>>,
+    /// That reading came at its random moment. A late one finds the thread where it made way for us.
+    is_fair: bool,
+    /// The site of the latest short sleep, and that of the latest long one with its length.
+    short: Option<Arc<Site>>,
+    long: Option<(Arc<Site>, u64)>,
 }
 
 /// Sleeps between readings, with their waits for a CPU.
@@ -58,8 +66,9 @@ impl Account {
             read_at: start,
             asleep: None,
             unplaced: Unplaced::default(),
-            trusted: None,
-            latest: None,
+            is_fair: false,
+            short: None,
+            long: None,
         }
     }
 
@@ -69,7 +78,7 @@ impl Account {
             self.send_everything(time, false, out);
         }
         self.place_by_earlier_looks(out);
-        (self.asleep, self.latest) = (None, None);
+        (self.asleep, self.short, self.long) = (None, None, None);
     }
 
     /// Takes a better description of the present sleep.
@@ -109,6 +118,14 @@ impl Account {
             out.send(Spent { sleeps: 1, then_runnable: runnable, ..spent });
             start = woken + runnable;
             out.send(Spent::whole(self.task, ThreadState::Runnable, woken..start, place));
+            if certain >= LONG_SLEEP_NS {
+                self.long = Some((site.clone(), blocked));
+            } else {
+                self.short = Some(site.clone());
+                if self.is_fair {
+                    self.place(Some(site), self.read_at, out);
+                }
+            }
         }
         gains.runnable -= after_others;
         self.unplaced.runnable += after_others;
@@ -119,15 +136,13 @@ impl Account {
         }
         self.send(gains, start, time, out);
 
-        if now_asleep.is_some() || self.latest.is_none() {
-            self.latest = found;
+        if now_asleep.is_none() && self.short.is_none() {
+            self.short = found;
         }
-        // A late look finds the thread where it made way for us, so it is no fair sample.
-        if now_asleep.is_some() && (is_punctual || self.unplaced.sleeps == 0) {
-            self.trusted.clone_from(&now_asleep);
+        if now_asleep.is_some() && self.unplaced.sleeps == 0 {
             self.place(now_asleep.as_ref(), time, out);
         }
-        (self.read_at, self.asleep) = (time, now_asleep);
+        (self.read_at, self.asleep, self.is_fair) = (time, now_asleep, is_punctual);
     }
 
     /// Sends what has waited for too long.
@@ -135,7 +150,8 @@ impl Account {
         if self.asleep.is_none() && self.stopwatch.left(time) > MOST_LEFT_NS {
             self.send_rest(time, out);
         }
-        if self.unplaced.since.is_some_and(|since| time > since + PATIENCE_NS) {
+        let patience = if self.short.is_some() { PATIENCE_NS } else { FIRST_PATIENCE_NS };
+        if self.unplaced.since.is_some_and(|since| time > since + patience) {
             self.place_by_earlier_looks(out);
         }
     }
@@ -172,7 +188,10 @@ impl Account {
     }
 
     fn place_by_earlier_looks(&mut self, out: &mut Output<'_>) {
-        let site = self.trusted.take().or_else(|| self.latest.clone());
+        let Unplaced { blocked, sleeps, .. } = self.unplaced;
+        let is_alike = |length: u64| sleeps == 0 || blocked / sleeps >= length / SMALLEST_LIKE_PART;
+        let long = self.long.as_ref().filter(|&&(_, length)| is_alike(length));
+        let site = long.map(|(site, _)| site).or(self.short.as_ref()).cloned();
         self.place(site.as_ref(), self.stopwatch.until(), out);
     }
 

@@ -19,11 +19,13 @@ const CALL_COST_NS: u64 = 50_000;
 /// How long sleeps wait for a similar one to be seen.
 const PATIENCE_NS: u64 = 1_000_000_000;
 /// So many sites are remembered from earlier rounds.
-const REMEMBERED: usize = 12;
+const REMEMBERED: usize = 24;
 /// In terms of [`Class::distance`]: what a remembered site is worse than a fresh one, and beyond
 /// what two sleeps have nothing to do with each other.
 const STALENESS: u32 = 3;
-const FARTHEST: u32 = 12;
+const FARTHEST: u32 = 10;
+/// While their patience lasts, sleeps accept no example that is further off than this.
+const NEAR: u32 = 2;
 /// A look can take longer than a sleep below this class, of about 250 µs.
 const ELUSIVE: u32 = 36;
 
@@ -123,14 +125,15 @@ impl Sleeps {
     pub(super) fn send(&mut self, time: u64, in_calls: u64, is_final: bool, out: &mut Output<'_>) {
         let mut unplaced = Vec::new();
         for (class, sum) in std::mem::take(&mut self.unseen) {
-            if self.share_among_similar(class, &sum) {
+            let is_due = is_final || time > sum.during.start + PATIENCE_NS;
+            if self.share_among_similar(class, &sum, NEAR) {
                 continue;
             }
-            if is_final || time > sum.during.start + PATIENCE_NS {
+            if !is_due {
+                self.unseen.insert(class, sum);
+            } else if !self.share_among_similar(class, &sum, FARTHEST) {
                 unplaced
                     .push((self.glimpse.as_ref().filter(|_| class.length < ELUSIVE).cloned(), sum));
-            } else {
-                self.unseen.insert(class, sum);
             }
         }
 
@@ -158,14 +161,17 @@ impl Sleeps {
         self.forget_old_examples();
     }
 
-    /// Returns false if no example is similar.
-    fn share_among_similar(&mut self, class: Class, sum: &Sum) -> bool {
+    /// Returns false if no example is within `reach`.
+    fn share_among_similar(&mut self, class: Class, sum: &Sum, reach: u32) -> bool {
         let distance = |example: &Example| {
-            class.distance(example.class) + if example.is_fresh { 0 } else { STALENESS }
+            let staleness = if example.is_fresh { 0 } else { STALENESS };
+            let distance = class.distance(example.class);
+            (distance <= reach).then_some(distance + staleness)
         };
-        let Some(least @ ..=FARTHEST) = self.examples.iter().map(distance).min() else {
+        let least = self.examples.iter().filter_map(distance).min();
+        if least.is_none() {
             return false;
-        };
+        }
         let mut takers = self.examples.iter().filter(|example| distance(example) == least).count();
         let mut rest = sum.clone();
         for example in self.examples.iter_mut().filter(|example| distance(example) == least) {

@@ -122,11 +122,11 @@ impl Timeline {
                 self.sleeps.glimpsed(site);
             }
             (Seen::Blocked(seen), State::Asleep { site, last_seen }) => {
+                *last_seen = time.saturating_sub(seen.lag).max(*last_seen);
                 // A child can end, and a socket can close, just before the sleep does.
                 if site.is_none() || !seen.resource.is_vague() {
                     *site = Some(seen);
                 }
-                *last_seen = time;
             }
             (Seen::Blocked(site), State::Unknown { .. }) => {
                 self.state = State::Asleep { site: Some(site), last_seen: time };
