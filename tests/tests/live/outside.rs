@@ -18,21 +18,21 @@ fn both_ways(name: &str) -> Vec<Run> {
 #[test]
 fn shares_agree_with_the_programs_clock() {
     if has_perf_events() {
-        assert_shares(tool("hitprof"), "outside/shares", "1000", true);
-        assert_shares(tool("hitprof"), "outside/shares-static", "1000", true);
+        assert_shares(tool("hitprof"), "outside/shares", "2000", true);
+        assert_shares(tool("hitprof"), "outside/shares-static", "2000", true);
     }
 }
 
 #[test]
 fn shares_agree_with_frame_pointers_on_a_loaded_cpu() {
     if has_perf_events() {
-        assert_shares(tool("hitprof"), "outside/shares-with-pointers", "2000 2", true);
+        assert_shares(tool("hitprof"), "outside/shares-with-pointers", "3000 2", true);
     }
 }
 
 #[test]
 fn shares_of_sleeps_agree_without_perf_events() {
-    assert_shares(without_perf("hitprof"), "outside/shares-with-pointers", "2000", false);
+    assert_shares(without_perf("hitprof"), "outside/shares-with-pointers", "5000", false);
 }
 
 #[test]

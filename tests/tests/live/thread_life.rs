@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use proftally_tests::{Output, Run, fixture, scratch};
+use proftally_tests::{Output, Row, Run, fixture, scratch};
 
 /// A function's or a state's share of the thread's life may be off by this much.
 const TOLERANCE: f64 = 0.05;
@@ -42,7 +42,8 @@ fn assert_states([running, runnable, blocked]: [u64; 3], output: &Output) {
     assert_share("the life", all, own["life"], output);
 }
 
-/// Without perf events, `compute` has no stack.
+/// Without perf events, running and preempted time has no stack. That is all of `compute`, and a
+/// little of the others.
 pub(crate) fn assert_shares(hitprof: Run, program: &str, arguments: &str, has_samples: bool) {
     let hitprof = hitprof.args("--wall --format csv -o - --inclusive --by thread,function,state");
     let output = hitprof.arg("--").arg(fixture(program)).args(arguments).ok();
@@ -53,12 +54,19 @@ pub(crate) fn assert_shares(hitprof: Run, program: &str, arguments: &str, has_sa
     };
     let mut functions = own_clocks(&output, "function ");
     assert_eq!(functions.len(), 5, "{}", output.stderr);
-    functions.retain(|name, _| has_samples || name != "compute");
-    for (name, &expected) in &functions {
-        assert_share(name, sum("inclusive_weight", "function", name), expected, &output);
+    let mut awake_in_sleepers = 0;
+    if !has_samples {
+        let is_stackless = |row: &&Row| row.text("function") == "[unknown]";
+        let awake = rows.iter().filter(is_stackless).filter(|row| row.text("state") != "blocked");
+        let awake: u64 = awake.map(|row| row.number("weight")).sum();
+        awake_in_sleepers = awake.saturating_sub(functions.remove("compute").unwrap());
     }
-    let in_main = sum("inclusive_weight", "function", "main");
-    assert_share("main", in_main, functions.values().sum(), &output);
+    functions.insert("main".into(), functions.values().sum());
+    for (name, &expected) in &functions {
+        let measured = sum("inclusive_weight", "function", name);
+        let nearest = expected.clamp(measured, measured + awake_in_sleepers);
+        assert_share(name, nearest, expected, &output);
+    }
     assert_states(["running", "runnable", "blocked"].map(|it| sum("weight", "state", it)), &output);
 }
 
