@@ -1,8 +1,10 @@
-//! `contention -- COMMAND`.
+//! `contention`, from inside and from outside.
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
-use proftally_tests::{Run, fixture};
+use proftally_tests::{Output, Run, fixture};
 
 use crate::csv;
 
@@ -46,18 +48,53 @@ fn locks_work_while_threads_are_stopped_on_old_glibc() {
     assert!(output.sums("thread", "waits")["stopped"] > 100);
 }
 
+/// Attaches to a scene of the fixture `stuck` once its threads have come to rest.
+fn attach_to(scene: &str) -> Output {
+    let mut command = Command::new(fixture("watched/stuck"));
+    let mut stuck = command.arg(scene).stdout(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(stuck.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "ready\n");
+    let output = csv("contention").arg("--attach").arg(stuck.id().to_string()).output();
+    stuck.kill().and_then(|()| stuck.wait()).unwrap();
+    output
+}
+
 /// glibc's types are recognized by their layout, which differs between versions and processors.
 fn check_cycles_from_outside() {
-    let run = csv("contention").args("--outside --").arg(fixture("watched/stuck"));
-    let warnings = run.args("cycles 2000").ok().stderr;
+    let warnings = attach_to("cycles").stderr;
     assert_eq!(warnings.matches("deadlock: ").count(), 11, "{warnings}");
 
-    let run = csv("contention").args("--outside --").arg(fixture("watched/stuck"));
-    let objects = run.args("idle 500").ok().rows();
-    let objects: BTreeSet<_> =
-        objects.iter().map(|it| (it.text("kind"), it.text("object"))).collect();
+    let output = attach_to("forgotten");
+    let rows = output.rows();
+    let objects: BTreeSet<_> = rows.iter().map(|it| (it.text("kind"), it.text("object"))).collect();
     let idle = [("barrier", "everybody"), ("cond-var", "work_arrived"), ("semaphore", "tickets")];
-    assert!(objects.is_superset(&idle.into()), "{objects:?}");
+    assert_eq!(objects, idle.into(), "{output:?}");
+}
+
+/// The one wait is open in several periods, and counts in the last of them.
+fn check_periods_from_outside() {
+    let run = csv("contention").args("--outside --by object --every 500ms --");
+    let output = run.arg(fixture("periods/rounds")).args("hold 2000").ok();
+    assert_eq!(output.sums("object", "waits")["gate"], 1, "{output:?}");
+    assert!(output.sums("object", "wait_ns")["gate"] > 1_500_000_000, "{output:?}");
+}
+
+#[test]
+fn a_wait_is_in_one_period_from_outside() {
+    check_periods_from_outside();
+}
+
+#[test]
+fn a_wait_is_in_one_period_from_outside_at_paranoid_3() {
+    check_periods_from_outside();
+}
+
+#[test]
+fn only_a_command_is_seen_from_outside_under_yama() {
+    check_periods_from_outside();
+    let refusal = attach_to("cycles");
+    assert!(refusal.status != Some(0) && refusal.stderr.contains("ptrace_scope"), "{refusal:?}");
 }
 
 #[test]
