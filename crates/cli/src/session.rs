@@ -113,8 +113,9 @@ impl Session {
 
     /// Says something that each period would say again with other figures, for the first only.
     pub fn say_once(&mut self, message: &str) {
-        if self.periods.messages.is_none() || self.said.insert(gist(message)) {
-            self.say(message);
+        let Some(period) = self.period() else { return self.say(message) };
+        if self.said.insert(gist(message)) {
+            self.say(format_args!("in period {}: {message}", period.number));
         }
     }
 

@@ -9,7 +9,7 @@ use proftally_table::{Cell, Column, Content};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Period {
     /// It counts from 1.
-    pub(super) number: u64,
+    pub(crate) number: u64,
     /// Nanoseconds since the recording's start. A period starts where the one before it ends.
     start: u64,
     end: u64,
