@@ -3,35 +3,20 @@
 #[path = "../../tests/attach/portable.rs"]
 mod portable;
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use portable::{Program, attached, has_the_known_allocations};
-use proftally_tests::{fixture, skip};
-
-/// Under Yama, only root may attach.
-fn may_attach() -> bool {
-    let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-    let is_allowed = scope.is_err() || scope.is_ok_and(|scope| scope.trim() == "0");
-    if !is_allowed {
-        skip("Yama forbids attaching");
-    }
-    is_allowed
-}
+use proftally_tests::fixture;
 
 #[test]
 fn an_attached_process_has_exact_counts() {
-    if may_attach() {
-        portable::the_counts_are_exact();
-    }
+    portable::the_counts_are_exact();
 }
 
 #[test]
 fn attachments_do_no_harm() {
-    if may_attach() {
-        portable::a_busy_program_is_not_harmed(8);
-    }
+    portable::a_busy_program_is_not_harmed(8);
 }
 
 /// It has no `dlopen` of its own.
@@ -44,7 +29,7 @@ fn attaching_works_on_old_glibc() {
 
 #[test]
 fn the_refusal_names_the_setting_under_yama() {
-    let program = Program::of("attach/scripted", "attached");
+    let program = Program::of("growth/service", "0");
     let message = attached(&program, "").exits(125).stderr;
     assert!(message.contains("sysctl kernel.yama.ptrace_scope=0"), "{message}");
 }
