@@ -34,7 +34,6 @@ fn the_refusal_names_the_setting_under_yama() {
     assert!(message.contains("sysctl kernel.yama.ptrace_scope=0"), "{message}");
 }
 
-/// That process cannot open our descriptors through `/proc`.
 #[test]
 fn another_users_process_is_recorded_as_root() {
     let mut command = Command::new(fixture("attach/scripted"));

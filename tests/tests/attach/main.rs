@@ -36,6 +36,11 @@ fn no_kind_of_thread_is_harmed() {
     }
 }
 
+#[test]
+fn a_long_write_is_not_cut_short() {
+    portable::attachments_do_no_harm("writing computing", 6);
+}
+
 /// `PROFTALLY_TEST_ATTACHMENTS` makes the trial longer.
 #[test]
 fn a_busy_program_is_not_harmed_even_if_the_tool_is_killed() {
@@ -74,6 +79,14 @@ fn a_cache_that_is_still_turning_over_gets_a_warning() {
     let output = attached(&program, "--growth --format text").ok();
     assert!(output.stderr.contains("turning over can pass for growth"), "{}", output.stderr);
     assert!(output.stdout.contains("freed from before attaching"), "{}", output.stdout);
+    program.finish();
+}
+
+#[test]
+fn growth_that_passes_the_recorder_by_gets_a_warning() {
+    let program = Program::of("attach/scripted", "attached hide");
+    let output = attached(&program, "--growth --format text").ok();
+    assert!(output.stderr.contains("a pointer from before attaching"), "{}", output.stderr);
     program.finish();
 }
 

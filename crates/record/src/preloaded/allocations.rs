@@ -107,7 +107,11 @@ impl Reader for AllocationsReader {
     type State = ();
 
     fn looker(&self, run: &Run) -> Option<Box<dyn Looker>> {
-        if run.heap.splits_resident { Some(Box::new(resident::Fullest::new(run))) } else { None }
+        if run.heap.splits_resident || self.warns_of_earlier {
+            Some(Box::new(resident::Fullest::new(run)))
+        } else {
+            None
+        }
     }
 
     fn begin(&mut self, programs: &[Program<'_>], moment: &Moment<'_>) {
@@ -157,7 +161,7 @@ impl Reader for AllocationsReader {
         }
         if program.entries::<PythonPools>().next().is_some() {
             let advice = "CPython serves objects of up to 512 bytes from its own pools; \
-                          set PYTHONMALLOC=malloc to count them";
+                          start it with PYTHONMALLOC=malloc to count them";
             replay.warn(advice.into());
         }
         if program.entries::<KeptOperators>().next().is_some() {

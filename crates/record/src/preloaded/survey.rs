@@ -94,7 +94,7 @@ fn cause_of(obstacle: u64) -> &'static str {
 fn describe(spot: &BlindSpot) -> Option<&'static str> {
     match spot.cause {
         BlindSpot::PYTHON_MIMALLOC => Some(
-            "CPython takes its objects from its built-in mimalloc; set PYTHONMALLOC=malloc to \
+            "CPython takes its objects from its built-in mimalloc; start it with PYTHONMALLOC=malloc to \
              count them, which a free-threaded build does not allow",
         ),
         BlindSpot::ALLOCATOR_FUNCTIONS => {

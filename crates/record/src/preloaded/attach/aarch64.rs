@@ -44,6 +44,18 @@ pub(super) fn resumes_exactly(call: &Call) -> bool {
     }
 }
 
+/// Whether a stop makes the call fail with `EINTR`, which overwrites its first argument.
+pub(super) fn must_be_seen_to_restart(call: &Call) -> bool {
+    const CALLS: [c_long; 5] = [
+        libc::SYS_epoll_pwait,
+        libc::SYS_epoll_pwait2,
+        libc::SYS_rt_sigtimedwait,
+        libc::SYS_semop,
+        libc::SYS_semtimedop,
+    ];
+    call.number.is_some_and(|number| CALLS.contains(&number.into()))
+}
+
 #[derive(Clone)]
 pub(super) struct Context {
     general: [u64; 34],
@@ -119,10 +131,21 @@ impl Context {
             && [self.general[PC], self.general[PC] + SVC_BYTES].contains(&call.instruction_pointer)
     }
 
+    /// Whether it may have just returned from a call that moved some bytes, but not all.
+    pub(super) fn may_have_cut_a_transfer(&self) -> bool {
+        match self.system_call().0 {
+            libc::SYS_write | libc::SYS_sendto => (1..self.general[2]).contains(&self.general[0]),
+            libc::SYS_writev | libc::SYS_sendmsg => self.result() > libc::PIPE_BUF as i64,
+            _ => false,
+        }
+    }
+
     /// Has a call that would fail with `EINTR` start again. Its result has overwritten its first
     /// argument, so that must have been seen before. Returns whether there was one.
-    pub(super) fn take_back_eintr(&mut self, interrupted: Option<&Call>) -> bool {
-        let Some(call) = interrupted else { return false };
+    pub(super) fn take_back_eintr(&mut self, seen: Option<&Call>) -> bool {
+        // The thread may have made the call anew since, which its other arguments vouch for.
+        let is_same = |call: &&Call| self.is_in(call) && self.general[1..3] == call.arguments[1..3];
+        let Some(call) = seen.filter(is_same) else { return false };
         let fails = self.general[PC] == call.instruction_pointer
             && self.result() == -i64::from(libc::EINTR);
         if fails {

@@ -21,9 +21,9 @@ pub(super) fn lend<T>(
     file: &File,
     work: impl FnOnce(&mut Borrowed<'_>, u64) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let number = match open_through_proc(thread, file)? {
-        Some(number) => number,
-        None => send_through_socket(thread, file)?,
+    let number = match send_through_socket(thread, file) {
+        Err(refusal @ Failure::Refused(_)) => open_through_proc(thread, file)?.ok_or(refusal)?,
+        sent => sent?,
     };
     let result = work(thread, number);
     close(thread, number)?;
@@ -34,7 +34,8 @@ fn close(thread: &mut Borrowed<'_>, number: u64) -> Result<(), Failure> {
     thread.system_call(libc::SYS_close, &[number]).map(drop)
 }
 
-/// This needs the process to be our user's, and to see our `/proc`.
+/// For kernels before 5.6. The process must be our user's and see our `/proc`, and if we die
+/// meanwhile, the failure changes its `errno`.
 fn open_through_proc(thread: &mut Borrowed<'_>, file: &File) -> Result<Option<u64>, Failure> {
     let path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd());
     let identity = |facts: fs::Metadata| (facts.dev(), facts.ino());

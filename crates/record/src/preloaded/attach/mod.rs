@@ -7,6 +7,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod arch;
 mod borrowed;
+mod candidates;
 #[allow(unsafe_code)]
 mod deputy;
 mod descriptor;

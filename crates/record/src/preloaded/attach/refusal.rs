@@ -110,7 +110,8 @@ pub(super) fn why_no_safe_point(pid: i32, patience: Duration) -> String {
     };
     format!(
         "in {} s none of its threads came to a point where it is safe to load a library: outside \
-         libc, the allocator and signal handlers, or waiting for input or time; {advice}",
+         libc, the allocator and signal handlers, or waiting for input or time, and not in a long \
+         write; {advice}",
         patience.as_secs()
     )
 }

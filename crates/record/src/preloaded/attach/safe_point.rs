@@ -4,19 +4,16 @@
 //! must not be in a signal handler, nor be called back by libc or the allocator, whose locks it
 //! might then hold. And its stack must be a real one, with room to spare.
 
-use std::ffi::c_long;
-
 use foldhash::HashMap;
-use proftally_capture::TaskId;
 use proftally_capture::proc_maps::Region;
 use proftally_symbols::{AddressSpace, CodeAddress, Machine, Map, StackEnd, Unwinder};
 
+use super::Failure;
+use super::candidates::Candidates;
 use super::image::array;
 use super::process::{Libc, Process};
-use super::stopped::{Seen, Stopped};
-use super::{Failure, arch};
-use crate::outside::procfs::{self, Activity, Call, ThreadFiles};
-use crate::target::processes;
+use super::stopped::Stopped;
+use crate::outside::procfs;
 
 /// The signal frame, `dlopen` and the library's start together use about half of this.
 const STACK_ROOM: u64 = 48 << 10;
@@ -35,7 +32,7 @@ enum Owner {
 
 pub(super) struct Search {
     pid: i32,
-    attempts: usize,
+    candidates: Candidates,
     libc: Option<Libc>,
     /// By the start and the inode of a region of code.
     owners: HashMap<(u64, u64), Owner>,
@@ -47,7 +44,7 @@ impl Search {
     pub(super) fn new(pid: i32) -> Self {
         let (owners, unwinder) = Default::default();
         let machine = Machine::new(&proftally_symbols::Search::default()).ok();
-        Self { pid, attempts: 0, libc: None, owners, machine, unwinder }
+        Self { pid, candidates: Candidates::new(pid), libc: None, owners, machine, unwinder }
     }
 
     /// Stops one thread, and keeps it if it is at a safe point. Each attempt takes another.
@@ -56,8 +53,11 @@ impl Search {
             Some(libc) => libc,
             None => *self.libc.insert(process.libc()?),
         };
-        let (task, seen) = self.next_candidate().ok_or(Failure::NotNow)?;
+        let (task, seen) = self.candidates.next().ok_or(Failure::NotNow)?;
         let thread = Stopped::new(task, seen)?;
+        if thread.interrupted.is_none() && thread.context.may_have_cut_a_transfer() {
+            self.candidates.spare(task);
+        }
         // What was mapped before the stop may have changed.
         if process.has_changed_at(&[libc.dlopen, thread.context.stack_pointer()])
             || !self.is_safe(process, &thread, &libc).unwrap_or(false)
@@ -65,26 +65,6 @@ impl Search {
             return Err(Failure::NotNow);
         }
         Ok((thread, libc))
-    }
-
-    /// Threads come in the order of how little a stop can disturb them.
-    fn next_candidate(&mut self) -> Option<(TaskId, Option<Seen>)> {
-        let (mut files, mut candidates) = (ThreadFiles::default(), Vec::new());
-        for task in processes::threads(self.pid) {
-            let Some(status) = files.status(task) else { continue };
-            match files.activity(task) {
-                Activity::Running => candidates.push((1, task, None)),
-                Activity::Blocked(call) if waits_for_the_world(&call) => {
-                    let rank = if arch::resumes_exactly(&call) { 0 } else { 2 };
-                    candidates.push((rank, task, Some(Seen { call, sleeps: status.sleeps })));
-                }
-                _ => {}
-            }
-        }
-        candidates.sort_by_key(|&(rank, ..)| rank);
-        let &(_, task, seen) = candidates.get(self.attempts.checked_rem(candidates.len())?)?;
-        self.attempts += 1;
-        Some((task, seen))
     }
 
     fn is_safe(&mut self, process: &Process, thread: &Stopped, libc: &Libc) -> Option<bool> {
@@ -166,41 +146,4 @@ fn usable_stack(process: &Process, thread: &Stopped) -> Option<Vec<u64>> {
         ((start..range.end).contains(&end) && start - range.start >= STACK_ROOM).then_some(end)?
     };
     array(&process.memory, start, (end - start).min(LARGEST_STACK))
-}
-
-/// Whether libc makes this call without holding a lock of the allocator or the linker, and no part
-/// of its work is lost when it is interrupted, as a `write` would be cut short.
-fn waits_for_the_world(call: &Call) -> bool {
-    const COMMON: &[c_long] = &[
-        libc::SYS_accept,
-        libc::SYS_accept4,
-        libc::SYS_clock_nanosleep,
-        libc::SYS_epoll_pwait,
-        libc::SYS_epoll_pwait2,
-        libc::SYS_flock,
-        libc::SYS_mq_timedreceive,
-        libc::SYS_msgrcv,
-        libc::SYS_nanosleep,
-        libc::SYS_ppoll,
-        libc::SYS_pselect6,
-        libc::SYS_read,
-        libc::SYS_readv,
-        libc::SYS_restart_syscall,
-        libc::SYS_rt_sigsuspend,
-        libc::SYS_rt_sigtimedwait,
-        libc::SYS_semop,
-        libc::SYS_semtimedop,
-        libc::SYS_wait4,
-        libc::SYS_waitid,
-    ];
-    let Some(number) = call.number.map(c_long::from) else { return false };
-    let takes_any_length = |flags: u64| flags & libc::MSG_WAITALL as u64 == 0;
-    match number {
-        // This is how libc waits for one of its own locks, while it may hold another.
-        libc::SYS_futex => call.arguments[1] & 0x7f != 0 || call.arguments[2] as u32 != 2,
-        libc::SYS_recvfrom => takes_any_length(call.arguments[3]),
-        libc::SYS_recvmsg => takes_any_length(call.arguments[2]),
-        libc::SYS_io_uring_enter => call.arguments[1] == 0,
-        _ => COMMON.contains(&number) || arch::OLDER_WAITS.contains(&number),
-    }
 }

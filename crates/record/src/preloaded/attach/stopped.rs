@@ -56,9 +56,9 @@ impl Stopped {
         let mut context = Context::read(task.tid)?;
         // The stop itself counts as one more.
         let sleeps = ThreadFiles::default().status(task).map(|status| status.sleeps);
-        let seen = seen.filter(|seen| sleeps == Some(seen.sleeps + 1) && context.is_in(&seen.call));
-        let interrupted = seen.map(|seen| seen.call);
-        if event != Event::GroupStop && context.take_back_eintr(interrupted.as_ref()) {
+        let is_same = |seen: &Seen| sleeps == Some(seen.sleeps + 1) && context.is_in(&seen.call);
+        let interrupted = seen.filter(is_same).map(|seen| seen.call);
+        if event != Event::GroupStop && context.take_back_eintr(seen.as_ref().map(|it| &it.call)) {
             context.write_general(task.tid)?;
         }
         if event != Event::Trap {

@@ -57,6 +57,11 @@ pub(super) fn resumes_exactly(call: &Call) -> bool {
     }
 }
 
+/// The registers tell all that it takes to start a call again.
+pub(super) fn must_be_seen_to_restart(_: &Call) -> bool {
+    false
+}
+
 #[derive(Clone)]
 pub(super) struct Context {
     general: [u64; 27],
@@ -118,6 +123,17 @@ impl Context {
 
     pub(super) fn is_in(&self, call: &Call) -> bool {
         (self.general[RIP], self.general[RSP]) == (call.instruction_pointer, call.stack_pointer)
+    }
+
+    /// Whether it has just returned from a call that moved some bytes, but perhaps not all.
+    pub(super) fn may_have_cut_a_transfer(&self) -> bool {
+        match self.system_call().0 {
+            libc::SYS_write | libc::SYS_sendto => {
+                (1..self.general[RDX]).contains(&self.general[RAX])
+            }
+            libc::SYS_writev | libc::SYS_sendmsg => self.result() > libc::PIPE_BUF as i64,
+            _ => false,
+        }
     }
 
     /// Has a call that would fail with `EINTR` start again, unless a signal handler runs first.

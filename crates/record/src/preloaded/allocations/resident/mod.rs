@@ -30,6 +30,8 @@ pub(super) struct Fullest {
     /// What `statm` said at the last closer look. It can lag behind the sum of the regions.
     size: u64,
     opened: Option<u64>,
+    /// The first look at the process that is fullest now.
+    first: Option<Resident>,
 }
 
 impl Fullest {
@@ -42,6 +44,7 @@ impl Fullest {
             has_several: false,
             size: 0,
             opened: None,
+            first: None,
         }
     }
 
@@ -79,6 +82,7 @@ impl Looker for Fullest {
             && fullest.is_none_or(|fullest| resident.total() > fullest.total())
         {
             (self.size, fullest) = (size, Some(resident));
+            self.first = self.first.filter(|first| first.pid == resident.pid).or(fullest);
         }
         if let Some(fullest) = fullest {
             self.progress.set_resident(Resident { is_one_of_several: self.has_several, ..fullest });
@@ -88,7 +92,28 @@ impl Looker for Fullest {
 
     fn finish(&self, recording: &mut Recording) {
         recording.resident = self.progress.resident();
+        if self.is_attached
+            && let Some((first, fullest)) = self.first.zip(recording.resident)
+        {
+            recording.outcome.warnings.extend(warning_of_unseen_growth(&first, &fullest));
+        }
     }
+}
+
+/// Calls through a pointer that was copied before attaching pass the recorder by.
+fn warning_of_unseen_growth(first: &Resident, fullest: &Resident) -> Option<String> {
+    const MIB: u64 = 1 << 20;
+    // Small blocks can take twice their size.
+    let (grown, live) = (fullest.allocator.checked_sub(first.allocator)?, fullest.live?);
+    (grown > 2 * live + MIB).then(|| {
+        format!(
+            "the memory of process {} grew by {} MiB, far more than its recorded blocks hold. It \
+             may be filling older blocks, mapping memory (see --mappings), or calling malloc \
+             through a pointer from before attaching, which is seen only if it starts under this tool",
+            fullest.pid,
+            grown / MIB
+        )
+    })
 }
 
 /// There is none once the process has ended.
