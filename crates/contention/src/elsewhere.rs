@@ -23,9 +23,11 @@ pub(crate) fn measured(profile: &Profile) -> Option<String> {
     let mut parts = vec![
         (blocked.on_futexes, "on locks such as glibc's own (`contention --outside` shows them)"),
         (blocked.in_other_calls, "in sleeps, I/O and other calls (`hitprof --wall` shows them)"),
-        (blocked.unidentified, "in sleeps that were not identified, and may be waits for locks"),
+        (blocked.unidentified, "in sleeps that were not identified (they may be waits for locks)"),
     ];
-    parts.retain(|&(time, _)| time > 0);
+    // A part under a hundredth of another is within that one's error.
+    let largest = parts.iter().map(|&(time, _)| time).max().unwrap_or(0);
+    parts.retain(|&(time, _)| time > largest / 100);
     if parts.is_empty() {
         return Some(NONE.to_owned());
     }

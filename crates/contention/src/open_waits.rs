@@ -39,6 +39,10 @@ pub(crate) fn summary(profile: &Profile) -> Option<String> {
     (count > 0).then(|| format!("waits still open at the end, in no total: {count} ({named})"))
 }
 
+pub(crate) fn has_cycle(profile: &Profile) -> bool {
+    !cycles(&open(profile)).is_empty()
+}
+
 /// A line for each cycle, and for each wait for a lock whose holder is gone.
 pub(crate) fn deadlocks(profile: &Profile) -> Vec<String> {
     let open = open(profile);

@@ -18,8 +18,10 @@ pub(crate) fn reason(profile: &Profile) -> Option<String> {
     let elapsed = profile.elapsed()?;
     let is_unmoved = |time: u64| elapsed >= PATIENCE.as_nanos() as u64 && time >= elapsed / 4 * 3;
     let unmoved = profile.entries().filter(|it| is_unmoved(it.metric(Metric::OpenTime)));
-    let finding = if !open_waits::deadlocks(profile).is_empty() {
+    let finding = if open_waits::has_cycle(profile) {
         "the process is deadlocked"
+    } else if !open_waits::deadlocks(profile).is_empty() {
+        "a lock is held by a thread that has ended"
     } else if unmoved.clone().any(is_blocking) {
         "a thread has been waiting for a lock since we attached"
     } else if has_a_process_at_a_standstill(unmoved) {

@@ -91,9 +91,8 @@ fn a_wait_is_in_one_period_from_outside_at_paranoid_3() {
 }
 
 #[test]
-fn only_a_command_is_seen_from_outside_under_yama() {
-    check_periods_from_outside();
-    let refusal = attach_to("cycles");
+fn a_process_that_is_hidden_from_outside_is_refused_under_yama() {
+    let refusal = csv("contention").arg("--attach").arg(std::process::id().to_string()).output();
     assert!(refusal.status != Some(0) && refusal.stderr.contains("ptrace_scope"), "{refusal:?}");
 }
 

@@ -90,6 +90,16 @@ fn a_kill_of_everything_leaves_only_whole_periods() {
 }
 
 #[test]
+fn a_table_that_is_rotated_starts_again_with_its_header() {
+    let directory = scratch();
+    let script = "until [ -s log.csv ]; do sleep 0.02; done; mv log.csv old.csv
+                  until [ -s log.csv ]; do sleep 0.02; done";
+    tool("read-values").args("--every 50ms -o log.csv -- sh -c").arg(script).dir(&directory).ok();
+    let text = fs::read_to_string(directory.path().join("log.csv")).unwrap();
+    assert!(text.starts_with("pid,") && text.matches("period_start_ns").count() == 1, "{text}");
+}
+
+#[test]
 fn recording_goes_on_after_a_file_could_not_be_written() {
     let directory = scratch();
     fs::create_dir(directory.path().join("2.pb.gz")).unwrap();

@@ -98,6 +98,20 @@ fn children_that_come_and_go_are_counted_once() {
 }
 
 #[test]
+fn a_child_that_came_and_went_leaks_in_one_period_only() {
+    let directory = scratch();
+    // The child runs just after the end of a period, and so not at that of the next.
+    let script = "$ROUNDS work 0 .pb.gz; $ROUNDS forks 1; $ROUNDS work 0 .pb.gz";
+    let run = tool("alloc-sizes").args("--frees --every 400ms --save %n.pb.gz --format csv -o -");
+    let run = run.args("-- sh -c").arg(script).env("ROUNDS", fixture("periods/rounds"));
+    let report = run.dir(&directory).ok();
+    let rows = report.rows();
+    let kept = rows.iter().filter(|row| row.text("alloc_size") == "7001");
+    let leaked: u64 = kept.map(|row| row.number("leaked_bytes")).sum();
+    assert_eq!(leaked, 3 * 7001, "{report:?}");
+}
+
+#[test]
 fn folded_stacks_of_all_periods_add_up_in_one_file() {
     let directory = scratch();
     let run = tool("pprof-write").args("--every 40ms --save %n.pb.gz -o all.folded").args(FAULTS);

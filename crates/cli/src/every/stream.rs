@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{env, fmt};
 
@@ -78,8 +78,13 @@ impl Stream {
     /// Adds the current period's report.
     pub(crate) fn add(&self, pid: Option<u32>, report: Vec<u8>) -> anyhow::Result<()> {
         let period = self.period.get().expect("a period has ended before it is written");
-        let bytes = self.join(period, report);
-        match (&self.feed, self.output.path()) {
+        let pid_text = pid.unwrap_or(0).to_string();
+        let path = self.output.path().map(|path| substitute(path, "%p", pid_text.as_bytes()));
+        // A file that was rotated away starts again, and needs its header.
+        let is_empty = |path: &PathBuf| !path.metadata().is_ok_and(|file| file.len() > 0);
+        let is_rotated = self.feed.is_none() && path.as_ref().is_some_and(is_empty);
+        let bytes = self.join(period, report, self.has_begun.get() && !is_rotated);
+        match (&self.feed, path) {
             (Some(feed), _) => {
                 let message = if !self.is_redrawn {
                     Message::Write(bytes)
@@ -91,7 +96,6 @@ impl Stream {
                 feed.send(message).context("cannot write the report")?;
             }
             (None, Some(path)) if self.has_begun.get() => {
-                let path = substitute(path, "%p", pid.unwrap_or(0).to_string().as_bytes());
                 append(&path, &bytes).with_context(|| cannot_write(&path))?;
             }
             (None, _) => self.output.write(pid, |file| file.write_all(&bytes))?,
@@ -101,13 +105,13 @@ impl Stream {
     }
 
     /// The bytes that make a report a part of the stream.
-    fn join(&self, period: Period, mut report: Vec<u8>) -> Vec<u8> {
+    fn join(&self, period: Period, mut report: Vec<u8>, follows_another: bool) -> Vec<u8> {
         match self.form {
             Form::Text | Form::Classic => {
-                let gap = if self.has_begun.get() && !self.is_redrawn { "\n" } else { "" };
+                let gap = if follows_another && !self.is_redrawn { "\n" } else { "" };
                 [format!("{gap}{}\n", period.heading()).into_bytes(), report].concat()
             }
-            Form::Csv if self.has_begun.get() => {
+            Form::Csv if follows_another => {
                 let header = report.iter().position(|&byte| byte == b'\n').map_or(0, |at| at + 1);
                 report.split_off(header)
             }

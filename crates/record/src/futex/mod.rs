@@ -116,15 +116,17 @@ struct Known {
 }
 
 impl Futexes {
-    /// `call` is a `futex` call of a 64-bit thread. `None` if it is none that waits.
-    pub(crate) fn identify(&mut self, task: TaskId, call: &Call) -> Option<Wait> {
+    /// `call` is a `futex` call. `None` if it is none that waits. In a 32-bit thread, which
+    /// `is_narrow`, glibc's types have layouts that are not known here.
+    pub(crate) fn identify(&mut self, task: TaskId, call: &Call, is_narrow: bool) -> Option<Wait> {
         let request = Request::of(call)?;
         let known = self.processes.entry(task.pid).or_default();
         if known.callers.len().max(known.streams.len()).max(known.objects.len()) >= MOST_CACHED {
             *known = Known::default();
         }
         let code = call.instruction_pointer;
-        let caller = *known.callers.entry(code).or_insert_with(|| Caller::at(task, code));
+        let find = || if is_narrow { Caller::Other } else { Caller::at(task, code) };
+        let caller = *known.callers.entry(code).or_insert_with(find);
         let mut wait = Wait {
             kind: LockKind::Futex,
             address: request.address,

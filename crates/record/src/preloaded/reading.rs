@@ -114,6 +114,8 @@ impl<'a, R: Reader> Readings<'a, R> {
         // Asked first, so that this reading has all that they wrote.
         let mut exited: HashSet<ProcessId> = HashSet::default();
         if !moment.is_end {
+            // A process may have come and gone since the last reading.
+            self.index(memory)?;
             exited.extend(self.programs.exited_processes(memory.log()));
         }
         self.index(memory)?;

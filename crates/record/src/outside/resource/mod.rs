@@ -86,8 +86,10 @@ impl Resources {
             Subject::Files(fds.iter().filter_map(|&fd| Open::read(task, fd)).collect())
         };
         match name {
-            "futex" if !is_narrow => Subject::Known(
-                self.futexes.identify(task, call).map_or(Resource::None, Resource::Futex),
+            "futex" => Subject::Known(
+                self.futexes
+                    .identify(task, call, is_narrow)
+                    .map_or(Resource::None, Resource::Futex),
             ),
             _ if !self.are_names_wanted => Subject::Known(Resource::None),
 

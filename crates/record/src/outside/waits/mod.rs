@@ -18,7 +18,7 @@ use proftally_capture::{
 use super::look::Sight;
 use super::procfs::{self, Activity, Call, ThreadFiles};
 use super::wall::why_hidden;
-use super::{Observer, Place, Resource, Site, Spent, Wanted};
+use super::{Observer, Place, Resource, Site, Spent, Wanted, Watched};
 use crate::futex::Wait;
 use crate::{Error, Recording, Run};
 use holders::Holders;
@@ -58,10 +58,14 @@ pub(crate) fn record(
     };
     run.progress.add_blocked_elsewhere(BlockedElsewhere::default());
     let wanted = Wanted { stacks: needs.stacks, ..Wanted::default() };
-    let mut recording = super::watch(run, wanted, sink, &mut waits)?.recording;
+    let Watched { mut recording, ban } = super::watch(run, wanted, sink, &mut waits)?;
+    if let Some(ban) = ban {
+        let note = format!("{ban}, so sleeps are known only as totals, and their counts are rough");
+        recording.outcome.warnings.push(note);
+    }
     if waits.hidden > 0 {
         let time = Duration::from_nanos(waits.hidden);
-        waits.gaps.insert(format!("{time:.0?} of waiting could not be seen: {}", why_hidden()));
+        waits.gaps.insert(format!("{time:.1?} of waiting could not be seen: {}", why_hidden()));
     }
     let outcome = &mut recording.outcome;
     outcome.holds = vec![Kind::Waits];
