@@ -53,8 +53,9 @@ fn reports_replace_each_other_and_the_last_one_stays() {
     terminal.tmux("resize-window -x 60 -y 40").ok();
     terminal.once_it_shows(r"(?s)period .*7,003(.*\n){0,3}\z");
     terminal.tmux("send-keys C-c").ok();
-    // These lines scroll the whole screen only if the view has given it back.
-    let text = terminal.once_it_shows(r"(?s)period .*7,003.*status 130.*after-40\s*\z");
+    // These lines scroll the whole screen only if the view has given it back. The last period
+    // may have ended before its first round.
+    let text = terminal.once_it_shows(r"(?s)period .* allocations.*status 130.*after-40\s*\z");
     // A last period that was cut short at its start is shown below the one before it.
     assert!((1..=2).contains(&periods(&text)), "{text}");
     let lines = text.lines().map(str::trim_end).filter(|line| line.starts_with("line-"));
