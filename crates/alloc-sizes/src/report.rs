@@ -248,7 +248,7 @@ impl Allocations<'_> {
             session.warn(warning);
         }
         let mut section = Section::new("allocations", table, growth::LIVE_BYTES, 0);
-        (section.headline, section.is_level) = (heap.verdict().join("\n"), true);
+        (section.headline, section.is_level) = (heap.verdict(session.resident()).join("\n"), true);
         Ok(section)
     }
 

@@ -28,6 +28,9 @@ pub struct Resident {
     pub recorder: u64,
     /// The bytes of the recorded blocks that were live, resident or not, if frees are followed.
     pub live: Option<u64>,
+    /// How far the highest resident size, without the recorder's part, has risen in the later half
+    /// of the recording or period.
+    pub late_rise: u64,
     /// Whether the process can have blocks from before a fork, a delay or an attachment.
     pub has_older_blocks: bool,
     /// Whether [`Self::allocator`] can include mappings that were not seen.

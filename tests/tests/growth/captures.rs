@@ -56,7 +56,7 @@ fn sites_are_ranked_by_their_slope_in_the_later_half() {
 fn text_tells_a_leak_from_a_cache_that_is_full_or_nearly_so() {
     let text = on_file("alloc-sizes", "--growth --format text", Run::ok).stdout;
     for line in [
-        "still rising: vector, by",
+        "rose only once: vector, by 1.00 MiB",
         "still rising: leak, by 9.77 KiB/s",
         "rising ever more slowly: warm_up",
         "large but level: cache, with 488 KiB",
@@ -142,4 +142,20 @@ fn a_slow_cleanup_is_left_out_of_the_slope() {
     assert_eq!(growth(&run("csv").dir(&directory).ok().rows()[0]), [0, 0, 0, 10_000]);
     let text = run("text").dir(&directory).ok().stdout;
     assert!(text.contains("still rising: leak") && text.contains("freed 83.0 KiB"), "{text}");
+}
+
+#[test]
+fn a_block_that_doubles_is_still_rising() {
+    let mut text = "v 10400 3\nX app\ns 3 app\ns 6 vector\ni 1000 1 2\nt 1 0\n".to_owned();
+    // It doubles at 0.32 s, 0.64 s and so on, which is once in the later half of 7 s.
+    for power in 0..5 {
+        text += &format!("a {:x} 1\nc {:x}\n+ {power}\n", 4096 << power, 320 << power);
+        if power > 0 {
+            text += &format!("- {}\n", power - 1);
+        }
+    }
+    let directory = scratch();
+    fs::write(directory.path().join("heap"), text + &format!("c {:x}\n", 7000)).unwrap();
+    let text = tool("alloc-sizes").args("heap --growth --format text").dir(&directory).ok().stdout;
+    assert!(text.contains("still rising: vector"), "{text}");
 }

@@ -61,6 +61,23 @@ fn a_process_takes_its_heap_with_it() {
 }
 
 #[test]
+fn what_ended_processes_held_is_pointed_out() {
+    let text = record("--format text", "growth/shapes", "forks").stdout;
+    assert!(text.contains("held as they ended; most is of in_child"), "{text}");
+}
+
+#[test]
+fn growth_outside_the_heap_gets_no_all_clear() {
+    let text = record("--format text", "growth/shapes", "mapped").stdout;
+    assert!(
+        text.contains("but the resident size rose by") && text.contains("--mappings"),
+        "{text}"
+    );
+    let rows = record("--format csv --mappings", "growth/shapes", "mapped").rows();
+    assert_eq!((rows[0].text("site"), rows[0].signed("live_bytes")), ("mapped", 300 * 65536));
+}
+
+#[test]
 fn freeing_it_all_at_the_end_hides_no_growth() {
     let text = record("--format text", "growth/shapes", "tidy").stdout;
     assert!(text.contains(": hoard at shapes.c"), "{text}");

@@ -1,5 +1,9 @@
 //! The heap beside the resident size.
 
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
 use proftally_tests::{fixture, tool};
 
 use crate::portable::{assert_resident, the_resident_size_is_split};
@@ -54,4 +58,29 @@ fn each_period_has_its_own() {
         assert!(look >= start, "{summary}");
     }
     assert_eq!(periods.lines().count(), 3);
+}
+
+#[test]
+fn an_attached_process_has_the_split_and_the_peak_of_its_life() {
+    let mut program = Command::new(fixture("heap/resident")).arg("60000").spawn().unwrap();
+    let status = format!("/proc/{}/status", program.id());
+    let peak = || -> u64 {
+        let status = fs::read_to_string(&status).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        size.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    };
+    while peak() < 100 << 20 {
+        thread::sleep(Duration::from_millis(10));
+    }
+    let run = tool("alloc-sizes").args("--format json --duration 500ms --attach");
+    let output = run.arg(program.id().to_string()).output();
+    let peak = peak();
+    program.kill().unwrap();
+    program.wait().unwrap();
+    // Its own mappings are from before, and so count with the allocator's pages.
+    let parts = [("allocator", 76, 90), ("stacks", 4, 7), ("static", 6, 9), ("shared", 10, 10)];
+    assert_resident(&output, &parts);
+    let summary = &output.json()["summary"];
+    assert_eq!(summary["rss_has_older_mappings"], true);
+    assert!(summary["peak_rss_bytes"].as_u64().unwrap().abs_diff(peak) < 4 << 20, "{summary}");
 }

@@ -13,6 +13,8 @@ use crate::errors::{self, Sampling};
 const DEVIATIONS: f64 = 3.0;
 /// Fewer readings show no trend, and none of them can be spared.
 const FEWEST_READINGS: usize = 6;
+/// A row rose once if it gained at most one part in so many at other times.
+const BESIDE_A_STEP: i128 = 20;
 /// A final fall is a cleanup if it frees one part in so many of the heap,
 const LEAST_CLEANUP: i128 = 10;
 /// and takes at most one part in so many of the run.
@@ -24,6 +26,8 @@ pub(super) enum Trend {
     Rising,
     /// It rises, but at under half its earlier pace, as a cache does that is nearly full.
     Slowing,
+    /// It gained nearly all at one moment, as something does that is set up at its first use.
+    Stepped,
     Level,
     Falling,
 }
@@ -33,6 +37,7 @@ impl Trend {
         match self {
             Self::Rising => "rising",
             Self::Slowing => "slowing",
+            Self::Stepped => "stepped",
             Self::Level => "level",
             Self::Falling => "falling",
         }
@@ -151,8 +156,21 @@ impl<'a> History<'a> {
                 let bytes = sampling.error_of_bytes(1.2 * chance.of_sampling);
                 (bytes as f64 / line.seconds).round() as u64
             }),
-            trend: line.and_then(|line| self.trend(line, &readings, chance.all.sqrt())),
+            trend: match line.and_then(|line| self.trend(line, &readings, chance.all.sqrt())) {
+                Some(Trend::Rising | Trend::Slowing) if self.rose_once(first..half.end) => {
+                    Some(Trend::Stepped)
+                }
+                trend => trend,
+            },
         }
+    }
+
+    /// One burst can reach into a second step.
+    fn rose_once(&self, steps: Range<usize>) -> bool {
+        let gain = |passed| (self.level(passed + 1).bytes - self.level(passed).bytes).max(0);
+        let gains: Vec<i128> = steps.map(gain).collect();
+        let all: i128 = gains.iter().sum();
+        gains.windows(2).any(|pair| all - pair[0] - pair[1] <= all / BESIDE_A_STEP)
     }
 
     fn trend(&self, line: Line, readings: &[(u64, i128)], chance: f64) -> Option<Trend> {

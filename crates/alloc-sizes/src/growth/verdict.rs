@@ -2,12 +2,16 @@
 
 use proftally_capture::Metric;
 use proftally_profile::{Field, Selection};
+use proftally_record::Resident;
 use proftally_table::{Cell, Content, counted};
 
 use super::history::Trend;
 use super::{Heap, Row};
 
 const MOST_NAMED: usize = 3;
+/// A smaller rise of the resident size is not worth a line, nor is one under a part in so many.
+const LEAST_RESIDENT_RISE: u64 = 1 << 20;
+const RESIDENT_RISE_DIVISOR: u64 = 20;
 
 /// For a report without `--growth`, if much of the peak is left at the end.
 pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
@@ -17,7 +21,7 @@ pub(crate) fn advice_on_unfreed(all: &Selection<'_>) -> Option<String> {
 }
 
 impl Heap<'_> {
-    pub(crate) fn verdict(&self) -> Vec<String> {
+    pub(crate) fn verdict(&self, resident: Option<Resident>) -> Vec<String> {
         let (total, before) = (&self.total, &self.from_before);
         let live = bytes(total.live_bytes - before.live_bytes);
         let blocks =
@@ -33,7 +37,10 @@ impl Heap<'_> {
         };
         let sign = if rate > 0 { "+" } else { "" };
         let pace = format!("{sign}{}/s", bytes(rate));
+        let gains = |trend| !matches!(trend, None | Some(Trend::Level | Trend::Falling));
+        let has_gains = gains(total.trend) || self.rows.iter().any(|row| gains(row.growth.trend));
         lines[0] += &match trend {
+            Trend::Level if has_gains => format!("; {pace} in the later half"),
             Trend::Level if rate != 0 => format!("; {pace} in the later half, within its noise"),
             _ => format!("; {} in the later half ({pace})", trend.name()),
         };
@@ -42,10 +49,27 @@ impl Heap<'_> {
                 (Content::Nanoseconds.show(cleanup.nanoseconds), bytes(cleanup.freed_bytes));
             lines.push(format!("rates leave out the last {length}, in which it freed {freed}"));
         }
+        if !has_gains {
+            lines.extend(resident.and_then(rise_elsewhere));
+        }
         if self.rows.iter().any(|row| !row.keys.is_empty()) {
             lines.extend(self.verdict_on_rows());
+            lines.extend(self.left_by_ended_processes());
         }
         lines
+    }
+
+    /// A worker that leaks and is replaced in time shows no growth.
+    fn left_by_ended_processes(&self) -> Option<String> {
+        let left = |row: &Row<'_>| -> i128 {
+            row.own.entries().map(|entry| entry.net_metric(Metric::ExitedBytes)).sum()
+        };
+        let all: i128 = self.rows.iter().map(left).sum();
+        let most = self.rows.iter().max_by_key(|row| left(row))?;
+        (all > self.total.live_bytes.abs()).then(|| {
+            let (all, name) = (bytes(all), self.name(most));
+            format!("no rate has the {all} that processes held as they ended; most is of {name}")
+        })
     }
 
     fn verdict_on_rows(&self) -> Vec<String> {
@@ -60,6 +84,10 @@ impl Heap<'_> {
             if let more @ 1.. = with(trend).skip(MOST_NAMED).count() {
                 lines.push(format!("{what}: {}", counted(more as u64, "more row")));
             }
+        }
+        for row in with(Trend::Stepped).take(MOST_NAMED) {
+            let gain = bytes(row.growth.growth_bytes);
+            lines.push(format!("rose only once: {}, by {gain}", self.name(row)));
         }
         if lines.is_empty() {
             lines.push("no row rises by more than its own ups and downs".into());
@@ -101,6 +129,15 @@ impl Heap<'_> {
         }
         if name.is_empty() { "[unknown]".into() } else { name }
     }
+}
+
+/// For a heap that gains nothing.
+fn rise_elsewhere(resident: Resident) -> Option<String> {
+    let least = LEAST_RESIDENT_RISE.max(resident.total() / RESIDENT_RISE_DIVISOR);
+    (resident.late_rise > least).then(|| {
+        let rise = bytes(resident.late_rise.into());
+        format!("but the resident size rose by {rise} in the later half, which no row explains")
+    })
 }
 
 fn bytes(number: i128) -> String {

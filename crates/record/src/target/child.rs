@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, OsString, c_char};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
@@ -97,7 +98,7 @@ impl Child {
     pub(super) fn release(&mut self) -> Result<(), Error> {
         let (mut size, mut errno) = ([0; 8], [0; 4]);
         let is_ready = self.gate.write_all(&[1]).and_then(|()| self.gate.read_exact(&mut size));
-        self.size_as_copy = u64::from_ne_bytes(size);
+        self.size_as_copy = u64::from_ne_bytes(size) << 10;
         if is_ready.and_then(|()| self.gate.read_exact(&mut errno)).is_err() {
             self.is_released = true;
             return Ok(());
@@ -192,8 +193,10 @@ fn execute(
             for (stream, _) in (0..).zip(&WAS_CLOSED).filter(|(_, it)| it.load(Relaxed)) {
                 libc::close(stream);
             }
-            let _ = gate.write_all(&peak_rss::own().to_ne_bytes());
-            libc::execvpe(arguments[0], arguments.as_ptr(), variables.as_ptr());
+            let (program, arguments, variables) =
+                (arguments[0], arguments.as_ptr(), variables.as_ptr());
+            peak_rss::tell_own(gate.as_raw_fd());
+            libc::execvpe(program, arguments, variables);
         }
         let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC);
         let _ = gate.write_all(&errno.to_ne_bytes());

@@ -4,12 +4,13 @@
 //! still a copy of this process. So this process shrinks before it forks, and a figure that may be
 //! the copy's is not passed off as the command's.
 
+use std::os::fd::RawFd;
 use std::{fs, mem};
 
 /// What the copy can still add to its size before the `exec`.
-const SLACK: u64 = 512 << 10;
+const SLACK: u64 = 1 << 20;
 /// Any parent, `time` included, leaves about this much, and few programs stay below it.
-const NEGLIGIBLE: u64 = 2 << 20;
+const NEGLIGIBLE: u64 = 5 << 19;
 
 /// Returns the memory that has been freed, as after an earlier run's report, to the system.
 pub(super) fn shrink() {
@@ -28,19 +29,21 @@ pub(super) fn so_far(pid: i32) -> Option<u64> {
     Some(size.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
 }
 
-/// That of the calling process. Async-signal-safe.
-pub(super) fn own() -> u64 {
-    // SAFETY: all zeros is a valid `rusage`, and the call writes only to it.
-    let usage = unsafe {
+/// Writes that of the calling process to `file`, as 8 bytes that count KiB. Async-signal-safe.
+///
+/// Call it last before the `exec`: one more page of our code can bring megabytes with it.
+pub(super) fn tell_own(file: RawFd) {
+    // SAFETY: all zeros is a valid `rusage`, and the calls touch only locals.
+    unsafe {
         let mut usage: libc::rusage = mem::zeroed();
         libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
-        usage
-    };
-    (usage.ru_maxrss as u64) << 10
+        let kibibytes = usage.ru_maxrss as u64;
+        libc::write(file, &raw const kibibytes as *const libc::c_void, 8);
+    }
 }
 
 /// `usage` is from `wait4`, and `copy` is the size that the process had before its `exec`.
 pub(super) fn of_ended(usage: &libc::rusage, copy: u64) -> Option<u64> {
     let peak = (usage.ru_maxrss as u64) << 10;
-    (copy <= NEGLIGIBLE || peak > copy + SLACK).then_some(peak)
+    (peak <= NEGLIGIBLE || peak > copy + SLACK).then_some(peak)
 }

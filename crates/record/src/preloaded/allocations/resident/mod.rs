@@ -12,6 +12,7 @@ use proftally_preload::layout::allocations::{Heap, TooManyOwnRanges};
 
 use crate::preloaded::looks::Looker;
 use crate::preloaded::programs::{ProcessId, Program};
+use crate::target::now;
 use crate::{Progress, Recording, Resident, Run};
 use claims::{Claims, Use};
 use smaps::Area;
@@ -32,6 +33,8 @@ pub(super) struct Fullest {
     opened: Option<u64>,
     /// The first look at the process that is fullest now.
     first: Option<Resident>,
+    /// The time and the size of each high of this period, without the recorder's part.
+    highs: Vec<(u64, u64)>,
 }
 
 impl Fullest {
@@ -45,7 +48,15 @@ impl Fullest {
             size: 0,
             opened: None,
             first: None,
+            highs: Vec::new(),
         }
+    }
+
+    fn late_rise(&self) -> Option<u64> {
+        let (&(start, _), &(_, highest)) = (self.highs.first()?, self.highs.last()?);
+        let middle = start.midpoint(now());
+        let &(_, then) = self.highs.iter().rfind(|&&(time, _)| time <= middle)?;
+        Some(highest.saturating_sub(then))
     }
 
     fn examine(&self, program: &Program<'_>) -> Option<Resident> {
@@ -58,7 +69,7 @@ impl Fullest {
         resident.has_older_blocks = is_inherited || self.begins_late;
         resident.has_older_mappings =
             is_inherited || program.entries::<TooManyOwnRanges>().next().is_some();
-        resident.time = Duration::from_nanos(crate::target::now().saturating_sub(self.opened?));
+        resident.time = Duration::from_nanos(now().saturating_sub(self.opened?));
         Some(Resident { pid: program.process.pid, live, ..resident })
     }
 }
@@ -70,7 +81,7 @@ impl Looker for Fullest {
     }
 
     fn look(&mut self, program: &Program<'_>, since: u64) -> bool {
-        self.opened.get_or_insert_with(|| crate::target::now() - since);
+        self.opened.get_or_insert_with(|| now() - since);
         self.has_several |= *self.first_process.get_or_insert(program.process) != program.process;
         let Some(size) = resident_size(program.outer_pid()) else { return false };
         // Each period starts without one.
@@ -81,11 +92,16 @@ impl Looker for Fullest {
             && resident_size(program.outer_pid()).is_some_and(|after| after >= size / 2)
             && fullest.is_none_or(|fullest| resident.total() > fullest.total())
         {
+            if fullest.is_none() {
+                self.highs.clear();
+            }
+            self.highs.push((now(), resident.total() - resident.recorder));
             (self.size, fullest) = (size, Some(resident));
             self.first = self.first.filter(|first| first.pid == resident.pid).or(fullest);
         }
         if let Some(fullest) = fullest {
-            self.progress.set_resident(Resident { is_one_of_several: self.has_several, ..fullest });
+            let (is_one_of_several, late_rise) = (self.has_several, self.late_rise().unwrap_or(0));
+            self.progress.set_resident(Resident { is_one_of_several, late_rise, ..fullest });
         }
         true
     }
