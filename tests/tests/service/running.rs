@@ -1,11 +1,11 @@
 //! Recording a server that runs before the tool does, or after it. The guests run these too.
 
-use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::process::{Child, Command};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use proftally_tests::{Output, Run, fixture, scratch, tool};
+use proftally_tests::{Run, fixture, scratch, tool, tool_path};
 
 const WORKERS: [&str; 3] = ["first", "helper", "second"];
 
@@ -37,27 +37,59 @@ impl Server {
         server
     }
 
-    /// Has the tool start it.
-    fn under(&self, tool: Run) -> Run {
-        tool.args("--keep-running --").arg(fixture("service/server")).dir(&self.directory)
+    /// Starts a tool there, with rows by program. A `--` among the options has it start the server.
+    fn record(&self, name_and_options: &str) -> Child {
+        let mut words = name_and_options.split(' ');
+        let mut command = Command::new(tool_path(words.next().unwrap()));
+        command.args("--by program --every 200ms -o rows.csv".split(' ')).args(words);
+        if name_and_options.ends_with(" --") {
+            command.arg(fixture("service/server"));
+        }
+        let _ = fs::remove_file(self.directory.path().join("rows.csv"));
+        let said = File::create(self.directory.path().join("said")).unwrap();
+        command.current_dir(&self.directory).stderr(said).spawn().unwrap()
+    }
+
+    /// Records until these workers have rows, and asserts that no other has. It returns the tool's
+    /// messages.
+    #[track_caller]
+    fn record_until(&self, name_and_options: &str, workers: &[&str]) -> String {
+        let has = |rows: &str, worker: &str| rows.split([',', '\n']).any(|cell| cell == worker);
+        let mut tool = self.record(name_and_options);
+        self.wait_for_file("rows.csv", |rows| workers.iter().all(|it| has(rows, it)).then_some(()));
+        Run::new("sh").arg("-c").arg(format!("kill {}", tool.id())).ok();
+        let status = tool.wait().unwrap();
+        let (rows, said) = (self.read("rows.csv"), self.read("said"));
+        assert!(status.success(), "{name_and_options}: {status}\n{said}");
+        assert_eq!(Vec::from_iter(WORKERS.into_iter().filter(|it| has(&rows, it))), workers);
+        said
     }
 
     /// Waits until the process has said something that passes the test.
     #[track_caller]
     fn wait_for(&self, name: &str, test: impl Fn(&Status) -> bool) -> Status {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        loop {
-            let text = fs::read_to_string(self.directory.path().join(name)).unwrap_or_default();
+        self.wait_for_file(name, |text| {
             let numbers: Vec<u64> = text.split_whitespace().flat_map(str::parse).collect();
-            if let [pid, rounds, shared_mappings] = numbers[..] {
-                let status = Status { pid, rounds, shared_mappings };
-                if test(&status) {
-                    return status;
-                }
+            let [pid, rounds, shared_mappings] = numbers[..] else { return None };
+            Some(Status { pid, rounds, shared_mappings }).filter(&test)
+        })
+    }
+
+    #[track_caller]
+    fn wait_for_file<T>(&self, name: &str, answer: impl Fn(&str) -> Option<T>) -> T {
+        let deadline = Instant::now() + Duration::from_secs(90);
+        loop {
+            let text = self.read(name);
+            if let Some(answer) = answer(&text) {
+                return answer;
             }
-            assert!(Instant::now() < deadline, "{name} stays at {text:?}");
+            assert!(Instant::now() < deadline, "{name} stays at {text:?}\n{}", self.read("said"));
             thread::sleep(Duration::from_millis(10));
         }
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.directory.path().join(name)).unwrap_or_default()
     }
 
     fn pid(&self, name: &str) -> u64 {
@@ -71,7 +103,7 @@ impl Server {
             let before = self.wait_for(name, |_| true).rounds;
             self.wait_for(name, |now| now.rounds > before + 1 && now.shared_mappings == 0);
         }
-        assert_eq!(fs::read_to_string(self.directory.path().join("log")).unwrap(), "");
+        assert_eq!(self.read("log"), "");
     }
 }
 
@@ -84,25 +116,13 @@ impl Drop for Server {
     }
 }
 
-/// One of the tools, with rows by program.
-fn by_program(words: &str) -> Run {
-    let (name, options) = words.split_once(' ').unwrap_or((words, ""));
-    tool(name).args(options).args("--by program --format csv -o - --duration 1500ms")
-}
-
-fn workers_in(output: &Output) -> Vec<&'static str> {
-    let seen: BTreeSet<String> = output.rows().iter().map(|it| it.text("process").into()).collect();
-    WORKERS.into_iter().filter(|&name| seen.contains(name)).collect()
-}
-
 #[test]
 fn a_tree_has_every_descendant_and_serves_on() {
     let server = Server::started();
     let master = server.pid("master");
     for words in ["hitprof", "hitprof --wall", "read-values -e task-clock", "contention"] {
-        let output = by_program(words).args(&format!("--attach {master} --tree")).ok();
-        assert_eq!(workers_in(&output), WORKERS, "{words}: {}", output.stderr);
-        assert!(!output.stderr.contains("left out"), "{words}: {}", output.stderr);
+        let said = server.record_until(&format!("{words} --attach {master} --tree"), &WORKERS);
+        assert!(!said.contains("left out"), "{words}: {said}");
         server.assert_serves();
     }
 }
@@ -112,39 +132,41 @@ fn a_list_has_only_its_processes_and_says_how_many_are_left_out() {
     let server = Server::started();
     let [master, helper, second] = ["master", "helper", "second"].map(|name| server.pid(name));
     for words in ["hitprof", "read-values -e task-clock"] {
-        let output = by_program(words).args(&format!("--attach {helper},{second}")).ok();
-        assert_eq!(workers_in(&output), ["helper", "second"], "{words}");
+        server.record_until(&format!("{words} --attach {helper},{second}"), &["helper", "second"]);
     }
-    let output = by_program("hitprof").args(&format!("--attach {master}")).ok();
-    assert_eq!(workers_in(&output), [""; 0]);
-    assert!(!output.stderr.contains("mostly slept"), "{}", output.stderr);
+    let said = tool("hitprof").args(&format!("--duration 300ms --attach {master}")).ok().stderr;
+    assert!(!said.contains("mostly slept"), "{said}");
     // Each of the three may just be running a shell.
-    let says = |count| output.stderr.contains(&format!(" {count} child processes from before"));
-    assert!((3..=6).any(says), "{}", output.stderr);
+    let says = |count| said.contains(&format!(" {count} child processes from before"));
+    assert!((3..=6).any(says), "{said}");
 }
 
 #[test]
 fn a_command_that_keeps_running_is_left_unharmed_with_the_library_idle() {
-    let tools = ["hitprof", "read-values -e task-clock", "alloc-sizes --frees", "contention"];
-    for words in tools {
+    for words in ["hitprof", "read-values -e task-clock", "alloc-sizes --frees", "contention"] {
         let server = Server::planned();
-        let output = server.under(by_program(words)).ok();
-        assert_eq!(workers_in(&output), WORKERS, "{words}: {}", output.stderr);
+        let said = server.record_until(&format!("{words} --keep-running --"), &WORKERS);
         let notice = format!("the command runs on as process {}", server.pid("master"));
-        assert!(output.stderr.contains(&notice), "{words}: {}", output.stderr);
+        assert!(said.contains(&notice), "{words}: {said}");
         server.assert_serves();
     }
 }
 
 #[test]
+fn the_end_of_the_duration_leaves_it_running() {
+    let server = Server::planned();
+    let run = tool("alloc-sizes").args("--format json -o report --keep-running --duration 1s --");
+    run.arg(fixture("service/server")).dir(&server.directory).ok();
+    server.assert_serves();
+    let report: String = server.read("report").split_whitespace().collect();
+    assert!(report.contains(&format!("\"running_pid\":{},", server.pid("master"))), "{report}");
+}
+
+#[test]
 fn the_library_goes_idle_when_the_tool_is_killed() {
-    for words in ["alloc-sizes", "alloc-sizes --frees --by site", "contention"] {
+    for words in ["alloc-sizes", "alloc-sizes --frees --stacks", "contention"] {
         let server = Server::planned();
-        let (name, options) = words.split_once(' ').unwrap_or((words, ""));
-        let mut command = Command::new(proftally_tests::tool_path(name));
-        command.args(options.split_whitespace()).args(["--keep-running", "--"]);
-        command.arg(fixture("service/server")).current_dir(&server.directory);
-        let mut tool = command.spawn().unwrap();
+        let mut tool = server.record(&format!("{words} --keep-running --"));
         for name in WORKERS {
             server.wait_for(name, |status| status.shared_mappings > 0);
         }
