@@ -11,6 +11,7 @@ use crate::{csv, has_perf_events};
 
 const FILES: [&str; 2] = ["service", "libwork.so"];
 const FUNCTIONS: [&str; 4] = ["main", "own_work", "exported_work", "hidden_work"];
+const SITES: [&str; 2] = ["own_work", "hidden_work"];
 const SAMPLING: &str = "-e cpu-clock:u --inclusive";
 /// A container whose files and `/tmp` exist nowhere else, and end with it.
 const CONTAINER: &str = "--map-root-user --mount --pid --fork --kill-child";
@@ -82,21 +83,22 @@ fn a_container_that_has_ended_keeps_its_names_and_its_jit_map() {
 #[test]
 fn allocations_in_a_container_that_has_ended_have_names() {
     if has_containers() {
-        let output = in_container(csv("alloc-sizes").args("--by stack"), "600");
-        assert_names(&output, &FUNCTIONS);
+        let output = in_container(csv("alloc-sizes").args("--by site"), "600");
+        assert_names(&output, &SITES);
     }
 }
 
 #[test]
 fn files_that_are_deleted_during_the_recording_keep_their_names() {
-    for (tool, options) in [("hitprof", SAMPLING), ("alloc-sizes", "--by stack")] {
+    let cases = [("hitprof", SAMPLING, &FUNCTIONS[..]), ("alloc-sizes", "--by site", &SITES)];
+    for (tool, options, names) in cases {
         if tool == "hitprof" && !has_perf_events() {
             continue;
         }
         let directory = scratch();
         deploy(directory.path());
         let run = csv(tool).dir(&directory).args(options).args("-- sh -c");
-        assert_names(&run.arg("./service 600; rm service libwork.so").ok(), &FUNCTIONS);
+        assert_names(&run.arg("./service 600; rm service libwork.so").ok(), names);
     }
 }
 
