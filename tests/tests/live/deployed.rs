@@ -14,7 +14,8 @@ const FUNCTIONS: [&str; 4] = ["main", "own_work", "exported_work", "hidden_work"
 const SITES: [&str; 2] = ["own_work", "hidden_work"];
 const SAMPLING: &str = "-e cpu-clock:u --inclusive";
 /// A container whose files and `/tmp` exist nowhere else, and end with it.
-const CONTAINER: &str = "--map-root-user --mount --pid --fork --kill-child";
+const CONTAINER: &str = "--mount --pid --fork --kill-child";
+const OWN_USERS: &str = "--map-root-user";
 const FILL_AND_RUN: &str = r#"cd "$1" && shift && mount -t tmpfs none /tmp &&
     cp service libwork.so /tmp && exec /tmp/service "$@""#;
 
@@ -43,7 +44,8 @@ fn deploy(directory: &Path) {
 }
 
 fn has_containers() -> bool {
-    let unshare = Run::new("unshare").args(CONTAINER).args("mount -t tmpfs none /tmp");
+    let unshare =
+        Run::new("unshare").arg(OWN_USERS).args(CONTAINER).args("mount -t tmpfs none /tmp");
     let has_them = unshare.output().status == Some(0);
     if !has_them {
         skip("user namespaces are forbidden here");
@@ -51,8 +53,9 @@ fn has_containers() -> bool {
     has_them
 }
 
-fn in_container(tool: Run, arguments: &str) -> Output {
-    let unshare = tool.arg("--").arg("unshare").args(CONTAINER).args("sh -c").arg(FILL_AND_RUN);
+fn in_container(tool: Run, users: &str, arguments: &str) -> Output {
+    let unshare =
+        tool.arg("--").arg("unshare").args(users).args(CONTAINER).args("sh -c").arg(FILL_AND_RUN);
     unshare.arg("sh").arg(fixture("deployed")).args(arguments).ok()
 }
 
@@ -74,7 +77,7 @@ fn assert_names(output: &Output, functions: &[&str]) {
 #[test]
 fn a_container_that_has_ended_keeps_its_names_and_its_jit_map() {
     if has_perf_events() && has_containers() {
-        let output = in_container(csv("hitprof").args(SAMPLING), "400 jit");
+        let output = in_container(csv("hitprof").args(SAMPLING), OWN_USERS, "400 jit");
         assert_names(&output, &FUNCTIONS);
         assert_names(&output, &["generated_work"]);
     }
@@ -83,7 +86,9 @@ fn a_container_that_has_ended_keeps_its_names_and_its_jit_map() {
 #[test]
 fn allocations_in_a_container_that_has_ended_have_names() {
     if has_containers() {
-        let output = in_container(csv("alloc-sizes").args("--by site"), "600");
+        // From another user namespace, the library could not reach the tool.
+        let tool = Run::new("unshare").arg(OWN_USERS).arg(tool_path("alloc-sizes"));
+        let output = in_container(tool.args("--format csv -o - --by site"), "", "600");
         assert_names(&output, &SITES);
     }
 }
