@@ -12,7 +12,7 @@ type Work = unsafe extern "C" fn(context: *mut c_void) -> *mut u8;
 pub(crate) type Allocate = unsafe extern "C" fn(Work, *mut c_void, size: usize) -> *mut u8;
 pub(crate) type Resize =
     unsafe extern "C" fn(Work, *mut c_void, size: usize, old: *mut u8, old_size: usize) -> *mut u8;
-pub(crate) type Free = unsafe extern "C" fn(Work, *mut c_void, block: *mut u8);
+pub(crate) type Free = unsafe extern "C" fn(Work, *mut c_void, block: *mut u8, size: usize);
 
 /// The recorder's functions.
 pub(crate) struct Hooks {
@@ -80,7 +80,7 @@ impl<A: GlobalAlloc> Recorded<A> {
         let (function, context) = for_recorder(&work);
         match hooks::find() {
             // SAFETY: `work` outlives the call.
-            Some(hooks) => unsafe { (hooks.free)(function, context, block) },
+            Some(hooks) => unsafe { (hooks.free)(function, context, block, layout.size()) },
             None => _ = work(),
         }
     }

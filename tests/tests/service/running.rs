@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 use proftally_tests::{Run, fixture, scratch, tool, tool_path};
 
 const WORKERS: [&str; 3] = ["first", "helper", "second"];
+/// An emulated machine cannot keep up with stacks.
+const SAMPLES: &str = "hitprof --no-stacks";
+const WALL: &str = "hitprof --wall --no-stacks --frequency 100";
 
 /// `server.c` in a directory of its own. It ends when that is removed.
 struct Server {
@@ -41,7 +44,7 @@ impl Server {
     fn record(&self, name_and_options: &str) -> Child {
         let mut words = name_and_options.split(' ');
         let mut command = Command::new(tool_path(words.next().unwrap()));
-        command.args("--by program --every 200ms -o rows.csv".split(' ')).args(words);
+        command.args("--by program --every 500ms -o rows.csv".split(' ')).args(words);
         if name_and_options.ends_with(" --") {
             command.arg(fixture("service/server"));
         }
@@ -120,7 +123,7 @@ impl Drop for Server {
 fn a_tree_has_every_descendant_and_serves_on() {
     let server = Server::started();
     let master = server.pid("master");
-    for words in ["hitprof", "hitprof --wall", "read-values -e task-clock", "contention"] {
+    for words in [SAMPLES, WALL, "read-values -e task-clock", "contention"] {
         let said = server.record_until(&format!("{words} --attach {master} --tree"), &WORKERS);
         assert!(!said.contains("left out"), "{words}: {said}");
         server.assert_serves();
@@ -131,7 +134,7 @@ fn a_tree_has_every_descendant_and_serves_on() {
 fn a_list_has_only_its_processes_and_says_how_many_are_left_out() {
     let server = Server::started();
     let [master, helper, second] = ["master", "helper", "second"].map(|name| server.pid(name));
-    for words in ["hitprof", "read-values -e task-clock"] {
+    for words in [SAMPLES, "read-values -e task-clock"] {
         server.record_until(&format!("{words} --attach {helper},{second}"), &["helper", "second"]);
     }
     let said = tool("hitprof").args(&format!("--duration 300ms --attach {master}")).ok().stderr;
@@ -143,7 +146,7 @@ fn a_list_has_only_its_processes_and_says_how_many_are_left_out() {
 
 #[test]
 fn a_command_that_keeps_running_is_left_unharmed_with_the_library_idle() {
-    for words in ["hitprof", "read-values -e task-clock", "alloc-sizes --frees", "contention"] {
+    for words in [SAMPLES, "read-values -e task-clock", "alloc-sizes --frees", "contention"] {
         let server = Server::planned();
         let said = server.record_until(&format!("{words} --keep-running --"), &WORKERS);
         let notice = format!("the command runs on as process {}", server.pid("master"));

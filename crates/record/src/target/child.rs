@@ -11,8 +11,8 @@ use std::time::Duration;
 use std::{env, mem, ptr};
 
 use rustix::process::{
-    PTracer, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getpgid, getpgrp, getppid,
-    kill_process, set_ptracer, setsid, waitid, waitpid,
+    PTracer, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, getppid, kill_process, set_ptracer,
+    setsid, waitid, waitpid,
 };
 
 use super::signals::{Blocked, Caught, Signals, restore_for_exec};
@@ -111,7 +111,9 @@ impl Child {
     pub(super) fn pass_on(&mut self, caught: Caught) {
         let seen = self.witness.take().and_then(|witness| witness.saw(caught.signal));
         self.witness = Witness::start();
-        if !(seen.unwrap_or(caught.from_terminal) && getpgid(Some(self.pid)) == Ok(getpgrp())) {
+        // SAFETY: they only ask. Unlike rustix's, they bear the 0 of a group in an outer namespace.
+        let shares_group = unsafe { libc::getpgid(self.pid.as_raw_pid()) == libc::getpgrp() };
+        if !(seen.unwrap_or(caught.from_terminal) && shares_group) {
             self.signal(caught.signal);
         }
     }

@@ -6,7 +6,7 @@
 use std::process;
 
 use rustix::process::{
-    Pid, WaitId, WaitIdOptions, WaitOptions, getpid, getsid, set_child_subreaper, waitid, waitpid,
+    Pid, WaitId, WaitIdOptions, WaitOptions, getpid, set_child_subreaper, waitid, waitpid,
 };
 
 use super::child::Child;
@@ -103,7 +103,8 @@ impl Service {
 
     /// The command has a session of its own, which tells its processes from a recorder's helpers.
     fn children(&self) -> impl Iterator<Item = (i32, Stat)> {
-        let our_session = getsid(None).map_or(0, |session| session.as_raw_pid());
+        // It is 0 if its leader is outside our pid namespace, which rustix's `getsid` cannot bear.
+        let our_session = Stat::read(getpid().as_raw_pid()).map_or(0, |stat| stat.session);
         our_children()
             .filter(move |(pid, stat)| stat.session != our_session && !self.strangers.contains(pid))
     }

@@ -3,7 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::frees::LiveBlocks;
-use super::{AllocationRow, Allocator, Block, options, usable};
+use super::usable::{self, SizeSource};
+use super::{AllocationRow, Block, options};
 use crate::layout::allocations::{Allocations, Key};
 use crate::runtime::late;
 use crate::runtime::tables::add;
@@ -24,9 +25,13 @@ pub(super) fn begin() {
 pub(super) fn count_free(
     thread: &'static Thread,
     block: Block,
-    allocator: Allocator,
+    source: SizeSource,
 ) -> Option<AllocationRow> {
-    let key = Key::of_earlier_block(usable::usable_size(block, allocator).unwrap_or(0) as u64);
+    let size = match source {
+        SizeSource::Ask(allocator) => usable::usable_size(block, allocator).unwrap_or(0),
+        SizeSource::Told(size) => size,
+    };
+    let key = Key::of_earlier_block(size as u64);
     let row = thread.count(|tables| tables.row::<Allocations>(key))?;
     add(&row.values.fresh, 1);
     Some(row)

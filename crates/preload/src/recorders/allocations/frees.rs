@@ -11,6 +11,7 @@ use proftally_peak::Change;
 use super::blocks::Blocks;
 use super::ranges::Ranges;
 use super::sampler::{self, Sampler};
+use super::usable::SizeSource;
 use super::{AllocationRow, Allocator, Block, Call, Local, MALLOC, earlier, options, origin};
 use crate::layout::allocations::{Allocations, Heap, sampled_bytes};
 use crate::layout::{Entry, Row};
@@ -92,7 +93,7 @@ unsafe extern "C" fn follow_and_free(block: Block) {
     if FREE.known().is_none() && tls::is_unrecorded() {
         return;
     }
-    remove(block, Some(Allocator::Malloc));
+    remove(block, Some(Allocator::Malloc.into()));
     // SAFETY: the argument is the caller's.
     unsafe { FREE.get()(block) }
 }
@@ -220,8 +221,8 @@ pub(crate) struct Freed {
 
 /// Call it before the block is freed, because another thread can then get its address.
 #[inline(always)]
-pub(crate) fn freed(block: Block, allocator: Allocator) -> Option<Freed> {
-    if was_passed_over(block) { None } else { remove(block, Some(allocator)) }
+pub(crate) fn freed(block: Block, source: impl Into<SizeSource>) -> Option<Freed> {
+    if was_passed_over(block) { None } else { remove(block, Some(source.into())) }
 }
 
 /// Likewise for an address that need not be a block's. Returns whether it was a followed one's.
@@ -243,7 +244,7 @@ fn was_passed_over(block: Block) -> bool {
 }
 
 #[inline(always)]
-fn remove(block: Block, allocator: Option<Allocator>) -> Option<Freed> {
+fn remove(block: Block, source: Option<SizeSource>) -> Option<Freed> {
     if block.is_null() || !process::is_recording() {
         return None;
     }
@@ -254,7 +255,7 @@ fn remove(block: Block, allocator: Option<Allocator>) -> Option<Freed> {
     let is_repeated = state(thread).last_freed.replace(block) == block;
     let Some(row) = blocks.rows.remove(block as u64).map(row_at) else {
         if blocks.counts_earlier.load(Relaxed) && !is_repeated {
-            let row = earlier::count_free(thread, block, allocator?)?;
+            let row = earlier::count_free(thread, block, source?)?;
             return Some(Freed { thread, row, was_temporary: false });
         }
         // A thread that only frees needs a sampler too, to take the quick way.
@@ -276,10 +277,10 @@ fn remove(block: Block, allocator: Option<Allocator>) -> Option<Freed> {
 pub(crate) fn resize(
     old: Block,
     size: usize,
-    allocator: Allocator,
+    source: impl Into<SizeSource>,
     run: impl FnOnce() -> Block,
 ) -> Block {
-    let freed = freed(old, allocator);
+    let freed = freed(old, source);
     let block = run();
     if block.is_null()
         && size != 0

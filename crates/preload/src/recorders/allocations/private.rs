@@ -9,7 +9,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::origin::Allocator;
-use super::{Block, Call, Kind, counted, mode, note, usable};
+use super::usable::{self, SizeSource};
+use super::{Block, Call, Kind, counted, mode, note};
 use crate::layout::allocations::PrivateAllocator;
 use crate::runtime::tls;
 use crate::walk::Module;
@@ -62,14 +63,19 @@ unsafe extern "C" fn proftally_resize_v1(
 ) -> Block {
     // SAFETY: the function and its argument are the caller's.
     let run = || tls::unrecorded(|| unsafe { work(context) });
-    let block = mode::resize(old, size, Allocator::Unknown, run);
+    let block = mode::resize(old, size, SizeSource::Told(old_size), run);
     let kind = if usable::is_step(old_size, size) { Kind::Step } else { Kind::Resized };
     counted(block, size, Call { kind, allocator: Allocator::Unknown }, CALLER)
 }
 
 #[cfg_attr(preloaded, unsafe(no_mangle))]
-unsafe extern "C" fn proftally_free_v1(work: Work, context: *mut c_void, block: Block) {
-    mode::freed(block, Allocator::Unknown);
+unsafe extern "C" fn proftally_free_v1(
+    work: Work,
+    context: *mut c_void,
+    block: Block,
+    size: usize,
+) {
+    mode::freed(block, SizeSource::Told(size));
     // SAFETY: the function and its argument are the caller's.
     tls::unrecorded(|| unsafe { work(context) });
 }

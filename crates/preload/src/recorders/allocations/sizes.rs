@@ -4,7 +4,8 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{AllocationRow, Allocator, Block, Call, Kind, Local, options, origin};
+use super::usable::SizeSource;
+use super::{AllocationRow, Block, Call, Kind, Local, options, origin};
 use crate::layout::Id;
 use crate::runtime::recorder::Recorder;
 use crate::runtime::tables::add;
@@ -58,13 +59,18 @@ pub(crate) fn allocated(thread: &'static Thread, _: Block, row: AllocationRow) {
 }
 
 #[inline(always)]
-pub(crate) fn freed(_: Block, _: Allocator) {}
+pub(crate) fn freed(_: Block, _: impl Into<SizeSource>) {}
 
 pub(crate) fn forget(_: Block) -> bool {
     false
 }
 
 #[inline(always)]
-pub(crate) fn resize(_: Block, _: usize, _: Allocator, run: impl FnOnce() -> Block) -> Block {
+pub(crate) fn resize(
+    _: Block,
+    _: usize,
+    _: impl Into<SizeSource>,
+    run: impl FnOnce() -> Block,
+) -> Block {
     run()
 }

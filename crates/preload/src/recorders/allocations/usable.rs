@@ -33,6 +33,21 @@ pub(super) fn usable_size(block: Block, allocator: Allocator) -> Option<usize> {
     unsafe { Some(mem::transmute::<usize, Function>(function)?(block, 0)) }
 }
 
+/// How to learn the size of a block that has no row.
+#[derive(Clone, Copy)]
+#[cfg_attr(recorder = "allocations", allow(dead_code))]
+pub(crate) enum SizeSource {
+    Ask(Allocator),
+    /// The program has said it.
+    Told(usize),
+}
+
+impl From<Allocator> for SizeSource {
+    fn from(allocator: Allocator) -> Self {
+        Self::Ask(allocator)
+    }
+}
+
 /// Adds a new block's rounding to its row, and its step if it was one.
 #[inline(never)]
 pub(super) fn count(block: Block, row: AllocationRow, call: Call) {
