@@ -1,4 +1,5 @@
-//! Watching threads from outside. Emulation makes everything slow, so the programs run longer.
+//! Watching threads from outside. Emulation makes everything slow, so the programs run longer, their
+//! short sleeps are longer, and samples are fewer.
 
 #[path = "../../tests/live/thread_life.rs"]
 mod thread_life;
@@ -12,22 +13,23 @@ use thread_life::{
 
 #[test]
 fn shares_agree_with_the_programs_clock() {
-    assert_shares(tool("hitprof"), "outside/shares-with-pointers", "4000", true);
+    let hitprof = tool("hitprof").args("--frequency 50");
+    assert_shares(hitprof, "outside/shares-with-pointers", "8000 0 100", true);
 }
 
 #[test]
 fn waits_have_their_resources() {
-    assert_resources_of_a_command(tool("hitprof"), 1000);
+    assert_resources_of_a_command(tool("hitprof"), 3000);
 }
 
 #[test]
 fn the_three_times_agree_with_the_programs_clocks() {
-    assert_times(tool("read-values"), "2000 1");
+    assert_times(tool("read-values"), "3000 1 100");
 }
 
 #[test]
 fn shares_of_sleeps_agree_at_paranoid_3() {
-    assert_shares(tool("hitprof"), "outside/shares", "4000", false);
+    assert_shares(tool("hitprof"), "outside/shares", "8000 0 100", false);
 }
 
 #[test]

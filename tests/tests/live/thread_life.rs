@@ -30,16 +30,21 @@ fn assert_share(what: &str, measured: u64, expected: u64, output: &Output) {
     );
 }
 
-/// The fixture's clocks miss how long it took to load, which a busy machine can draw out. So
+/// The fixture's clocks miss how long it took to load and to exit, which an emulator draws out. So
 /// `all` may exceed the life that they give, and the states may share that excess.
 #[track_caller]
 fn assert_states([running, runnable, blocked]: [u64; 3], output: &Output) {
     let own = own_clocks(output, "thread ");
-    assert_share("running", running, own["running"], output);
-    assert_share("runnable", runnable, own["runnable"], output);
     let all = running + runnable + blocked;
     assert!(all >= own["life"] - own["life"] / 100, "{all} ns in all\n{}", output.stderr);
-    assert_share("the life", all, own["life"], output);
+    let excess = all.saturating_sub(own["life"]);
+    for (state, measured) in [("running", running), ("runnable", runnable)] {
+        let nearest = own[state].clamp(measured.saturating_sub(excess), measured);
+        assert_share(state, nearest, own[state], output);
+    }
+    if std::env::var_os("PROFTALLY_GUEST").is_none() {
+        assert_share("the life", all, own["life"], output);
+    }
 }
 
 /// Without perf events, running and preempted time has no stack. That is all of `compute`, and a

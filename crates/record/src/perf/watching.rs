@@ -19,6 +19,8 @@ use crate::{Error, Recording, Run};
 
 const LOST: &str = "the kernel dropped records, so some time may have the wrong state or stack; \
                     lower --frequency or raise `ulimit -l`";
+const THROTTLED: &str = "the kernel throttled sampling, so some running time has no stack or the \
+                         wrong one; lower --frequency";
 
 pub(crate) fn watch(
     run: &Run,
@@ -71,6 +73,7 @@ pub(crate) fn watch(
         introduction: Introduction::send(&session, sink, |pid, name| runtimes.note(pid, name)),
         requests: session.target.requests(),
         origin: 0,
+        was_throttled: false,
         runtimes,
     };
     let (looker, ticks) = (Looker::new(wanted, run.depth), Ticks::new(outside::period(run)));
@@ -84,6 +87,9 @@ pub(crate) fn watch(
     if stream.ledger.has_losses || is_lossy {
         outcome.is_partial = true;
         outcome.warnings.push(LOST.into());
+    }
+    if stream.was_throttled {
+        outcome.warnings.push(THROTTLED.into());
     }
     if session.shed_dumps > 0 {
         let count = session.shed_dumps;
@@ -103,6 +109,7 @@ struct Stream<'a> {
     introduction: Introduction,
     requests: Requests,
     origin: u64,
+    was_throttled: bool,
     runtimes: Runtimes,
 }
 
@@ -152,6 +159,7 @@ impl Stream<'_> {
                     self.requests.stop();
                 }
             }
+            Body::Throttled => self.was_throttled = true,
             Body::Lost(_) => {
                 self.ledger.has_losses = true;
                 self.run.progress.warn_of_gap(LOST);

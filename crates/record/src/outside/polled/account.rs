@@ -118,9 +118,9 @@ impl Account {
             out.send(Spent { sleeps: 1, then_runnable: runnable, ..spent });
             start = woken + runnable;
             out.send(Spent::whole(self.task, ThreadState::Runnable, woken..start, place));
-            if certain >= LONG_SLEEP_NS {
+            if unchanged_at >= self.read_at + runnable + LONG_SLEEP_NS {
                 self.long = Some((site.clone(), blocked));
-            } else {
+            } else if time < self.read_at + PATIENCE_NS {
                 self.short = Some(site.clone());
                 if self.is_fair {
                     self.place(Some(site), self.read_at, out);
