@@ -91,6 +91,18 @@ fn an_event_loop_that_waits_for_a_server_or_for_the_clock_is_not_idle() {
 }
 
 #[test]
+fn threads_that_poll_for_work_do_not_bury_the_one_that_waits_for_input() {
+    let (directory, pollers) = (scratch(), fixture("waiting/pollers"));
+    for (threads, is_a_pool) in [("16", true), ("1", false)] {
+        let command = [pollers.to_str().unwrap(), threads];
+        let text = report("hitprof", "--wall --no-inherit", &command, directory.path());
+        let sleeps = longest_sleeps(&text);
+        assert!(sleeps.iter().any(|it| it.contains("in read on pipe")), "{text}");
+        assert_eq!(sleeps.iter().any(|it| it.contains("at poll_for_work")), !is_a_pool, "{text}");
+    }
+}
+
+#[test]
 fn the_syncs_of_a_database_are_named_with_their_file() {
     if peer("sqlite3").is_none() {
         return;

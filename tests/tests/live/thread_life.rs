@@ -12,6 +12,10 @@ use proftally_tests::{Output, Row, Run, fixture, scratch};
 /// A function's or a state's share of the thread's life may be off by this much.
 const TOLERANCE: f64 = 0.05;
 
+fn is_emulated() -> bool {
+    std::env::var_os("PROFTALLY_GUEST").is_some()
+}
+
 /// What `shares` printed about each `function`, or about its first `thread`.
 fn own_clocks(output: &Output, about: &str) -> BTreeMap<String, u64> {
     let lines = output.stderr.lines().filter_map(|line| line.strip_prefix(about));
@@ -42,7 +46,7 @@ fn assert_states([running, runnable, blocked]: [u64; 3], output: &Output) {
         let nearest = own[state].clamp(measured.saturating_sub(excess), measured);
         assert_share(state, nearest, own[state], output);
     }
-    if std::env::var_os("PROFTALLY_GUEST").is_none() {
+    if !is_emulated() {
         assert_share("the life", all, own["life"], output);
     }
 }
@@ -59,17 +63,21 @@ pub(crate) fn assert_shares(hitprof: Run, program: &str, arguments: &str, has_sa
     };
     let mut functions = own_clocks(&output, "function ");
     assert_eq!(functions.len(), 5, "{}", output.stderr);
-    let mut awake_in_sleepers = 0;
-    if !has_samples {
-        let is_stackless = |row: &&Row| row.text("function") == "[unknown]";
-        let awake = rows.iter().filter(is_stackless).filter(|row| row.text("state") != "blocked");
-        let awake: u64 = awake.map(|row| row.number("weight")).sum();
-        awake_in_sleepers = awake.saturating_sub(functions.remove("compute").unwrap());
-    }
+    let is_stackless = |row: &&Row| row.text("function") == "[unknown]";
+    let awake = rows.iter().filter(is_stackless).filter(|row| row.text("state") != "blocked");
+    let awake: u64 = awake.map(|row| row.number("weight")).sum();
+    let stackless = if !has_samples {
+        awake.saturating_sub(functions.remove("compute").unwrap())
+    } else if is_emulated() {
+        // An emulator's system time is long, and it takes no samples while its host runs others.
+        awake
+    } else {
+        0
+    };
     functions.insert("main".into(), functions.values().sum());
     for (name, &expected) in &functions {
         let measured = sum("inclusive_weight", "function", name);
-        let nearest = expected.clamp(measured, measured + awake_in_sleepers);
+        let nearest = expected.clamp(measured, measured + stackless);
         assert_share(name, nearest, expected, &output);
     }
     assert_states(["running", "runnable", "blocked"].map(|it| sum("weight", "state", it)), &output);

@@ -9,10 +9,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use proftally_capture::ThreadState;
 use proftally_profile::{Entry, Profile, Selection, Sites, Stack, Thread};
 
+use super::tickers::Tickers;
+
 /// This many threads in one wait are a pool.
 const SMALLEST_POOL: usize = 3;
 /// Functions in which a runtime parks a thread that has no task, by the start of their names.
-const RUNTIMES: [&str; 5] = ["tokio::", "mio::", "rayon_core::", "runtime.", "uv__"];
+pub(super) const RUNTIMES: [&str; 5] = ["tokio::", "mio::", "rayon_core::", "runtime.", "uv__"];
 
 /// What a wait that may be idle is for. If nothing else accounts for the time, they are the cause
 /// in this order.
@@ -24,6 +26,8 @@ enum Awaited {
     Pipe,
     /// Another thread's word.
     Notice,
+    /// The time at which a pool looks for work again.
+    Clock,
     /// The end of a child or of a thread.
     Relative,
     /// A connection or a signal.
@@ -51,6 +55,7 @@ pub(super) struct Idleness<'a> {
     in_runtime: HashSet<Stack>,
     /// Locks at which a pool lines up to take its turn at waiting for work.
     queues: HashSet<Stack>,
+    tickers: Tickers<'a>,
     rests: HashMap<Rest<'a>, Facts>,
     /// The rests that are the cause after all.
     causes: HashSet<Rest<'a>>,
@@ -67,6 +72,7 @@ impl<'a> Idleness<'a> {
             threads_at: HashMap::new(),
             in_runtime: HashSet::new(),
             queues: HashSet::new(),
+            tickers: Tickers::new(selection),
             rests: HashMap::new(),
             causes: HashSet::new(),
         };
@@ -146,6 +152,7 @@ impl<'a> Idleness<'a> {
             "nanosleep" | "clock_nanosleep" if self.in_runtime.contains(&stack) => {
                 Some(Awaited::Caller)
             }
+            _ if self.tickers.threads_with(entry) >= SMALLEST_POOL => Some(Awaited::Clock),
             _ => None,
         }
     }
@@ -214,12 +221,13 @@ impl<'a> Idleness<'a> {
     fn find_causes(&mut self, selection: &Selection<'a>, elapsed: Option<u64>) {
         let mut lives: HashMap<&Thread, u64> = HashMap::new();
         let mut busy: HashMap<&Thread, u64> = HashMap::new();
-        let mut held_up = 0;
+        let (mut held_up, mut ticking) = (0, 0);
         for entry in selection.entries() {
             *lives.entry(entry.thread()).or_default() += entry.weight();
             if !self.is_idle(entry) {
                 *busy.entry(entry.thread()).or_default() += entry.weight();
                 held_up += if is_asleep(entry) { entry.weight() } else { 0 };
+                ticking += if self.tickers.threads_with(entry) > 0 { entry.weight() } else { 0 };
             }
         }
         let longest_life = lives.values().copied().max().unwrap_or(0);
@@ -238,6 +246,10 @@ impl<'a> Idleness<'a> {
             for (rest, time) in rests {
                 // A thread's own work does not explain why it waits for the rest of the time.
                 let of_others = all_busy - busy.get(rest.thread).copied().unwrap_or(0);
+                // No input comes from a thread that does nothing but sleep.
+                let is_input = matches!(awaited, Awaited::Events | Awaited::Pipe);
+                let beside = |time: u64| if is_input { time.saturating_sub(ticking) } else { time };
+                let (held_up, of_others) = (beside(held_up), beside(of_others));
                 let is_explained = match awaited {
                     Awaited::Events => held_up >= run / 20 || of_others >= run / 2,
                     _ => held_up >= run / 20 || of_others >= time / 4,

@@ -3,6 +3,7 @@
 mod groups;
 mod idle;
 mod places;
+mod tickers;
 
 use std::io::{self, Write};
 

@@ -61,7 +61,10 @@ pub(crate) fn record(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error>
         outcome.warnings.retain(|warning| !found.warnings.contains(warning));
         outcome.warnings.extend(found.warnings);
     }
-    if ban.is_some() {
+    if let Some(ban) = ban {
+        let warning =
+            format!("{ban}; without them, times are estimates and brief threads are missed");
+        recording.outcome.warnings.push(warning);
         super::polled::warn_of_missed_threads(run, times.sent_running, &mut recording);
     }
     recording.outcome.holds = vec![Kind::Counters];

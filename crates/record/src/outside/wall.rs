@@ -195,7 +195,7 @@ impl Gaps {
 }
 
 pub(super) fn warning_of_ban(ban: &str) -> String {
-    format!("{ban}; without them, only blocked time has stacks")
+    format!("{ban}; without them, only blocked time has stacks, and brief threads are missed")
 }
 
 fn warning_of_hidden(program: &str) -> String {

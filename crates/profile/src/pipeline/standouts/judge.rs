@@ -25,7 +25,8 @@ pub(super) fn long_visits(places: &Places, run: u64) -> Vec<Standout> {
     let mut periodic = Vec::new();
     for (longest, floor) in places.longest() {
         let Some((count, usual)) = outliers(longest, floor, run, &mut periodic) else { continue };
-        for kept in longest[..count].iter().filter(|kept| is_stall(kept, run)) {
+        let is_certain = |kept: &Kept| !kept.visit.may_be_many || longest.len() == 1;
+        for kept in longest[..count].iter().filter(|it| is_certain(it) && is_stall(it, run)) {
             found.push(Standout {
                 series: kept.visit.series.0,
                 activity: kept.activity,

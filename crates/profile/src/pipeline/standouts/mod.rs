@@ -94,7 +94,8 @@ impl Detector {
         let end = start.saturating_add(measure.duration.unwrap_or(length));
         self.end = self.end.max(end);
         let is_cut = metric(Metric::CutStacks).is_some();
-        let event = Event { start, end, length, activity, is_cut };
+        let is_sum = length < end - start;
+        let event = Event { start, end, length, activity, is_cut, is_sum };
         match method {
             Method::Waits => {
                 self.places.visit(place_of_waits(), Visit::alone(series, &event), || activity);

@@ -42,6 +42,8 @@ pub(super) struct Visit {
     /// The thread's own time there. It leaves out what a busy machine adds.
     pub(super) length: u64,
     pub(super) setting: Setting,
+    /// The thread may have left and come back unseen, so its length is a matter of chance.
+    pub(super) may_be_many: bool,
 }
 
 /// How to tell whether a visit interrupted something, as a stall does and a phase does not.
@@ -59,7 +61,7 @@ impl Visit {
     /// A wait of a thread whose other time is not recorded.
     pub(super) fn alone(series: SeriesId, event: &Event) -> Self {
         let span = event.start..event.end;
-        Self { series, span, length: event.length, setting: Setting::Unknown }
+        Self { series, span, length: event.length, setting: Setting::Unknown, may_be_many: false }
     }
 }
 

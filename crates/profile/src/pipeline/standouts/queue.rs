@@ -30,7 +30,7 @@ impl Queue {
     pub(super) fn push(&mut self, series: SeriesId, event: Event) {
         self.latest_start = self.latest_start.max(event.start);
         let duration = event.end - event.start;
-        let is_sum = event.length < duration;
+        let is_sum = event.is_sum;
         let parts = if is_sum { duration.div_ceil(SPACING).min(MOST_PARTS) } else { 1 };
         let length = event.length / parts;
         for part in 0..parts {

@@ -132,6 +132,20 @@ fn noise_does_not_stand_out() {
 }
 
 #[test]
+fn short_sleeps_between_two_samples_are_no_stall() {
+    let found = stalls(&wall(), 6, |service| {
+        for round in 0..400 {
+            service.compute(&["main", "parse"], 1);
+            for _ in 0..if round == 200 { 60 } else { 4 } {
+                service.block(&["main", "poll"], 5 * MS);
+                service.time += MS / 100;
+            }
+        }
+    });
+    assert_eq!(found, []);
+}
+
+#[test]
 fn a_periodic_job_does_not_stand_out() {
     for period in [10 * SECOND, 60 * SECOND] {
         let found = stalls(&wall(), 2, |service| {

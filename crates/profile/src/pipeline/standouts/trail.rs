@@ -17,6 +17,8 @@ const DEEPEST: usize = 256;
 const LOOP_BYTES: u64 = 256;
 /// A thread that is sampled only while it runs may pause this long before it counts as asleep.
 const LONGEST_PAUSE: u64 = 40 * MILLISECOND;
+/// A call with this many waits may be many calls, between which the thread was not sampled.
+const MANY_WAITS: u64 = 3;
 
 /// Steps to places that are no call. Those of calls are locations, which have 32 bits.
 const OWN_CODE: u64 = 1 << 32;
@@ -35,6 +37,8 @@ pub(super) struct Event {
     pub(super) activity: Activity,
     /// Its stack lacks the outermost frames.
     pub(super) is_cut: bool,
+    /// It stands for many short measures, whose own times are not known.
+    pub(super) is_sum: bool,
 }
 
 /// A call that the thread has not been seen to leave.
@@ -45,6 +49,8 @@ struct Call {
     start: u64,
     /// [`Trail::placed_time`] at its start.
     placed_before: u64,
+    /// [`Trail::waits`] at its start.
+    waits_before: u64,
     /// The step and the length of the caller's visit before this one.
     previous: Option<(u64, u64)>,
 }
@@ -71,6 +77,10 @@ pub(super) struct Trail {
     /// The address at which the innermost loop was entered.
     loop_start: u64,
     stretch: Option<Stretch>,
+    /// How many waits have begun, with a sum as several.
+    waits: u64,
+    /// The end of the latest event that has its own times.
+    known_until: u64,
     /// How much longer a sampled thread may pause.
     slack: u64,
     recent: VecDeque<Event>,
@@ -87,6 +97,8 @@ impl Trail {
             placed_end: 0,
             loop_start: 0,
             stretch: None,
+            waits: 0,
+            known_until: 0,
             slack: 0,
             recent: VecDeque::new(),
             steps: Vec::new(),
@@ -127,19 +139,31 @@ impl Trail {
 
     /// A wait, or a further part of one.
     pub(super) fn wait(&mut self, event: &Event, locator: &Locator, places: &mut Places) {
+        // A sum is spread evenly, also over time in which the thread did something else.
+        if event.is_sum && event.start < self.known_until {
+            return;
+        }
         let activity = event.activity;
-        match &mut self.stretch {
+        let place = PlaceId::root(self.series).child(ONE_WAIT).child(activity.stack.bits());
+        let new_waits = match &mut self.stretch {
+            _ if event.is_sum => {
+                self.end_stretch(places);
+                places.turn(place, event.start);
+                MANY_WAITS
+            }
             Some(wait) if wait.wait == Some(activity) && event.start <= wait.end => {
                 wait.extend(event);
+                0
             }
             _ => {
-                let place = PlaceId::root(self.series).child(ONE_WAIT).child(activity.stack.bits());
                 self.begin_stretch(place, Some(activity), event, places);
+                1
             }
-        }
+        };
         self.list_callers(event, locator);
         self.steps.push(ONE_WAIT);
         self.follow(event, places);
+        self.waits += new_waits;
         self.remember(event);
     }
 
@@ -149,6 +173,7 @@ impl Trail {
         places.turn(place, event.start);
         let visit = Visit { setting: Setting::Within(place), ..Visit::alone(self.series, event) };
         places.visit(place, visit, || event.activity);
+        self.note_own_times(event);
     }
 
     /// Ends every visit.
@@ -178,7 +203,8 @@ impl Trail {
     fn end_stretch(&mut self, places: &mut Places) {
         let Some(Stretch { place, start, end, length, wait }) = self.stretch.take() else { return };
         let setting = Setting::Within(place);
-        let visit = Visit { series: self.series, span: start..end, length, setting };
+        let visit =
+            Visit { series: self.series, span: start..end, length, setting, may_be_many: false };
         places.visit(place, visit, || wait.unwrap_or_else(|| self.main_activity(start)));
     }
 
@@ -218,6 +244,7 @@ impl Trail {
                     place,
                     start,
                     placed_before,
+                    waits_before: self.waits,
                     previous: previous.take(),
                 });
             }
@@ -245,7 +272,8 @@ impl Trail {
                 Setting::Within(self.innermost_place())
             };
             let span = call.start..self.placed_end;
-            let visit = Visit { series: self.series, span, length, setting };
+            let may_be_many = self.waits - call.waits_before >= MANY_WAITS;
+            let visit = Visit { series: self.series, span, length, setting, may_be_many };
             places.visit(call.place, visit, || self.main_activity(call.start));
         }
     }
@@ -254,7 +282,14 @@ impl Trail {
         self.calls.last().map_or(PlaceId::root(self.series), |call| call.place)
     }
 
+    fn note_own_times(&mut self, event: &Event) {
+        if !event.is_sum {
+            self.known_until = self.known_until.max(event.end);
+        }
+    }
+
     fn remember(&mut self, event: &Event) {
+        self.note_own_times(event);
         if let Some(last) = self.recent.back_mut()
             && last.activity == event.activity
             && event.start <= last.end

@@ -95,6 +95,10 @@ impl Account {
         let gains = look.schedstat.map(|totals| self.stopwatch.take_gains(totals, time));
         let mut gains = gains.unwrap_or_default();
         let before = self.asleep.take();
+        // No more running is to come of a thread that has ended, unless it was awake and its last
+        // totals could not be read.
+        let is_over =
+            matches!(look.seen, Seen::Gone) && (before.is_some() || look.schedstat.is_some());
         let found = if let Seen::Blocked(site) = look.seen { Some(site) } else { None };
         let now_asleep = found.clone().filter(|site| site.sight != Sight::Torn);
 
@@ -109,7 +113,7 @@ impl Account {
             let halfway = unchanged_at.midpoint(time).saturating_sub(start + runnable);
             let certain = unchanged_at.saturating_sub(start + runnable).min(left);
             let limit = if now_asleep.is_some() { certain.midpoint(left) } else { left };
-            let blocked = halfway.min(limit);
+            let blocked = if is_over { left } else { halfway.min(limit) };
             self.stopwatch.skip(blocked);
             gains.runnable -= runnable;
 
@@ -130,9 +134,11 @@ impl Account {
         gains.runnable -= after_others;
         self.unplaced.runnable += after_others;
         self.unplaced.sleeps += others;
-        if now_asleep.is_some() {
-            gains.blocked = self.stopwatch.left(time);
-            self.stopwatch.skip(gains.blocked);
+        if now_asleep.is_some() || is_over {
+            let left = self.stopwatch.left(time);
+            self.stopwatch.skip(left);
+            // A thread that has not slept has ended that much earlier.
+            gains.blocked = if is_over && self.unplaced.sleeps == 0 { 0 } else { left };
         }
         self.send(gains, start, time, out);
 

@@ -170,7 +170,7 @@ impl Process {
         let totals = look.schedstat.unwrap_or(thread.totals);
         let mut status = tick.looker.files.status(task).unwrap_or_else(|| thread.status.clone());
         let is_gone = matches!(look.seen, Seen::Gone);
-        let is_exec = self.describe(task, &look, &thread, &mut status, tick);
+        self.describe(task, &look, &thread, &mut status, tick);
         if tick.follows_children && !is_gone {
             tick.children.extend(procfs::children(task).into_iter().map(|child| (child, task)));
         }
@@ -196,17 +196,17 @@ impl Process {
             self.restless.remove(&task.tid);
             return;
         }
-        tick.events.push(Event::Reading { task, reading });
-        if is_exec && totals.timeslices < thread.totals.timeslices {
-            // Another thread has taken over the id.
+        if totals.timeslices < thread.totals.timeslices || totals.running < thread.totals.running {
+            // Another thread has called `exec`, and taken over the id.
             tick.events.push(Event::Thread { task, parent: None, time, totals });
         }
+        tick.events.push(Event::Reading { task, reading });
         let thread = Thread { totals, status, changed_at: time, unchanged_at: time, ..thread };
         self.threads.insert(task.tid, thread);
         self.restless.insert(task.tid);
     }
 
-    /// Tells of a new name, program or library. Returns whether there was an `exec`.
+    /// Tells of a new name, program or library.
     fn describe(
         &mut self,
         task: TaskId,
@@ -214,7 +214,7 @@ impl Process {
         before: &Thread,
         status: &mut Status,
         tick: &mut Tick<'_>,
-    ) -> bool {
+    ) {
         let is_renamed = status.name != before.status.name;
         let address = match &look.seen {
             Seen::Blocked(site) if site.sight != Sight::Hidden => {
@@ -226,7 +226,7 @@ impl Process {
             status.code_size != self.image.code_size || !self.image.has_code_at(address)
         });
         if !is_renamed && !has_new_code {
-            return false;
+            return;
         }
         let program = match look.seen {
             Seen::Gone => Program::Same,
@@ -246,6 +246,5 @@ impl Process {
             self.image.code_size = status.code_size;
             self.image.read_maps(task, tick.events);
         }
-        program == Program::Another
     }
 }
