@@ -147,7 +147,7 @@ fn find_stall(name: &str, options: &str, mode: &str, place: &str) {
         return assert!(text.contains(place), "{text}");
     }
     let mut moments = text.split("\n\n").filter(|part| part.starts_with("stood out at "));
-    let moment = moments.find(|moment| moment.contains(&format!("at {place}")));
+    let moment = moments.find(|moment| moment.contains(&format!(" {place} ")));
     let moment = moment.unwrap_or_else(|| panic!("{name} misses the {mode} stall:\n{text}"));
     let window = Regex::new(r"--time ([\d.]+)s\.\.([\d.]+)s").unwrap().captures(moment).unwrap();
     let [start, end] = [1, 2].map(|index| window[index].parse::<f64>().unwrap());

@@ -162,10 +162,11 @@ fn a_periodic_job_does_not_stand_out() {
 #[test]
 fn the_phases_of_a_batch_job_do_not_stand_out() {
     let found = stalls(&wall(), 3, |service| {
-        service.compute(&["main", "parse"], 3000);
-        service.block(&["main", "read"], 300 * MS);
-        service.compute(&["main", "rare"], 200);
-        service.compute(&["main", "handle"], 3000);
+        // Real phases differ in where `main` calls them, which only a caller can show here.
+        service.compute(&["main", "parse", "parse"], 3000);
+        service.block(&["main", "read", "poll"], 300 * MS);
+        service.compute(&["main", "rare", "parse"], 200);
+        service.compute(&["main", "handle", "parse"], 3000);
     });
     assert_eq!(found, []);
 }
