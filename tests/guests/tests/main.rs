@@ -9,8 +9,6 @@ mod counting;
 mod locks;
 mod outside;
 mod sampling;
-#[path = "../../tests/service/running.rs"]
-mod service;
 mod symbols;
 
 use proftally_tests::{Run, tool};

@@ -1,4 +1,4 @@
-//! Recording a server that runs before the tool does, or after it. The guests run these too.
+//! Recording a server that runs before the tool does, or after it.
 
 use std::fs::{self, File};
 use std::process::{Child, Command};
