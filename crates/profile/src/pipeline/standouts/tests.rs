@@ -146,6 +146,24 @@ fn short_sleeps_between_two_samples_are_no_stall() {
 }
 
 #[test]
+fn a_stall_is_found_in_a_loop_that_was_sampled_only_just_before() {
+    let found = stalls(&wall(), 7, |service| {
+        let doze = |service: &mut Service<'_>, end| {
+            while service.time < end {
+                service.block(&["main", "handle", "poll"], 5 * MS - MS / 100);
+                service.time += MS / 100;
+            }
+        };
+        doze(service, STALL.start - 20 * MS);
+        service.compute(&["main", "parse", "parse"], 5);
+        doze(service, STALL.start);
+        service.block(&["main", "rare", "read"], 200 * MS);
+        doze(service, RUN);
+    });
+    assert_only_the_stall(&found, "read");
+}
+
+#[test]
 fn a_periodic_job_does_not_stand_out() {
     for period in [10 * SECOND, 60 * SECOND] {
         let found = stalls(&wall(), 2, |service| {

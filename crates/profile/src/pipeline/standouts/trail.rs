@@ -51,7 +51,7 @@ struct Call {
     placed_before: u64,
     /// [`Trail::waits`] at its start.
     waits_before: u64,
-    /// The step and the length of the caller's visit before this one.
+    /// The caller's step before this one, and how long the thread had been in the caller.
     previous: Option<(u64, u64)>,
 }
 
@@ -232,7 +232,8 @@ impl Trail {
         let shared = pairs.take_while(|&(call, &step)| call.step == step).count();
         if let Some(&next) = self.steps.get(shared) {
             let left = self.calls.get(shared);
-            let mut previous = left.map(|call| (call.step, self.placed_time - call.placed_before));
+            let entered = self.calls[..shared].last().map_or(0, |caller| caller.placed_before);
+            let mut previous = left.map(|call| (call.step, self.placed_time - entered));
             self.leave_calls(shared, Some(next), places);
             let mut place = self.innermost_place();
             places.turn(place, event.start);
