@@ -12,8 +12,8 @@ use super::groups::Groups;
 
 /// A place that waits for more things than this, as on each connection, is still one place.
 const MOST_RESOURCES: usize = 3;
-/// Waits are told apart by this many functions, since the first is often a helper of many.
-const FUNCTIONS_OF_A_WAIT: usize = 2;
+/// Places are told apart by this many functions, since the first is often a helper of many.
+const FUNCTIONS_OF_A_PLACE: usize = 2;
 /// A caller is named if this percentage of a place's time comes through it.
 const COMMON_PERCENT: u128 = 90;
 
@@ -52,10 +52,9 @@ pub(super) fn rank<'a>(
         let state = entry.state();
         let names = known.entry((entry.stack(), state)).or_insert_with(|| callers.of(entry).into());
         let depth = match state {
-            Some(ThreadState::Running) => 1,
             // A thread waits for a CPU wherever it happens to be.
             Some(ThreadState::Runnable) => 0,
-            _ => FUNCTIONS_OF_A_WAIT,
+            _ => FUNCTIONS_OF_A_PLACE,
         };
         let key = Key {
             group: groups.of(entry.thread()),
