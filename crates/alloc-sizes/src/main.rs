@@ -28,8 +28,7 @@ use waste::WasteOptions;
 
 const EXAMPLES: &str = "\
 Examples:
-  alloc-sizes -- ./app input.txt                   run a program and count its allocations
-  alloc-sizes --by size,site -- ./app              show who allocates each size
+  alloc-sizes --by size,site -- ./app input.txt    run a program, and show who allocates each size
   alloc-sizes --growth --duration 1m --attach PID  find what leaks in a running process
   alloc-sizes --frees --by site heaptrack.app.zst  read a capture, with peak and leaked bytes";
 

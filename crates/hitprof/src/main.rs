@@ -22,8 +22,7 @@ const EXAMPLES: &str = "\
 Examples:
   hitprof -- ./app input.txt            run a program and show where its time went
   hitprof --wall -- ./app               it is slow, but the CPU is idle: show what it waits for
-  hitprof --inclusive perf.data         read a capture, counting callers too
-  hitprof --callers 'memcpy' perf.data  show who calls a function";
+  hitprof --callers 'memcpy' perf.data  read a capture, and show who calls a function";
 
 const KEYS: &[&str] = &[
     "function",

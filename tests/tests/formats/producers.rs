@@ -119,7 +119,8 @@ fn a_gperftools_cpu_profile_gives_the_hits_of_its_pprof() {
     let directory = scratch();
     let capture = directory.path().join("cpu");
     let run = Run::new(&program).env("CPUPROFILE", &capture).env("CPUPROFILE_FREQUENCY", "1000");
-    run.arg("100").ok();
+    // The kernel's tick can allow as few as 250 samples a second.
+    run.arg("600").ok();
     let top = Top::parse(&pprof.arg("--text").arg(&program).arg(&capture).ok().stdout);
     let hits = sums("hitprof", &capture, "", "function", "hits");
     assert_eq!(hits.values().sum::<u64>(), top.total);

@@ -182,8 +182,14 @@ fn a_value_can_fall_in_a_later_step_and_an_emptied_row_goes() {
         change(pipeline, 1, 3, 0, 70);
         change(pipeline, 0, 11, 0, 200);
     });
-    let live = |window| profile.within(&window).unwrap().select(0).net_metric(Metric::LiveBytes);
-    assert_eq!([live(0..10), live(10..20), live(0..20)], [Some(500), Some(-200), Some(300)]);
+    // What was live before a window is carried into it, without a time.
+    let change_and_level = |window| {
+        let within = profile.within(&window).unwrap();
+        let (all, live) = (within.select(0), Metric::LiveBytes);
+        let timed = all.filter(|entry| entry.time_step().is_some());
+        timed.net_metric(live).zip(all.net_metric(live)).unwrap()
+    };
+    assert_eq!([0..10, 10..20, 0..20].map(change_and_level), [(500, 500), (-200, 300), (300, 300)]);
     assert_eq!(weights(&profile, 0, &[Field::Function]), table(&[("parse", 0)]));
 }
 

@@ -43,7 +43,7 @@ pub(crate) struct Wanted {
 
 /// Time that one thread spent in one state and place. A thread's parts add up to its life.
 #[derive(Clone, Debug)]
-#[allow(dead_code, reason = "contention uses the rest")]
+#[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "contention uses the rest"))]
 pub(crate) struct Spent<'a> {
     pub(crate) task: TaskId,
     pub(crate) state: ThreadState,
