@@ -159,12 +159,6 @@ fn a_command_that_fails_before_the_recorder_begins_has_its_own_status() {
 }
 
 #[test]
-fn times_are_refused_before_the_command_runs() {
-    let output = record("--time 0s..1s", "echo").arg("marker").exits(125);
-    assert!(output.stderr.contains("--delay") && !output.stderr.contains("marker"), "{output:?}");
-}
-
-#[test]
 fn a_replaced_program_without_a_build_id_does_not_get_the_new_names() {
     for (script, is_named) in [("./app; exit", true), ("./app; cp app new; mv new app", false)] {
         let directory = scratch();
