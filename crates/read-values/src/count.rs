@@ -15,11 +15,13 @@ pub(crate) struct Count {
     is_scaled: bool,
     /// Some of it is a sum of sample periods.
     pub(crate) is_sampled: bool,
+    /// The recorder could only estimate some of it.
+    pub(crate) is_rough: bool,
 }
 
 impl Count {
     pub(crate) fn read(value: u64, enabled: u64, running: u64) -> Self {
-        Self { value, enabled, running, scaled: value, is_scaled: false, is_sampled: false }
+        Self { value, enabled, running, scaled: value, ..Self::default() }
     }
 
     pub(crate) fn sampled(period: u64) -> Self {
@@ -33,6 +35,7 @@ impl Count {
         self.scaled = self.scaled.saturating_add(more.scaled);
         self.is_scaled |= more.is_scaled;
         self.is_sampled |= more.is_sampled;
+        self.is_rough |= more.is_rough;
     }
 
     /// The part of it that `share` gives of each number.
@@ -68,7 +71,7 @@ impl Count {
     }
 
     pub(crate) fn is_estimate(self) -> bool {
-        self.is_sampled || self.scaled() != Some(self.value)
+        self.is_sampled || self.is_rough || self.scaled() != Some(self.value)
     }
 
     /// The enabled and running times, where the capture has them.

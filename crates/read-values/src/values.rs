@@ -237,8 +237,10 @@ impl Values {
     }
 }
 
-fn scaled(count: Count, tally: &Tally, series: usize) -> Count {
-    match tally.series[series].as_ref().and_then(|it| it.multiplexing) {
+fn scaled(mut count: Count, tally: &Tally, series: usize) -> Count {
+    let series = tally.series[series].as_ref();
+    count.is_rough = series.is_some_and(|it| it.estimated);
+    match series.and_then(|it| it.multiplexing) {
         Some(multiplexing) if count.is_sampled => count.scale_samples(multiplexing),
         _ => count.scale(),
     }

@@ -102,6 +102,18 @@ fn the_three_times_agree_with_the_programs_clocks() {
 }
 
 #[test]
+fn times_are_called_estimates_only_without_perf_events() {
+    let estimated = |read_values: Run| {
+        let output = read_values.args("-e blocked-time --format csv -o - -- sleep 0.1").ok();
+        output.rows()[0].text("estimated").to_owned()
+    };
+    assert_eq!(estimated(without_perf("read-values")), "true");
+    if has_perf_events() {
+        assert_eq!(estimated(tool("read-values")), "false");
+    }
+}
+
+#[test]
 fn the_three_times_can_be_counted_beside_other_events() {
     if !has_perf_events() {
         return;

@@ -47,6 +47,16 @@ fn alloc_sizes_finds_the_burst() {
 }
 
 #[test]
+fn alloc_sizes_takes_a_window_of_a_command() {
+    let sizes = |window: &str| {
+        let run = tool("alloc-sizes").args("--format csv -o - --time").arg(window).arg("--");
+        run.arg(fixture("time/burst")).ok().sums("alloc_size", "n_allocs")
+    };
+    assert_eq!(sizes("..100ms").get("777"), None);
+    assert_eq!(sizes("100ms..").get("777"), Some(&5000));
+}
+
+#[test]
 fn contention_finds_the_burst() {
     let (near, far) = near_and_far("contention", "--by time,object", "wait_ns");
     assert!(near >= 20_000_000 && far == 0, "{near} and {far}");

@@ -62,6 +62,11 @@ pub(crate) fn record(run: &Run, sink: &mut dyn Sink) -> Result<Recording, Error>
         outcome.warnings.extend(found.warnings);
     }
     if let Some(ban) = ban {
+        for &(id, index) in &times.columns {
+            let mut estimated = series(TIMES[index]);
+            estimated.estimated = true;
+            times.sink.series(id, &estimated);
+        }
         let warning =
             format!("{ban}; without them, times are estimates and brief threads are missed");
         recording.outcome.warnings.push(warning);

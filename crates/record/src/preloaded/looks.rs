@@ -5,9 +5,9 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::programs::Program;
-use crate::Recording;
 use crate::outside::ticks::cpu_time;
 use crate::target::now;
+use crate::{Progress, Recording};
 
 /// Looks are this far apart at first, so that a short run gets some too.
 const SHORTEST_PAUSE: u64 = 1_000_000;
@@ -31,14 +31,22 @@ pub(super) struct Looks {
     ended: HashSet<u64>,
     last: Option<u64>,
     next: u64,
+    progress: Progress,
+    /// The period of the last look.
+    period: u64,
 }
 
 impl Looks {
-    pub(super) fn new(looker: Box<dyn Looker>) -> Self {
-        Self { looker, ended: HashSet::default(), last: None, next: now() + SHORTEST_PAUSE }
+    pub(super) fn new(looker: Box<dyn Looker>, progress: Progress) -> Self {
+        let next = now() + SHORTEST_PAUSE;
+        Self { looker, ended: HashSet::default(), last: None, next, progress, period: 0 }
     }
 
+    /// A period without a look would pass for one in which nothing was found.
     pub(super) fn time_to_next(&self) -> Duration {
+        if self.period != self.progress.periods() {
+            return Duration::ZERO;
+        }
         Duration::from_nanos(self.next.saturating_sub(now()))
     }
 
@@ -55,7 +63,7 @@ impl Looks {
                 ended.insert(program.number);
             }
         }
-        self.ended = ended;
+        (self.ended, self.period) = (ended, self.progress.periods());
         let pause = ((time - opened) / 50).clamp(SHORTEST_PAUSE, USUAL_PAUSE);
         let pause = pause.max((cpu_time() - cpu_before) * self.looker.pause_per_cost());
         // The clock's lowest digits vary the pause, so that looks do not follow a program's rhythm.

@@ -98,7 +98,7 @@ fn record(
     }
     target.release()?;
     sink.series(SERIES, &setup.series);
-    let mut looks = reader.looker(run).map(Looks::new);
+    let mut looks = reader.looker(run).map(|looker| Looks::new(looker, run.progress.clone()));
     let mut readings = Readings::new(reader, run, setup);
     let checkpoints =
         follow(&mut target, &mut memory, &mut census, &mut readings, &mut looks, sink)?;
