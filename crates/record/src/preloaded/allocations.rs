@@ -108,7 +108,10 @@ impl Reader for AllocationsReader {
 
     fn looker(&self, run: &Run) -> Option<Box<dyn Looker>> {
         if run.heap.splits_resident || self.warns_of_earlier {
-            Some(Box::new(resident::Fullest::new(run)))
+            Some(Box::new(resident::Fullest::new(
+                run,
+                self.series.metrics.contains(&Metric::LiveBytes),
+            )))
         } else {
             None
         }

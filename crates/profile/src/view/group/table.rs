@@ -43,7 +43,9 @@ impl<'a> GroupTable<'a> {
         is_inclusive: bool,
     ) -> Self {
         let profile = selection.profile;
-        let mut numbering = Numbering::default();
+        // Room that stays unused costs nothing, while each doubling would leave a copy behind.
+        let keys = Vec::with_capacity(selection.rows.len());
+        let mut numbering = Numbering { keys, ..Numbering::default() };
         let mut inclusive: Vec<Inclusive> = Vec::new();
         let mut owners: Vec<u32> = Vec::with_capacity(selection.rows.len());
         for &row in &selection.rows {

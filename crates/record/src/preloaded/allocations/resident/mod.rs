@@ -24,6 +24,7 @@ const SHARED_MEMORY: [&[u8]; 4] = [b"/dev/zero", b"/dev/shm/", b"/SYSV", b"/memf
 pub(super) struct Fullest {
     progress: Progress,
     is_attached: bool,
+    follows_frees: bool,
     /// Blocks from before the window are not followed.
     begins_late: bool,
     first_process: Option<ProcessId>,
@@ -38,8 +39,9 @@ pub(super) struct Fullest {
 }
 
 impl Fullest {
-    pub(super) fn new(run: &Run) -> Self {
+    pub(super) fn new(run: &Run, follows_frees: bool) -> Self {
         Self {
+            follows_frees,
             progress: run.progress.clone(),
             is_attached: run.is_attached(),
             begins_late: run.delay.is_some() && !run.heap.follows_earlier,
@@ -60,7 +62,9 @@ impl Fullest {
     }
 
     fn examine(&self, program: &Program<'_>) -> Option<Resident> {
-        let live = || program.entries::<Heap>().map(|heap| heap.live_in_blocks()).max();
+        // A process has no heap before its first recorded allocation.
+        let none = self.follows_frees.then_some(0);
+        let live = || program.entries::<Heap>().map(|heap| heap.live_in_blocks()).max().or(none);
         let (pid, live_before) = (program.outer_pid(), live());
         let text = fs::read(format!("/proc/{pid}/smaps")).ok()?;
         let live = live_before.zip(live()).map(|(before, after)| before.midpoint(after));
