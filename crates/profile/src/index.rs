@@ -24,6 +24,10 @@ impl Index {
         found.map(|&(at, _)| at)
     }
 
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.table.reserve(more, |&(_, hash)| widen(hash));
+    }
+
     pub(crate) fn insert(&mut self, hash: u32, position: u32) {
         self.table.insert_unique(widen(hash), (position, hash), |&(_, hash)| widen(hash));
     }

@@ -8,6 +8,8 @@ use crate::index::Index;
 use crate::values::Values;
 use crate::{Profile, Selection};
 
+const MANY_ROWS: usize = 1 << 16;
+
 pub(super) struct GroupTable<'a> {
     profile: &'a Profile,
     series: usize,
@@ -52,6 +54,10 @@ impl<'a> GroupTable<'a> {
             let entry = selection.entry(row);
             let key = GroupKey { context: parts.context(entry), code: parts.charged(entry), row };
             owners.push(numbering.group(key, parts));
+            // Where each row is a group, the index's last doubling would be the report's peak.
+            if owners.len() == MANY_ROWS && numbering.keys.len() == MANY_ROWS {
+                numbering.index.reserve(selection.rows.len() - MANY_ROWS);
+            }
             if !is_inclusive {
                 continue;
             }
