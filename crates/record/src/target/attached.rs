@@ -1,13 +1,18 @@
 //! The processes that were running before us, watched through `/proc`.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 use std::{fs, io, process};
 
-use proftally_capture::Outcome;
+use proftally_capture::{Outcome, TaskId};
 
 use super::processes::{self, Stat};
 use super::{Usage, peak_rss};
+use crate::outside::procfs;
 use crate::{Error, Run};
+
+const PAUSE_PER_COST: u32 = 1000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Attached {
@@ -19,6 +24,8 @@ pub(crate) struct Attached {
     refused: Vec<i32>,
     is_tree: bool,
     follows_children: bool,
+    /// When the times of a member that runs are to be read again.
+    next_reading: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +55,14 @@ impl Attached {
             }
         }
         let (is_tree, follows_children) = (run.tree, !run.no_inherit);
-        Ok(Self { members, left_out, refused: Vec::new(), is_tree, follows_children })
+        Ok(Self {
+            members,
+            left_out,
+            refused: Vec::new(),
+            is_tree,
+            follows_children,
+            next_reading: Instant::now(),
+        })
     }
 
     /// The first process that is recorded.
@@ -108,6 +122,10 @@ impl Attached {
     /// What the processes used since we attached, if all have ended or we are `leaving` them.
     pub(super) fn end(&mut self, leaving: bool) -> Option<Usage> {
         // This is asked many times a second, and one member that runs settles it.
+        let (began, first) = (Instant::now(), self.members.iter().find(|member| !member.is_gone));
+        if !leaving && began < self.next_reading && first.is_some_and(Member::first_thread_runs) {
+            return None;
+        }
         let mut runs = false;
         for member in self.members.iter_mut().filter(|member| !member.is_gone) {
             match member.stat() {
@@ -119,6 +137,8 @@ impl Attached {
                 break;
             }
         }
+        // The kernel adds up the times of all threads, which is slow where there are many.
+        self.next_reading = began + (began.elapsed() * PAUSE_PER_COST).min(LONGEST_PAUSE);
         (leaving || !runs).then(|| self.usage())
     }
 
@@ -180,6 +200,10 @@ impl Member {
             .ok_or_else(missing)?;
         let first = Stat::read(pid).filter(|stat| !stat.has_ended).ok_or_else(missing)?;
         Ok(Self { pid, first, last: first, is_gone: false })
+    }
+
+    fn first_thread_runs(&self) -> bool {
+        !matches!(procfs::state(TaskId { pid: self.pid, tid: self.pid }), None | Some(b'Z' | b'X'))
     }
 
     /// `None` once it has been reaped, even if another process has its pid.
