@@ -36,6 +36,8 @@ use crate::{Error, Run};
 /// How long to look for a safe point. Leaving can fail without harm, so it gives up sooner.
 const TIME_TO_ENTER: Duration = Duration::from_secs(5);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
+/// On an overloaded machine few attempts fit into that time, so it goes on for so many.
+const FEWEST_ATTEMPTS: usize = 200;
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// Why a visit to a process did not come about.
@@ -149,16 +151,20 @@ fn visit(
     let tool = std::process::id();
     deputy::run(|| {
         let (start, mut search) = (Instant::now(), Search::new(pid));
-        let has_reason = || start.elapsed() < patience && refusal::runs(pid) && parent_id() == tool;
-        loop {
+        for attempts in 1.. {
+            let is_patient = attempts < FEWEST_ATTEMPTS || start.elapsed() < patience;
+            if !is_patient || !refusal::runs(pid) || parent_id() != tool {
+                break;
+            }
             let attempt = Process::read(pid).and_then(|process| {
                 let thread = search.stop_a_thread(&process)?;
                 work(&mut Borrowed::new(&process, thread)?)
             });
             match attempt {
-                Err(Failure::NotNow) if has_reason() => thread::sleep(PAUSE),
+                Err(Failure::NotNow) => thread::sleep(PAUSE),
                 attempt => return attempt,
             }
         }
+        Err(Failure::NotNow)
     })
 }
