@@ -96,8 +96,9 @@ impl Process {
                 None => (image.function("__libc_dlopen_mode")?, AS_DLOPEN),
             };
             let vdso = self.regions().filter(|region| region.path == b"[vdso]");
-            let sigreturn =
-                vdso.chain([code.clone()]).find_map(|code| self.find_sigreturn(&code))?;
+            // Changing a symbol splits the code's region, where the two share a segment.
+            let mut all_code = vdso.chain(self.regions().filter(is_libc));
+            let sigreturn = all_code.find_map(|code| self.find_sigreturn(&code))?;
             let errno = image.thread_local(&self.memory, "errno")?;
             Some(Libc {
                 syscall: image.function("syscall")?,
