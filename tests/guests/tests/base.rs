@@ -67,7 +67,10 @@ fn each_thread_has_its_page_faults_or_the_ban_is_named() {
 fn samples_have_the_programs_shares_and_stacks() {
     let output = csv("hitprof").args("--inclusive --").arg(fixture("guests/split")).arg("300").ok();
     assert_eq!(output.stderr.contains("CPU timers"), !may_use_perf_events(), "{output:?}");
-    let total = output.sums("function", "hits").values().sum::<u64>() as f64;
+    // Under emulation, the dynamic linker's work before `main` is a large and uneven part.
+    let images = output.sums("image", "hits").into_iter();
+    let outside_linker = images.filter(|(image, _)| !image.contains("/ld-"));
+    let total = outside_linker.map(|(_, hits)| hits).sum::<u64>() as f64;
     assert!(total >= 50.0, "{output:?}");
     let hits = output.sums("function", "inclusive_hits");
     let shares = [
@@ -80,7 +83,7 @@ fn samples_have_the_programs_shares_and_stacks() {
     ];
     for (function, share) in shares {
         let measured = hits.get(function).map_or(0.0, |&hits| hits as f64 / total);
-        // Five standard errors, and the program's start, which emulation makes slow.
+        // Five standard errors, and the rest of the program's start and end.
         let margin = 0.05 + 5.0 * (share * (1.0 - share) / total).sqrt();
         assert!((measured - share).abs() <= margin, "{function}: {measured}\n{}", output.stdout);
     }
