@@ -139,6 +139,9 @@ pub struct Location {
     pub line: Vec<Line>,
     #[prost(bool, tag = "5")]
     pub is_folded: bool,
+    /// Our own field, which other readers skip: [`crate::Frame::function_start`].
+    #[prost(uint64, optional, tag = "1000")]
+    pub function_start: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

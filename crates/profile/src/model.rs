@@ -106,6 +106,7 @@ pub struct Location {
     /// The offset in the image's file, where `has_offset`; else the run-time address, or 0.
     pub(crate) offset: u64,
     pub(crate) has_offset: bool,
+    pub(crate) function_start: Option<u64>,
     pub(crate) has_aliases: bool,
     pub(crate) is_kernel: bool,
 }
@@ -114,6 +115,11 @@ impl Location {
     /// The offset in its image's file, if that is known.
     pub fn file_offset(&self) -> Option<u64> {
         self.has_offset.then_some(self.offset)
+    }
+
+    /// The file offset at which the function that holds the code starts, named or not.
+    pub fn function_start(&self) -> Option<u64> {
+        self.function_start
     }
 
     /// Whether it was recorded in the kernel's part of a call chain.

@@ -23,11 +23,14 @@ pub struct Named {
     pub frames: Arc<[SourceFrame]>,
     /// Another function has the same address, as when the linker merged identical ones.
     pub has_aliases: bool,
+    /// The file offset at which the function that holds the code starts. The unwind tables tell it
+    /// for a function that has no name.
+    pub function_start: Option<u64>,
 }
 
 impl Named {
     pub(crate) fn function(frame: SourceFrame, has_aliases: bool) -> Self {
-        Self { frames: Arc::new([frame]), has_aliases }
+        Self { frames: Arc::new([frame]), has_aliases, function_start: None }
     }
 }
 

@@ -15,6 +15,7 @@ mod probes;
 mod reports;
 mod spaces;
 mod stacks;
+mod starts;
 mod system;
 
 use std::collections::BTreeSet;

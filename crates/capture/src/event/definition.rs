@@ -60,6 +60,8 @@ pub struct Frame<'a> {
     pub build_id: &'a [u8],
     /// The offset of `address` in that file.
     pub file_offset: Option<u64>,
+    /// The offset in that file at which the function that holds the code starts.
+    pub function_start: Option<u64>,
     /// The innermost inlined function first, the function that holds the code last.
     pub lines: &'a [Line<'a>],
     /// The writer already looked for a name, so local files are not asked for a missing one.

@@ -34,6 +34,7 @@ pub(super) struct Place<'a> {
     pub(super) address: u64,
     pub(super) frames: &'a [Frame],
     pub(super) has_aliases: bool,
+    pub(super) function_start: Option<u64>,
 }
 
 /// Where a mapping starts. The gaps keep pprof from joining neighbours.
@@ -61,8 +62,8 @@ impl<'a> Layout<'a> {
                 None if location.frames.is_empty() => location.offset,
                 _ => 0,
             };
-            let Location { frames, has_aliases, .. } = location;
-            Some(Place { mapping, address, frames, has_aliases: *has_aliases })
+            let &Location { ref frames, has_aliases, function_start, .. } = location;
+            Some(Place { mapping, address, frames, has_aliases, function_start })
         };
         let (places, positions) = sorted(used().zip(of_location).map(place).collect());
         let positions = positions.into_iter().map(Option::unwrap_or_default).collect();

@@ -60,6 +60,7 @@ impl Locations {
             image: has_image.then(|| self.image(frame.image, frame.build_id)),
             offset: file_offset.unwrap_or(frame.address),
             has_offset: file_offset.is_some(),
+            function_start: file_offset.and(frame.function_start),
             has_aliases: frame.has_aliases,
             is_kernel: false,
         };
@@ -92,6 +93,7 @@ impl Locations {
             location.frames = named.frames.iter().map(frame_of).collect();
             location.image = image;
             location.has_offset = image.is_some();
+            location.function_start = named.function_start;
             location.has_aliases = named.has_aliases;
         }
         profile.locations = Arc::clone(&self.all);

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod binary;
+mod cold;
 mod contents;
 mod file;
 mod frames;

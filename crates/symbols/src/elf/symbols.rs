@@ -1,8 +1,9 @@
 //! Which symbol holds an address, across an image's symbol tables.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionFlags,
@@ -10,6 +11,7 @@ use object::{
 };
 
 use super::aliases::{Alias, are_merged, underscores};
+use super::cold;
 use crate::demangle::function_of;
 use crate::{Named, SourceFrame};
 
@@ -21,6 +23,7 @@ pub(crate) struct Functions<'file> {
     tables: Vec<Table<'file>>,
     /// By start.
     entries: Arc<Vec<Entry>>,
+    cold_owners: ColdOwners,
     /// Go's `main.cold` is a function of its own.
     is_go: bool,
 }
@@ -29,7 +32,11 @@ pub(crate) struct Functions<'file> {
 pub(crate) struct SortedSymbols {
     tables: usize,
     entries: Arc<Vec<Entry>>,
+    cold_owners: ColdOwners,
 }
+
+/// [`cold::owners`], once an address has been in a `.cold` part.
+type ColdOwners = Arc<OnceLock<HashMap<u64, u64>>>;
 
 pub(super) struct Table<'file> {
     file: &'file object::File<'file>,
@@ -74,9 +81,10 @@ impl<'file> Functions<'file> {
         let tables = tables(files);
         // A file that is being overwritten may have failed to parse.
         sorted.take_if(|sorted| sorted.tables != tables.len());
-        let entries = Arc::clone(&sorted.get_or_insert_with(|| SortedSymbols::of(&tables)).entries);
+        let sorted = sorted.get_or_insert_with(|| SortedSymbols::of(&tables));
+        let (entries, cold_owners) = (Arc::clone(&sorted.entries), Arc::clone(&sorted.cold_owners));
         let is_go = files.iter().any(|file| file.section_by_name(".go.buildinfo").is_some());
-        Self { tables, entries, is_go }
+        Self { tables, entries, cold_owners, is_go }
     }
 
     pub(crate) fn is_stripped(&self) -> bool {
@@ -129,6 +137,17 @@ impl<'file> Functions<'file> {
         let best = aliases.iter().min_by_key(|alias| alias.rank());
         best.map(|best| Named::function(best.frame.clone(), are_merged(&aliases)))
             .unwrap_or_default()
+    }
+
+    /// The address of the function. A `.cold` part has that of the function that it belongs to.
+    pub(crate) fn start(&self, found: Found) -> u64 {
+        let mut symbols = self.starting_at(found.start).iter().filter_map(|it| self.symbol(it));
+        let is_cold = symbols.any(|it| it.name_bytes().ok().and_then(cold::hot_name).is_some());
+        if !is_cold || self.is_go {
+            return found.start;
+        }
+        let owners = self.cold_owners.get_or_init(|| cold::owners(&self.tables));
+        owners.get(&found.start).copied().unwrap_or(found.start)
     }
 
     fn alias(&self, entry: &Entry) -> Option<Alias> {
@@ -188,7 +207,7 @@ impl SortedSymbols {
             }));
         }
         entries.sort_unstable_by_key(|entry| entry.start);
-        Self { tables: tables.len(), entries: Arc::new(entries) }
+        Self { tables: tables.len(), entries: Arc::new(entries), cold_owners: Arc::default() }
     }
 }
 

@@ -61,11 +61,16 @@ fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>], memo: &mut Symbol
         if let Some(stub) = plt.as_ref().and_then(|plt| plt.name(address, &functions)) {
             return Some(stub);
         }
-        let found = functions.find(address, |address| frame_tables.function_start(address))?;
+        let Some(found) = functions.find(address, |address| frame_tables.function_start(address))
+        else {
+            let function_start = binary.segments.offset_of(frame_tables.function_start(address)?);
+            return Some(Named { function_start, ..Named::default() });
+        };
         match &last {
             Some((previous, named)) if *previous == found => Some(Named::clone(named)),
             _ => {
-                let named = functions.name(found);
+                let function_start = binary.segments.offset_of(functions.start(found));
+                let named = Named { function_start, ..functions.name(found) };
                 last = Some((found, named.clone()));
                 Some(named)
             }

@@ -88,6 +88,7 @@ impl<'a> Stacks<'a> {
             lines: &lines,
             is_final: !lines.is_empty(),
             has_aliases: location.is_folded,
+            function_start: location.function_start,
             ..Frame::default()
         };
         let mut build_id = Vec::new();

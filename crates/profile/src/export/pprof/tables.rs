@@ -105,6 +105,7 @@ impl Tables {
                 address: place.address,
                 line: place.frames.iter().map(line).collect(),
                 is_folded: place.has_aliases,
+                function_start: place.function_start,
             };
             self.location(location);
         }
