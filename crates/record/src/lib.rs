@@ -29,6 +29,7 @@ mod perf;
 mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
+mod proc_fields;
 mod progress;
 #[allow(unsafe_code)]
 #[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "attaching needs the rest"))]

@@ -25,6 +25,15 @@ fn they_also_are_in_cpp_and_with_other_allocators() {
 }
 
 #[test]
+fn a_process_whose_first_thread_has_exited_is_recorded() {
+    let mut program = Program::of("attach/scripted", "leave say attached allocate");
+    assert_eq!(program.line(), "said");
+    let output = attached(&program, "--frees --by size,site --format csv").ok();
+    has_the_known_allocations(&output, "leaked_bytes");
+    program.finish();
+}
+
+#[test]
 fn a_process_can_be_recorded_again() {
     portable::a_process_can_be_recorded_again();
 }

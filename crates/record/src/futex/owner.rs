@@ -1,12 +1,12 @@
 //! Finds the thread that a lock names as its owner.
 
-use std::fs;
-
 use foldhash::HashMap;
 use proftally_capture::TaskId;
 
 use super::descriptor::DESCRIPTOR_MARK;
-use crate::outside::{kernel, procfs};
+use crate::outside::kernel;
+use crate::outside::procfs::has_ended;
+use crate::proc_fields::Fields;
 
 /// What a lock says of its owner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,36 +76,24 @@ impl Owners {
         }
         // Processes that share a lock can be in different namespaces, so an id that no process
         // has here proves nothing.
-        let pid = *numbers(&format!("/proc/{id}/status"), "Tgid:")?.first()?;
+        let pid = Fields::status(id)?.number("Tgid")?;
         let thread = TaskId { pid, tid: id };
-        (self.by_inner_id.is_none() && is_alive(thread)).then_some(Owner::Thread(thread))
+        (self.by_inner_id.is_none() && !has_ended(thread)).then_some(Owner::Thread(thread))
     }
 
     fn thread(&mut self, id: i32) -> Option<TaskId> {
         let Some(known) = &mut self.by_inner_id else {
-            return Some(TaskId { pid: self.pid, tid: id }).filter(|&thread| is_alive(thread));
+            return Some(TaskId { pid: self.pid, tid: id }).filter(|&thread| !has_ended(thread));
         };
-        if !known.get(&id).is_some_and(|&thread| is_alive(thread)) {
+        if known.get(&id).is_none_or(|&thread| has_ended(thread)) {
             let threads = crate::target::processes::threads(self.pid).into_iter();
             *known = threads.filter_map(|thread| Some((*ids(thread)?.last()?, thread))).collect();
         }
-        known.get(&id).copied().filter(|&thread| is_alive(thread))
+        known.get(&id).copied().filter(|&thread| !has_ended(thread))
     }
-}
-
-/// A first thread that has exited stays listed as long as the others run.
-fn is_alive(thread: TaskId) -> bool {
-    !matches!(procfs::state(thread), None | Some(b'Z' | b'X'))
 }
 
 /// The thread's id in each pid namespace, from ours inwards.
 pub(crate) fn ids(thread: TaskId) -> Option<Vec<i32>> {
-    numbers(&procfs::path(thread, "status"), "NSpid:")
-}
-
-fn numbers(status: &str, key: &str) -> Option<Vec<i32>> {
-    let status = fs::read(status).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let line = status.lines().find_map(|line| line.strip_prefix(key))?;
-    line.split_ascii_whitespace().map(|word| word.parse().ok()).collect()
+    Fields::status(thread.tid)?.nested_ids()
 }

@@ -67,7 +67,7 @@ impl ThreadFiles {
         match self.read(task, "syscall", &mut [0; 256]) {
             Ok(text) => Activity::parse(&text).unwrap_or(Activity::Hidden),
             // The files of a thread that exits belong to root.
-            Err(_) if matches!(state(task), None | Some(b'X')) => Activity::Gone,
+            Err(_) if has_ended(task) => Activity::Gone,
             Err(_) => Activity::Hidden,
         }
     }
@@ -181,6 +181,11 @@ pub(crate) fn state(task: TaskId) -> Option<u8> {
     let stat = stat_after_name(task)?;
     let flags: u32 = stat.split_ascii_whitespace().nth(6)?.parse().ok()?;
     if flags & PF_EXITING == 0 { stat.trim_start().bytes().next() } else { Some(b'X') }
+}
+
+/// A first thread that has exited stays listed as long as the others run.
+pub(crate) fn has_ended(task: TaskId) -> bool {
+    matches!(state(task), None | Some(b'X'))
 }
 
 pub(crate) fn parent(pid: i32) -> Option<i32> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use std::{fs, io, process};
+use std::{io, process};
 
 use proftally_capture::{Outcome, TaskId};
 
 use super::processes::{self, Stat};
 use super::{Usage, peak_rss};
 use crate::outside::procfs;
+use crate::proc_fields::Fields;
 use crate::{Error, Run};
 
 const PAUSE_PER_COST: u32 = 1000;
@@ -193,17 +194,14 @@ impl Member {
     /// `top -H` shows thread ids, and users mean the process that has the thread.
     fn of_thread(id: u32) -> Result<Self, Error> {
         let missing = || Error::Unavailable(format!("there is no running process {id}"));
-        let status = fs::read(format!("/proc/{id}/status")).map_err(|_| missing())?;
-        let pid = String::from_utf8_lossy(&status)
-            .lines()
-            .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
-            .ok_or_else(missing)?;
+        let status = Fields::status(id as i32).ok_or_else(missing)?;
+        let pid = status.number("Tgid").ok_or_else(missing)?;
         let first = Stat::read(pid).filter(|stat| !stat.has_ended).ok_or_else(missing)?;
         Ok(Self { pid, first, last: first, is_gone: false })
     }
 
     fn first_thread_runs(&self) -> bool {
-        !matches!(procfs::state(TaskId { pid: self.pid, tid: self.pid }), None | Some(b'Z' | b'X'))
+        !procfs::has_ended(TaskId { pid: self.pid, tid: self.pid })
     }
 
     /// `None` once it has been reaped, even if another process has its pid.

@@ -7,6 +7,8 @@
 mod attached;
 #[allow(unsafe_code)]
 mod child;
+#[allow(unsafe_code)]
+mod fork;
 mod leftovers;
 #[allow(unsafe_code)]
 mod peak_rss;
@@ -32,6 +34,7 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::{Error, Progress, Recording, Run};
 pub(crate) use attached::Attached;
 use child::Child;
+pub(crate) use fork::fork;
 use leftovers::Leftovers;
 use processes::Stat;
 pub(crate) use requests::Requests;

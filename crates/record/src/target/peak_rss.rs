@@ -4,8 +4,10 @@
 //! still a copy of this process. So this process shrinks before it forks, and a figure that may be
 //! the copy's is not passed off as the command's.
 
+use std::mem;
 use std::os::fd::RawFd;
-use std::{fs, mem};
+
+use crate::proc_fields::Fields;
 
 /// What the copy can still add to its size before the `exec`.
 const SLACK: u64 = 1 << 20;
@@ -23,10 +25,7 @@ pub(super) fn shrink() {
 
 /// The largest size so far of a process that runs, since its last `exec`.
 pub(super) fn so_far(pid: i32) -> Option<u64> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let size = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(size.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+    Fields::status(pid)?.size("VmHWM")
 }
 
 /// Writes that of the calling process to `file`, as 8 bytes that count KiB. Async-signal-safe.

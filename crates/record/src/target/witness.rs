@@ -5,12 +5,13 @@
 //! so an idle process in our group keeps the signals blocked, and we look at what it has pending.
 
 use std::process::{Child, Command, Stdio};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use rustix::process::Signal;
 
 use super::signals::Blocked;
+use crate::proc_fields::Fields;
 
 /// Lets a sender that works through a list of processes reach the witness.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
@@ -29,10 +30,7 @@ impl Witness {
     /// Whether the witness got `signal`. It stays pending, so a witness answers only once.
     pub(super) fn saw(self, signal: Signal) -> Option<bool> {
         thread::sleep(SETTLING_TIME);
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
-        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
-        let pending = u128::from_str_radix(pending.trim(), 16).ok()?;
-        Some(pending >> (signal.as_raw() - 1) & 1 == 1)
+        Some(Fields::status(self.0.id() as i32)?.has_signal("ShdPnd", signal.as_raw()))
     }
 }
 

@@ -1,5 +1,4 @@
-//! The helper process. It is a fork of ours in a process group of its own, with every signal blocked, so
-//! Ctrl-Z and Ctrl-C do not reach it. It ends when its socket is closed.
+//! The helper process. It is a fork of ours, and ends when its socket is closed.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -7,13 +6,12 @@ use std::mem;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::panic::{self, AssertUnwindSafe};
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setpgid, setrlimit, waitpid};
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit, waitpid};
 
 use super::messages::Request;
-use crate::target::Blocked;
+use crate::target;
 
 pub(super) struct Helper {
     pid: Pid,
@@ -21,25 +19,13 @@ pub(super) struct Helper {
 }
 
 impl Helper {
-    /// Runs `serve` in a new process. It may allocate, which the C library allows after `fork`,
-    /// but must take no other lock that another thread of the caller could hold.
+    /// Runs `serve` in a new process, under the rules of [`target::fork`].
     pub(super) fn fork(serve: impl FnOnce(UnixStream)) -> io::Result<Self> {
         let (socket, helpers_socket) = UnixStream::pair()?;
-        // The first hash map of a process takes a lock.
-        drop(foldhash::HashSet::<()>::default());
-        let _blocked = Blocked::all();
-        // SAFETY: see above for locks. The child never returns from this function.
-        let pid = unsafe { libc::fork() };
-        if pid == 0 {
-            let result = panic::catch_unwind(AssertUnwindSafe(|| {
-                drop(socket);
-                isolate(helpers_socket.as_raw_fd());
-                serve(helpers_socket);
-            }));
-            // SAFETY: `_exit` runs none of the parent's exit handlers or destructors.
-            unsafe { libc::_exit(result.is_err().into()) }
-        }
-        let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+        let pid = target::fork(|| {
+            isolate(helpers_socket.as_raw_fd());
+            serve(helpers_socket);
+        })?;
         Ok(Self { pid, socket })
     }
 
@@ -64,7 +50,6 @@ impl Drop for Helper {
 }
 
 fn isolate(socket: RawFd) {
-    let _ = setpgid(None, None);
     // Each thread needs a descriptor for each event.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

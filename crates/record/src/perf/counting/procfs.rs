@@ -1,68 +1,11 @@
 //! What `/proc` says of a thread.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 
 use proftally_capture::TaskId;
 
 use super::counters::Scheduling;
-
-/// A file of `NAME: VALUE` lines.
-pub(super) struct Fields(String);
-
-impl Fields {
-    pub(super) fn status(tid: i32) -> Option<Self> {
-        Self::read(tid, "status")
-    }
-
-    /// The directory under `task` is about the thread alone, and cheaper than its process's.
-    fn read(tid: i32, file: &str) -> Option<Self> {
-        let mut bytes = Vec::with_capacity(4096);
-        File::open(format!("/proc/{tid}/task/{tid}/{file}")).ok()?.read_to_end(&mut bytes).ok()?;
-        Some(Self(String::from_utf8_lossy(&bytes).into_owned()))
-    }
-
-    /// The last line of that name counts, since the first one holds a name that the thread chose.
-    fn text(&self, name: &str) -> Option<&str> {
-        let mut lines = self.0.lines().rev();
-        lines
-            .find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix(':'))
-            .map(str::trim)
-    }
-
-    pub(super) fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
-        self.text(name)?.parse().ok()
-    }
-
-    /// The real and the effective id, from `Uid` or `Gid`.
-    pub(super) fn ids(&self, name: &str) -> Option<(u32, u32)> {
-        let mut ids = self.text(name)?.split_whitespace();
-        Some((ids.next()?.parse().ok()?, ids.next()?.parse().ok()?))
-    }
-
-    /// Whether a mask such as `SigIgn` has the signal.
-    pub(super) fn has_signal(&self, name: &str, signal: i32) -> bool {
-        let mask = self.text(name).and_then(|mask| u128::from_str_radix(mask, 16).ok());
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-    }
-
-    pub(super) fn is_zombie(&self) -> bool {
-        self.text("State").is_some_and(|state| state.starts_with(['Z', 'X']))
-    }
-
-    /// Whether its process has pid 1 in its own namespace.
-    pub(super) fn is_init(&self) -> bool {
-        self.text("NStgid").is_some_and(|pids| pids.split_whitespace().last() == Some("1"))
-    }
-
-    pub(super) fn tracer(&self) -> Option<i32> {
-        self.number("TracerPid").filter(|&pid| pid != 0)
-    }
-
-    pub(super) fn is_traced_by_us(&self) -> bool {
-        self.tracer() == Some(std::process::id() as i32)
-    }
-}
+use crate::proc_fields::Fields;
 
 /// The scheduler's own counts for the thread's whole life.
 pub(super) fn scheduling(tid: i32) -> Option<Scheduling> {
@@ -79,7 +22,8 @@ pub(super) fn scheduling(tid: i32) -> Option<Scheduling> {
 
 /// How often the thread has been given a CPU.
 pub(super) fn turns(tid: i32) -> Option<u64> {
-    Fields::read(tid, "schedstat")?.0.split_whitespace().nth(2)?.parse().ok()
+    let totals = fs::read_to_string(format!("/proc/{tid}/task/{tid}/schedstat")).ok()?;
+    totals.split_whitespace().nth(2)?.parse().ok()
 }
 
 /// Whether [`scheduling`] knows of migrations. Before Linux 6.15 that takes `CONFIG_SCHED_DEBUG`.

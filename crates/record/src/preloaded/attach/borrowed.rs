@@ -10,11 +10,12 @@ use std::os::unix::fs::FileExt;
 
 use proftally_capture::TaskId;
 
+use super::Failure;
 use super::arch::Context;
 use super::image::array;
 use super::process::{Libc, Process};
 use super::stopped::{self, Stopped};
-use super::{Failure, refusal};
+use crate::futex::owner;
 use crate::ptrace::{self, Event, Resume};
 
 /// Room for the arguments of calls.
@@ -135,7 +136,7 @@ impl<'a> Borrowed<'a> {
     fn may_hold_a_lock_before(&self, address: u64) -> bool {
         const TWO_LOCKS: u64 = 96;
         let words = array::<u32>(&self.process.memory, address - TWO_LOCKS, TWO_LOCKS);
-        let own_id = refusal::inner_id(self.task());
+        let own_id = owner::ids(self.task()).and_then(|ids| Some(*ids.last()? as u32));
         words.zip(own_id).is_none_or(|(words, own_id)| words.contains(&own_id))
     }
 

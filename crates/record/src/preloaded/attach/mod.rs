@@ -8,7 +8,6 @@
 mod arch;
 mod borrowed;
 mod candidates;
-#[allow(unsafe_code)]
 mod deputy;
 mod descriptor;
 mod image;

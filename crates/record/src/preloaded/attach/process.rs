@@ -125,8 +125,8 @@ fn is_libc(region: &Region<'_>) -> bool {
 /// The first thread may have ended before the others, and then has no memory.
 pub(super) fn living_thread(pid: i32) -> TaskId {
     let first = TaskId { pid, tid: pid };
-    if procfs::state(first) != Some(b'Z') {
+    if !procfs::has_ended(first) {
         return first;
     }
-    processes::threads(pid).pop().unwrap_or(first)
+    processes::threads(pid).into_iter().find(|&it| !procfs::has_ended(it)).unwrap_or(first)
 }

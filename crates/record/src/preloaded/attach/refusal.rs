@@ -1,7 +1,7 @@
 //! Says why a process cannot be entered, and what would allow it.
 
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, process};
 
 use proftally_capture::TaskId;
 use rustix::process::geteuid;
@@ -10,55 +10,37 @@ use super::Failure;
 use super::process::living_thread;
 use crate::outside::procfs;
 use crate::preloaded::unseen;
+use crate::proc_fields::Fields;
 use crate::target::processes;
 
 /// Set to 1, it has us enter a process whatever its seccomp filter might do.
 const DESPITE_SECCOMP: &str = "PROFTALLY_DESPITE_SECCOMP";
 
-/// A `status` file of `/proc`.
-struct Status(String);
-
-impl Status {
-    fn read(path: &str) -> Self {
-        Self(String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned())
-    }
-
-    fn of(pid: i32) -> Self {
-        Self::read(&procfs::path(living_thread(pid), "status"))
-    }
-
-    fn field(&self, name: &str) -> &str {
-        let mut lines = self.0.lines();
-        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or("").trim()
-    }
-
-    fn seccomp(&self) -> [&str; 2] {
-        [self.field("Seccomp"), self.field("Seccomp_filters")]
-    }
+fn status_of(pid: i32) -> Fields {
+    Fields::status(living_thread(pid).tid).unwrap_or_default()
 }
 
-/// The id that a thread has in its own pid namespace.
-pub(super) fn inner_id(task: TaskId) -> Option<u32> {
-    Status::read(&procfs::path(task, "status")).field("NSpid").rsplit('\t').next()?.parse().ok()
+fn seccomp(status: &Fields) -> [Option<u32>; 2] {
+    [status.number("Seccomp"), status.number("Seccomp_filters")]
 }
 
 pub(super) fn runs(pid: i32) -> bool {
-    !matches!(procfs::state(living_thread(pid)), None | Some(b'Z' | b'X'))
+    !procfs::has_ended(living_thread(pid))
 }
 
 /// Refuses a process that entering would harm, or in which nothing could be recorded.
 pub(super) fn check(pid: i32) -> Result<(), Failure> {
-    let status = Status::of(pid);
+    let status = status_of(pid);
     let program = procfs::path(living_thread(pid), "exe");
-    let has_other_filter = !matches!(status.field("Seccomp"), "" | "0")
-        && status.seccomp() != Status::read("/proc/self/status").seccomp();
+    let has_other_filter = status.number::<u32>("Seccomp").is_some_and(|mode| mode != 0)
+        && seccomp(&status) != seccomp(&status_of(process::id() as i32));
     let cause = if let Some(cause) = unseen::obstacle_in_running(program.as_ref()) {
         cause
-    } else if is_debugger(status.field("TracerPid")) {
-        format!("process {} is tracing it; end that debugger first", status.field("TracerPid"))
-    } else if status.field("State").starts_with('T') {
+    } else if let Some(tracer) = status.tracer().filter(|&tracer| is_debugger(tracer)) {
+        format!("process {tracer} is tracing it; end that debugger first")
+    } else if status.text("State").is_some_and(|state| state.starts_with('T')) {
         format!("it is stopped; `kill -CONT {pid}` continues it")
-    } else if status.field("x86_Thread_features").contains("shstk") {
+    } else if status.text("x86_Thread_features").is_some_and(|it| it.contains("shstk")) {
         "it has a shadow stack, which forbids calls from outside; start it under this tool".into()
     } else if has_other_filter && env::var_os(DESPITE_SECCOMP).is_none_or(|value| value != "1") {
         format!(
@@ -73,15 +55,16 @@ pub(super) fn check(pid: i32) -> Result<(), Failure> {
 }
 
 /// Another run of this tool lets go again in a moment.
-fn is_debugger(tracer: &str) -> bool {
-    let name = |process: &str| fs::read(format!("/proc/{process}/comm")).ok();
-    !tracer.is_empty() && name(tracer).is_some_and(|tracer| Some(tracer) != name("self"))
+fn is_debugger(tracer: i32) -> bool {
+    let name = |pid: i32| procfs::name(TaskId { pid, tid: pid });
+    name(tracer).is_some_and(|tracer| Some(tracer) != name(process::id() as i32))
 }
 
 pub(super) fn why_denied(pid: i32) -> String {
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let (status, us) = (Status::of(pid), geteuid().as_raw().to_string());
-    let is_ours = status.field("Uid").split_whitespace().take(3).all(|user| user == us);
+    let (status, us) = (status_of(pid), geteuid().as_raw().to_string());
+    let users = status.text("Uid").unwrap_or_default();
+    let is_ours = users.split_whitespace().take(3).all(|user| user == us);
     match scope.trim() {
         "3" => "kernel.yama.ptrace_scope=3 forbids tracing until the next boot".into(),
         _ if geteuid().is_root() => {

@@ -10,7 +10,8 @@ use object::{Object, ObjectSection, ReadCache};
 use proftally_capture::TaskId;
 use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
 
-use crate::perf::counting::procfs::{self, Fields};
+use crate::perf::counting::procfs;
+use crate::proc_fields::Fields;
 
 /// The program waits while a section is searched, so larger ones are not.
 const LARGEST_SECTION: u64 = 16 << 20;

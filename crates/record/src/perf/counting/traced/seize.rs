@@ -8,7 +8,8 @@ use super::programs::Obstacle;
 use super::thread::TracedThread;
 use super::{Context, Tracer, name_of, open_counters};
 use crate::perf::counting::counters::Begin;
-use crate::perf::counting::procfs::{self, Fields};
+use crate::perf::counting::procfs;
+use crate::proc_fields::Fields;
 use crate::ptrace;
 use crate::target::processes;
 

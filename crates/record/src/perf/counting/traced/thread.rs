@@ -9,9 +9,10 @@ use proftally_capture::{Owner, Sink, Task, TaskId};
 use super::Context;
 use crate::perf::counting::counters::{self, Counters, Scheduling};
 use crate::perf::counting::plan::Plan;
-use crate::perf::counting::procfs::{self, Fields};
+use crate::perf::counting::procfs;
 use crate::perf::descriptor::Reading;
 use crate::perf::system;
+use crate::proc_fields::Fields;
 use crate::ptrace::{self, Registers, Resume};
 
 const IGNORED_BY_DEFAULT: [c_int; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
