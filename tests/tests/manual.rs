@@ -83,6 +83,11 @@ fn time() {
 }
 
 #[test]
+fn budgets() {
+    run_page("docs/budgets.md");
+}
+
+#[test]
 fn scripting() {
     if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
         run_page("docs/scripting.md");

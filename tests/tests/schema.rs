@@ -47,6 +47,7 @@ fn hitprof() {
             "words.data --by time",
             "--wall --by state,syscall,resource -- sleep 0.05",
             "words.pb.gz --baseline words.data --fail-above 1000",
+            "words.pb.gz --baseline words.data --budget weight=+1000% --budget hits=1M",
         ],
     );
 }

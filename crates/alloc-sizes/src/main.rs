@@ -24,6 +24,7 @@ use proftally_table::{Column, Content};
 use question::{LiveOptions, Question};
 use recording::RecordingOptions;
 use report::Allocations;
+use value::Value;
 use waste::WasteOptions;
 
 const EXAMPLES: &str = "\
@@ -81,11 +82,18 @@ impl Arguments {
             Keys::new(&self.shape.by, &own)
         } else if self.buckets.is_some() {
             Keys::new(&["bucket"], &own)
-        } else if self.live.asks_growth() {
+        } else if self.live.asks_growth()
+            || !(self.shape.budgets.is_empty() || self.stacks.no_stacks)
+        {
             Keys::new(&["site"], &own)
         } else {
             Keys::new(&["size"], &own)
         }
+    }
+
+    /// The values that budgets name. Each is followed and gets a column, as that of `--value` does.
+    fn budgeted_values(&self) -> impl Iterator<Item = Value> {
+        self.shape.budgets.iter().filter_map(|budget| Value::named(budget.name()))
     }
 
     fn check(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<()> {
@@ -121,11 +129,20 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let format = shape.format(&output);
-    let question = arguments.live.question(options, arguments.drill.wants_tree())?;
+    let mut question = arguments.live.question(options, arguments.drill.wants_tree())?;
+    if !question.growth && !shape.has_fail_above() {
+        question.value = question.value.or(arguments.budgeted_values().next());
+    }
     let is_text = format == Format::Text || format == Format::Classic && question.growth;
     let allocations = Allocations { arguments, keys: arguments.keys()?, is_text, question };
     let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
-    question.check_times(options.filter.has_window(), keys.has(Field::Start))?;
+    // Each budget asks about its own value.
+    let mut questions = vec![question];
+    questions
+        .extend(arguments.budgeted_values().map(|it| Question { value: Some(it), ..question }));
+    for question in &questions {
+        question.check_times(options.filter.has_window(), keys.has(Field::Start))?;
+    }
     if arguments.frees && keys.has(Field::Start) {
         return Err(usage("--frees describes the whole run; --growth has the heap by time"));
     }
@@ -140,13 +157,13 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         ),
     ]);
     let check = |profile: &Profile, session: &mut Session| {
-        question.check(profile)?;
+        questions.iter().try_for_each(|question| question.check(profile))?;
         arguments.check(profile, session)
     };
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
-    heap.follows_earlier = question.follows_earlier();
+    heap.follows_earlier = questions.iter().any(|question| question.follows_earlier());
     let has_summary = match format {
         Format::Text | Format::Json => true,
         Format::Classic => !allocations.asks_only_for_classic(),
@@ -160,7 +177,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     };
     let mut plan = Plan::new(options, stacks, Kind::Allocations, &record);
     plan.keys = allocations.keys.clone();
-    plan.frees = arguments.frees || question.needs_frees();
+    plan.frees = arguments.frees || questions.iter().any(|question| question.needs_frees());
     plan.growth = question.growth;
     plan.check = &check;
     if arguments.drill.wants_tree() {

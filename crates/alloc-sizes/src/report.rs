@@ -48,18 +48,25 @@ impl Reporter<Profile> for Allocations<'_> {
             None if self.question.growth => self.growth(profile, &totals, &mut summary, session)?,
             None => self.section(profile, &totals, session)?,
         };
+        section.set_total(COUNT, totals.count);
+        section.set_total(BYTES, totals.weight);
+        section.repeats = true;
+        section.sampling = Sampling::estimated_if(totals.series().estimated);
+        section.uncounted = totals.lost_weight();
         let bytes = Content::Bytes.show(totals.weight);
         let mut headline = format!("{}, {bytes}", counted(totals.count, "allocation"));
         for (column, metric) in self.metrics() {
             let total = totals.selection.metric(metric);
             summary.set(column.name(), total);
+            section.set_total(column.name(), total);
             if let Some(total) = total {
                 headline += &format!("; {} {}", column.content().show(total), column.heading());
             }
         }
-        if let Some(value) = self.further_value() {
+        for value in self.further_values() {
             let (column, total) = (value.column(), value.quantity().sum(&totals.selection));
             summary.set(column.name(), total);
+            section.set_total(column.name(), total);
             headline += &format!("; {} {}", column.content().show(total), column.heading());
         }
         headline += &totals.remarks("allocation");
@@ -136,7 +143,7 @@ impl Allocations<'_> {
         let mut columns = self.keys.columns();
         columns.extend([Column::value(BYTES, Content::Bytes).headed("bytes").with_bar(), count]);
         columns.extend(self.metrics().into_iter().map(|(column, _)| column));
-        columns.extend(self.further_value().map(Value::column));
+        columns.extend(self.further_values().into_iter().map(Value::column));
         let is_sampled = self.is_sampled(series);
         // Medians and comparisons judge the noise by their runs, which need the same columns.
         let has_errors = is_sampled && !self.arguments.options.has_several_runs();
@@ -157,13 +164,18 @@ impl Allocations<'_> {
         growth::Layout { has_error: self.is_sampled(series), has_trend }
     }
 
-    /// That of `--value`, unless the table has its column anyway.
-    fn further_value(&self) -> Option<Value> {
-        let value = self.question.value?;
-        let is_there = [COUNT, BYTES].contains(&value.name())
-            || self.question.growth && value.is_live()
-            || self.metrics().iter().any(|(column, _)| column.name() == value.name());
-        (!is_there).then_some(value)
+    /// Those of `--value` and `--budget`, unless the table has their columns anyway.
+    fn further_values(&self) -> Vec<Value> {
+        let mut values = Vec::new();
+        for value in self.question.value.into_iter().chain(self.arguments.budgeted_values()) {
+            let is_there = [COUNT, BYTES].contains(&value.name())
+                || self.question.growth && value.is_live()
+                || self.metrics().iter().any(|(column, _)| column.name() == value.name());
+            if !is_there && !values.contains(&value) {
+                values.push(value);
+            }
+        }
+        values
     }
 
     fn metrics(&self) -> Vec<(Column, Metric)> {
@@ -195,12 +207,12 @@ impl Allocations<'_> {
         &self,
         series: &Series,
     ) -> impl Fn(Vec<Cell>, &Selection<'_>) -> Vec<Cell> + use<> {
-        let (metrics, value) = (self.metrics(), self.further_value());
+        let (metrics, values) = (self.metrics(), self.further_values());
         let (errors, has_one_size) = (self.columns_for(Some(series)).1, self.keys.has(Field::Size));
         move |mut row, own| {
             row.extend([own.weight().into(), own.count().into()]);
             row.extend(metrics.iter().map(|&(_, metric)| own.metric(metric).into()));
-            row.extend(value.map(|value| value.quantity().sum(own).into()));
+            row.extend(values.iter().map(|value| value.quantity().sum(own).into()));
             errors.fill(&mut row, own, has_one_size);
             row
         }
@@ -272,8 +284,6 @@ impl Allocations<'_> {
         let value = self.question.value.unwrap_or(Value::TotalAlloc);
         let total = value.quantity().sum(&totals.selection).and_then(|it| it.try_into().ok());
         let mut section = Section::new(name, table, value.name(), total.unwrap_or(0));
-        section.sampling = Sampling::estimated_if(totals.series().estimated);
-        section.uncounted = totals.lost_weight();
         section.reading_order = match self.keys.fields() {
             [Field::Size] => Some("alloc_size"),
             _ if is_histogram => Some("min_size"),

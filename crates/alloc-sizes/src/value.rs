@@ -29,6 +29,11 @@ pub(crate) enum Value {
 }
 
 impl Value {
+    /// The value whose column has this name.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::value_variants().iter().copied().find(|value| value.name() == name)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         self.facts().0
     }

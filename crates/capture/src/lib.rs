@@ -20,7 +20,7 @@ pub use event::{
     LockKind, Map, Measure, Metric, Multiplexing, Owner, Series, SeriesId, Sink, Stack, StackId,
     Symbols, Task, TaskId, Thread, ThreadId, ThreadState, Unit,
 };
-pub use outcome::{BlockedElsewhere, Damage, Needs, Outcome};
+pub use outcome::{BlockedElsewhere, CommandCost, Damage, Needs, Outcome};
 #[doc(hidden)]
 pub use wait_bucket::WaitBucket;
 

@@ -56,8 +56,37 @@ pub struct Outcome {
     pub periods_of: Vec<String>,
     /// How long threads were blocked outside the waits that were sent, if that was measured.
     pub blocked_elsewhere: Option<BlockedElsewhere>,
+    /// What the recorded command cost, if the capture is of one whole command.
+    pub command: Option<CommandCost>,
     /// What the user should know, a line each, without the file's name.
     pub warnings: Vec<String>,
+}
+
+/// What a command cost while it was recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CommandCost {
+    /// Nanoseconds from its start to its end, if it ended by itself.
+    pub wall: Option<u64>,
+    /// The largest resident size of its largest process, in bytes.
+    pub peak_rss: Option<u64>,
+}
+
+impl CommandCost {
+    const PREFIX: &str = "command-cost:";
+
+    /// How our files keep it, in a word without spaces.
+    #[doc(hidden)]
+    pub fn to_word(self) -> String {
+        let show = |value: Option<u64>| value.map(|it| it.to_string()).unwrap_or_default();
+        format!("{}{},{}", Self::PREFIX, show(self.wall), show(self.peak_rss))
+    }
+
+    #[cfg(feature = "readers")]
+    pub(crate) fn from_word(word: &[u8]) -> Option<Self> {
+        let mut values = str::from_utf8(word).ok()?.strip_prefix(Self::PREFIX)?.split(',');
+        Some(Self { wall: values.next()?.parse().ok(), peak_rss: values.next()?.parse().ok() })
+    }
 }
 
 /// Estimates in nanoseconds, summed over threads.

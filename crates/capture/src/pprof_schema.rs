@@ -16,6 +16,8 @@ pub const VERSION: u32 = 2;
 pub const PARTIAL: &str = "proftally: a part of the run is missing";
 /// Starts a comment that has one of [`crate::Outcome::periods_of`].
 pub const PERIOD_PREFIX: &str = "#proftally period of ";
+/// Starts the comment that has [`crate::Outcome::command`].
+pub const COMMAND_PREFIX: &str = "#proftally ";
 /// The source file of the frame that stands in for a missing stack, since viewers show no sample
 /// without one. It is not read back.
 pub const NO_STACK: &str = "[no stack]";

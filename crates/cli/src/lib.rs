@@ -9,6 +9,8 @@
 
 #[cfg(feature = "profile")]
 mod advice;
+mod baselines;
+mod budget;
 mod compare;
 mod draft;
 mod entry;
@@ -17,6 +19,7 @@ mod filter;
 #[allow(unsafe_code)]
 mod limits;
 mod load;
+mod markdown;
 mod options;
 mod output;
 mod perf_save;
@@ -33,6 +36,7 @@ mod signals;
 mod suite;
 pub mod time;
 
+pub use budget::Budget;
 pub use entry::{main, usage};
 pub use every::{Every, Form};
 pub use filter::{Filter, Task, event_matches, unrestricted};

@@ -1,12 +1,12 @@
 //! Gets a tool its data, from captures or from a command.
 
+use std::env;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, slice};
 
 use anyhow::{Context, anyhow, bail};
-use proftally_capture::{self as capture, Needs, Outcome, Sink};
+use proftally_capture::{self as capture, CommandCost, Needs, Outcome, Sink};
 use proftally_record::{Recording, Run, list_pids};
 use proftally_table::Content;
 
@@ -38,8 +38,10 @@ pub trait Loader {
 pub struct Runs<Data> {
     /// One for each run of the command, or one for all the captures. Never empty.
     pub current: Vec<Data>,
-    /// One for each `--baseline`.
+    /// One for each run of `--baseline`.
     pub baselines: Vec<Data>,
+    /// What the command cost in each of the baselines, and in each of the current runs.
+    pub(crate) costs: [Vec<Option<CommandCost>>; 2],
 }
 
 impl Session {
@@ -59,22 +61,26 @@ impl Session {
                 list(&options.captures)
             ));
         }
-        let mut baselines = Vec::new();
+        let (mut baselines, mut baseline_costs) = (Vec::new(), Vec::new());
         for baseline in &options.baselines {
-            baselines.push(loader.read(slice::from_ref(baseline), self)?);
+            for (data, cost) in self.read_baseline(baseline, loader)? {
+                baselines.push(data);
+                baseline_costs.push(cost);
+            }
         }
         // A baseline that is too low only makes a budget stricter.
-        self.is_partial = false;
+        (self.is_partial, self.hidden_from_focus) = (false, None);
         self.captures = options.captures.len();
-        let current = if options.is_live() {
-            self.record_runs(options, loader, save.as_ref())?
+        let (current, costs) = if options.is_live() {
+            self.record_runs(options, loader, save.as_ref())?.into_iter().unzip()
         } else {
-            vec![loader.read(&options.captures, self)?]
+            let data = loader.read(&options.captures, self)?;
+            (vec![data], vec![self.cost.filter(|_| self.captures == 1)])
         };
         if self.captures > 1 {
             self.say(format_args!("merged {} captures", self.captures));
         }
-        Ok(Runs { current, baselines })
+        Ok(Runs { current, baselines, costs: [baseline_costs, costs] })
     }
 
     /// Records the command as often as `--repeat` says, or until a run fails.
@@ -83,7 +89,7 @@ impl Session {
         options: &Options,
         loader: &L,
         save: Option<&Output>,
-    ) -> anyhow::Result<Vec<L::Data>> {
+    ) -> anyhow::Result<Vec<(L::Data, Option<CommandCost>)>> {
         let input = Input::here();
         let mut runs = Vec::new();
         for number in 1..=options.runs() {
@@ -97,7 +103,7 @@ impl Session {
             let data = loader.record(run, save, None, self)?;
             let ended_well = !self.was_interrupted() && self.command_failure().is_none();
             if ended_well || number == 1 {
-                runs.push(data);
+                runs.push((data, self.cost));
             } else {
                 self.warn(format!("run {number} did not end well, and is left out"));
             }
@@ -160,6 +166,7 @@ impl Session {
 
     pub(crate) fn pass_on(&mut self, file: Option<&str>, outcome: Outcome) {
         self.clock_start = outcome.clock_start;
+        self.cost = outcome.command;
         self.is_partial |= outcome.is_partial;
         for warning in outcome.warnings {
             self.warn_about(file, warning);

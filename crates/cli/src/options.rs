@@ -10,7 +10,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use proftally_record::Run;
 
-use crate::{Filter, usage};
+use crate::{Budget, Filter, usage};
 
 /// What to read or record, and where the report goes.
 #[derive(Args, Clone, Debug)]
@@ -33,7 +33,7 @@ pub struct Options {
     /// The width of the rows of --by time, and of the steps that a saved profile then keeps
     #[arg(long, value_name = "TIME", value_parser = parse_interval, help_heading = "Report")]
     pub interval: Option<u64>,
-    /// Compare with an earlier capture; given several times, with their medians
+    /// Compare with an earlier capture, or with the medians of several or of a folder of them
     #[arg(long = "baseline", value_name = "CAPTURE", help_heading = "Compare")]
     pub baselines: Vec<PathBuf>,
 
@@ -102,6 +102,11 @@ impl Options {
     /// How many times the command is run.
     pub fn runs(&self) -> usize {
         self.repeat.unwrap_or(1)
+    }
+
+    /// Whether the recording can end while the program still has work to do.
+    pub(crate) fn ends_before_the_command(&self) -> bool {
+        !self.attach.is_empty() || self.duration.is_some() || self.keep_running
     }
 
     /// The command's program.
@@ -220,6 +225,10 @@ pub struct TableOptions {
     #[arg(long, value_name = "PERCENT", requires = "baselines", value_parser = parse_percent)]
     #[arg(help_heading = "Compare")]
     pub(crate) fail_above: Option<f64>,
+    /// Exit with 4 when a column's total, wall_ns or peak_rss_bytes is above a limit such as 64MiB,
+    /// or grew by more than one such as +2%; with 5 when noise leaves that open
+    #[arg(long = "budget", value_name = "NAME=LIMIT", help_heading = "Compare")]
+    pub budgets: Vec<Budget>,
 }
 
 /// The form of a report.
@@ -234,6 +243,9 @@ pub enum Format {
     Csv,
     /// The CSV's rows, with a summary and the warnings
     Json,
+    /// For a pull request
+    #[value(alias = "md")]
+    Markdown,
 }
 
 /// A time such as `250ms` or `1.5s`. A bare number is seconds.

@@ -6,12 +6,11 @@ use std::path::Path;
 
 use proftally_table::{Column, Table};
 
+use crate::budget::{self, Side, State};
 use crate::compare;
 use crate::output::Place;
 use crate::ranking::Ranking;
-use crate::{
-    Form, Format, Loader, Options, Output, Report, Runs, Section, Session, TableOptions, View,
-};
+use crate::{Form, Format, Loader, Options, Output, Report, Section, Session, TableOptions, View};
 
 /// How a tool turns its data into a report.
 pub trait Reporter<Data> {
@@ -45,12 +44,18 @@ impl TableOptions {
         self.format.is_some()
     }
 
+    /// Whether `--fail-above` was given.
+    pub fn has_fail_above(&self) -> bool {
+        self.fail_above.is_some()
+    }
+
     /// The form: `--format`, else the output's extension, else what suits the output.
     pub fn format(&self, output: &Output) -> Format {
         let extension = output.path().and_then(|path| path.extension()?.to_str());
         self.format.unwrap_or_else(|| match extension.map(str::to_ascii_lowercase).as_deref() {
             Some("csv") => Format::Csv,
             Some("json") => Format::Json,
+            Some("md" | "markdown") => Format::Markdown,
             Some("txt" | "text") => Format::Text,
             _ if output.is_terminal() => Format::Text,
             _ => Format::Classic,
@@ -62,7 +67,7 @@ impl From<Format> for Form {
     fn from(format: Format) -> Self {
         match format {
             Format::Text => Self::Text,
-            Format::Classic => Self::Classic,
+            Format::Classic | Format::Markdown => Self::Classic,
             Format::Csv => Self::Csv,
             Format::Json => Self::Json,
         }
@@ -83,6 +88,10 @@ impl Session {
         let ranking = Ranking::new(shape, format);
         // A wrong `--sort` is refused before any work is done.
         ranking.sort_column(&empty_table(options, reporter.columns()))?;
+        for budget in &shape.budgets {
+            budget.check(options, &reporter.columns())?;
+        }
+        self.has_budget = shape.fail_above.is_some() || !shape.budgets.is_empty();
         let name = output.path().map(Path::to_string_lossy).unwrap_or_default();
         if shape.format.is_none()
             && let Some(tool) = self.suite.writer_of(&name)
@@ -100,11 +109,28 @@ impl Session {
 
         // The process ends after this, and freeing a large profile piece by piece only delays that.
         let runs = ManuallyDrop::new(self.load(options, loader)?);
-        if !options.has_several_runs() {
+        if !options.has_several_runs() && shape.budgets.is_empty() {
             return self.report_run(&runs.current[0], format, &ranking, output, reporter);
         }
-        let report = self.compare_runs(&runs, shape.fail_above, reporter)?;
-        self.write_report(report, None, format, &ranking, output, reporter)
+        let mut reports = |side: &[L::Data]| -> anyhow::Result<Vec<Report>> {
+            side.iter().map(|data| reporter.report(data, self)).collect()
+        };
+        let (before, after) = (reports(&runs.baselines)?, reports(&runs.current)?);
+        let sides = [
+            Side { reports: &before, costs: &runs.costs[0] },
+            Side { reports: &after, costs: &runs.costs[1] },
+        ];
+        let combined = options.has_several_runs().then(|| self.combine(sides, shape, format));
+        let combined = combined.transpose()?;
+        self.judge(shape, sides);
+        match combined {
+            Some(report) => self.write_report(report, None, format, &ranking, output, reporter)?,
+            None => self.report_run(&runs.current[0], format, &ranking, output, reporter)?,
+        }
+        for line in self.verdicts.iter().flat_map(|verdict| verdict.lines()) {
+            self.say(line);
+        }
+        Ok(())
     }
 
     /// Writes the report of one run, or of one period.
@@ -151,6 +177,7 @@ impl Session {
                 table.write_csv(out)
             }
             (Format::Json, _) => self.write_json(report, out),
+            (Format::Markdown, _) => self.write_markdown(&report, out),
             (_, Some(data)) => {
                 reporter.write_text(data, &report, view, out)?;
                 out.write_all(self.postscript.as_bytes())
@@ -159,20 +186,36 @@ impl Session {
         })
     }
 
-    fn compare_runs<Data>(
+    /// The runs' medians, or their change since the baseline.
+    fn combine(
         &mut self,
-        runs: &Runs<Data>,
-        budget: Option<f64>,
-        reporter: &dyn Reporter<Data>,
+        [before, after]: [Side<'_>; 2],
+        shape: &TableOptions,
+        format: Format,
     ) -> anyhow::Result<Report> {
-        let mut reports = |side: &[Data]| -> anyhow::Result<Vec<Report>> {
-            side.iter().map(|data| reporter.report(data, self)).collect()
-        };
-        let (before, after) = (reports(&runs.baselines)?, reports(&runs.current)?);
-        if before.is_empty() {
-            Ok(compare::medians(&after))
+        let mut report = if before.reports.is_empty() {
+            compare::medians(after.reports)
         } else {
-            compare::changes(&before, &after, budget, self)
+            compare::changes(before.reports, after.reports, shape.fail_above, self)?
+        };
+        let is_for_a_person = matches!(format, Format::Text | Format::Classic | Format::Markdown);
+        if is_for_a_person && !before.reports.is_empty() {
+            compare::drop_unchanged_rows(&mut report);
+        }
+        compare::commands::describe(&mut report, [before.costs, after.costs]);
+        Ok(report)
+    }
+
+    fn judge(&mut self, shape: &TableOptions, sides: [Side<'_>; 2]) {
+        let verdicts = shape.budgets.iter().flat_map(|it| budget::judge(it, sides, self));
+        self.verdicts = verdicts.collect();
+        for verdict in &self.verdicts {
+            match verdict.state {
+                State::Kept => {}
+                State::Broken => self.is_over_budget = true,
+                State::Open(_) => self.is_left_open = true,
+                State::Unjudged(_) => self.is_unjudged = true,
+            }
         }
     }
 

@@ -35,7 +35,7 @@ impl Ranking {
     /// The most rows of a table. One that `is_whole` is cut only by `--top`.
     pub(crate) fn top(&self, is_whole: bool) -> usize {
         match self.top {
-            None if self.format == Some(Format::Text) && !is_whole => {
+            None if matches!(self.format, Some(Format::Text | Format::Markdown)) && !is_whole => {
                 self.room.unwrap_or(ROWS_FOR_A_PERSON)
             }
             None | Some(0) => usize::MAX,
@@ -75,7 +75,7 @@ impl Ranking {
         }
         table.truncate(self.top(section.is_whole));
         if sort.is_none()
-            && matches!(self.format, Some(Format::Text | Format::Classic))
+            && matches!(self.format, Some(Format::Text | Format::Classic | Format::Markdown))
             && let Some(column) = section.reading_order.and_then(|name| table.position(name))
         {
             table.sort(column);

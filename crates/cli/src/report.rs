@@ -2,9 +2,14 @@
 
 use std::io::{self, Write};
 
-use proftally_table::{Content, Screen, Summary, Table, printable};
+use proftally_table::{Cell, Content, Screen, Summary, Table, printable};
 
+use crate::event_matches;
 use crate::time::{TimeRows, write_chart};
+
+/// The events that depend on the program alone, by perf's and by valgrind's names.
+const REPEATING_EVENTS: [&str; 6] =
+    ["instructions", "branches", "branch-instructions", "Ir", "Dr", "Dw"];
 
 /// Sections with the same columns, and the facts that JSON gives about them all.
 #[derive(Debug)]
@@ -34,6 +39,10 @@ pub struct Section {
     pub uncounted: u64,
     /// How far chance moves the measure.
     pub sampling: Sampling,
+    /// Unless it is sampled, another run of the same program gives the same counts.
+    pub repeats: bool,
+    /// What `--budget` judges in those columns whose rows do not add up to the whole.
+    pub totals: Vec<(String, Cell)>,
     /// The column that text orders the chosen rows by, unless `--sort` is given.
     pub reading_order: Option<&'static str>,
     /// Text shows every row unless `--top` is given.
@@ -86,6 +95,8 @@ impl Section {
             total,
             uncounted: 0,
             sampling: Sampling::Exact,
+            repeats: REPEATING_EVENTS.iter().any(|event| event_matches(event, name)),
+            totals: Vec::new(),
             reading_order: None,
             is_whole: false,
             is_level: false,
@@ -102,10 +113,27 @@ impl Section {
         Ok(())
     }
 
+    /// Says what a column comes to in all, if that is known.
+    pub fn set_total(&mut self, column: &str, total: impl Into<Cell>) {
+        self.totals.push((column.to_owned(), total.into()));
+    }
+
+    /// What a column comes to in all. The table must not have been cut.
+    pub(crate) fn total_of(&self, name: &str) -> Option<Cell> {
+        if let Some((_, total)) = self.totals.iter().find(|(column, _)| column == name) {
+            return Some(total.clone());
+        }
+        let column = self.table.position(name).filter(|&it| self.table.columns()[it].adds_up())?;
+        self.table.rows().map(|row| row[column].number()).sum::<Option<f64>>().map(Cell::from)
+    }
+
     /// What the measure's column holds.
     pub(crate) fn unit(&self) -> Content {
-        let column = self.table.position(self.measure);
-        column.map_or(Content::Count, |column| self.table.columns()[column].content())
+        self.unit_of(self.measure).unwrap_or(Content::Count)
+    }
+
+    pub(crate) fn unit_of(&self, column: &str) -> Option<Content> {
+        Some(self.table.columns()[self.table.position(column)?].content())
     }
 }
 

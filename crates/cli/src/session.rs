@@ -6,9 +6,11 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use proftally_capture::CommandCost;
 use proftally_record::{Recording, Resident};
 use proftally_table::{Summary, printable};
 
+use crate::budget::Verdict;
 use crate::every::{Periods, gist};
 use crate::ranking::Ranking;
 use crate::time::TimeRows;
@@ -17,6 +19,7 @@ use crate::{Suite, limits};
 const ERROR: u8 = 1;
 const DAMAGED: u8 = 3;
 const OVER_BUDGET: u8 = 4;
+const LEFT_OPEN: u8 = 5;
 const ERROR_BESIDE_A_COMMAND: u8 = 125;
 
 /// One run of a tool.
@@ -55,6 +58,15 @@ pub struct Session {
     pub(crate) is_over_budget: bool,
     /// A budget was set, and too little is known to say that it was kept.
     pub(crate) is_unjudged: bool,
+    /// Noise leaves it open whether a budget was kept.
+    pub(crate) is_left_open: bool,
+    /// `--budget` or `--fail-above` was given.
+    pub(crate) has_budget: bool,
+    pub(crate) verdicts: Vec<Verdict>,
+    /// Why `--focus` may have left out stacks that it was meant to keep.
+    pub(crate) hidden_from_focus: Option<&'static str>,
+    /// That of the latest capture's or recording's command.
+    pub(crate) cost: Option<CommandCost>,
 }
 
 impl Session {
@@ -147,6 +159,19 @@ impl Session {
         self.recording.as_ref().is_some_and(|recording| recording.interrupted)
     }
 
+    /// Why a total within its budget does not show that the run kept it.
+    pub(crate) fn doubt(&self, may_be_over: bool) -> Option<&'static str> {
+        if self.is_partial {
+            Some("a part of the run was not recorded")
+        } else if self.was_interrupted() {
+            Some("the run was interrupted")
+        } else if may_be_over {
+            Some("what was dropped, or is still waiting, may exceed it")
+        } else {
+            None
+        }
+    }
+
     /// The exit status after a report.
     pub(crate) fn status(&self) -> u8 {
         if !self.late_errors.is_empty() {
@@ -159,6 +184,8 @@ impl Session {
             OVER_BUDGET
         } else if self.is_unjudged {
             self.failure_status()
+        } else if self.is_left_open {
+            LEFT_OPEN
         } else {
             0
         }
@@ -188,6 +215,11 @@ impl Session {
         summary.set("peak_rss_bytes", self.peak_rss());
         summary.set("user_ns", recording.map(|it| it.user.as_nanos() as u64));
         summary.set("system_ns", recording.map(|it| it.system.as_nanos() as u64));
+        if !self.verdicts.is_empty() {
+            let is_known = self.is_over_budget || !(self.is_unjudged || self.is_left_open);
+            summary.set("over_budget", is_known.then_some(self.is_over_budget));
+            summary.set_list("budgets", self.verdicts.iter().map(Verdict::summary));
+        }
         if let Some(period) = self.period() {
             for (column, value) in period.facts() {
                 summary.set(column.name(), value);

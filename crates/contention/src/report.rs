@@ -111,6 +111,18 @@ impl<'a> Waits<'a> {
             Some(blocked) => Section::new(COUNT, table, BLOCKED, blocked),
             None => Section::new(COUNT, table, TIME, totals.weight),
         };
+        let waits = totals.selection.filter(is_wait);
+        let or_zero = |time: Option<u64>| if waits.count() == 0 { Some(0) } else { time };
+        section.set_total(COUNT, totals.count);
+        section.set_total(TIME, totals.weight);
+        section.set_total(BLOCKED, blocked);
+        section.set_total("percent", totals.kept_percent());
+        section.set_total("p50_ns", or_zero(waits.wait_percentile(50)));
+        section.set_total("p99_ns", or_zero(waits.wait_percentile(99)));
+        section.set_total("max_ns", or_zero(waits.metric(Metric::LongestWait)));
+        section.set_total("open_waits", totals.selection.metric(Metric::OpenWaits));
+        section.set_total("holds", totals.selection.metric(Metric::Holds));
+        section.set_total("hold_ns", totals.selection.metric(Metric::HoldTime));
         let judged = totals.selection.filter(|entry| blocked.is_none() || is_blocking(entry));
         let open = judged.metric(Metric::OpenTime).unwrap_or(0);
         section.uncounted = totals.lost_weight().saturating_add(open);

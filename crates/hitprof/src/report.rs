@@ -275,6 +275,11 @@ impl<'a> Hits<'a> {
         };
         section.uncounted = totals.lost_weight();
         section.is_whole = is_whole;
+        for prefix in ["", "inclusive_"] {
+            section.set_total(&format!("{prefix}hits"), totals.count);
+            section.set_total(&format!("{prefix}weight"), totals.weight);
+            section.set_total(&format!("{prefix}percent"), totals.kept_percent());
+        }
         Ok(section)
     }
 

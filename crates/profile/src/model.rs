@@ -49,6 +49,8 @@ pub struct Profile {
     /// The longer recordings that it holds periods of.
     pub(crate) periods_of: BTreeSet<String>,
     pub(crate) blocked_elsewhere: Option<BlockedElsewhere>,
+    /// A merged profile has none.
+    pub(crate) command: Option<proftally_capture::CommandCost>,
 }
 
 /// A thread, while its process ran one program. Whatever the capture does not tell is `None`.

@@ -12,6 +12,8 @@ use crate::ratio::Ratio;
 use crate::text;
 use crate::values::{Event, Row, Values};
 
+const FIGURES: [&str; 5] = ["value", "time_enabled", "time_running", "scaled", "estimated"];
+
 pub(crate) struct Presentation<'a> {
     pub(crate) keys: Keys,
     pub(crate) ratios: &'a [String],
@@ -122,6 +124,13 @@ impl Presentation<'_> {
         let total = event.total.and_then(Count::scaled).unwrap_or(0);
         let mut section = Section::new(&event.name, table, "scaled", total);
         section.sampling = Sampling::estimated_if(event.total.is_some_and(Count::is_estimate));
+        for (name, total) in FIGURES.into_iter().zip(figures(event.total)) {
+            section.set_total(name, total);
+        }
+        for (name, ratios) in self.ratios.iter().zip(&ratios) {
+            let ratio = ratios.iter().find(|ratio| ratio.goes_with(&event.name));
+            section.set_total(name, ratio.map(|it| it.of(|event| values.events[event].total)));
+        }
         section.headline = format!("{}: {}", event.name, event.content.show(total));
         section
     }
@@ -184,7 +193,7 @@ fn first_counted(values: &Values) -> usize {
     values.events.iter().position(|event| event.total.is_some()).unwrap_or(0)
 }
 
-/// `value`, `time_enabled`, `time_running`, `scaled` and `estimated`.
+/// A cell for each of [`FIGURES`].
 fn figures(count: Option<Count>) -> [Cell; 5] {
     let (enabled, running) = count.and_then(Count::times).unzip();
     [
@@ -200,8 +209,7 @@ fn summarize(event: &Event) -> Summary {
     let mut summary = Summary::default();
     summary.set("event", event.name.clone());
     summary.set("supported", event.is_supported);
-    let names = ["value", "time_enabled", "time_running", "scaled", "estimated"];
-    for (name, cell) in names.into_iter().zip(figures(event.total)) {
+    for (name, cell) in FIGURES.into_iter().zip(figures(event.total)) {
         summary.set(name, cell);
     }
     summary

@@ -118,6 +118,11 @@ impl Table {
         }
     }
 
+    /// Keeps the rows that pass a test. The others do not count as left out.
+    pub fn retain(&mut self, test: impl Fn(&[Cell]) -> bool) {
+        self.rows.retain(|row| test(&row.cells));
+    }
+
     /// Keeps the first `top` rows.
     pub fn truncate(&mut self, top: usize) {
         self.left_out += self.rows.len().saturating_sub(top);

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use proftally_table::{Cell, Column, Matching, Table, file_name};
 
 /// What a run has under one key: usually one row, but a pool's threads share theirs.
-pub(super) type Rows<'a> = Vec<&'a [Cell]>;
+pub(crate) type Rows<'a> = Vec<&'a [Cell]>;
 
 /// What stays the same of one key cell from one build and run to the next.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ enum Part<'a> {
 type Key<'a> = Vec<Part<'a>>;
 
 /// For each key, its rows in each table. Keys come in the order of the last table.
-pub(super) fn align<'a>(tables: &[&'a Table]) -> Vec<Vec<Rows<'a>>> {
+pub(crate) fn align<'a>(tables: &[&'a Table]) -> Vec<Vec<Rows<'a>>> {
     let Some(last) = tables.last() else { return Vec::new() };
     let last_keys = keys(last);
     let mut aligned: IndexMap<Key<'a>, Vec<Rows<'a>>> = IndexMap::new();
@@ -38,7 +38,7 @@ pub(super) fn align<'a>(tables: &[&'a Table]) -> Vec<Vec<Rows<'a>>> {
 }
 
 /// A key cell that stands for all these runs: the latest's, unless its rows disagree.
-pub(super) fn key_cell(runs: &[Rows<'_>], column: usize) -> Cell {
+pub(crate) fn key_cell(runs: &[Rows<'_>], column: usize) -> Cell {
     match runs.iter().rfind(|rows| !rows.is_empty()) {
         Some(rows) if rows.iter().all(|row| row[column] == rows[0][column]) => {
             rows[0][column].clone()

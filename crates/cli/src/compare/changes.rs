@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::bail;
-use proftally_table::{Cell, Column, Content, Summary, Table};
+use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
 use super::align::{Rows, align, key_cell, sum};
 use super::runs::Runs;
@@ -60,7 +60,7 @@ pub(crate) fn changes(
     }
     if budget.is_some()
         && !session.is_over_budget
-        && let Some(doubt) = doubt(session, may_be_over)
+        && let Some(doubt) = session.doubt(may_be_over)
     {
         session.is_unjudged = true;
         session.say(format_args!("the budget cannot be judged, since {doubt}"));
@@ -76,21 +76,8 @@ pub(crate) fn changes(
     Ok(Report::new(sections, summary))
 }
 
-/// Why a total within the budget does not show that the run kept it.
-fn doubt(session: &Session, may_be_over: bool) -> Option<&'static str> {
-    if session.is_partial {
-        Some("a part of the run was not recorded")
-    } else if session.was_interrupted() {
-        Some("the run was interrupted")
-    } else if may_be_over {
-        Some("what was dropped, or is still waiting, may exceed it")
-    } else {
-        None
-    }
-}
-
 /// The baseline's section of the same event as `section`, which is one of `report`'s.
-fn counterpart<'a>(
+pub(crate) fn counterpart<'a>(
     baseline: &'a Report,
     section: &Section,
     report: &Report,
@@ -110,6 +97,18 @@ fn measure_the_same(a: &Section, b: &Section) -> bool {
         (true, true) => true,
         (false, false) => unrestricted(&a.name) == unrestricted(&b.name),
         _ => false,
+    }
+}
+
+/// A person is told only how many rows stayed as they were.
+pub(crate) fn drop_unchanged_rows(report: &mut Report) {
+    for section in &mut report.sections {
+        let Some(change) = section.table.position("change") else { continue };
+        let all = section.table.rows().len();
+        section.table.retain(|row| row[change] != Cell::Integer(0));
+        if let unchanged @ 1.. = all - section.table.rows().len() {
+            section.headline += &format!("; {} unchanged", counted(unchanged as u64, "row"));
+        }
     }
 }
 

@@ -2,13 +2,16 @@
 
 mod align;
 mod changes;
+pub(crate) mod commands;
 mod medians;
 mod runs;
 
 use proftally_table::{Content, Table};
 
-pub(crate) use changes::changes;
+pub(crate) use align::{Rows, align, key_cell};
+pub(crate) use changes::{changes, counterpart, drop_unchanged_rows};
 pub(crate) use medians::medians;
+pub(crate) use runs::middle;
 
 use crate::{Report, Section};
 
@@ -19,6 +22,6 @@ pub(crate) fn empty_like(table: &Table, has_baseline: bool) -> Table {
 }
 
 /// The section of this name in each report that has one.
-fn sections_named<'a>(reports: &'a [Report], name: &str) -> Vec<&'a Section> {
+pub(crate) fn sections_named<'a>(reports: &'a [Report], name: &str) -> Vec<&'a Section> {
     reports.iter().filter_map(|report| report.sections.iter().find(|it| it.name == name)).collect()
 }

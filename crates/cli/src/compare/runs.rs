@@ -23,6 +23,6 @@ impl Runs {
 }
 
 /// The two middle items of a sorted list, which are one item if its length is odd.
-pub(super) fn middle<T>(sorted: &[T]) -> Option<(&T, &T)> {
+pub(crate) fn middle<T>(sorted: &[T]) -> Option<(&T, &T)> {
     Some((sorted.get(sorted.len().checked_sub(1)? / 2)?, &sorted[sorted.len() / 2]))
 }

@@ -40,7 +40,7 @@ pub struct StackOptions {
     pub(super) stacks: bool,
     /// Take no stacks
     #[arg(long, conflicts_with_all = ["stacks", "depth"], help_heading = "Recording")]
-    pub(super) no_stacks: bool,
+    pub no_stacks: bool,
     /// Keep at most N frames of a stack
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     #[arg(help_heading = "Recording")]
@@ -105,11 +105,11 @@ pub struct SamplingOptions {
 pub struct DrillOptions {
     /// Show the callers of matching functions, as a tree
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
-    #[arg(conflicts_with_all = ["callees", "by", "sort", "baselines", "repeat"])]
+    #[arg(conflicts_with_all = ["callees", "by", "sort", "baselines", "repeat", "budgets"])]
     pub(super) callers: Option<Regex>,
     /// Show what matching functions call, as a tree
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
-    #[arg(conflicts_with_all = ["by", "sort", "baselines", "repeat"])]
+    #[arg(conflicts_with_all = ["by", "sort", "baselines", "repeat", "budgets"])]
     pub(super) callees: Option<Regex>,
     /// Matching functions are never a site: for a program's own wrappers
     #[arg(long, value_name = "REGEX", help_heading = "Filter")]

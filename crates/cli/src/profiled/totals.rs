@@ -49,6 +49,12 @@ impl<'a> Totals<'a> {
         }
     }
 
+    /// The share of the weight that the filters kept.
+    pub fn kept_percent(&self) -> f64 {
+        let whole = self.weight as f64 + self.filtered_weight as f64;
+        100.0 * self.weight as f64 / whole.max(1.0)
+    }
+
     /// How its weights read.
     pub fn unit(&self) -> Content {
         match self.series().unit {

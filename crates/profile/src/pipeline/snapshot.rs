@@ -45,6 +45,7 @@ impl<'a> Pipeline<'a> {
         profile.wait_facts = Arc::clone(&self.labels.wait_facts);
         profile.is_partial = outcome.is_partial || outcome.damage.is_some() || outcome.was_stopped;
         profile.blocked_elsewhere = outcome.blocked_elsewhere;
+        profile.command = outcome.command;
         profile.host = self.settings.host.as_deref().map(Arc::from);
         profile.periods_of.extend(outcome.periods_of.iter().cloned());
         let offset = self.settings.offset;

@@ -68,7 +68,8 @@ pub(super) fn features(series: &[Series], build_ids: &BuildIds, outcome: &Outcom
     // Readers tell by this that inherited counts are in their right places, and if any are missing.
     let gap = if outcome.is_partial { " partial" } else { "" };
     let period = outcome.periods_of.first().map_or(String::new(), |it| format!(" period-of-{it}"));
-    let version = format!("proftally {}{period}{gap}", env!("CARGO_PKG_VERSION"));
+    let cost = outcome.command.map_or(String::new(), |cost| format!(" {}", cost.to_word()));
+    let version = format!("proftally {}{period}{cost}{gap}", env!("CARGO_PKG_VERSION"));
     let system = rustix::system::uname();
     let string = |text: &str| {
         let mut section = Bytes::default();

@@ -25,7 +25,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant, SystemTime};
 
-use proftally_capture::Outcome;
+use proftally_capture::{CommandCost, Outcome};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
@@ -290,6 +290,11 @@ impl Target {
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
         let pid = self.pid() as u32;
         self.leftovers.report(ended_by_us || self.phase == Phase::Closed, &mut outcome);
+        let mut cost = CommandCost::default();
+        let ended_by_itself = usage.status.is_some() && !ended_by_us && !self.interrupted;
+        cost.wall = ended_by_itself.then_some(wall.as_nanos() as u64);
+        cost.peak_rss = usage.peak_rss;
+        outcome.command = Some(cost);
         let (mut running_on, mut left_out) = (Vec::new(), 0);
         match &self.process {
             Process::Child(_) => {}

@@ -37,6 +37,7 @@ impl Session<'_> {
                 self.is_ours = version.starts_with(b"proftally ");
                 self.is_partial = self.is_ours && version.ends_with(b" partial");
                 let mut words = version.split(|&byte| byte == b' ');
+                self.command = words.clone().find_map(crate::CommandCost::from_word);
                 let name = words.find_map(|word| word.strip_prefix(b"period-of-"));
                 self.period_of = name.map(|name| String::from_utf8_lossy(name).into());
             }

@@ -41,6 +41,7 @@ pub(super) struct Session<'s> {
     pub(super) is_partial: bool,
     /// The recording that it says it is a period of.
     pub(super) period_of: Option<String>,
+    pub(super) command: Option<crate::CommandCost>,
     /// The processor has several types of core.
     pub(super) is_hybrid: bool,
     pub(super) tracepoints: HashMap<u64, Tracepoint>,
@@ -92,6 +93,7 @@ impl<'s> Session<'s> {
             is_ours: false,
             is_partial: false,
             period_of: None,
+            command: None,
             is_hybrid: false,
             tracepoints: HashMap::default(),
             clock: Clock::default(),

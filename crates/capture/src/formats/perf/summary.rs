@@ -60,6 +60,7 @@ impl Session<'_> {
             wall_start,
             periods_of: self.period_of.take().into_iter().collect(),
             blocked_elsewhere: None,
+            command: self.command,
             warnings,
         };
         if self.is_partial {

@@ -85,6 +85,11 @@ pub(super) fn read(
     outcome.blocked_elsewhere = comments
         .filter_map(schema::elsewhere_from_comment)
         .reduce(crate::BlockedElsewhere::saturating_add);
+    let comments = tables.comments.iter().filter_map(|&index| tables.string(index).ok());
+    let words = comments.filter_map(|it| it.strip_prefix(schema::COMMAND_PREFIX.as_bytes()));
+    if let [only] = words.filter_map(crate::CommandCost::from_word).collect::<Vec<_>>()[..] {
+        outcome.command = Some(only);
+    }
     outcome.warnings.extend(reader.warning_of_missing_counts());
     Ok(outcome)
 }

@@ -42,9 +42,10 @@ impl Tables {
         let periods =
             profile.periods_of.iter().map(|name| format!("{}{name}", schema::PERIOD_PREFIX));
         let elsewhere = profile.blocked_elsewhere.map(schema::elsewhere_to_comment);
-        for comment in
-            [version].into_iter().chain(series).chain(partial).chain(periods).chain(elsewhere)
-        {
+        let command =
+            profile.command.map(|cost| format!("{}{}", schema::COMMAND_PREFIX, cost.to_word()));
+        let facts = partial.into_iter().chain(periods).chain(elsewhere).chain(command);
+        for comment in [version].into_iter().chain(series).chain(facts) {
             uint64::encode(field::COMMENT, &self.string(&comment), &mut self.bytes);
         }
         for (field, time) in [(field::TIME, times.start), (field::DURATION, times.duration)] {

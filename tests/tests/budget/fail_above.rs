@@ -1,14 +1,11 @@
 //! `--fail-above` judges a total, and never passes on less than the whole run.
 
 use std::fs::{self, File};
-use std::path::Path;
 
-use proftally_tests::{Run, fixture, scratch, tool};
+use proftally_tests::{Run, fixture, scratch};
 use tempfile::TempDir;
 
-fn run(name: &str, directory: impl AsRef<Path>, arguments: &str) -> Run {
-    tool(name).dir(directory).args(arguments)
-}
+use crate::run;
 
 /// A directory with `old.pb.gz`, of 64 allocations.
 fn with_baseline() -> TempDir {
