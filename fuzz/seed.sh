@@ -38,6 +38,7 @@ printf -- '--- Thread 7f (name: a/1) stack: ---\n  PC: 0x400010: f\n' >legacy_na
 printf -- '--- symbol\n0x400010 f--g\n---\n--- heap\n' | cat - legacy_heap/jemalloc >legacy_named/symbolized
 printf '0000000000001000 T _text\n0000000000002000 t work\n0000000000008000 t init\t[fuzz]\n' >kallsyms/symbols
 printf '1000 20 LazyCompile:*f a.js:1\n0x2000 0x8 _Z1fv\n' >jit_map/names
+(cd jitdump && "$fixtures/runtimes/reuse")
 
 "$built/debug/pprof-write" --format legacy -o legacy_cpu/scene syscap/scene
 for capture in syscap/scene syscap/allocations perf_file/6 heaptrack/one; do

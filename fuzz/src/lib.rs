@@ -1,6 +1,7 @@
 //! What the fuzz targets share. No input may panic, hang or exhaust memory.
 
 pub mod binaries;
+pub mod jitdump;
 pub mod views;
 
 use std::fs;

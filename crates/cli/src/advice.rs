@@ -91,9 +91,8 @@ fn remedy(why: &Unnamed) -> Option<String> {
             )
         }
         Unnamed::NoJitMap { .. } => {
-            "node writes one under --perf-basic-prof, Python under -X perf, and .NET under \
-             DOTNET_PerfMapEnabled=1; a JVM does when `jcmd PID Compiler.perfmap` asks, and under \
-             -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit only once it exits normally"
+            "record node or a JVM with --jit; a running JVM writes one when \
+             `jcmd PID Compiler.perfmap` asks, and .NET under DOTNET_PerfMapEnabled=1"
         }
         Unnamed::KernelNotPlaced
         | Unnamed::KernelNotIdentified

@@ -8,6 +8,7 @@
 
 #![doc(hidden)]
 
+mod dialect;
 mod entry;
 pub mod export;
 mod findings;

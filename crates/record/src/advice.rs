@@ -89,6 +89,6 @@ impl Advisor {
             warnings
                 .push(format!("only {} sample{plural}, too few to trust{remedy}", self.samples));
         }
-        warnings.extend(self.runtimes.warnings(&run.command));
+        warnings.extend(self.runtimes.warnings(run));
     }
 }

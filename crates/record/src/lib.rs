@@ -50,6 +50,7 @@ pub use preloaded::{allocations, waits, waits_from_outside};
 pub use progress::Progress;
 pub use resident::Resident;
 pub use run::{Recording, Run};
+pub use runtimes::JitFiles;
 pub use stretch::stretch_until;
 pub use target::processes::list as list_pids;
 

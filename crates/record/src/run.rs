@@ -32,6 +32,8 @@ pub struct Run {
     /// process at a request to stop. Handlers belong to the whole process, so such recordings run
     /// one at a time. Without this, no handler is installed.
     pub handles_signals: bool,
+    /// Have the command's runtimes name their generated code. See [`crate::JitFiles`].
+    pub jit: bool,
     /// Count without tracing the program, by counters that its threads inherit.
     pub no_ptrace: bool,
     /// Refuse to record rather than send measures that have no time.

@@ -1,9 +1,18 @@
 //! Runtimes whose own functions have names only if they write a map, and why one wrote none.
 
+mod jit;
+mod jvm;
+mod node;
+
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+pub use self::jit::JitFiles;
+pub(crate) use self::jit::environment;
+use crate::Run;
+use crate::target::processes::is_running;
 
 struct Runtime {
     program: &'static str,
@@ -11,28 +20,19 @@ struct Runtime {
     settings: &'static [&'static str],
     without_setting: &'static str,
     with_setting: &'static str,
+    /// The command that has a running one write its map, which then does not grow.
+    on_request: Option<&'static str>,
 }
 
 const RUNTIMES: [Runtime; 3] = [
-    Runtime {
-        program: "java",
-        settings: &["+DumpPerfMapAtExit"],
-        without_setting: "Java methods have no names unless the JVM runs with \
-            -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-        with_setting: "a JVM writes it only when it exits normally, or when \
-            `jcmd PID Compiler.perfmap` asks",
-    },
-    Runtime {
-        program: "node",
-        settings: &["--perf-basic-prof", "--perf_basic_prof"],
-        without_setting: "JavaScript functions have no names unless node runs with --perf-basic-prof",
-        with_setting: "node writes it only if it may create files in /tmp",
-    },
+    jvm::RUNTIME,
+    node::RUNTIME,
     Runtime {
         program: "python",
         settings: &["PYTHONPERFSUPPORT=1", "-Xperf", "-X\0perf"],
         without_setting: "Python functions are shown only with PYTHONPERFSUPPORT=1, from Python 3.12",
         with_setting: "Python writes it from version 3.12",
+        on_request: None,
     },
 ];
 
@@ -46,6 +46,9 @@ struct Process {
     has_setting: Option<bool>,
     /// Its map has another path than we would expect. Naming finds it, or says that it did not.
     is_in_container: bool,
+    /// Where it would write a jitdump, which does as well as a map.
+    jitdump: Option<PathBuf>,
+    noted: SystemTime,
 }
 
 impl Runtimes {
@@ -59,32 +62,34 @@ impl Runtimes {
         let (arguments, environment) = (read("cmdline"), read("environ"));
         let has_setting = (!arguments.is_empty())
             .then(|| RUNTIMES[index].is_set_in(&[arguments, environment].concat()));
-        self.0.insert(index, Process { pid, has_setting, is_in_container: is_in_container(pid) });
+        let directory =
+            fs::read_link(format!("/proc/{pid}/cwd")).or_else(|_| std::env::current_dir());
+        let jitdump = directory.ok().map(|it| it.join(format!("jit-{pid}.dump")));
+        let (is_in_container, noted) = (is_in_container(pid), SystemTime::now());
+        self.0.insert(index, Process { pid, has_setting, is_in_container, jitdump, noted });
     }
 
-    /// A line for each runtime that wrote no map. `command` is what the user asked to run.
-    pub(crate) fn warnings(&self, command: &[OsString]) -> Vec<String> {
-        let mut given = command.join("\0".as_ref());
-        for (name, value) in std::env::vars_os() {
-            given.extend(["\0".into(), name, "=".into(), value]);
-        }
+    /// A line for each runtime that wrote no map, or none that is recent.
+    pub(crate) fn warnings(&self, run: &Run) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (&index, process) in &self.0 {
-            let (runtime, map) = (&RUNTIMES[index], format!("/tmp/perf-{}.map", process.pid));
-            if Path::new(&map).exists() || process.is_in_container {
-                continue;
-            }
-            if process.has_setting.unwrap_or_else(|| runtime.is_set_in(given.as_encoded_bytes())) {
-                warnings.push(format!(
-                    "{}'s own functions have no names, because there is no {map}: {}",
-                    runtime.program, runtime.with_setting
-                ));
-            } else {
-                warnings.push(runtime.without_setting.to_owned());
-            }
+        for (&index, process) in self.0.iter().filter(|(_, process)| !process.is_in_container) {
+            warnings.extend(RUNTIMES[index].warning(process, run));
         }
         warnings
     }
+}
+
+/// The command and our environment, separated by zeros.
+fn given_words(run: &Run) -> Vec<u8> {
+    let mut given = run.command.join("\0".as_ref());
+    for (name, value) in std::env::vars_os() {
+        given.extend(["\0".into(), name, "=".into(), value]);
+    }
+    given.into_encoded_bytes()
+}
+
+fn map_of(pid: i32) -> PathBuf {
+    format!("/tmp/perf-{pid}.map").into()
 }
 
 fn is_in_container(pid: i32) -> bool {
@@ -95,6 +100,41 @@ fn is_in_container(pid: i32) -> bool {
 }
 
 impl Runtime {
+    fn warning(&self, process: &Process, run: &Run) -> Option<String> {
+        let Process { pid, has_setting, noted, .. } = *process;
+        let (program, map) = (self.program, map_of(pid));
+        let written = map.metadata().and_then(|map| map.modified()).ok();
+        let map = map.display();
+        let runs_on = is_running(pid);
+        if let Some(request) = self.on_request.filter(|_| runs_on) {
+            let request = request.replace("PID", &pid.to_string());
+            return match written {
+                None => Some(format!(
+                    "{program}'s own functions have no names, because there is no {map}: run \
+                     `{request}` shortly before the recording ends, or before reading a saved one"
+                )),
+                Some(time) if time < noted => Some(format!(
+                    "{map} is older than the recording, so code that was compiled since has no \
+                     name or a wrong one: `{request}` renews it"
+                )),
+                Some(_) => None,
+            };
+        }
+        if written.is_some() || process.jitdump.as_ref().is_some_and(|path| path.exists()) {
+            return None;
+        }
+        let is_set_up =
+            || environment(run).iter().any(|(_, it)| self.is_set_in(it.as_encoded_bytes()));
+        if has_setting.unwrap_or_else(|| is_set_up() || self.is_set_in(&given_words(run))) {
+            let why = self.with_setting;
+            Some(format!(
+                "{program}'s own functions have no names, because there is no {map}: {why}"
+            ))
+        } else {
+            Some(self.without_setting.to_owned())
+        }
+    }
+
     /// `words` are separated by zeros.
     fn is_set_in(&self, words: &[u8]) -> bool {
         let words = String::from_utf8_lossy(words);

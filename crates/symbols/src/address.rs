@@ -35,6 +35,25 @@ pub struct ImageId(pub(crate) u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NameId(pub(crate) u32);
 
+/// A stretch of time with both its ends, in nanoseconds on `CLOCK_MONOTONIC`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct During {
+    /// Its start.
+    pub first: u64,
+    /// Its end.
+    pub last: u64,
+}
+
+impl During {
+    /// The time of something that has none.
+    pub const ALWAYS: Self = Self { first: 0, last: u64::MAX };
+
+    /// One moment.
+    pub fn at(time: u64) -> Self {
+        Self { first: time, last: time }
+    }
+}
+
 /// Where an address was, in terms that hold for the whole capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
@@ -58,6 +77,8 @@ pub enum Place {
         image: ImageId,
         /// The run-time address.
         address: u64,
+        /// When the code that is meant was there, if a jitdump can tell by that.
+        during: During,
     },
     /// At an address that the capture itself names.
     Given {
@@ -98,9 +119,10 @@ impl Place {
     }
 
     /// An image has places of one kind only, so this tells all places apart.
-    fn sort_key(self) -> (Option<ImageId>, Option<NameId>, u64) {
+    fn sort_key(self) -> (Option<ImageId>, Option<NameId>, u64, Option<During>) {
         let name = if let Self::Given { name, .. } = self { Some(name) } else { None };
-        (self.image(), name, self.offset())
+        let during = if let Self::Generated { during, .. } = self { Some(during) } else { None };
+        (self.image(), name, self.offset(), during)
     }
 }
 

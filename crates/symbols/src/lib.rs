@@ -28,7 +28,9 @@ mod dwarf;
 mod elf;
 mod error;
 mod facts;
+mod generated;
 mod given;
+mod go;
 mod image;
 mod kernel;
 mod live;
@@ -44,7 +46,7 @@ mod text;
 mod threads;
 mod unwind;
 
-pub use address::{CodeAddress, ImageId, NameId, Place};
+pub use address::{CodeAddress, During, ImageId, NameId, Place};
 pub use demangle::demangle;
 pub use error::Error;
 pub use facts::{Unnamed, Warning};

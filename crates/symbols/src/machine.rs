@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::elf::Variables;
+use crate::generated::{Jitdumps, is_jitdump};
 use crate::given::GivenNames;
 use crate::image::{Image, Images, KERNEL, Kind, is_anonymous};
 use crate::kernel::{Kernel, module_name};
@@ -13,7 +14,7 @@ use crate::moved_code::MovedCode;
 use crate::search::Finder;
 use crate::sources::Sources;
 use crate::space::{FileMapping, Mapping, unique_id};
-use crate::{AddressSpace, CodeAddress, Error, ImageId, Map, Place, Search};
+use crate::{AddressSpace, CodeAddress, During, Error, ImageId, Map, Place, Search};
 
 /// One capture's images, its kernel and the names that it brought.
 pub struct Machine {
@@ -47,7 +48,13 @@ impl Machine {
         let kernel = Kernel::new(search.kallsyms.as_deref())?;
         let mut machine = Self {
             id: unique_id(),
-            sources: Sources { images: Images::default(), finder, kernel, live: None },
+            sources: Sources {
+                images: Images::default(),
+                finder,
+                kernel,
+                live: None,
+                jitdumps: Jitdumps::default(),
+            },
             given_names: GivenNames::default(),
             kernel_space: AddressSpace::default(),
             unmapped_kernel: None,
@@ -63,6 +70,10 @@ impl Machine {
     pub fn map(&mut self, space: &mut AddressSpace, pid: i32, map: &Map<'_>) {
         if map.range.is_empty() {
             return;
+        }
+        if is_jitdump(map.path) {
+            let image = self.generated_code(space, pid);
+            return self.sources.add_jitdump(image, pid, map.path, space);
         }
         let mapping = if !is_anonymous(map) {
             let image = self.sources.images.intern(Image::of_map(map));
@@ -138,6 +149,28 @@ impl Machine {
         self.given_names.add(pid, range, name);
     }
 
+    /// Whether any code has names that depend on the time.
+    #[inline]
+    pub fn has_jitdumps(&self) -> bool {
+        !self.sources.jitdumps.is_empty()
+    }
+
+    /// Says when the stack was taken that is unwound or located next. `space` gets a new id if its
+    /// generated code was not the same at the last call.
+    pub fn advance(&mut self, space: &mut AddressSpace, now: During) {
+        let Some((_, image)) = space.generated else { return };
+        let version = self.sources.jitdumps.advance(image, now);
+        if space.code_version != version {
+            space.code_version = version;
+            space.renew_id();
+        }
+    }
+
+    /// Reads what running programs have added to their jitdumps. Call it before naming.
+    pub fn catch_up(&mut self) {
+        self.sources.jitdumps.catch_up();
+    }
+
     /// The key under which the answers of [`locate`](Self::locate) may be cached.
     #[inline]
     pub fn layout(&self, space: &AddressSpace, pid: i32) -> Layout {
@@ -152,7 +185,8 @@ impl Machine {
 
     /// Where a process's address is. `pid` chooses among the [added names](Self::add_name).
     pub fn locate(&self, space: &AddressSpace, pid: i32, address: CodeAddress) -> Place {
-        self.with_given_name(space.place(address.within_instruction()), Some(pid), address)
+        let place = self.sources.jitdumps.dated(space.place(address.within_instruction()));
+        self.with_given_name(place, Some(pid), address)
     }
 
     /// Where a kernel address is.

@@ -1,6 +1,7 @@
 //! A capture's images, and the files and kernel symbols that stand for them on this system.
 
 use crate::elf::Binary;
+use crate::generated::Jitdumps;
 use crate::image::{Images, KERNEL, Kind};
 use crate::kernel::{Kernel, KernelSymbols};
 use crate::live::{JitMap, Live};
@@ -14,6 +15,7 @@ pub(crate) struct Sources {
     pub(crate) kernel: Kernel,
     /// Set while the capture is being made on this machine.
     pub(crate) live: Option<Live>,
+    pub(crate) jitdumps: Jitdumps,
 }
 
 impl Sources {

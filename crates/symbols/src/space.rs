@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::generated::Version;
 use crate::range_map::RangeMap;
-use crate::{ImageId, Place};
+use crate::{During, ImageId, Place};
 
 /// One process's maps, which [`Machine::map`](crate::Machine::map) adds to.
 ///
@@ -18,6 +19,8 @@ pub struct AddressSpace {
     pub(crate) program: Option<ImageId>,
     /// The pid that last mapped anonymous memory here, and the image of its generated code.
     pub(crate) generated: Option<(i32, ImageId)>,
+    /// The state of that code which the id stands for, if it has a jitdump.
+    pub(crate) code_version: Option<Version>,
 }
 
 /// A file or anonymous memory that appears in an address space.
@@ -89,7 +92,9 @@ impl AddressSpace {
                 Place::File { image, offset: address.wrapping_add(to_offset) }
             }
             Some(Mapping::Kernel(image)) => Place::Kernel { image, address },
-            Some(Mapping::Generated(image)) => Place::Generated { image, address },
+            Some(Mapping::Generated(image)) => {
+                Place::Generated { image, address, during: During::ALWAYS }
+            }
             None => Place::Unmapped { address },
         }
     }

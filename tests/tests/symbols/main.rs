@@ -13,6 +13,7 @@ mod moved;
 mod namer;
 mod probes;
 mod reports;
+mod runtimes;
 mod spaces;
 mod stacks;
 mod starts;

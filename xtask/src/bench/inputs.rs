@@ -35,6 +35,11 @@ pub(super) const NODE: Input = recorded(
     &["perf", "node"],
     "perf record -q -m 4M -e cpu-clock -c 40000 -g -o new node --perf-basic-prof $SCRIPTS/work.js 30",
 );
+pub(super) const JITDUMP: Input = recorded(
+    "jitdump.data",
+    &["perf", "node"],
+    "perf record -q -k mono -e cpu-clock -F 4000 -g -o new node --perf-prof $SCRIPTS/work.js 5",
+);
 pub(super) const PYTHON: Input = recorded(
     "python.data",
     &["perf", "/usr/bin/python3"],

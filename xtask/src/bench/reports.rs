@@ -3,7 +3,7 @@
 use super::case::Goal::{self, AddedMs, AtMost, Faster};
 use super::case::{Case, Peer};
 use super::inputs::{
-    FOLDED, HEAPTRACK, HUGE, NODE, PROFILE, PYTHON, SMALL, SYSCAP, THREADS, WAIT_LOG,
+    FOLDED, HEAPTRACK, HUGE, JITDUMP, NODE, PROFILE, PYTHON, SMALL, SYSCAP, THREADS, WAIT_LOG,
 };
 
 pub(super) const fn peer(
@@ -82,6 +82,22 @@ pub(super) const CASES: &[Case] = &[
             samply!("node.data"),
         ],
         answers: function_hits!("hitprof --inclusive node.data", "node.data"),
+    },
+    Case {
+        name: "node with a jitdump: `hitprof`",
+        input: Some(&JITDUMP),
+        ours: "hitprof jitdump.data",
+        peers: &[peer(
+            "perf inject --jit, perf report",
+            "perf",
+            concat!(
+                "export PERF_BUILDID_DIR=$PWD/jitted; ",
+                "perf inject --jit -i jitdump.data -o injected.data && ",
+                perf_report!("--no-children -i injected.data")
+            ),
+            Faster(5.0),
+        )],
+        answers: None,
     },
     Case {
         name: "python3: `hitprof --inclusive`",

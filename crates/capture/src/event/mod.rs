@@ -22,8 +22,8 @@ pub use system::{Map, Symbols, Task, TaskId};
 pub trait Sink {
     /// Something that the capture measures. Sent again under the same id when more is known.
     fn series(&mut self, id: SeriesId, series: &Series) {}
-    /// A recorder's time 0 is this moment, in nanoseconds on `CLOCK_MONOTONIC`. It is sent before
-    /// any measure that has a time.
+    /// Time 0 is this moment, in nanoseconds on `CLOCK_MONOTONIC`. It is sent before any measure
+    /// that has a time, by recorders and for a perf.data that is on that clock.
     fn start(&mut self, clock: u64) {}
     /// A process or thread starts, is named, execs or ends.
     fn task(&mut self, task: &Task<'_>) {}

@@ -8,7 +8,7 @@ use proftally_record::{Recording, Run};
 
 use super::early_end::{self, Looks};
 use super::save::Save;
-use super::{Plan, StackOptions, narrow, standouts};
+use super::{Plan, StackOptions, jit, narrow, standouts};
 use crate::session::host_name;
 use crate::{Every, Loader, Output, Session, advice, usage};
 
@@ -72,6 +72,8 @@ impl Loader for Plan<'_> {
         let save = Save::start(save, self, every.is_some())?;
         run.accepts_checkpoint_times =
             self.timeline.is_none() && !matches!(save, Save::PerfData(..));
+        let jit_files = jit::prepare(self, &mut run, session);
+        let note_file = |pid, path: &[u8]| jit_files.iter().for_each(|files| files.note(pid, path));
 
         // Only in the hour that a clock repeats can this fail, and then the window is empty.
         let window_at =
@@ -82,6 +84,7 @@ impl Loader for Plan<'_> {
         }
         self.keep_steps(&mut settings, session);
         settings.live = true;
+        settings.note_file = Some(&note_file);
         if every.is_none() && !matches!(save, Save::Profile(_)) {
             settings.folding = self.folding();
         }
@@ -116,6 +119,7 @@ impl Loader for Plan<'_> {
         drop(namer);
         recording.outcome.warnings.extend(advice::findings(&looks.findings, true));
         session.recorded(recording.clone());
+        jit::finish(jit_files.as_ref(), &save, session);
         if let Some(reason) = looks.reason {
             session.say(reason);
         }

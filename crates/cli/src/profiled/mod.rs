@@ -2,6 +2,7 @@
 
 mod drill;
 mod early_end;
+mod jit;
 mod keys;
 mod loader;
 mod narrow;

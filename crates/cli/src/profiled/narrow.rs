@@ -60,6 +60,9 @@ pub(super) fn by_filters(
     profile = steps::to_window(plan, profile, session)?;
     profile = profile.with_threads(|thread| filter.keeps(task(thread)));
     profile = wall::by_states(plan, profile, session);
+    if plan.stack_options.jit {
+        profile = profile.with_plain_names();
+    }
     if let Some(pattern) = &plan.stack_options.focus {
         let focused = profile.focused_on(&|name| pattern.is_match(name));
         if session.has_budget && session.hidden_from_focus.is_none() {

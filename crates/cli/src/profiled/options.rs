@@ -38,6 +38,9 @@ pub struct StackOptions {
     /// Take stacks even if the report does not need them
     #[arg(long, help_heading = "Recording")]
     pub(super) stacks: bool,
+    /// Have node and the JVM name the code that they generate
+    #[arg(long, help_heading = "Recording")]
+    pub(super) jit: bool,
     /// Take no stacks
     #[arg(long, conflicts_with_all = ["stacks", "depth"], help_heading = "Recording")]
     pub no_stacks: bool,

@@ -178,6 +178,7 @@ impl<'a> Plan<'a> {
         self.options.only_live(&[
             ("--frequency", self.frequency.is_some()),
             ("--stacks", stacks),
+            ("--jit", self.stack_options.jit),
             ("--no-stacks", no_stacks),
             ("--depth", depth.is_some()),
         ])

@@ -1,5 +1,6 @@
 //! Passes the events of one capture through the stages: track, unwind, locate, tally and name.
 
+mod clock;
 mod fold;
 mod labels;
 mod locate;
@@ -19,13 +20,14 @@ use proftally_capture::{
     self as capture, Counter, Definition, FrameId, Frames, Label, LabelsId, Map, Measure, Metric,
     Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
-use proftally_symbols::{self as symbols, AddressSpace, Machine, Namer};
+use proftally_symbols::{self as symbols, AddressSpace, During, Machine, Namer};
 use proftally_track::{FoldSchedule, OnExec, Resolved, Tracker};
 pub use settings::Settings;
 pub use snapshot::Observer;
 pub use tally::Resolution;
 
 use crate::{Error, Stack};
+use clock::Clock;
 use labels::Labels;
 use locate::{Locator, Space};
 use snapshot::Watch;
@@ -38,6 +40,7 @@ pub struct Pipeline<'a> {
     settings: Settings<'a>,
     tracker: Tracker<AddressSpace>,
     machine: Machine,
+    clock: Clock,
     unwinder: Unwinder,
     locator: Locator,
     labels: Labels,
@@ -68,6 +71,7 @@ impl<'a> Pipeline<'a> {
             step_end: tally.end_of_step(0).filter(|_| settings.live),
             tracker,
             machine,
+            clock: Clock::default(),
             unwinder: Unwinder::new(settings.depth),
             locator: Locator::new(),
             labels: Labels::new(),
@@ -140,6 +144,7 @@ fn for_symbols<'a>(map: &Map<'a>) -> symbols::Map<'a> {
 impl Sink for Pipeline<'_> {
     fn start(&mut self, clock: u64) {
         self.forward(|copy| copy.start(clock));
+        self.clock.start = Some(clock);
         if let Some(window_at) = self.settings.window_at.take() {
             self.settings.window = window_at(clock);
             self.tally.set_steps(&self.settings);
@@ -157,12 +162,18 @@ impl Sink for Pipeline<'_> {
 
     fn task(&mut self, task: &Task<'_>) {
         self.forward(|copy| copy.task(task));
+        if let (Some(note), Task::Exec(task, name)) = (self.settings.note_file, task) {
+            note(task.pid, name);
+        }
         self.tracker.follow(task);
         self.fold_if_due();
     }
 
     fn map(&mut self, map: &Map<'_>) {
         self.forward(|copy| copy.map(map));
+        if let (Some(note), Some(pid)) = (self.settings.note_file, map.pid) {
+            note(pid, map.path);
+        }
         let file = for_symbols(map);
         match map.pid {
             Some(pid) => self.machine.map(self.tracker.space(pid), pid, &file),
@@ -198,6 +209,7 @@ impl Sink for Pipeline<'_> {
         let stack = match *frames {
             Frames::Defined(ids) => self.locator.stack_of_frames(ids),
             Frames::Chain(pid, chain) => {
+                self.machine.advance(self.tracker.space(pid), During::ALWAYS);
                 let maps = &*self.tracker.space(pid);
                 let (chain, _) = self.unwinder.call_chain(&self.machine, maps, chain);
                 self.locator.stack_of_chain(&self.machine, Space::Process { pid, maps }, &chain)
@@ -228,6 +240,9 @@ impl Sink for Pipeline<'_> {
 
     fn measure(&mut self, measure: &Measure<'_>) {
         let owner = self.tracker.resolve(measure.owner);
+        if self.machine.has_jitdumps() {
+            self.machine.advance(self.tracker.space(owner.pid), self.clock.time_of(measure));
+        }
         let stack = match &measure.stack {
             _ if !self.settings.wants_stack_of(measure) => Stack::EMPTY,
             capture::Stack::Chain(chain)
@@ -263,6 +278,7 @@ impl Sink for Pipeline<'_> {
     }
 
     fn checkpoint(&mut self, time: u64) {
+        self.clock.latest_checkpoint = time;
         if self.settings.live {
             self.step_end = self.tally.end_of_step(time);
         }

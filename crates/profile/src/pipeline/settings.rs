@@ -8,6 +8,9 @@ use proftally_track::{Folding, Interval};
 use crate::values::is_live_heap;
 use crate::{Resolution, Search};
 
+/// Takes a pid, and a name or a path.
+type NoteFile<'a> = &'a dyn Fn(i32, &[u8]);
+
 /// What a [`Pipeline`](crate::Pipeline) keeps.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -36,6 +39,8 @@ pub struct Settings<'a> {
     pub by_cpu: bool,
     /// The tasks whose stacks are worth locating. If set, stacks outside the window are not.
     pub wanted: Option<&'a dyn Fn(TaskId) -> bool>,
+    /// Is told of each program that a process runs, and of each file that it maps.
+    pub note_file: Option<NoteFile<'a>>,
     /// Keep each measure's time, for [`crate::Profile::timeline`].
     pub timeline: bool,
     /// Look for stalls, for [`crate::Profile::standouts`].

@@ -39,6 +39,7 @@ impl<'a> Pipeline<'a> {
     /// they next change.
     pub fn snapshot(&mut self, outcome: &Outcome) -> Result<(Profile, Findings), Error> {
         let mut profile = Profile::default();
+        self.machine.catch_up();
         self.locator.locations.fill(&self.machine, self.namer, &mut profile);
         profile.stacks = self.locator.stacks.stacks();
         profile.label_sets = Arc::clone(&self.labels.sets);

@@ -97,7 +97,7 @@ pub(crate) fn watch(
     }
     let mut recording = session.close().finish(outcome);
     if wanted.running_samples {
-        recording.outcome.warnings.extend(stream.runtimes.warnings(&run.command));
+        recording.outcome.warnings.extend(stream.runtimes.warnings(run));
     }
     Ok(recording)
 }

@@ -79,7 +79,7 @@ pub(super) struct Readings<'a, R: Reader> {
 impl<'a, R: Reader> Readings<'a, R> {
     pub(super) fn new(reader: &'a mut R, run: &'a Run, setup: &Setup) -> Self {
         let mut sent = SentToSink::default();
-        sent.has_generated_code = setup.has_generated_code;
+        sent.has_generated_code = setup.has_generated_code || run.jit;
         sent.stretch = setup.series.has_times.then_some(0..0);
         Self {
             reader,

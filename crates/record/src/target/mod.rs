@@ -140,6 +140,7 @@ impl Target {
     /// Forks the command and holds it before `exec`, or finds the processes to attach to.
     /// `environment` adds to ours, or replaces variables in it.
     pub(crate) fn start(run: &Run, environment: &[(OsString, OsString)]) -> Result<Self, Error> {
+        let environment = &[environment, &crate::runtimes::environment(run)].concat();
         let signals = run.handles_signals.then(Signals::catch).transpose();
         let signals = signals.map_err(Error::during("catch signals"))?;
         let process = if run.is_attached() {

@@ -65,7 +65,7 @@ fn look_up(map: &str, addresses: &[u64]) -> (Vec<Named>, Option<String>) {
 }
 
 /// `START SIZE NAME`, where the name may hold anything.
-fn parse_line(line: &str) -> Option<(Range<u64>, &str)> {
+pub(crate) fn parse_line(line: &str) -> Option<(Range<u64>, &str)> {
     let (start, rest) = split_field(line);
     let (size, name) = split_field(rest);
     let start = hexadecimal(start)?;

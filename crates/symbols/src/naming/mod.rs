@@ -10,11 +10,12 @@ use std::mem;
 use foldhash::{HashMap, HashSet};
 
 use self::binary::BinaryFacts;
+pub(crate) use self::jit::parse_line as parse_jit_map_line;
 use self::memo::Memo;
 use crate::image::Kind;
 use crate::named::Naming;
 use crate::threads::Threads;
-use crate::{Detail, ImageId, Machine, Named, Place, Unnamed, Warning};
+use crate::{Detail, ImageId, Machine, Named, Place, Unnamed, Warning, go};
 
 /// Names places, and remembers the answers.
 ///
@@ -121,6 +122,7 @@ impl Namer {
                 self.warn([Warning::UncheckedFiles]);
             }
         }
+        self.warn(machine.sources.jitdumps.rename(places, self.detail, &mut names));
         names
     }
 
@@ -224,7 +226,7 @@ fn look_up(
             Ok(binary) => {
                 let mut passing = Memo::default();
                 let memo = job.memo.as_mut().unwrap_or(&mut passing);
-                let naming = binary::name(
+                let mut naming = binary::name(
                     sources.finder_of(job.image),
                     &binary,
                     offsets,
@@ -232,13 +234,19 @@ fn look_up(
                     memo,
                     threads,
                 );
+                go::complete_names(&binary, offsets, detail, &mut naming.names);
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),
         },
         Kind::Generated { pid } => {
             let is_last = youngest.contains(&job.image);
-            jit::name(&sources.finder, pid, sources.jit_map(job.image), is_last, offsets)
+            let mut naming =
+                jit::name(&sources.finder, pid, sources.jit_map(job.image), is_last, offsets);
+            if let Some(why) = sources.jitdumps.why_unnamed(job.image) {
+                naming.why_unnamed = why;
+            }
+            naming
         }
         Kind::Kernel => match sources.kernel_symbols() {
             Ok(symbols) => symbols.name_kernel(offsets),

@@ -4,6 +4,8 @@
 //! expression that reads memory, and so stops at a signal frame or a realigned stack.
 
 mod blocked;
+mod generated;
+mod go;
 mod registers;
 mod rule;
 mod rules;

@@ -9,8 +9,9 @@ use object::{Architecture, Object, ObjectSection};
 
 use super::registers::Arch;
 use super::rule::{Frame, Rule};
-use super::tables;
+use super::{generated, go, tables};
 use crate::elf::{Binary, Contents, FrameTables, Segments, plt};
+use crate::go::GoTable;
 use crate::sources::Sources;
 use crate::{ImageId, Place};
 
@@ -36,7 +37,7 @@ pub(super) struct Code {
     pub(super) segments: Segments,
     pub(super) tables: FrameTables,
     pub(super) contents: Contents,
-    pub(super) is_go: bool,
+    pub(super) go: Option<GoTable>,
     stubs: Vec<Range<u64>>,
     entry: u64,
 }
@@ -54,7 +55,10 @@ impl Rules {
     /// `None` where nothing is mapped.
     pub(super) fn find(&mut self, sources: &Sources, arch: Arch, place: Place) -> Option<RuleId> {
         let Place::File { image, offset } = place else {
-            return place.image().map(|_| self.intern(Rule::Missing));
+            let load = sources.jitdumps.load(place);
+            let rule =
+                load.and_then(|it| generated::rule(it, arch, place.offset(), &mut self.context));
+            return place.image().map(|_| self.intern(rule.unwrap_or(Rule::Missing)));
         };
         if let Some(&id) = self.by_place.get(&(image, offset)) {
             return Some(id);
@@ -94,7 +98,7 @@ impl Code {
             segments: binary.segments.clone(),
             tables: FrameTables::copied_from(binary),
             contents: binary.main.contents.clone(),
-            is_go: file.section_by_name(".go.buildinfo").is_some(),
+            go: GoTable::of(&binary.main).map(GoTable::copied),
             stubs: stubs.map(|s| s.address()..s.address().saturating_add(s.size())).collect(),
             entry: file.entry(),
         })
@@ -102,7 +106,9 @@ impl Code {
 
     fn rule(&self, arch: Arch, offset: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let address = self.segments.address_of(offset)?;
-        if let Some(rule) = tables::rule(&self.tables, address, context) {
+        if let Some(rule) = self.go.as_ref().and_then(|table| go::rule(table, arch, address)) {
+            Some(rule)
+        } else if let Some(rule) = tables::rule(&self.tables, address, context) {
             Some(rule)
         } else if self.is_stub(address) {
             Some(Rule::Frame(Frame::at_entry(arch)))

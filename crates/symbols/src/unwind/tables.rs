@@ -20,7 +20,7 @@ pub(super) fn rule(
     }
 }
 
-fn row<'a>(
+pub(super) fn row<'a>(
     bases: &BaseAddresses,
     section: &impl UnwindSection<Reader<'a>>,
     fde: &Fde<'a>,

@@ -53,6 +53,7 @@ pub(super) enum Flag {
     SampleIdAll = 18,
     ExcludeHost = 19,
     ExcludeGuest = 20,
+    UseClockid = 25,
     ContextSwitch = 26,
 }
 
@@ -72,6 +73,7 @@ pub(super) struct Attr {
     pub(super) bp_addr: u64,
     pub(super) branch_sample_type: u64,
     pub(super) sample_regs_user: u64,
+    clockid: u32,
 }
 
 impl Attr {
@@ -101,6 +103,7 @@ impl Attr {
             bp_addr: fields.at(56).u64()?,
             branch_sample_type: fields.at(72).u64().unwrap_or(0),
             sample_regs_user: fields.at(80).u64().unwrap_or(0),
+            clockid: fields.at(92).u32().unwrap_or(0),
         })
     }
 
@@ -129,6 +132,11 @@ impl Attr {
 
     pub(super) fn is_from_newer_version(&self) -> bool {
         self.size > NEWEST_SIZE
+    }
+
+    /// Whether its times are those of `CLOCK_MONOTONIC`, as under `perf record -k mono`.
+    pub(super) fn has_monotonic_times(&self) -> bool {
+        self.is(Flag::UseClockid) && self.clockid == 1
     }
 
     /// cpu-clock or task-clock.

@@ -5,7 +5,7 @@ pub(super) struct Clock {
     pub(super) start: Option<u64>,
     pub(super) end: u64,
     /// Once a time has been sent, the start stays where it is.
-    is_started: bool,
+    pub(super) is_started: bool,
     /// What turns a time into nanoseconds since 1970.
     pub(super) wall_offset: Option<i128>,
     /// `perf stat` tells the elapsed time, but times no record.

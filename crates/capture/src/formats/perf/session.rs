@@ -211,9 +211,20 @@ impl<'s> Session<'s> {
         }
     }
 
+    #[cold]
+    fn announce_start(&mut self) {
+        let is_monotonic = self.events.all.iter().all(|event| event.attr.has_monotonic_times());
+        if let Some(start) = self.clock.start.filter(|_| is_monotonic) {
+            self.sink.start(start);
+        }
+    }
+
     #[inline]
     fn dispatch(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
         self.announce();
+        if !self.clock.is_started && time.is_some() {
+            self.announce_start();
+        }
         let time = time.map(|time| self.clock.since_start(time));
         if !self.sink_wants(time) {
             return Some(());

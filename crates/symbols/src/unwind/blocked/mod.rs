@@ -8,7 +8,6 @@
 
 mod aarch64;
 mod function;
-mod go;
 mod instruction;
 mod layout;
 mod search;

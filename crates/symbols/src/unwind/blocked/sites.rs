@@ -8,10 +8,10 @@ use super::function::Function;
 use super::instruction::Target;
 use super::text::{Text, Unreadable};
 use crate::sources::Sources;
-use crate::unwind::MAX_CACHED;
 use crate::unwind::registers::Arch;
 use crate::unwind::rule::Rule;
 use crate::unwind::rules::Rules;
+use crate::unwind::{MAX_CACHED, go};
 use crate::{AddressSpace, CodeAddress, ImageId, Place};
 
 /// A call is followed through so many tail calls.
@@ -162,9 +162,11 @@ impl Sites<'_> {
         if is_return {
             site.call = text.call_before(address.wrapping_add(1));
         }
-        if let Some(rule) = text.go.as_ref().and_then(|go| go.rule(arch, address)) {
-            site.rule = rule;
-        } else if site.rule == Rule::Missing
+        // Go's table has no rule for a function that switches stacks, and its code tells no more.
+        let is_go =
+            text.code.go.as_ref().and_then(|table| go::rule(table, arch, address)).is_some();
+        if site.rule == Rule::Missing
+            && !is_go
             && let Some(layout) = text.function(sources, address).and_then(|it| it.layout(address))
         {
             (site.rule, site.origin) = (layout.rule(arch, is_return), Origin::Code);
@@ -174,7 +176,7 @@ impl Sites<'_> {
 
     fn text(&mut self, image: ImageId) -> Option<&mut Text> {
         let Self { arch, sources, rules, cache, .. } = self;
-        let read = || Some(Text::new(sources, *arch, image, rules.code(sources, *arch, image)?));
+        let read = || Some(Text::new(*arch, image, rules.code(sources, *arch, image)?));
         cache.texts.entry(image).or_insert_with(read).as_mut()
     }
 }

@@ -16,7 +16,7 @@ fn compare(path: &str, arch: Arch) -> [u64; 3] {
     let mut machine = Machine::new(&Search::default()).unwrap();
     let image = machine.place_in(path.as_bytes(), &[], 0).image().unwrap();
     let code = Rules::default().code(&machine.sources, arch, image).unwrap();
-    let mut text = Text::new(&machine.sources, arch, image, code.clone());
+    let mut text = Text::new(arch, image, code.clone());
     let mut context = UnwindContext::new();
     let mut counts = [0; 3];
     let offsets = code.segments.code_offsets().remove(0);

@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use gimli::UnwindContext;
 
 use super::function::{Function, Hint};
-use super::go::GoTable;
 use super::instruction::{Bytes, Effect, Flow, Target};
 use crate::ImageId;
 use crate::elf::{ElfFile, Functions};
@@ -27,7 +26,6 @@ pub(super) struct Text {
     arch: Arch,
     image: ImageId,
     pub(super) code: Arc<Code>,
-    pub(super) go: Option<Arc<GoTable>>,
     /// Where functions start, in ascending order. Only code without tables needs them.
     starts: OnceLock<Vec<u64>>,
     /// By the start of the part that was asked for.
@@ -35,14 +33,13 @@ pub(super) struct Text {
 }
 
 impl Text {
-    pub(super) fn new(sources: &Sources, arch: Arch, image: ImageId, code: Arc<Code>) -> Self {
-        let go = code.is_go.then(|| GoTable::of(&sources.open(image).ok()?.main)).flatten();
+    pub(super) fn new(arch: Arch, image: ImageId, code: Arc<Code>) -> Self {
         let (starts, functions) = (OnceLock::new(), HashMap::default());
-        Self { arch, image, code, go: go.map(Arc::new), starts, functions }
+        Self { arch, image, code, starts, functions }
     }
 
     pub(super) fn function(&mut self, sources: &Sources, address: u64) -> Option<Arc<Function>> {
-        let described = self.go.as_ref().and_then(|go| go.function(address));
+        let described = self.code.go.as_ref().and_then(|go| Some(go.function(address)?.addresses));
         let described = described.or_else(|| self.code.tables.function(address));
         let part = described.or_else(|| self.between_starts(sources, address))?;
         if let Some(known) = self.functions.get(&part.start) {
