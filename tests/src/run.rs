@@ -15,7 +15,7 @@ impl Run {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new("env");
         command.args(["--default-signal", "timeout", "--kill-after=5", "120"]).arg(program);
-        command.env("DEBUGINFOD_URLS", "").stdin(Stdio::null());
+        command.env("DEBUGINFOD_URLS", "").env_remove("PROFTALLY_FORMAT").stdin(Stdio::null());
         Self(command)
     }
 

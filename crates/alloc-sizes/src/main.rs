@@ -179,6 +179,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.keys = allocations.keys.clone();
     plan.frees = arguments.frees || questions.iter().any(|question| question.needs_frees());
     plan.growth = question.growth;
+    plan.for_people = shape.is_for_people(&output)
+        || format == Format::Classic && !allocations.asks_only_for_classic();
     plan.check = &check;
     if arguments.drill.wants_tree() {
         plan.stacks = Stacks::Required;

@@ -1,6 +1,7 @@
 //! Turns the facts about missing names and cut stacks into advice, which names the tools' flags.
 
 use proftally_profile::{CutStacks, Findings, SymbolWarning, UnknownShare, Unnamed};
+use proftally_table::Content;
 
 const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
 
@@ -13,7 +14,7 @@ pub(crate) fn unknown_share(share: &UnknownShare) -> String {
 pub(crate) fn findings(findings: &Findings, is_live: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let cut = findings.cut_stacks.when_recorded;
-    if cut > 0 {
+    if is_notable(cut, findings.cut_stacks.measures) {
         lines.push(format!(
             "stacks that were cut short when they were recorded: {cut}; \
             one ends at the limit of --depth, in generated code and at a coroutine's start"
@@ -55,11 +56,19 @@ fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
         (stacks.other_arch, other_arch),
         (stacks.too_deep, "they are deeper than --depth"),
     ] {
-        if count > 0 {
-            lines.push(format!("{count} of {} stacks are cut short: {why}", stacks.all));
+        if is_notable(count, stacks.all) {
+            let [count, all] = [count, stacks.all].map(|number| Content::Count.show(number));
+            lines.push(format!("{count} of {all} stacks are cut short: {why}"));
         }
     }
     lines
+}
+
+/// Whether enough stacks are cut to act on. Fewer are only a figure in the summary.
+fn is_notable(cut: u64, all: u64) -> bool {
+    // In a short run, a few at a program's start and end make up a large share.
+    const FEW: u64 = 10;
+    cut > all / 2 || cut > FEW && cut >= all / 20
 }
 
 fn with_remedy(fact: String, remedy: Option<String>) -> String {

@@ -23,6 +23,7 @@ mod markdown;
 mod options;
 mod output;
 mod perf_save;
+mod preference;
 #[cfg(feature = "profile")]
 pub mod profiled;
 mod progress;
@@ -44,6 +45,7 @@ pub use load::{Loader, Runs};
 pub use options::{Format, Options, TableOptions};
 pub use output::Output;
 pub use perf_save::PerfSave;
+pub use preference::format_from_environment;
 pub use publish::Reporter;
 pub use report::{Report, Sampling, Section, View};
 pub use session::Session;

@@ -209,7 +209,8 @@ impl Options {
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct TableOptions {
-    /// The report's form [default: by the output's extension, else text on a terminal, else classic]
+    /// The report's form [default: by the output's extension, else $PROFTALLY_FORMAT, else text
+    /// on a terminal, else classic]
     #[arg(long, help_heading = "Report")]
     pub(crate) format: Option<Format>,
     /// One row for each value of these keys

@@ -261,7 +261,9 @@ pub(crate) fn cannot_write(path: &Path) -> String {
 fn screen(stream: BorrowedFd<'_>) -> Screen {
     let mut screen = Screen::default();
     if stream.is_terminal() {
-        let columns = rustix::termios::tcgetwinsize(stream).map_or(0, |size| size.ws_col);
+        let size = rustix::termios::tcgetwinsize(stream);
+        let (columns, lines) = size.map_or((0, 0), |size| (size.ws_col, size.ws_row));
+        screen.height = Some(if lines == 0 { 24 } else { lines.into() });
         screen.width = Some(if columns == 0 { 80 } else { columns.into() });
         screen.colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && env::var_os("TERM").is_none_or(|name| name != "dumb");

@@ -7,10 +7,10 @@ use std::path::Path;
 use proftally_table::{Column, Table};
 
 use crate::budget::{self, Side, State};
-use crate::compare;
 use crate::output::Place;
 use crate::ranking::Ranking;
 use crate::{Form, Format, Loader, Options, Output, Report, Section, Session, TableOptions, View};
+use crate::{compare, preference};
 
 /// How a tool turns its data into a report.
 pub trait Reporter<Data> {
@@ -39,9 +39,9 @@ pub trait Reporter<Data> {
 }
 
 impl TableOptions {
-    /// Whether `--format` was given.
+    /// Whether `--format` or `PROFTALLY_FORMAT` was given.
     pub fn names_format(&self) -> bool {
-        self.format.is_some()
+        self.format.is_some() || matches!(preference::format(), Ok(Some(_)))
     }
 
     /// Whether `--fail-above` was given.
@@ -49,7 +49,13 @@ impl TableOptions {
         self.fail_above.is_some()
     }
 
-    /// The form: `--format`, else the output's extension, else what suits the output.
+    /// Whether the form is one that a person reads, and no script.
+    pub fn is_for_people(&self, output: &Output) -> bool {
+        !matches!(self.format(output), Format::Classic | Format::Csv | Format::Json)
+    }
+
+    /// The form: `--format`, else the output's extension, else `PROFTALLY_FORMAT`, else what suits
+    /// the output.
     pub fn format(&self, output: &Output) -> Format {
         let extension = output.path().and_then(|path| path.extension()?.to_str());
         self.format.unwrap_or_else(|| match extension.map(str::to_ascii_lowercase).as_deref() {
@@ -57,8 +63,7 @@ impl TableOptions {
             Some("json") => Format::Json,
             Some("md" | "markdown") => Format::Markdown,
             Some("txt" | "text") => Format::Text,
-            _ if output.is_terminal() => Format::Text,
-            _ => Format::Classic,
+            _ => preference::for_output(output),
         })
     }
 }
@@ -85,7 +90,11 @@ impl Session {
         reporter: &dyn Reporter<L::Data>,
     ) -> anyhow::Result<()> {
         let format = shape.format(output);
-        let ranking = Ranking::new(shape, format);
+        if shape.format.is_none() {
+            preference::format()?;
+        }
+        self.owes_hint_on_text = !shape.names_format() && preference::is_piped_and_watched(output);
+        let ranking = Ranking::new(shape, format, output.screen());
         // A wrong `--sort` is refused before any work is done.
         ranking.sort_column(&empty_table(options, reporter.columns()))?;
         for budget in &shape.budgets {
@@ -144,7 +153,11 @@ impl Session {
     ) -> anyhow::Result<()> {
         if format == Format::Classic && reporter.fits_classic(data) {
             let view = View { top: ranking.top(false), screen: output.screen() };
-            return output.write(self.pid(), |out| reporter.write_classic(data, view, out));
+            output.write(self.pid(), |out| reporter.write_classic(data, view, out))?;
+            if mem::take(&mut self.owes_hint_on_text) {
+                self.say(preference::HINT_ON_TEXT);
+            }
+            return Ok(());
         }
         self.ranking = ranking.clone();
         let report = reporter.report(data, self)?;

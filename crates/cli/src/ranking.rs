@@ -1,11 +1,13 @@
 //! Which rows a report shows, and in what order.
 
-use proftally_table::{Column, Table};
+use proftally_table::{Column, Screen, Table};
 
 use crate::time::{TimeRows, is_by_time};
 use crate::{Format, Section, Session, TableOptions, usage};
 
 const ROWS_FOR_A_PERSON: usize = 25;
+#[cfg(feature = "profile")]
+const FEWEST_ROWS_OF_A_TREE: usize = 16;
 /// A headline, a blank line, the headings, and how many rows were left out.
 const LINES_AROUND_ROWS: usize = 4;
 
@@ -17,11 +19,15 @@ pub(crate) struct Ranking {
     sort: Option<String>,
     /// The rows that fit a live view.
     room: Option<usize>,
+    /// The lines of the terminal, if it is one.
+    #[cfg_attr(not(feature = "profile"), expect(dead_code))]
+    height: Option<usize>,
 }
 
 impl Ranking {
-    pub(crate) fn new(shape: &TableOptions, format: Format) -> Self {
-        Self { format: Some(format), top: shape.top, sort: shape.sort.clone(), room: None }
+    pub(crate) fn new(shape: &TableOptions, format: Format, screen: Screen) -> Self {
+        let (top, sort) = (shape.top, shape.sort.clone());
+        Self { format: Some(format), top, sort, room: None, height: screen.height }
     }
 
     /// Has a table fill this many lines of a terminal, unless `--top` is given.
@@ -41,6 +47,15 @@ impl Ranking {
             None | Some(0) => usize::MAX,
             Some(top) => top,
         }
+    }
+
+    /// The rows of a tree that fit the terminal, unless `--top` is given.
+    #[cfg(feature = "profile")]
+    pub(crate) fn room_for_tree(&self) -> Option<usize> {
+        // A tree has one more headline, and the command and the next prompt have a line each.
+        let rows = self.height?.saturating_sub(LINES_AROUND_ROWS + 3).max(FEWEST_ROWS_OF_A_TREE);
+        let is_open = self.top.is_none() && self.format == Some(Format::Text);
+        is_open.then_some(self.room.map_or(rows, |room| room.saturating_sub(1).max(1)))
     }
 
     /// Whether the form promises the exact number of the rows that it leaves out.

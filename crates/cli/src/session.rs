@@ -34,6 +34,8 @@ pub struct Session {
     pub(crate) warnings: Vec<String>,
     /// What text says after the report.
     pub(crate) postscript: String,
+    /// If the report is in the classic form, a person should hear that there is another.
+    pub(crate) owes_hint_on_text: bool,
     /// Warnings without their file, so that a fact about a format is said once.
     pub(crate) said: HashSet<String>,
     /// Files that no output may replace.

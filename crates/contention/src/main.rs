@@ -8,6 +8,7 @@ mod open_waits;
 mod report;
 mod stuck;
 mod timeline;
+mod value;
 mod verdict;
 mod waits;
 
@@ -20,12 +21,13 @@ use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{
     DrillOptions, EarlyEnd, Keys, Plan, StackOptions, Stacks, Standouts, Timeline,
 };
-use proftally_cli::{Format, Options, Session, TableOptions};
+use proftally_cli::{Format, Options, Session, TableOptions, usage};
 use proftally_profile::Profile;
 use proftally_record::{waits, waits_from_outside};
 
 use aliases::Aliases;
 use report::Waits;
+use value::Value;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -60,6 +62,9 @@ struct Arguments {
     /// Also measure how often and how long locks were held
     #[arg(long, conflicts_with = "time", help_heading = "Report")]
     hold_times: bool,
+    /// The column that ranks the rows, and that trees, comparisons and pictures weigh by
+    #[arg(long, value_name = "COLUMN", help_heading = "Report", hide_short_help = true)]
+    value: Option<Value>,
     #[command(flatten)]
     options: Options,
     /// Load nothing into the command, and estimate: also sees OpenMP, malloc and stdio
@@ -81,10 +86,18 @@ impl Arguments {
         if self.pairs { keys::named(&["thread", "object"]) } else { keys::named(&self.shape.by) }
     }
 
+    /// Whether holds are measured and have columns.
+    fn has_holds(&self) -> bool {
+        self.hold_times || self.value.is_some_and(Value::needs_holds)
+    }
+
     /// Refuses what the capture cannot tell, and warns of what the table does not show.
     fn check(&self, profile: &Profile, is_text: bool, session: &mut Session) -> anyhow::Result<()> {
         if profile.series().len() > 1 {
             bail!("these captures hold different sorts of waits; choose one with --event");
+        }
+        if let Some(value) = self.value {
+            value.check(profile)?;
         }
         let has_waits = profile.entries().next().is_some();
         for (key, label) in
@@ -130,9 +143,13 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     }
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
-    let is_idle = arguments.hold_times && !options.baselines.is_empty();
+    let is_idle =
+        arguments.hold_times && !options.baselines.is_empty() && arguments.value.is_none();
+    if arguments.has_holds() && options.filter.has_window() {
+        return Err(usage("hold times describe the whole run, so they take no --time"));
+    }
     session.warn_of_idle_flags(&[
-        (is_idle, "--hold-times", "--baseline compares waits alone"),
+        (is_idle, "--hold-times", "--baseline compares waits, or what --value names"),
         (arguments.outside && !options.is_live(), "--outside", "nothing is recorded"),
     ]);
     let is_text = shape.format(&output) == Format::Text && !options.has_several_runs();
@@ -158,7 +175,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.shows_threads = shape.format(&output) == Format::Classic || aliases.is_some();
     // Without keys it has a row for each lock, but a person needs none for each process.
     plan.shows_processes = plan.keys.fields().is_empty() && !is_text;
-    plan.holds = arguments.hold_times;
+    plan.holds = arguments.has_holds();
+    plan.for_people = shape.is_for_people(&output)
+        || shape.format(&output) == Format::Classic && arguments.drill.wants_tree();
     plan.prepare = &prepare;
     plan.check = &check;
     plan.early_end = Some(EarlyEnd { within: stuck::PATIENCE, reason: stuck::reason });

@@ -1,6 +1,7 @@
 //! The table of waits.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use proftally_capture::Metric;
@@ -9,6 +10,7 @@ use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::{Field, Grouping, Profile};
 use proftally_table::{Cell, Column, Content, Summary, Table, counted};
 
+use crate::value::Value;
 use crate::waits::{blocked_if_known, has_label, has_threads, is_blocking, is_wait, ranked};
 use crate::{Arguments, classic, elsewhere, open_waits, verdict};
 
@@ -72,17 +74,39 @@ impl<'a> Waits<'a> {
             duration("max_ns", "max"),
             Column::value("open_waits", Content::Count).headed("open"),
         ]);
-        if self.arguments.hold_times {
+        if self.arguments.has_holds() {
             columns.extend([Column::value("holds", Content::Count), time("hold_ns", "held")]);
         }
         columns
+    }
+
+    fn tree(
+        &self,
+        profile: &Profile,
+        totals: &Totals<'_>,
+        session: &mut Session,
+    ) -> anyhow::Result<Option<Section>> {
+        let Arguments { drill, stacks, value, .. } = self.arguments;
+        let Some(value) = value.filter(|_| drill.wants_tree()) else {
+            return drill.tree(totals, &TREE, stacks.inline, session);
+        };
+        let weighed = profile.weighed_by(value.quantity());
+        let Some(mut totals) = Totals::of(&weighed).pop() else { return Ok(None) };
+        totals.selection = value.entries_of(&totals.selection);
+        totals.weight = totals.selection.weight();
+        let layout = TreeLayout { weight: value.name(), ..TREE };
+        let mut tree = drill.tree(&totals, &layout, stacks.inline, session)?;
+        if let Some(tree) = &mut tree {
+            tree.headline += &format!(", by {}", value.name());
+        }
+        Ok(tree)
     }
 
     fn section(&self, profile: &Profile, totals: &Totals<'_>, blocked: Option<u64>) -> Section {
         let keys = self.chosen.get_or_init(|| self.keys_for(profile).clone());
         let by_object = keys.has(Field::Label("object"));
         let shown = totals.selection.filter(|entry| {
-            (self.arguments.hold_times || is_wait(entry))
+            (self.arguments.has_holds() || is_wait(entry))
                 && (!by_object || entry.text("object").is_some())
         });
         let whole = shown.weight();
@@ -90,7 +114,11 @@ impl<'a> Waits<'a> {
         let mut grouping = Grouping::by(keys.fields());
         grouping.skip = Some(&skip);
         let mut table = Table::new(self.columns_for(keys));
-        for group in ranked(profile, &shown, grouping) {
+        let mut groups = ranked(profile, &shown, grouping);
+        if let Some(value) = self.arguments.value {
+            groups.sort_by_cached_key(|group| Reverse(value.sum(&group.own)));
+        }
+        for group in groups {
             let (waits, mut row) = (&group.own, keys.cells(&group));
             row.extend([
                 waits.count().into(),
@@ -102,15 +130,14 @@ impl<'a> Waits<'a> {
                 waits.metric(Metric::LongestWait).filter(|_| waits.count() > 0).into(),
                 waits.metric(Metric::OpenWaits).into(),
             ]);
-            if self.arguments.hold_times {
+            if self.arguments.has_holds() {
                 row.extend([Metric::Holds, Metric::HoldTime].map(|it| waits.metric(it).into()));
             }
             table.push(row);
         }
-        let mut section = match blocked {
-            Some(blocked) => Section::new(COUNT, table, BLOCKED, blocked),
-            None => Section::new(COUNT, table, TIME, totals.weight),
-        };
+        let usual = if blocked.is_some() { Value::BlockedNs } else { Value::WaitNs };
+        let value = self.arguments.value.unwrap_or(usual);
+        let mut section = Section::new(COUNT, table, value.name(), value.sum(&totals.selection));
         let waits = totals.selection.filter(is_wait);
         let or_zero = |time: Option<u64>| if waits.count() == 0 { Some(0) } else { time };
         section.set_total(COUNT, totals.count);
@@ -146,8 +173,7 @@ impl Reporter<Profile> for Waits<'_> {
             return Ok(Report::new(Vec::new(), Summary::default()));
         };
         let blocked = blocked_if_known(&totals.selection);
-        let Arguments { drill, stacks, .. } = self.arguments;
-        let tree = drill.tree(&totals, &TREE, stacks.inline, session)?;
+        let tree = self.tree(profile, &totals, session)?;
         let mut section = tree.unwrap_or_else(|| self.section(profile, &totals, blocked));
 
         let time = |nanoseconds: u64| Content::Nanoseconds.show(nanoseconds);
@@ -169,11 +195,12 @@ impl Reporter<Profile> for Waits<'_> {
     }
 
     fn fits_classic(&self, profile: &Profile) -> bool {
-        let Arguments { shape, hold_times, drill, .. } = self.arguments;
+        let Arguments { shape, hold_times, value, drill, .. } = self.arguments;
         (has_threads(profile) || profile.entries().next().is_none())
             && shape.by.iter().all(|key| key == "object")
             && shape.sort.is_none()
             && !hold_times
+            && value.is_none()
             && !drill.wants_tree()
     }
 

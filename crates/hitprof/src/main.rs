@@ -2,6 +2,8 @@
 
 mod classic;
 mod report;
+mod runtime_frames;
+mod sites;
 mod source;
 mod timeline;
 mod wall;
@@ -9,11 +11,12 @@ mod wall;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use proftally_cli::profiled::{
     DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Standouts, Timeline,
 };
 use proftally_cli::{Format, Options, Session, TableOptions};
+use proftally_profile::Field;
 use regex::Regex;
 
 use report::Hits;
@@ -26,8 +29,11 @@ Examples:
 
 const KEYS: &[&str] = &[
     "function",
+    "site",
     "image",
     "line",
+    "symbol",
+    "address",
     "thread",
     "process",
     "program",
@@ -50,6 +56,10 @@ struct Arguments {
     /// Charge the first frame that has a name, not the innermost address
     #[arg(long, conflicts_with = "inclusive", help_heading = "Report")]
     first_named: bool,
+    /// The column that ranks the rows, and that trees, comparisons and pictures weigh by
+    /// [default: weight]
+    #[arg(long, value_name = "COLUMN", help_heading = "Report", hide_short_help = true)]
+    value: Option<Value>,
     /// Report each thread on its own
     #[arg(long, conflicts_with_all = ["callers", "callees"], help_heading = "Report")]
     per_thread: bool,
@@ -73,6 +83,16 @@ struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]
     #[arg(help_heading = "Look closer")]
     timeline: Option<PathBuf>,
+}
+
+/// The aliases are the spellings of `pprof-write`.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Value {
+    /// The number of samples
+    #[value(alias = "count")]
+    Hits,
+    /// The sum of their periods
+    Weight,
 }
 
 impl Arguments {
@@ -99,6 +119,7 @@ impl Arguments {
     fn fits_classic(&self) -> bool {
         self.shape.by.iter().all(|key| key == "function")
             && self.shape.sort.is_none()
+            && self.value.is_none()
             && self.source.is_none()
             && !self.drill.wants_tree()
             && !self.options.has_several_runs()
@@ -110,6 +131,18 @@ impl Arguments {
             && self.shape.sort.is_none()
             && self.per().is_none()
             && !(self.inclusive || self.first_named || self.drill.wants_tree())
+    }
+
+    /// Whether its text goes on from the hottest functions to the user's code that caused them.
+    fn shows_sites(&self) -> bool {
+        self.leaves_rows_open()
+            && self.source.is_none()
+            && self.options.every.is_none()
+            && !self.options.has_several_runs()
+    }
+
+    fn weighs_by_hits(&self) -> bool {
+        self.value == Some(Value::Hits)
     }
 
     /// Whether rows are ranked by what passes through them.
@@ -126,9 +159,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let Arguments { options, shape, .. } = arguments;
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
-    let why = "it chooses sites, and hits have none; --ignore drops stacks";
-    session.warn_of_idle_flags(&[(arguments.drill.has_skip(), "--skip", why)]);
-    let hits = Hits::new(arguments, arguments.keys()?);
+    let format = shape.format(&output);
+    let hits = Hits::new(arguments, arguments.keys()?, format == Format::Text);
+    let has_sites = hits.keys.has(Field::Site) || format == Format::Text && arguments.shows_sites();
+    let why = "it is not by site; --hide takes frames out, and --ignore drops stacks";
+    session.warn_of_idle_flags(&[(arguments.drill.has_skip() && !has_sites, "--skip", why)]);
     let mut plan = Plan::sampling(options, &arguments.stacks, &arguments.sampling);
     plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
     plan.keys = hits.keys.clone();
@@ -136,7 +171,6 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         let output = session.output(path, options)?;
         plan.timeline = Some(Timeline { output, describe: timeline::describe });
     }
-    let format = shape.format(&output);
     let is_wall_text =
         arguments.sampling.wall && !shape.names_format() && format == Format::Classic;
     if format == Format::Text || is_wall_text {
@@ -145,6 +179,12 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         plan.lines |= arguments.sampling.wall;
     }
     let is_plain_classic = format == Format::Classic && arguments.fits_classic();
+    plan.for_people = shape.is_for_people(&output)
+        || format == Format::Classic && (is_wall_text || !is_plain_classic);
+    plan.is_by_function = arguments.source.is_some()
+        || shape.by.iter().any(|key| ["function", "line"].contains(&key.as_str()));
+    // The user's code is told by its files, and may be inlined into a library's.
+    plan.lines |= has_sites || hits.leaves_out_runtime();
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required
     } else if is_plain_classic

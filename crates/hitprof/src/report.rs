@@ -8,16 +8,18 @@ use std::path::Path;
 use proftally_capture::Unit;
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
-use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile};
+use proftally_profile::export::Quantity;
+use proftally_profile::{CUT_STACK, Charge, Field, Group, Grouper, Grouping, Location, Profile};
 use proftally_table::{Cell, Column, Content, Summary, counted};
 
 use crate::source::{self, HitLine};
 use crate::wall::{self, Overview};
-use crate::{Arguments, classic};
+use crate::{Arguments, classic, runtime_frames, sites};
 
 pub(crate) struct Hits<'a> {
     arguments: &'a Arguments,
     pub(crate) keys: Keys,
+    is_text: bool,
     /// Under `--source`, what each row of each section stands for.
     source_lines: RefCell<Option<Vec<Vec<HitLine>>>>,
 }
@@ -37,7 +39,7 @@ impl Reporter<Profile> for Hits<'_> {
     fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
         let events = Totals::of(profile);
         let sections = if self.arguments.drill.wants_tree() {
-            self.trees(&events, session)?
+            self.trees(profile, session)?
         } else {
             self.tables(profile, &events, session)?
         };
@@ -92,6 +94,8 @@ impl Reporter<Profile> for Hits<'_> {
             if self.arguments.leaves_rows_open() {
                 return overview.write_places(self.arguments.shape.top, view.screen, output);
             }
+        } else if self.is_text && self.arguments.shows_sites() {
+            return sites::write(profile, report, self.arguments, view, output);
         }
         report.write_text(view, output)
     }
@@ -104,30 +108,47 @@ impl Arguments {
         fields: &[Field],
         inclusive: bool,
     ) -> Grouper<'a> {
+        Grouper::new(profile, self.grouping(fields, inclusive))
+    }
+
+    pub(crate) fn grouping<'a>(&self, fields: &[Field], inclusive: bool) -> Grouping<'a> {
         let mut grouping = Grouping::by(fields);
+        grouping.has_own_sites = true;
         grouping.charge = if self.first_named { Charge::FirstNamed } else { Charge::Innermost };
         grouping.inline = self.stacks.inline;
         grouping.inclusive = inclusive;
-        Grouper::new(profile, grouping)
+        grouping
     }
 }
 
 impl<'a> Hits<'a> {
-    pub(crate) fn new(arguments: &'a Arguments, keys: Keys) -> Self {
-        Self { arguments, keys, source_lines: RefCell::default() }
+    pub(crate) fn new(arguments: &'a Arguments, keys: Keys, is_text: bool) -> Self {
+        Self { arguments, keys, is_text, source_lines: RefCell::default() }
     }
 
-    fn trees(&self, events: &[Totals<'_>], session: &mut Session) -> anyhow::Result<Vec<Section>> {
+    /// Whether the rows of a runtime's functions that only lead to the user's code are left out.
+    pub(crate) fn leaves_out_runtime(&self) -> bool {
+        let Arguments { inclusive, shape, options, .. } = self.arguments;
+        self.is_text
+            && *inclusive
+            && shape.by.is_empty()
+            && shape.top != Some(0)
+            && self.arguments.source.is_none()
+            && !options.has_several_runs()
+    }
+
+    fn trees(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Vec<Section>> {
         let inline = self.arguments.stacks.inline;
         let layout = TreeLayout {
             series: Some("event"),
             count: "hits",
-            weight: "weight",
+            weight: if self.arguments.weighs_by_hits() { "hits" } else { "weight" },
             no_match_hint: if inline { "" } else { "; --inline shows inlined functions" },
         };
         let mut sections = Vec::new();
-        for totals in events {
-            sections.extend(self.arguments.drill.tree(totals, &layout, inline, session)?);
+        let counted = self.arguments.weighs_by_hits().then(|| profile.weighed_by(Quantity::Count));
+        for totals in Totals::of(counted.as_ref().unwrap_or(profile)) {
+            sections.extend(self.arguments.drill.tree(&totals, &layout, inline, session)?);
         }
         Ok(sections)
     }
@@ -139,8 +160,18 @@ impl<'a> Hits<'a> {
         session: &mut Session,
     ) -> anyhow::Result<Vec<Section>> {
         let inclusive = profile.series().iter().any(|series| series.has_stacks);
-        let mut grouper = self.arguments.grouper(profile, self.keys.fields(), inclusive);
-        let groups: Vec<_> = events.iter().map(|totals| self.rows(totals, &mut grouper)).collect();
+        let skip = |function: &str| self.arguments.drill.skips(function);
+        let mut grouping = self.arguments.grouping(self.keys.fields(), inclusive);
+        grouping.skip = Some(&skip);
+        let mut grouper = Grouper::new(profile, grouping);
+        let mut groups: Vec<_> = events.iter().map(|it| self.rows(it, &mut grouper)).collect();
+        let mut remarks = vec![String::new(); events.len()];
+        if self.leaves_out_runtime() {
+            let (fields, inline) = (self.keys.fields(), self.arguments.stacks.inline);
+            for ((totals, groups), remark) in events.iter().zip(&mut groups).zip(&mut remarks) {
+                *remark = runtime_frames::leave_out(profile, totals, fields, inline, groups);
+            }
+        }
         if let Some(pattern) = &self.arguments.source {
             self.keep_source_lines(events, &groups, session);
             if groups.iter().all(Vec::is_empty) {
@@ -154,8 +185,13 @@ impl<'a> Hits<'a> {
             && !self.arguments.options.has_several_runs()
             && (has_periods || groups.iter().flatten().any(|group| group.has_aliases));
         let extras = Extras { inclusive, aliases };
-        let events = events.iter().zip(&groups);
-        events.map(|(totals, groups)| self.section(totals, groups, extras, session)).collect()
+        let mut sections = Vec::new();
+        for ((totals, groups), remark) in events.iter().zip(&groups).zip(remarks) {
+            let mut section = self.section(totals, groups, extras, session)?;
+            section.headline = remark;
+            sections.push(section);
+        }
+        Ok(sections)
     }
 
     fn keep_source_lines(
@@ -186,8 +222,11 @@ impl<'a> Hits<'a> {
         } else if !self.arguments.ranks_inclusive() {
             groups.retain(|group| group.own.count() > 0 || group.own.weight() > 0);
         }
-        if self.arguments.inclusive {
-            groups.sort_by_key(|group| Reverse(group.inclusive_weight));
+        match (self.arguments.inclusive, self.arguments.weighs_by_hits()) {
+            (true, true) => groups.sort_by_key(|group| Reverse(group.inclusive_count)),
+            (true, false) => groups.sort_by_key(|group| Reverse(group.inclusive_weight)),
+            (false, true) => groups.sort_by_cached_key(|group| Reverse(group.own.count())),
+            (false, false) => {}
         }
         groups
     }
@@ -266,14 +305,19 @@ impl<'a> Hits<'a> {
         } else {
             ("weight", "hits")
         };
-        let mut section = Section::new(&series.name, table, measure, totals.weight);
+        let mut section = if self.arguments.weighs_by_hits() {
+            Section::new(&series.name, table, samples, totals.count)
+        } else {
+            Section::new(&series.name, table, measure, totals.weight)
+        };
         // A wait is measured whole, so the number of hits says nothing of how far chance moves it.
         section.sampling = if totals.selection.has_states() {
             Sampling::Estimated
         } else {
             Sampling::Samples(samples, totals.count)
         };
-        section.uncounted = totals.lost_weight();
+        section.uncounted =
+            if self.arguments.weighs_by_hits() { totals.lost } else { totals.lost_weight() };
         section.is_whole = is_whole;
         for prefix in ["", "inclusive_"] {
             section.set_total(&format!("{prefix}hits"), totals.count);
@@ -286,9 +330,15 @@ impl<'a> Hits<'a> {
     /// The hits that are charged to no function.
     fn unknown(&self, totals: &Totals<'_>) -> u64 {
         let depth = if self.arguments.first_named { usize::MAX } else { 1 };
-        let is_unnamed = |location: &Location| location.frames.is_empty();
+        let is_unnamed = |location: &Location| location.is_unnamed() && !is_hidden(location);
+
         totals.selection.filter(|entry| entry.locations().take(depth).all(is_unnamed)).count()
     }
+}
+
+/// Whether it stands for a stack's hidden frames, which may well have names.
+fn is_hidden(location: &Location) -> bool {
+    location.is_placeholder() && location.frames.iter().all(|it| &*it.function != CUT_STACK)
 }
 
 fn headline(totals: &Totals<'_>, unknown: u64) -> String {

@@ -28,6 +28,8 @@ pub struct CutStacks {
     pub too_deep: u64,
     /// The stacks that came cut from the capture or the recorder. They are no dumps.
     pub when_recorded: u64,
+    /// The number of measures, with a dump or without.
+    pub measures: u64,
 }
 
 impl Findings {

@@ -39,12 +39,19 @@ pub use stacks::Stack;
 pub use standout::Standout;
 pub use tree::{Branch, Direction};
 pub use view::{
-    Charge, Field, Group, Grouper, Grouping, Selection, Site, Sites, UnknownShare, Value,
-    is_wall_clock,
+    Charge, Field, Group, Grouper, Grouping, OwnCode, Selection, Site, Sites, UnknownShare, Value,
+    WithoutLines, is_wall_clock,
 };
 
 /// The name of an address, or an image, that has none.
 pub const UNKNOWN: &str = "[unknown]";
+
+/// The outermost frame of a stack that was cut short.
+pub const CUT_STACK: &str = "[cut stack]";
+/// The site, or the only frame, of a stack that has none of the user's own code.
+pub const NO_OWN_CODE: &str = "[no own code]";
+/// The only frame of a stack whose frames are all hidden.
+pub const HIDDEN: &str = "[hidden]";
 
 /// Says whether a function's name is one of those meant.
 pub type NameTest<'a> = &'a dyn Fn(&str) -> bool;

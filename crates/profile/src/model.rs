@@ -10,6 +10,7 @@ use proftally_symbols::Unnamed;
 use crate::row::{Moment, Row, TimeGrid, TimeStep};
 use crate::stacks::Stacks;
 use crate::values::Values;
+use crate::view::OwnTest;
 use crate::{Entry, Error, LabelSet, Stack, Standout, WaitFacts};
 
 /// Named stacks with their threads, labels and values, from one or more captures.
@@ -51,6 +52,12 @@ pub struct Profile {
     pub(crate) blocked_elsewhere: Option<BlockedElsewhere>,
     /// A merged profile has none.
     pub(crate) command: Option<proftally_capture::CommandCost>,
+    /// What the user calls their own code, if they have said.
+    pub(crate) own: Option<OwnTest>,
+    /// The names that got a tag to tell namesakes apart, and what they were.
+    pub(crate) untagged: Arc<foldhash::HashMap<Arc<str>, Arc<str>>>,
+    /// The same before its stacks were rewritten.
+    pub(crate) recorded: Option<Arc<Profile>>,
 }
 
 /// A thread, while its process ran one program. Whatever the capture does not tell is `None`.
@@ -210,6 +217,11 @@ impl Profile {
     /// A stack of this profile, innermost first.
     pub fn locations(&self, stack: Stack) -> impl DoubleEndedIterator<Item = &Location> + Clone {
         self.stacks.locations(stack).map(|location| &self.locations[location as usize])
+    }
+
+    /// Every location, also those that no stack has any longer.
+    pub fn all_locations(&self) -> &[Location] {
+        &self.locations
     }
 
     /// The image that holds a location of this profile.

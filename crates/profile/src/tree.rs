@@ -52,7 +52,7 @@ impl Selection<'_> {
         least_percent: f64,
     ) -> impl Iterator<Item = Branch> + use<> {
         let paths = Paths::new(self, direction, inline);
-        let tails = paths.tails_from(is_root);
+        let tails = paths.tails_from(&|name| is_root(self.profile.untagged(name)));
         let mut trees =
             Trees { paths, tails, pending: Vec::new(), least_percent, least_weight: 0.0 };
         trees.split(0..trees.tails.len(), 0);
@@ -130,7 +130,7 @@ impl Paths {
     }
 
     /// Each path from the first time that it passes through each root.
-    fn tails_from(&self, is_root: NameTest<'_>) -> Vec<Tail> {
+    fn tails_from(&self, is_root: &dyn Fn(&Arc<str>) -> bool) -> Vec<Tail> {
         let roots: Vec<bool> = self.functions.iter().map(|(_, name)| is_root(name)).collect();
         let mut last_seen_in = vec![None; self.functions.len()];
         let mut tails = Vec::new();

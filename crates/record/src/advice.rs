@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use proftally_names::show_duration;
+
 use crate::runtimes::Runtimes;
 use crate::{Recording, Run};
 
@@ -50,10 +52,10 @@ impl Advisor {
         let was_idle = seems_idle && is_whole;
         if was_idle {
             warnings.push(format!(
-                "the program mostly slept or waited for a CPU: it ran for {:.0?} of {:.1?}, and \
+                "the program mostly slept or waited for a CPU: it ran for {} of {}, and \
                  samples show only running time; `hitprof --wall` shows what it waited for",
-                busy.max(sampled),
-                recording.wall
+                show_duration(busy.max(sampled)),
+                show_duration(recording.wall)
             ));
         }
         if let Some(clock) =
@@ -65,8 +67,9 @@ impl Advisor {
                     true => ", and so is a program that sets its own action for SIGURG",
                     false => "; raise --frequency",
                 };
+                let [sampled, spent] = [sampled, spent].map(show_duration);
                 warnings.push(format!(
-                    "the samples cover {sampled:.0?} of {spent:.0?} of CPU time: threads and \
+                    "the samples cover {sampled} of {spent} of CPU time: threads and \
                      processes that live for less than a tick are missed{rest}"
                 ));
             }

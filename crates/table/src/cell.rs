@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
+use proftally_names::{show_bytes, show_count, show_time};
+
 /// One value in a row.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -129,13 +131,9 @@ impl Content {
             (_, Cell::Text(text)) => crate::printable(&text).into(),
             (Self::Mark, Cell::Flag(false)) => String::new(),
             (_, Cell::Flag(flag)) => if flag { "yes" } else { "no" }.to_owned(),
-            (Self::Count, Cell::Integer(number)) => with_separators(number),
-            (Self::Bytes, Cell::Integer(number)) => {
-                scaled(number, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
-            }
-            (Self::Nanoseconds, Cell::Integer(number)) => {
-                scaled(number, 1000.0, &["ns", "us", "ms", "s"])
-            }
+            (Self::Count, Cell::Integer(number)) => show_count(number),
+            (Self::Bytes, Cell::Integer(number)) => show_bytes(number),
+            (Self::Nanoseconds, Cell::Integer(number)) => show_time(number),
             (Self::Moment, Cell::Integer(number)) => {
                 let seconds = format!("{}.{:09}", number / 1_000_000_000, number % 1_000_000_000);
                 format!("{}s", seconds.trim_end_matches('0').trim_end_matches('.'))
@@ -150,29 +148,6 @@ impl Content {
 /// Such as `1 wait` or `1,024 waits`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", Content::Count.show(count), if count == 1 { "" } else { "s" })
-}
-
-fn with_separators(number: i128) -> String {
-    match number.abs() {
-        ..1000 => number.to_string(),
-        size => format!("{},{:03}", with_separators(number / 1000), size % 1000),
-    }
-}
-
-/// Three significant digits in the largest unit that fits; exact in the smallest.
-fn scaled(number: i128, step: f64, units: &[&str]) -> String {
-    let (mut value, mut unit) = (number as f64, 0);
-    while value.abs() >= step && unit + 1 < units.len() {
-        value /= step;
-        unit += 1;
-    }
-    let decimals = match value.abs() {
-        _ if unit == 0 => 0,
-        ..10.0 => 2,
-        ..100.0 => 1,
-        _ => 0,
-    };
-    format!("{value:.decimals$} {}", units[unit])
 }
 
 #[cfg(test)]

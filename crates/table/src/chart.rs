@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use proftally_names::{cut, fit_names};
 use unicode_width::UnicodeWidthStr;
 
 use crate::Screen;
-use crate::names::shorten;
 use crate::text::{BOLD, CYAN, GAP, bar};
 
 const WIDTH_OF_A_FILE: usize = 100;
@@ -70,18 +70,21 @@ impl Chart {
         writeln!(output, "{}", screen.paint(BOLD, &heading))?;
         let totals = self.lines.iter().map(|line| line.sizes.iter().sum());
         let largest = totals.fold(f64::MIN_POSITIVE, f64::max);
-        for line in &self.lines {
+        let notes: Vec<&str> = self.lines.iter().map(|line| &*line.note).collect();
+        for (line, note) in self.lines.iter().zip(fit_names(&notes, layout.note)) {
             let (bar, bar_width) = self.bar(&line.sizes, largest, layout.bar, screen);
-            writeln!(output, "{}", layout.line(&line.figures, (&bar, bar_width), &line.note))?;
+            writeln!(output, "{}", layout.line(&line.figures, (&bar, bar_width), &note))?;
         }
         if !self.parts.is_empty() {
             writeln!(output)?;
         }
         let figures = self.parts.iter().map(|part| part.figure.width()).max().unwrap_or(0);
-        for (index, ChartPart { figure, name }) in self.parts.iter().enumerate() {
+        let room = width.saturating_sub(3 * GAP.len() + 2 + figures).max(NARROWEST_NOTE);
+        let names: Vec<&str> = self.parts.iter().map(|part| &*part.name).collect();
+        for (index, name) in fit_names(&names, room).into_iter().enumerate() {
             let (fill, colour) = style(index);
-            let room = width.saturating_sub(3 * GAP.len() + 2 + figures).max(NARROWEST_NOTE);
-            let (sample, name) = (screen.paint(colour, &fill.repeat(2)), shorten(name, room));
+            let (sample, figure) =
+                (screen.paint(colour, &fill.repeat(2)), &self.parts[index].figure);
             writeln!(output, "{GAP}{sample}{GAP}{figure:>figures$}{GAP}{name}")?;
         }
         Ok(())
@@ -143,7 +146,7 @@ impl Layout {
         }
         line.extend([GAP, bar]);
         if self.note > 0 {
-            line.extend([&" ".repeat(self.bar - bar_width), GAP, &shorten(note, self.note)]);
+            line.extend([&" ".repeat(self.bar - bar_width), GAP, &cut(note, self.note)]);
         }
         line.truncate(line.trim_end().len());
         line

@@ -4,29 +4,24 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::names::shorten;
+use crate::fit::{TextColumn, fit};
 use crate::{Cell, Column, Content, Table};
 
 pub(crate) const GAP: &str = "  ";
 const BAR_WIDTH: usize = 10;
-/// Bars and long file names give way to leave functions this much room.
-const WANTED_NAME: usize = 32;
-/// Below this a shortened name says too little, and the line wraps instead.
-const NARROWEST_NAME: usize = 18;
-const NARROWEST_PATH: usize = 12;
 /// A longer cell pushes the rest of its own row aside, rather than padding every other row.
-const WIDEST_COLUMN: usize = 1024;
-/// Deeper rows give their depth as a number, so that a tree's text grows only with its rows.
-const DEEPEST_INDENT: usize = 128;
+const WIDEST_COLUMN: usize = 100;
 pub(crate) const BOLD: &str = "1";
 pub(crate) const CYAN: &str = "36";
 
-/// Where text is shown. The default is a file: no bars, no colour and whole names.
+/// Where text is shown. The default is a file: no bars and no colour.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Screen {
     /// The terminal's columns, if it is one.
     pub width: Option<usize>,
+    /// Its lines.
+    pub height: Option<usize>,
     /// Whether colour is welcome.
     pub colour: bool,
     /// Long lines will be cut, so lesser columns give way to the names.
@@ -39,34 +34,11 @@ impl Screen {
     }
 }
 
-/// A column as it is printed: its heading, then its cells.
-struct TextColumn {
-    content: Content,
-    is_bar: bool,
-    is_key: bool,
-    cells: Vec<String>,
-}
-
-impl TextColumn {
-    fn width(&self) -> usize {
-        self.cells.iter().map(|cell| cell.width()).max().unwrap_or(0)
-    }
-
-    fn names_functions(&self) -> bool {
-        self.content == Content::Function
-    }
-}
-
 impl Table {
     /// Writes headings and rows. Functions come last, since they are the longest.
     pub fn write_text(&self, screen: Screen, output: &mut dyn Write) -> io::Result<()> {
         let mut columns = self.text_columns(screen);
-        if let Some(width) = screen.width {
-            if screen.cannot_wrap {
-                drop_lesser_columns(&mut columns, width);
-            }
-            fit(&mut columns, width);
-        }
+        fit(&mut columns, screen);
         let widths: Vec<usize> =
             columns.iter().map(|column| column.width().min(WIDEST_COLUMN)).collect();
         for row in 0..=self.rows().len() {
@@ -109,14 +81,13 @@ impl Table {
                 continue;
             }
             let mut cells = vec![crate::printable(heading).into_owned()];
-            for row in self.rows() {
-                let mut cell = content.show(row[index].clone());
-                if let (Content::Function, Some(depth)) = (content, depth) {
-                    cell.insert_str(0, &indent(row[depth].number().unwrap_or(0.0) as usize));
-                }
-                cells.push(cell);
+            cells.extend(self.rows().map(|row| content.show(row[index].clone())));
+            let mut depths = Vec::new();
+            if let (Content::Function, Some(depth)) = (content, depth) {
+                depths.extend(self.rows().map(|row| row[depth].number().unwrap_or(0.0) as usize));
             }
-            columns.push(TextColumn { content, is_bar: false, is_key: column.is_key(), cells });
+            let is_key = column.is_key();
+            columns.push(TextColumn { content, is_bar: false, is_key, cells, depths });
             if column.has_bar && screen.width.is_some() {
                 columns.push(self.bars(index));
             }
@@ -129,7 +100,13 @@ impl Table {
         let largest = sizes().fold(f64::MIN_POSITIVE, f64::max);
         let bars = sizes().map(|size| bar(size / largest, BAR_WIDTH));
         let cells = [String::new()].into_iter().chain(bars).collect();
-        TextColumn { content: Content::Text, is_bar: true, is_key: false, cells }
+        TextColumn {
+            content: Content::Text,
+            is_bar: true,
+            is_key: false,
+            cells,
+            depths: Vec::new(),
+        }
     }
 }
 
@@ -137,75 +114,6 @@ impl Table {
 pub(crate) fn bar(share: f64, width: usize) -> String {
     let eighths = (share * (8 * width) as f64).round() as usize;
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
-/// What goes before a function at this depth of a tree.
-fn indent(depth: usize) -> String {
-    if depth <= DEEPEST_INDENT {
-        "  ".repeat(depth)
-    } else {
-        format!("{}[{depth}] ", "  ".repeat(DEEPEST_INDENT))
-    }
-}
-
-/// Makes room for the columns that name functions, and shares it out among them.
-fn fit(columns: &mut Vec<TextColumn>, width: usize) {
-    let functions = || columns.iter().filter(|column| column.names_functions());
-    let count = functions().count().max(1);
-    let wanted = functions().map(TextColumn::width).max().unwrap_or(1).min(WANTED_NAME);
-    let room_for_each = |columns: &[TextColumn]| {
-        let others = columns.iter().filter(|column| !column.names_functions());
-        let taken = columns.len() * GAP.len() + others.map(TextColumn::width).sum::<usize>();
-        width.saturating_sub(taken) / count
-    };
-    if room_for_each(columns) < wanted {
-        columns.retain(|column| !column.is_bar);
-    }
-    for index in 0..columns.len() {
-        if columns[index].content == Content::Path {
-            let lacking = wanted.saturating_sub(room_for_each(columns)) * count;
-            let narrower = columns[index].width().saturating_sub(lacking).max(NARROWEST_PATH);
-            for cell in &mut columns[index].cells {
-                *cell = cut_end(cell, narrower);
-            }
-        }
-    }
-    let room = room_for_each(columns).max(NARROWEST_NAME);
-    for column in columns.iter_mut().filter(|column| column.names_functions()) {
-        for cell in &mut column.cells {
-            *cell = shorten(cell, room).into_owned();
-        }
-    }
-}
-
-/// Drops paths beside functions, and then values from the right, until the rest can be fitted.
-fn drop_lesser_columns(columns: &mut Vec<TextColumn>, width: usize) {
-    let is_too_wide = |columns: &[TextColumn]| {
-        let narrowest = |column: &TextColumn| match column.content {
-            Content::Function => column.width().min(NARROWEST_NAME),
-            Content::Path => column.width().min(NARROWEST_PATH),
-            _ => column.width(),
-        };
-        let kept = columns.iter().filter(|column| !column.is_bar);
-        kept.map(|column| GAP.len() + narrowest(column)).sum::<usize>() > width
-    };
-    if is_too_wide(columns) && columns.iter().any(TextColumn::names_functions) {
-        columns.retain(|column| column.content != Content::Path);
-    }
-    while is_too_wide(columns) {
-        columns.retain(|column| !column.is_bar);
-        let values: Vec<usize> = (0..columns.len()).filter(|&it| !columns[it].is_key).collect();
-        let [_, _, .., last] = values[..] else { return };
-        columns.remove(last);
-    }
-}
-
-fn cut_end(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        text.to_owned()
-    } else {
-        text.chars().take(width - 1).chain(['…']).collect()
-    }
 }
 
 #[cfg(test)]
@@ -241,7 +149,7 @@ mod tests {
         table.push(vec!["/lib/ld-linux-x86-64.so.2".into(), "f".repeat(90).into(), 1.into()]);
         let mut text = Vec::new();
         table.write_text(Screen { width: Some(50), ..Screen::default() }, &mut text).unwrap();
-        let expected = format!("     1  ld-linux-x8…  …{}", "f".repeat(27));
+        let expected = format!("     1  ld-linux-x8…  {}…", "f".repeat(27));
         assert_eq!(String::from_utf8(text).unwrap().lines().nth(1), Some(&*expected));
     }
 
@@ -253,7 +161,7 @@ mod tests {
         let mut table = Table::new(columns);
         table.push(vec!["/bin/app".into(), "serve_page".into(), 1.into(), 2.into(), 3.into()]);
         let mut text = Vec::new();
-        let screen = Screen { width: Some(24), colour: false, cannot_wrap: true };
+        let screen = Screen { width: Some(24), cannot_wrap: true, ..Screen::default() };
         table.write_text(screen, &mut text).unwrap();
         assert_eq!(text, b"  hits  time  function\n     1     2  serve_page\n");
     }

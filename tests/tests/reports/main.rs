@@ -4,8 +4,11 @@
 mod costs;
 mod drafts;
 mod escapes;
+mod first_screen;
 mod limits;
 mod profile;
+mod reshaping;
+mod terminal;
 mod weights;
 
 use std::fs;

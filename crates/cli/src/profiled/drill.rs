@@ -61,10 +61,13 @@ impl DrillOptions {
         let top = session.ranking.top(true);
         let mut table = Table::new(layout.columns(totals));
         let mut branches = trees();
-        for branch in branches.by_ref().take(top.min(ROWS_BEFORE_COUNTING)) {
+        let room = session.ranking.room_for_tree();
+        let first: Vec<Branch> = branches.by_ref().take(top.min(ROWS_BEFORE_COUNTING)).collect();
+        let built = first.len();
+        for branch in most_telling(first, room.unwrap_or(built)) {
             table.push(layout.cells(&branch, totals));
         }
-        let built = table.rows().len();
+        let top = room.map_or(top, |_| built);
         let (rest, has_uncounted_rows) = if top > built || session.ranking.counts_every_row() {
             (branches.take(MOST_ROWS).count(), false)
         } else {
@@ -106,6 +109,20 @@ impl DrillOptions {
             (None, None) => None,
         }
     }
+}
+
+/// The `room` branches that weigh most for their depth, in their order. So a long chain of calls
+/// does not crowd out the other branches near the root, and each branch keeps its parent.
+fn most_telling(branches: Vec<Branch>, room: usize) -> Vec<Branch> {
+    if branches.len() <= room {
+        return branches;
+    }
+    let worth = |branch: &Branch| branch.weight as f64 / (branch.depth + 1) as f64;
+    let mut ranked: Vec<_> = branches.into_iter().enumerate().collect();
+    ranked.sort_by(|(_, a), (_, b)| worth(b).total_cmp(&worth(a)));
+    ranked.truncate(room);
+    ranked.sort_by_key(|&(position, _)| position);
+    ranked.into_iter().map(|(_, branch)| branch).collect()
 }
 
 /// Counts branches while that is little work, and says whether there are more.

@@ -88,7 +88,7 @@ impl Keys {
 }
 
 /// The keys that any stack has: when and whose it is, and where in the code.
-fn shared_keys() -> [Key; 12] {
+fn shared_keys() -> [Key; 14] {
     let pid = || (Field::Pid, Column::key("pid", Content::Id));
     let tid = || (Field::Tid, Column::key("tid", Content::Id));
     let process = || (Field::Process, Column::key("process", Content::Text));
@@ -101,6 +101,7 @@ fn shared_keys() -> [Key; 12] {
     let label = |key| (Field::Label(key), Column::key(key, Content::Text));
     let file = || Column::key("file", Content::Path);
     let line = || Column::key("line", Content::Id);
+    let start_in_file = Column::key("start", Content::Text).matched(Matching::Ignored);
     let [start, end] = time::columns();
     [
         Key::new("time", [(Field::Start, start), (Field::End, end)]),
@@ -113,6 +114,12 @@ fn shared_keys() -> [Key; 12] {
         Key::new("resource", [label("resource")]),
         Key::new("image", [image()]),
         Key::new("function", [image(), function()]),
+        // A start moves with each build, so a comparison goes by the name.
+        Key::new("symbol", [image(), function(), (Field::FunctionStart, start_in_file)]),
+        Key::new(
+            "address",
+            [image(), function(), (Field::Offset, Column::key("offset", Content::Text))],
+        ),
         // Where lines themselves are compared, their numbers are all there is to go by.
         Key::new(
             "line",

@@ -9,6 +9,7 @@ mod narrow;
 mod options;
 mod place;
 mod plan;
+mod reshape;
 mod save;
 mod serve;
 mod standouts;

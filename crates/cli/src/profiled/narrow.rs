@@ -5,7 +5,7 @@ use proftally_capture::{Kind, Metric, Outcome, Series};
 use proftally_profile::{Field, Profile, Selection};
 
 use super::serve::{self, task};
-use super::{Plan, steps, wall};
+use super::{Plan, reshape, steps, wall};
 use crate::suite::noun;
 use crate::{Session, Suite, advice, event_matches};
 
@@ -63,6 +63,7 @@ pub(super) fn by_filters(
     if plan.stack_options.jit {
         profile = profile.with_plain_names();
     }
+    profile = reshape::for_patterns(plan, profile);
     if let Some(pattern) = &plan.stack_options.focus {
         let focused = profile.focused_on(&|name| pattern.is_match(name));
         if session.has_budget && session.hidden_from_focus.is_none() {
@@ -78,6 +79,7 @@ pub(super) fn by_filters(
         session.warn(format!("the filters leave nothing{whose} to report"));
     }
     (plan.check)(&profile, session)?;
+    profile = reshape::stacks(plan, profile, session);
     warn_of_limits(plan, &profile, session);
     if let Some(timeline) = &plan.timeline {
         let written =

@@ -21,6 +21,19 @@ pub struct StackOptions {
     /// Drop the stacks that pass through a matching function
     #[arg(long, value_name = "REGEX", help_heading = "Filter")]
     pub(super) ignore: Option<Regex>,
+    /// Take matching functions out of every stack; their cost goes to the caller
+    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    pub(super) hide: Vec<Regex>,
+    /// Take all but your own code out of every stack
+    #[arg(long, help_heading = "Filter")]
+    pub only_own: bool,
+    /// Which functions, images or files are your own [default: all but the system's libraries,
+    /// the runtime and packages]
+    #[arg(long, value_name = "REGEX", help_heading = "Filter", hide_short_help = true)]
+    pub(super) own: Vec<Regex>,
+    /// Show a cycle of calls once
+    #[arg(long, help_heading = "Filter", hide_short_help = true)]
+    pub collapse_recursion: bool,
 
     /// The recorded system's root, such as a container's
     #[arg(long, value_name = "DIR", help_heading = "Symbols")]
@@ -79,7 +92,17 @@ impl StackOptions {
     }
 
     pub(super) fn filters_stacks(&self) -> bool {
-        self.focus.is_some() || self.ignore.is_some()
+        self.focus.is_some() || self.ignore.is_some() || self.hides_frames()
+    }
+
+    /// Whether frames are taken out of the stacks, so that their callers are charged.
+    pub fn hides_frames(&self) -> bool {
+        !self.hide.is_empty() || self.only_own
+    }
+
+    /// Whether `--own` was given.
+    pub fn has_own(&self) -> bool {
+        !self.own.is_empty()
     }
 }
 

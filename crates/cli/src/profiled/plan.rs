@@ -43,6 +43,11 @@ pub struct Plan<'a> {
     pub lines: bool,
     /// The report spells out the inlined functions of whole stacks. By default, with `--inline`.
     pub inline: bool,
+    /// The report is text or a picture. Stripped functions and namesakes then get names of their
+    /// own, and cut stacks get a root that says so.
+    pub for_people: bool,
+    /// The user asked for functions, so namesakes keep their one name even for people.
+    pub is_by_function: bool,
     /// Peak, leaked and temporary allocations are wanted.
     pub frees: bool,
     /// The live heap over time is wanted.
@@ -90,6 +95,8 @@ impl<'a> Plan<'a> {
             stacks: Stacks::Unused,
             lines: false,
             inline: stack_options.inline,
+            for_people: false,
+            is_by_function: false,
             frees: false,
             growth: false,
             writes_profile: false,

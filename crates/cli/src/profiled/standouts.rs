@@ -56,6 +56,7 @@ pub(super) fn describe(
     session: &Session,
 ) -> String {
     let Some(Standouts { screen, screening }) = plan.standouts else { return String::new() };
+    let profile = profile.as_recorded();
     let mut standouts = profile.standouts();
     if !standouts.is_empty() {
         screening(profile, &mut standouts);

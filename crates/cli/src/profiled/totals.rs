@@ -82,6 +82,9 @@ impl<'a> Totals<'a> {
         if self.lost > 0 {
             remarks += &format!("; {} dropped", Content::Count.show(self.lost));
         }
+        if let Some(cut @ 1..) = self.selection.metric(Metric::CutStacks) {
+            remarks += &format!("; {} cut short", counted(cut, "stack"));
+        }
         if self.filtered_count > 0 || self.filtered_weight > 0 {
             let count = counted(self.filtered_count, noun);
             let weight = self.unit().show(self.filtered_weight);

@@ -50,10 +50,12 @@ pub(crate) fn drop_idle<'a>(profile: &'a Profile, standouts: &mut Vec<(&'a Stand
 
 impl<'a> Overview<'a> {
     pub(crate) fn new(profile: &'a Profile) -> Option<Self> {
-        let selection = selection(profile)?;
-        let totals = Totals::of(profile).pop()?;
-        let groups = Groups::new(profile, &selection);
-        Some(Self { profile, totals, groups, idleness: Idleness::new(profile, &selection) })
+        // What is idle is told by frames that may be hidden.
+        let recorded = profile.as_recorded();
+        let selection = selection(recorded)?;
+        let totals = Totals::of(recorded).pop()?;
+        let groups = Groups::new(recorded, &selection);
+        Some(Self { profile, totals, groups, idleness: Idleness::new(recorded, &selection) })
     }
 
     /// The headline, and the split of each group's time.
@@ -91,7 +93,7 @@ impl<'a> Overview<'a> {
             ("idle, waiting for work or for the threads above".to_owned(), &idle, IDLE_WAITS, None),
         ];
         for (title, selection, usual_rows, whole) in lists {
-            let places = places::rank(self.profile, selection, &self.groups);
+            let places = places::rank(self.profile, &selection.as_in(self.profile), &self.groups);
             let smallest = active.weight().max(selection.weight()) / SMALLEST_PART;
             let shown = match top {
                 Some(0) => places.len(),

@@ -67,6 +67,7 @@ impl<'a> Pipeline<'a> {
         let mut cut_stacks = self.unwinder.cut_stacks;
         cut_stacks.when_recorded =
             total.metric(Metric::CutStacks).saturating_sub(self.unwinder.cut_hits);
+        cut_stacks.measures = total.count;
         let findings = Findings { cut_stacks, symbols: self.namer.take_warnings() };
         Ok((profile, findings))
     }

@@ -1,6 +1,7 @@
 //! What makes a profile's numbers less than exact.
 
 use proftally_capture::{Kind, Metric};
+use proftally_names::show_count;
 
 use crate::Profile;
 
@@ -38,7 +39,8 @@ impl Profile {
                 let is_event = series.kind == Kind::Samples && name != "samples";
                 let what = if is_event { " samples" } else { "" };
                 caveats.push(format!(
-                    "the recorder dropped {lost} of the {name}{what}, which are in no row"
+                    "the recorder dropped {} of the {name}{what}, which are in no row",
+                    show_count(lost.into())
                 ));
             }
         }

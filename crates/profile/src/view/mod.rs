@@ -2,16 +2,25 @@
 
 mod caveats;
 mod filter;
+mod foreign;
 mod group;
+mod library;
+mod own;
 mod quantity;
+mod recursion;
 mod relabel;
+mod rewrite;
+mod script;
 mod selection;
 mod site;
+mod symbols;
 mod time;
 mod unknown;
 mod wall;
 
 pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
+pub(crate) use own::OwnTest;
+pub use own::{OwnCode, WithoutLines};
 pub use quantity::Quantity;
 pub use selection::Selection;
 pub use site::{Site, Sites};

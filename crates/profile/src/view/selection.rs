@@ -44,6 +44,11 @@ impl<'a> Selection<'a> {
         Self { rows, ..*self }
     }
 
+    /// The same entries in a profile that is this one's with other stacks.
+    pub fn as_in(&self, profile: &'a Profile) -> Self {
+        Self { profile, ..self.clone() }
+    }
+
     /// Shares the entries out among `count` selections. `position` says which gets one, if any does.
     pub fn split(&self, count: usize, position: impl Fn(Entry<'a>) -> Option<usize>) -> Vec<Self> {
         let mut parts = vec![Self { rows: Vec::new(), ..*self }; count];

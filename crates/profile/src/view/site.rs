@@ -1,165 +1,8 @@
 //! Finds the site of an allocation or a wait: the first frame that is the user's own code.
 
+use super::library::{is_library, is_library_image, is_waiting_code};
+use super::own::OwnCode;
 use crate::{Frame, Location, NameTest, Profile, Stack};
-
-/// Allocators, locks and language runtimes, by the start of their file's name.
-const LIBRARY_IMAGES: &[&str] = &[
-    "[kernel",
-    "[vdso]",
-    "ld-2.",
-    "ld-linux",
-    "ld-musl",
-    "libc.so",
-    "libc-2.",
-    "libc.musl",
-    "libc++",
-    "libgcc_s",
-    "libheaptrack",
-    "libjemalloc",
-    "libmimalloc",
-    "libproftally",
-    "libpthread",
-    "libstd-",
-    "libstdc++",
-    "libsysprof-memory",
-    "libtcmalloc",
-];
-
-/// Rust's standard library, for a frame that has no source line. C++ programs use these names too.
-const STANDARD_PREFIXES: &[&str] = &["std::", "core::", "alloc::"];
-
-/// Other libraries by the start of a function's name, for code that is linked in or inlined.
-const LIBRARY_PREFIXES: &[&str] = &[
-    // Rust
-    "hashbrown::",
-    "parking_lot::",
-    "parking_lot_core::",
-    "lock_api::",
-    "proftally_alloc::",
-    "__rust_",
-    "__rdl_",
-    "__rustc::",
-    // C and C++
-    "std::",
-    "__gnu_cxx::",
-    "__gthread_",
-    "__libc_",
-    "__lll_",
-    "__pthread_",
-    "pthread_",
-    "je_",
-    "_rjem_",
-    "tc_calloc",
-    "tc_malloc",
-    "tc_memalign",
-    "tc_new",
-    "tc_posix_memalign",
-    "tc_pvalloc",
-    "tc_realloc",
-    "tc_valloc",
-    "tcmalloc::",
-    "mi_malloc",
-    "mi_new",
-    "MallocHook",
-    // GLib
-    "g_malloc",
-    "g_realloc",
-    "g_mutex_",
-    "g_rec_mutex_",
-    "g_rw_lock_",
-    "g_cond_",
-    // The locks of libuv, CPython and the JVM
-    "uv_mutex_",
-    "uv_rwlock_",
-    "uv_cond_",
-    "uv_sem_",
-    "uv__sem_",
-    "uv_thread_join",
-    "PyThread_",
-    "PyCOND_",
-    "PyMUTEX_",
-    "os::Platform",
-    "PosixSemaphore::",
-    "Mutex::Mutex",
-    "Mutex::lock",
-    "Monitor::Monitor",
-    "Monitor::wait",
-    // Go
-    "runtime.",
-    "sync.",
-    "internal/",
-];
-
-const LIBRARY_FUNCTIONS: &[&str] = &[
-    "aligned_alloc",
-    "calloc",
-    "malloc",
-    "memalign",
-    "mmap",
-    "mmap64",
-    "mprotect",
-    "mremap",
-    "posix_memalign",
-    "realloc",
-    "reallocarray",
-    "strdup",
-    "syscall",
-    "valloc",
-];
-
-/// Where the sources of the standard libraries lie.
-const LIBRARY_SOURCES: &[&str] = &[
-    "/include/c++/",
-    "/rustc/",
-    "/src/recorded_allocator.rs",
-    "/rust/deps/",
-    "/rustlib/src/rust/",
-    "library/alloc/src/",
-    "library/core/src/",
-    "library/std/src/",
-];
-
-/// Waits that are watched from outside also have the frames of OpenMP's runtime, and of a glibc
-/// that is linked in. Most of its names are of the forms that C reserves.
-const WAITING_PREFIXES: &[&str] = &[
-    "__",
-    "_IO_",
-    "_int_",
-    "_dl_",
-    "GOMP_",
-    "gomp_",
-    "omp_",
-    "arena_get",
-    "tcache_",
-    "mtx_",
-    "cnd_",
-    "thrd_",
-    "sem_wait",
-    "sem_timedwait",
-    "sem_clockwait",
-    "do_futex_wait",
-    "buffered_vfprintf",
-];
-const WAITING_FUNCTIONS: &[&str] = &[
-    "fclose",
-    "fflush",
-    "fgets",
-    "flockfile",
-    "fprintf",
-    "fputc",
-    "fputs",
-    "fread",
-    "free",
-    "fwrite",
-    "getc",
-    "printf",
-    "putc",
-    "putchar",
-    "puts",
-    "rand",
-    "random",
-    "vfprintf",
-];
 
 /// A location and the function in it, if that has a name.
 pub type Site<'a> = (&'a Location, Option<&'a Frame>);
@@ -170,29 +13,39 @@ pub struct Sites<'a> {
     skip: Option<NameTest<'a>>,
     is_from_outside: bool,
     judged: Vec<Option<Option<Site<'a>>>>,
+    /// It has the first say where the user has said what is theirs, or an interpreter ran.
+    own: Option<OwnCode<'a>>,
 }
 
 impl<'a> Sites<'a> {
     /// The functions that `skip` accepts are never a site.
     pub fn new(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
         let is_from_outside = profile.has_waits_from_outside();
-        Self { profile, skip, is_from_outside, judged: vec![None; profile.locations.len()] }
+        let own = (profile.own.is_some() || profile.has_interpreted_frames())
+            .then(|| OwnCode::skipping(profile, skip));
+        Self { profile, skip, is_from_outside, judged: vec![None; profile.locations.len()], own }
     }
 
     /// The site in a stack. Where a library works on its own behalf, it is its innermost function.
     pub fn find(&mut self, stack: Stack) -> Option<Site<'a>> {
+        if let Some(own) = &mut self.own
+            && (self.profile.own.is_some() || self.profile.is_interpreted(stack))
+            && let Some(site) = own.site(stack)
+        {
+            return Some(site);
+        }
         for location in self.profile.stacks.locations(stack) {
             if let Some(site) = self.own_code(location) {
                 return Some(site);
             }
         }
-        let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
-        for location in self.profile.locations(stack) {
-            if let Some(frame) = location.frames.iter().find(|frame| !is_skipped(frame)) {
+        for location in self.profile.locations(stack).filter(|it| !it.is_placeholder()) {
+            let mut frames = location.frames.iter().filter(|frame| !frame.is_stand_in());
+            if let Some(frame) = frames.find(|frame| !self.is_skipped(frame)) {
                 return Some((location, Some(frame)));
             }
         }
-        self.profile.locations(stack).next().map(|location| (location, None))
+        self.profile.locations(stack).next().map(|location| (location, location.stand_in()))
     }
 
     /// Every frame of the user's own code in a stack, innermost first.
@@ -203,7 +56,9 @@ impl<'a> Sites<'a> {
             sites.push(innermost);
             let is_inner = |other: &&Frame| frame.is_some_and(|frame| !std::ptr::eq(*other, frame));
             let outer = location.frames.iter().skip_while(is_inner).skip(1);
-            sites.extend(outer.filter(|it| !is_library(it)).map(|frame| (location, Some(frame))));
+            sites.extend(
+                outer.filter(|it| !self.is_library(it)).map(|frame| (location, Some(frame))),
+            );
         }
         sites
     }
@@ -225,127 +80,35 @@ impl<'a> Sites<'a> {
 
     /// The innermost frame of the user's own code at a location.
     pub(crate) fn own_code(&mut self, index: u32) -> Option<Site<'a>> {
-        *self.judged[index as usize].get_or_insert_with(|| {
-            let location = &self.profile.locations[index as usize];
-            let path = self.profile.image(location).map_or("", |image| &image.path);
-            // `g_mutex_lock` jumps to a function that has no name in a stripped GLib.
-            let is_within_glib = location.frames.is_empty() && path.contains("/libglib-2.0.");
-            let waits = self.is_from_outside && is_waiting_code(location, path);
-            if is_library_image(path) || is_within_glib || waits {
-                return None;
-            }
-            let is_skipped = |frame: &Frame| self.skip.is_some_and(|skip| skip(&frame.function));
-            let own = location.frames.iter().find(|frame| !is_library(frame) && !is_skipped(frame));
-            (own.is_some() || location.frames.is_empty()).then_some((location, own))
-        })
-    }
-}
-
-fn is_waiting_code(location: &Location, path: &str) -> bool {
-    let function = location.frames.last().map_or("", |frame| &frame.function);
-    path.contains("/libgomp")
-        || WAITING_FUNCTIONS.contains(&function)
-        || WAITING_PREFIXES.iter().any(|start| function.starts_with(start))
-}
-
-fn is_library_image(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    LIBRARY_IMAGES.iter().any(|start| name.starts_with(start)) || path.contains("/lib/modules/")
-}
-
-/// The source file tells it even where an inlined function has only a short name.
-fn is_library(frame: &Frame) -> bool {
-    let file = frame.file.as_deref();
-    file.is_some_and(|file| LIBRARY_SOURCES.iter().any(|part| file.contains(part)))
-        || is_library_name(&frame.function, frame.line.is_none())
-}
-
-fn is_library_name(name: &str, may_be_rusts: bool) -> bool {
-    let starts_with_any =
-        |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-    let is_rusts = |name: &str| starts_with_any(name, STANDARD_PREFIXES);
-    let has_prefix =
-        |name: &str| starts_with_any(name, LIBRARY_PREFIXES) || may_be_rusts && is_rusts(name);
-    if let Some(inside) = name.strip_prefix('<') {
-        // Rust's `<Type as Trait>::method` is the user's if the type or the trait is.
-        let outline = without_brackets(inside);
-        let paths = outline.split('>').next().unwrap_or_default().split(' ');
-        let paths = paths.map(|path| path.trim_start_matches(['&', '*', '[', '(']));
-        let mut others = paths.filter(|path| path.contains("::") && !is_rusts(path)).peekable();
-        return (may_be_rusts || others.peek().is_some()) && others.all(has_prefix);
-    }
-    if LIBRARY_FUNCTIONS.contains(&name) || name.starts_with("operator new") {
-        return true;
-    }
-    // `#[global_allocator]` puts these into the user's own module.
-    if name.contains("::__rust_alloc") || name.ends_with("::__rust_realloc") {
-        return true;
-    }
-    // A C++ template's name starts with its return type, which says nothing of whose it is.
-    let outline = without_brackets(name).replace("(anonymous namespace)", "");
-    let path = outline.split('(').next().unwrap_or_default();
-    let path = path.split_once("operator").map_or(path, |(owner, _)| owner);
-    has_prefix(path.rsplit(' ').next().unwrap_or_default())
-}
-
-/// `name` without its `<...>` parts.
-fn without_brackets(name: &str) -> String {
-    let mut depth: usize = 0;
-    let is_outside = |&c: &char| {
-        let was_outside = depth == 0;
-        match c {
-            '<' => depth += 1,
-            '>' => depth = depth.saturating_sub(1),
-            _ => {}
+        if let Some(site) = self.judged[index as usize] {
+            return site;
         }
-        was_outside && depth == 0
-    };
-    name.chars().filter(is_outside).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_library_name;
-
-    #[test]
-    fn standard_libraries_are_told_from_the_users_code() {
-        for library in [
-            "operator new[](unsigned long)",
-            "void std::vector<app::Row, std::allocator<app::Row> >::_M_realloc_insert<app::Row>(int)",
-            "app::Row* std::__uninitialized_copy<false>::copy(app::Row*)",
-            "std::map<int, int>::operator[](int const&)",
-            "alloc::vec::Vec<T,A>::push",
-            "<alloc::vec::Vec<app::Row> as core::clone::Clone>::clone",
-            "<T as alloc::string::ToString>::to_string",
-            "<alloc::raw_vec::RawVec<app::Row>>::grow_one",
-            "app::__rust_alloc_zeroed",
-            "sync.(*Mutex).Unlock",
-        ] {
-            assert!(is_library_name(library, true), "{library}");
-        }
-        for own in [
-            "malloc_pool_get",
-            "std::vector<int, std::allocator<int> > app::make<int>(std::string const&)",
-            "app::Row::operator std::string() const",
-            "(anonymous namespace)::build(std::string)",
-            "<app::Row as core::clone::Clone>::clone",
-            "<alloc::vec::Vec<T> as app::Encode>::encode",
-            "<&app::Row as core::fmt::Display>::fmt",
-            "main.(*Cache).Get",
-        ] {
-            assert!(!is_library_name(own, true), "{own}");
-        }
+        let site = self.judge(&self.profile.locations[index as usize]);
+        self.judged[index as usize] = Some(site);
+        site
     }
 
-    #[test]
-    fn a_source_file_outside_the_standard_library_outweighs_its_names() {
-        let from = "<alloc::string::String as core::convert::From<app::Row>>::from";
-        for own in ["core::load()", "alloc::get()", "tc_parse", from] {
-            assert!(!is_library_name(own, false), "{own}");
+    fn judge(&self, location: &'a Location) -> Option<Site<'a>> {
+        let path = self.profile.image(location).map_or("", |image| &image.path);
+        // `g_mutex_lock` jumps to a function that has no name in a stripped GLib.
+        let is_within_glib = location.is_unnamed() && path.contains("/libglib-2.0.");
+        let waits = self.is_from_outside && is_waiting_code(location, path);
+        if is_library_image(path) || is_within_glib || waits || location.is_placeholder() {
+            return None;
         }
-        for library in ["<hashbrown::raw::RawTable<T> as core::clone::Clone>::clone", "tc_newarray"]
-        {
-            assert!(is_library_name(library, false), "{library}");
+        if location.is_unnamed() {
+            return Some((location, location.stand_in()));
         }
+        let mut frames = location.frames.iter();
+        let own = frames.find(|frame| !self.is_library(frame) && !self.is_skipped(frame))?;
+        Some((location, Some(own)))
+    }
+
+    fn is_library(&self, frame: &Frame) -> bool {
+        is_library(frame, self.profile.untagged(&frame.function))
+    }
+
+    fn is_skipped(&self, frame: &Frame) -> bool {
+        self.skip.is_some_and(|skip| skip(self.profile.untagged(&frame.function)))
     }
 }

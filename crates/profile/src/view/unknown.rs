@@ -60,7 +60,9 @@ impl Profile {
                 } else {
                     entry.locations().next()
                 };
-                if let Some(location) = charged.filter(|location| location.frames.is_empty()) {
+                if let Some(location) =
+                    charged.filter(|location| location.is_unnamed() && !location.is_placeholder())
+                {
                     *unknown.entry(location.image).or_default() += count;
                 }
                 total += count;

@@ -9,6 +9,7 @@ use proftally_capture::{
     Definition, Kind, Label, LabelsId, Measure, Needs, Owner, Series, SeriesId, Sink, Stack,
     TaskId, ThreadState, Unit,
 };
+use proftally_names::show_duration;
 
 use super::look::Sight;
 use super::{Observer, Place, Resource, Site, Spent, Wanted, Watched, procfs};
@@ -171,15 +172,15 @@ impl Gaps {
         let warnings = &mut recording.outcome.warnings;
         if let Some(ban) = &ban {
             warnings.push(warning_of_ban(ban));
-        } else if let Some(time) = notable(self.unsampled) {
+        } else if let Some(time) = notable(self.unsampled).map(show_duration) {
             warnings.push(format!(
-                "{time:.0?} of running time has no stack: it is system time, which only \
+                "{time} of running time has no stack: it is system time, which only \
                  kernel.perf_event_paranoid=1 or root may sample, or its threads ran too briefly"
             ));
         }
-        if let Some(time) = notable(self.unseen) {
+        if let Some(time) = notable(self.unseen).map(show_duration) {
             warnings.push(format!(
-                "{time:.0?} of blocked time has no stack, since its sleeps were too short or too \
+                "{time} of blocked time has no stack, since its sleeps were too short or too \
                  few to be caught; run longer or raise --frequency"
             ));
         }

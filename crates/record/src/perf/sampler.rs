@@ -153,7 +153,6 @@ pub(super) fn open_all(
         {
             return Ok(samplers);
         }
-        outcome.warnings.push("this machine cannot sample cycles, so cpu-clock stands in".into());
         return Ok(open("cpu-clock")?.0);
     }
     let mut all: Vec<Sampler> = Vec::new();

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use proftally_capture::{
     Kind, Measure, Multiplexing, Needs, Outcome, Owner, Series, SeriesId, Sink, Stack,
 };
+use proftally_names::show_duration;
 
 use super::access::{Access, LIFT_KERNEL};
 use super::exits::Exits;
@@ -51,9 +52,9 @@ pub(crate) fn sample(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     let is_much = recording.system > recording.user / 20 && recording.system.as_millis() > 20;
     if !access.kernel && measures_time && is_much {
         recording.outcome.warnings.push(format!(
-            "{:.2?} of system time went unsampled, since only user space may be recorded; \
+            "{} of system time went unsampled, since only user space may be recorded; \
              {LIFT_KERNEL} too",
-            recording.system
+            show_duration(recording.system)
         ));
     }
     stream.advisor.advise(run, &mut recording);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Entry, Profile, Site, UNKNOWN};
+use crate::{Entry, NO_OWN_CODE, Profile, Site, UNKNOWN};
 
 /// One key column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,10 @@ pub enum Field {
     Image,
     /// The function.
     Function,
+    /// Where the function starts in its image's file, in hexadecimal.
+    FunctionStart,
+    /// The same for the instruction. Without a file, its address.
+    Offset,
     /// The function's source file.
     File,
     /// The line in it.
@@ -90,7 +94,12 @@ impl Field {
     pub(super) fn source(self) -> Source {
         match self {
             Self::Pid | Self::Tid | Self::Thread | Self::Process => Source::Thread,
-            Self::Image | Self::Function | Self::File | Self::Line => Source::Code,
+            Self::Image
+            | Self::Function
+            | Self::File
+            | Self::Line
+            | Self::FunctionStart
+            | Self::Offset => Source::Code,
             Self::Size | Self::MinSize(_) | Self::MaxSize(_) => Source::Size,
             Self::Label(_) | Self::Allocator => Source::Label,
             Self::Site | Self::SiteFile | Self::SiteLine => Source::Site,
@@ -139,9 +148,31 @@ impl Field {
             }
             Self::File | Self::SiteFile => text(frame.and_then(|frame| frame.file.as_ref())),
             Self::Line | Self::SiteLine => Value::number(frame.and_then(|frame| frame.line)),
+            Self::FunctionStart => hexadecimal(site.and_then(start_of_function)),
+            Self::Offset => {
+                let known = site.filter(|(location, _)| location.has_offset || location.offset > 0);
+                hexadecimal(known.map(|(location, _)| location.offset))
+            }
+            // Its file and line tell a site from its namesakes.
+            Self::Site => name(frame.map(|frame| profile.untagged(&frame.function))),
             _ => name(frame.map(|frame| &frame.function)),
         }
     }
+}
+
+/// The value of a site field for a stack that has none of the user's own code.
+pub(super) fn without_own_code(field: Field) -> Value {
+    if field == Field::Site { Value::Text(NO_OWN_CODE.into()) } else { Value::Unknown }
+}
+
+/// An inlined function has no start of its own.
+fn start_of_function((location, frame): Site<'_>) -> Option<u64> {
+    let is_inlined = frame.zip(location.frames.last()).is_some_and(|(a, b)| !std::ptr::eq(a, b));
+    location.function_start.filter(|_| !is_inlined)
+}
+
+fn hexadecimal(number: Option<u64>) -> Value {
+    number.map_or(Value::Unknown, |number| Value::Text(format!("{number:#x}").into()))
 }
 
 fn text(text: Option<&Arc<str>>) -> Value {

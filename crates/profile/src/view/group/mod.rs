@@ -24,6 +24,8 @@ pub struct Grouping<'a> {
     pub inclusive: bool,
     /// Functions that are never a site.
     pub skip: Option<NameTest<'a>>,
+    /// A site is the user's own code or nothing, and never a library's.
+    pub has_own_sites: bool,
 }
 
 impl Grouping<'_> {

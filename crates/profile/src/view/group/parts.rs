@@ -14,9 +14,9 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use proftally_capture::ThreadState;
 
-use super::field::Source;
+use super::field::{Source, without_own_code};
 use super::{Charge, Field, Grouping, Value};
-use crate::{Entry, Location, Profile, Site, Sites};
+use crate::{Entry, Location, OwnCode, Profile, Site, Sites};
 
 #[derive(Clone, Copy)]
 pub(super) struct GroupKey {
@@ -52,13 +52,19 @@ pub(super) struct Parts<'a> {
     /// The field that tells sizes apart most finely.
     size_field: Option<Field>,
     sites: Option<Sites<'a>>,
+    /// In place of `sites`, under [`Grouping::has_own_sites`].
+    own: Option<OwnCode<'a>>,
+    /// With no other code among the fields, a site is the code part, so that stacks pass through it.
+    site_is_code: bool,
     contexts: IndexSet<Context, RandomState>,
     known_contexts: HashMap<ContextInputs, u32>,
     /// Each code part, and whether its function has aliases.
     codes: IndexMap<Vec<Value>, bool, RandomState>,
-    /// Each location's code parts, innermost first, as a range of `code_lists`; empty until learned.
+    /// Each location's code parts, innermost first, as a range of `code_lists`; `0..0` until learned.
     location_codes: Vec<Range<u32>>,
     code_lists: Vec<u32>,
+    /// The code part of each location that is a site, where `site_is_code`.
+    site_codes: HashMap<Option<*const Location>, u32>,
 }
 
 impl<'a> Parts<'a> {
@@ -66,24 +72,33 @@ impl<'a> Parts<'a> {
         let fields = &grouping.fields;
         let first = |source: Source| fields.iter().copied().find(|field| field.source() == source);
         let has_exact_size = fields.contains(&Field::Size);
+        let (has_site, has_own_sites) = (first(Source::Site).is_some(), grouping.has_own_sites);
         Self {
             profile,
             by_thread: first(Source::Thread).is_some(),
             by_label: first(Source::Label).is_some(),
             size_field: if has_exact_size { Some(Field::Size) } else { first(Source::Size) },
-            sites: first(Source::Site).map(|_| Sites::new(profile, grouping.skip)),
+            sites: (has_site && !has_own_sites).then(|| Sites::new(profile, grouping.skip)),
+            own: (has_site && has_own_sites).then(|| OwnCode::skipping(profile, grouping.skip)),
+            site_is_code: has_site && has_own_sites && first(Source::Code).is_none(),
             contexts: IndexSet::default(),
             known_contexts: HashMap::default(),
             codes: IndexMap::default(),
             location_codes: vec![0..0; profile.locations.len()],
-            code_lists: Vec::new(),
+            // No list starts at 0, so that one that is empty is still known to be learned.
+            code_lists: vec![0],
+            site_codes: HashMap::default(),
             grouping,
         }
     }
 
     pub(super) fn context(&mut self, entry: Entry<'a>) -> u32 {
         let key = entry.row.key;
-        let site = self.sites.as_mut().and_then(|sites| sites.find(key.stack));
+        let site = match (&mut self.sites, &mut self.own) {
+            (Some(sites), _) => sites.find(key.stack),
+            (None, Some(own)) if !self.site_is_code => own.site(key.stack),
+            _ => None,
+        };
         let inputs = ContextInputs {
             thread: if self.by_thread { key.thread } else { 0 },
             labels: if self.by_label { key.labels } else { 0 },
@@ -94,10 +109,17 @@ impl<'a> Parts<'a> {
         };
         *self.known_contexts.entry(inputs).or_insert_with(|| {
             let fields = &self.grouping.fields;
-            let own = fields
-                .iter()
-                .filter(|field| !matches!(field.source(), Source::Code | Source::Size));
-            let values = own.map(|field| field.of_entry(self.profile, entry, site)).collect();
+            let mut values = Vec::new();
+            for &field in fields {
+                match field.source() {
+                    Source::Code | Source::Size => {}
+                    Source::Site if self.site_is_code => {}
+                    Source::Site if self.own.is_some() && site.is_none() => {
+                        values.push(without_own_code(field));
+                    }
+                    _ => values.push(field.of_entry(self.profile, entry, site)),
+                }
+            }
             let thread = entry.thread();
             let origin =
                 fields.contains(&Field::Pid).then(|| (thread.input, thread.origin.clone()));
@@ -108,13 +130,23 @@ impl<'a> Parts<'a> {
     /// The code part that gets an entry's own values.
     pub(super) fn charged(&mut self, entry: Entry<'a>) -> u32 {
         let stack = entry.row.key.stack;
+        if let Some(own) = self.own.as_mut().filter(|_| self.site_is_code) {
+            let site = own.site(stack);
+            let location = site.map(|(location, _)| ptr::from_ref(location));
+            if let Some(&code) = self.site_codes.get(&location) {
+                return code;
+            }
+            let code = self.intern_code(site);
+            self.site_codes.insert(location, code);
+            return code;
+        }
         let first = |test: fn(&Location) -> bool| {
             let mut locations = self.profile.stacks.locations(stack);
             locations.find(|&location| test(&self.profile.locations[location as usize]))
         };
         let named = match self.grouping.charge {
             Charge::Innermost => None,
-            Charge::FirstNamed => first(|location| !location.frames.is_empty())
+            Charge::FirstNamed => first(|location| !location.is_unnamed())
                 .or_else(|| first(|location| location.image.is_some())),
         };
         let Some(location) = named.or(stack.leaf()) else { return self.intern_code(None) };
@@ -125,7 +157,7 @@ impl<'a> Parts<'a> {
     /// Works out the code parts of these locations, for [`Self::code`].
     pub(super) fn learn(&mut self, locations: impl Iterator<Item = u32>) {
         for location in locations {
-            if self.location_codes[location as usize].is_empty() {
+            if self.location_codes[location as usize].start == 0 {
                 self.location_codes[location as usize] = self.list_codes(location);
             }
         }
@@ -166,6 +198,7 @@ impl<'a> Parts<'a> {
             self.codes.get_index(key.code as usize).into_iter().flat_map(|(values, _)| values);
         self.grouping.fields.iter().filter_map(move |field| match field.source() {
             Source::Code => code.next().map(Cow::Borrowed),
+            Source::Site if self.site_is_code => code.next().map(Cow::Borrowed),
             Source::Size => {
                 Some(Cow::Owned(Value::number(self.size(key).map(|size| field.of_size(size)))))
             }
@@ -181,6 +214,15 @@ impl<'a> Parts<'a> {
     fn list_codes(&mut self, index: u32) -> Range<u32> {
         let location = &self.profile.locations[index as usize];
         let start = self.code_lists.len() as u32;
+        if let Some(own) = self.own.as_ref().filter(|_| self.site_is_code) {
+            let unnamed = location.frames.is_empty().then_some(None);
+            let frames = location.frames.iter().map(Some).chain(unnamed);
+            for frame in frames.filter(|&frame| own.is_own(location, frame)).collect::<Vec<_>>() {
+                let code = self.intern_code(Some((location, frame)));
+                self.code_lists.push(code);
+            }
+            return start..self.code_lists.len() as u32;
+        }
         if let Some((_, inlined)) = location.frames.split_last().filter(|_| self.grouping.inline) {
             for frame in inlined {
                 let code = self.intern_code(Some((location, Some(frame))));
@@ -194,9 +236,13 @@ impl<'a> Parts<'a> {
     }
 
     fn intern_code(&mut self, site: Option<Site<'a>>) -> u32 {
-        let fields = self.grouping.fields.iter().filter(|field| field.source() == Source::Code);
-        let entry =
-            self.codes.entry(fields.map(|field| field.of_code(self.profile, site)).collect());
+        let source = if self.site_is_code { Source::Site } else { Source::Code };
+        let value = |&field: &Field| match site {
+            None if self.site_is_code => without_own_code(field),
+            _ => field.of_code(self.profile, site),
+        };
+        let fields = self.grouping.fields.iter().filter(|field| field.source() == source);
+        let entry = self.codes.entry(fields.map(value).collect());
         let code = entry.index() as u32;
         entry.or_default();
         code

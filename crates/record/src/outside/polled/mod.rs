@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use proftally_capture::{Outcome, Sink, Task, TaskId, proc_maps};
+use proftally_names::show_duration;
 
 use super::look::{Looker, Seen, Sight};
 use super::procfs::Schedstat;
@@ -116,9 +117,10 @@ pub(super) fn warn_of_missed_threads(run: &Run, running: u64, recording: &mut Re
     if is_comparable && used > seen + seen / 10 + Duration::from_millis(20) {
         recording.outcome.is_partial = true;
         recording.outcome.warnings.push(format!(
-            "{:.0?} of {used:.0?} of CPU time is missing: without perf events, threads and \
+            "{} of {} of CPU time is missing: without perf events, threads and \
              processes are missed if they end between two looks",
-            used - seen
+            show_duration(used - seen),
+            show_duration(used)
         ));
     }
 }

@@ -14,6 +14,7 @@ use proftally_capture::{
     BlockedElsewhere, Kind, Measure, Metric, Needs, Owner, Series, SeriesId, Sink, Stack, TaskId,
     ThreadState, Unit,
 };
+use proftally_names::show_duration;
 
 use super::look::Sight;
 use super::procfs::{self, Activity, Call, ThreadFiles};
@@ -64,8 +65,8 @@ pub(crate) fn record(
         recording.outcome.warnings.push(note);
     }
     if waits.hidden > 0 {
-        let time = Duration::from_nanos(waits.hidden);
-        waits.gaps.insert(format!("{time:.1?} of waiting could not be seen: {}", why_hidden()));
+        let time = show_duration(Duration::from_nanos(waits.hidden));
+        waits.gaps.insert(format!("{time} of waiting could not be seen: {}", why_hidden()));
     }
     let outcome = &mut recording.outcome;
     outcome.holds = vec![Kind::Waits];

@@ -127,11 +127,11 @@ fn warning_of_unseen_growth(first: &Resident, fullest: &Resident) -> Option<Stri
     let (grown, live) = (fullest.allocator.checked_sub(first.allocator)?, fullest.live?);
     (grown > 2 * live + MIB).then(|| {
         format!(
-            "the memory of process {} grew by {} MiB, far more than its recorded blocks hold. It \
+            "the memory of process {} grew by {}, far more than its recorded blocks hold. It \
              may be filling older blocks, mapping memory (see --mappings), or calling malloc \
              through a pointer from before attaching, which is seen only if it starts under this tool",
             fullest.pid,
-            grown / MIB
+            proftally_names::show_bytes(grown.into())
         )
     })
 }
