@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::{Parser, value_parser};
 use proftally_capture::{Kind, Metric, Needs, Sink};
-use proftally_cli::profiled::{DrillOptions, Key, Keys, Plan, StackOptions, Stacks};
+use proftally_cli::profiled::{DrillOptions, Key, Keys, PageRequest, Plan, StackOptions, Stacks};
 use proftally_cli::{Format, Options, Session, TableOptions, usage};
 use proftally_profile::{Field, Profile};
 use proftally_record::Run;
@@ -133,7 +133,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     if !question.growth && !shape.has_fail_above() {
         question.value = question.value.or(arguments.budgeted_values().next());
     }
-    let is_text = format == Format::Text || format == Format::Classic && question.growth;
+    let is_text = matches!(format, Format::Text | Format::Html)
+        || format == Format::Classic && question.growth;
     let allocations = Allocations { arguments, keys: arguments.keys()?, is_text, question };
     let (keys, compares) = (&allocations.keys, !options.baselines.is_empty());
     // Each budget asks about its own value.
@@ -163,9 +164,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
-    heap.follows_earlier = questions.iter().any(|question| question.follows_earlier());
+    heap.follows_earlier = questions.iter().any(|question| question.follows_earlier())
+        || format == Format::Html && !arguments.frees;
     let has_summary = match format {
-        Format::Text | Format::Json => true,
+        Format::Text | Format::Json | Format::Html => true,
         Format::Classic => !allocations.asks_only_for_classic(),
         _ => false,
     };
@@ -184,6 +186,12 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.check = &check;
     if arguments.drill.wants_tree() {
         plan.stacks = Stacks::Required;
+    }
+    if format == Format::Html {
+        let value = question.value.or(question.growth.then_some(Value::LiveBytes));
+        let mut request = PageRequest::new(shape, &arguments.drill, value.map(Value::quantity));
+        request.starts_with_report |= question.growth;
+        plan.make_page(request);
     }
     session.publish(options, &ranked_shape(arguments, question), &output, &plan, &allocations)
 }

@@ -22,6 +22,7 @@ mod load;
 mod markdown;
 mod options;
 mod output;
+mod page;
 mod perf_save;
 mod preference;
 #[cfg(feature = "profile")]

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use proftally_capture::{self as capture, CommandCost, Needs, Outcome, Sink};
+use proftally_page::Page;
 use proftally_record::{Recording, Run, list_pids};
 use proftally_table::Content;
 
@@ -31,6 +32,14 @@ pub trait Loader {
         every: Option<Every<'_, Self::Data>>,
         session: &mut Session,
     ) -> anyhow::Result<Self::Data>;
+
+    /// What the reader of a page can select from in a run, beside its baseline.
+    fn explore(
+        &self,
+        run: &Self::Data,
+        baseline: Option<&Self::Data>,
+        session: &mut Session,
+    ) -> anyhow::Result<Page>;
 }
 
 /// The data to report, and the data to compare it with.

@@ -247,6 +247,8 @@ pub enum Format {
     /// For a pull request
     #[value(alias = "md")]
     Markdown,
+    /// One page for a browser, which needs nothing else
+    Html,
 }
 
 /// A time such as `250ms` or `1.5s`. A bare number is seconds.

@@ -62,6 +62,7 @@ impl TableOptions {
             Some("csv") => Format::Csv,
             Some("json") => Format::Json,
             Some("md" | "markdown") => Format::Markdown,
+            Some("html") => Format::Html,
             Some("txt" | "text") => Format::Text,
             _ => preference::for_output(output),
         })
@@ -75,6 +76,7 @@ impl From<Format> for Form {
             Format::Classic | Format::Markdown => Self::Classic,
             Format::Csv => Self::Csv,
             Format::Json => Self::Json,
+            Format::Html => Self::WholeFile,
         }
     }
 }
@@ -108,9 +110,16 @@ impl Session {
             self.warn(format!("{name} gets a report in text; {tool} makes such files"));
         }
 
+        let is_page = format == Format::Html;
+        if is_page {
+            output.check_takes_page()?;
+        }
+
         if options.every.is_some() {
             let write = |data: &L::Data, output: &Output, session: &mut Self| {
                 let lines = if let Place::Stream(it) = output.place() { it.lines() } else { None };
+                session.page =
+                    is_page.then(|| session.page(options, loader, data, None)).transpose()?;
                 session.report_run(data, format, &ranking.fitted_to(lines), output, reporter)
             };
             return self.report_periods(options, loader, output, format.into(), write);
@@ -118,6 +127,7 @@ impl Session {
 
         // The process ends after this, and freeing a large profile piece by piece only delays that.
         let runs = ManuallyDrop::new(self.load(options, loader)?);
+        self.page = is_page.then(|| self.page_of_runs(options, loader, &runs)).transpose()?;
         if !options.has_several_runs() && shape.budgets.is_empty() {
             return self.report_run(&runs.current[0], format, &ranking, output, reporter);
         }
@@ -181,6 +191,7 @@ impl Session {
         for section in &mut report.sections {
             ranking.apply(section, self.time_rows())?;
         }
+        let page = self.page.take().unwrap_or_default();
         output.write(self.pid(), |out| match (format, single_run) {
             (Format::Csv, _) => {
                 let mut table = report.into_table();
@@ -189,6 +200,7 @@ impl Session {
                 }
                 table.write_csv(out)
             }
+            (Format::Html, _) => self.write_page(page, &report.sections, out),
             (Format::Json, _) => self.write_json(report, out),
             (Format::Markdown, _) => self.write_markdown(&report, out),
             (_, Some(data)) => {

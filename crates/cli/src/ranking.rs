@@ -6,6 +6,7 @@ use crate::time::{TimeRows, is_by_time};
 use crate::{Format, Section, Session, TableOptions, usage};
 
 const ROWS_FOR_A_PERSON: usize = 25;
+const ROWS_OF_A_PAGE: usize = 1000;
 #[cfg(feature = "profile")]
 const FEWEST_ROWS_OF_A_TREE: usize = 16;
 /// A headline, a blank line, the headings, and how many rows were left out.
@@ -44,6 +45,7 @@ impl Ranking {
             None if matches!(self.format, Some(Format::Text | Format::Markdown)) && !is_whole => {
                 self.room.unwrap_or(ROWS_FOR_A_PERSON)
             }
+            None if self.format == Some(Format::Html) && !is_whole => ROWS_OF_A_PAGE,
             None | Some(0) => usize::MAX,
             Some(top) => top,
         }

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use proftally_capture::CommandCost;
+use proftally_page::Page;
 use proftally_record::{Recording, Resident};
 use proftally_table::{Summary, printable};
 
@@ -36,6 +37,8 @@ pub struct Session {
     pub(crate) postscript: String,
     /// If the report is in the classic form, a person should hear that there is another.
     pub(crate) owes_hint_on_text: bool,
+    /// The page that the next report is written into.
+    pub(crate) page: Option<Page>,
     /// Warnings without their file, so that a fact about a format is said once.
     pub(crate) said: HashSet<String>,
     /// Files that no output may replace.

@@ -19,7 +19,7 @@ use anyhow::bail;
 use clap::Parser;
 use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{
-    DrillOptions, EarlyEnd, Keys, Plan, StackOptions, Stacks, Standouts, Timeline,
+    DrillOptions, EarlyEnd, Keys, PageRequest, Plan, StackOptions, Stacks, Standouts, Timeline,
 };
 use proftally_cli::{Format, Options, Session, TableOptions, usage};
 use proftally_profile::Profile;
@@ -186,6 +186,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     if let Some(path) = &arguments.timeline {
         let output = session.output(path, options)?;
         plan.timeline = Some(Timeline { output, describe: timeline::describe });
+    }
+    if shape.format(&output) == Format::Html {
+        // A page starts with the blocked time anyway.
+        let quantity = arguments.value.filter(|&it| it != Value::BlockedNs).map(Value::quantity);
+        plan.make_page(PageRequest::new(shape, &arguments.drill, quantity));
     }
     session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)
 }

@@ -2,16 +2,13 @@
 
 use std::cmp::Reverse;
 
-use proftally_capture::{LockKind, Metric};
+use proftally_capture::Metric;
 use proftally_profile::{
     Entry, Group, Grouper, Grouping, Profile, Selection, Standout, Thread, UNKNOWN,
 };
 
-/// A thread that waits on one of these has work to do. On anything else it may just be idle.
-const BLOCKING: [LockKind; 3] = [LockKind::Mutex, LockKind::RwLock, LockKind::Spinlock];
-
 pub(crate) fn is_blocking(entry: Entry<'_>) -> bool {
-    entry.text("kind").is_some_and(|kind| BLOCKING.iter().any(|it| it.name() == &**kind))
+    entry.is_blocking()
 }
 
 /// Takes out the waits for work, which are long whenever there is none.

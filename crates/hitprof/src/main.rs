@@ -13,10 +13,12 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use proftally_cli::profiled::{
-    DrillOptions, Keys, Plan, SamplingOptions, StackOptions, Stacks, Standouts, Timeline,
+    DrillOptions, Keys, PageRequest, Plan, SamplingOptions, StackOptions, Stacks, Standouts,
+    Timeline,
 };
 use proftally_cli::{Format, Options, Session, TableOptions};
 use proftally_profile::Field;
+use proftally_profile::export::Quantity;
 use regex::Regex;
 
 use report::Hits;
@@ -196,5 +198,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     } else {
         Stacks::Welcome
     };
+    if format == Format::Html {
+        let quantity = arguments.weighs_by_hits().then_some(Quantity::Count);
+        let request = PageRequest::new(shape, &arguments.drill, quantity);
+        plan.make_page(PageRequest { source: arguments.source.as_ref(), ..request });
+    }
     session.publish(options, shape, &output, &plan, &hits)
 }

@@ -1,18 +1,16 @@
 //! The listing of `--source`: a function's lines with their hits.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 
 use proftally_cli::Report;
+use proftally_cli::profiled::read_source;
 use proftally_profile::{Field, Group, UNKNOWN, Value};
 use proftally_table::{Content, printable};
 
 /// Lines shown around each one that was hit.
 const CONTEXT: usize = 4;
-/// The path comes from a capture, so it may name anything.
-const LARGEST_SOURCE: u64 = 64 << 20;
 
 /// A line of a function, and its samples.
 pub(crate) struct HitLine {
@@ -96,7 +94,7 @@ impl Listing<'_> {
     fn write(&self, sysroot: Option<&Path>, output: &mut dyn Write) -> io::Result<()> {
         let (source, origin) = match self.place.file.text().unwrap_or_default() {
             "" => (Vec::new(), "no line information; build it with -g".to_owned()),
-            file => match read(file, sysroot) {
+            file => match read_source(file, sysroot) {
                 Ok(source) => (source, file.to_owned()),
                 Err(error) => (Vec::new(), format!("{file}: {error}")),
             },
@@ -140,16 +138,4 @@ impl Listing<'_> {
         }
         shown
     }
-}
-
-/// A source file, from the recorded system if it is there, else from this one.
-fn read(file: &str, sysroot: Option<&Path>) -> io::Result<Vec<u8>> {
-    let inside = sysroot.map(|root| root.join(file.trim_start_matches('/')));
-    let path = inside.filter(|path| path.exists()).unwrap_or_else(|| PathBuf::from(file));
-    if !fs::metadata(&path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let mut source = Vec::new();
-    File::open(path)?.take(LARGEST_SOURCE).read_to_end(&mut source)?;
-    Ok(source)
 }

@@ -24,13 +24,13 @@ pub(crate) struct Arguments {
     /// In text: only the N most frequent backtraces of each event; 0 is all
     #[arg(long, value_name = "N", help_heading = "Report")]
     pub(crate) top: Option<usize>,
-    /// In folded and svg: what a stack's width is [default: weight, but count for folded samples and calls]
+    /// In folded, svg and html: what a stack's width is [default: weight, but count for folded samples and calls]
     #[arg(long, help_heading = "Report")]
     value: Option<Value>,
     /// In folded and svg: start each stack with these
     #[arg(long, value_name = "KEY,...", value_delimiter = ',', help_heading = "Report")]
     by: Vec<Key>,
-    /// In svg: the heading [default: the captures' names]
+    /// In svg, html and firefox: the heading [default: the captures' names]
     #[arg(long, value_name = "TEXT", help_heading = "Report")]
     title: Option<String>,
     #[command(flatten)]
@@ -92,33 +92,40 @@ impl Arguments {
     pub(crate) fn format(&self) -> anyhow::Result<Format> {
         let format = match (self.format, &self.options.output) {
             (Some(format), _) => format,
-            (None, None) => Format::Pprof,
             // perf_to_profile writes a profile whatever the output is called.
-            (None, Some(path)) => Format::of(path)
-                .or(self.input.is_some().then_some(Format::Pprof))
-                .ok_or_else(|| {
-                    let advice = "end it in .pb.gz, .legacy, .txt, .folded, .svg or .callgrind, \
-                                  or give --format";
+            (None, Some(path)) if self.input.is_some() => Format::of(path).unwrap_or(Format::Pprof),
+            (None, Some(path)) if path.extension().is_some() => {
+                Format::of(path).or_else(Format::preferred).ok_or_else(|| {
+                    let advice = "end it in .pb.gz, .legacy, .txt, .folded, .svg, .html or \
+                                  .callgrind, or give --format";
                     usage(format!("{}: unknown extension; {advice}", path.display()))
-                })?,
+                })?
+            }
+            (None, _) => Format::preferred().unwrap_or(Format::Pprof),
         };
-        let (is_svg, is_flame) =
-            (format == Format::Svg, matches!(format, Format::Svg | Format::Folded));
+        let is_picture = matches!(format, Format::Svg | Format::Html);
+        let is_flame = matches!(format, Format::Svg | Format::Folded);
         let baselines = self.options.baselines.len();
         let is_by_time = self.by.iter().any(|key| matches!(key, Key::Time));
         let has_metric = self.view().quantity.and_then(Quantity::metric).is_some();
         let is_of_whole_run = self.view().quantity.is_some_and(Quantity::is_of_whole_run);
         let misfits = [
             (self.top.is_some() && format != Format::Text, "--top is for --format text"),
-            (self.value.is_some() && !is_flame, "--value is for --format folded and svg"),
+            (
+                self.value.is_some() && !is_flame && !is_picture,
+                "--value is for --format folded, svg and html",
+            ),
             (!self.by.is_empty() && !is_flame, "--by is for --format folded and svg"),
             (is_by_time && has_metric, "--by time divides counts and weights, not this --value"),
             (
                 is_of_whole_run && self.options.filter.has_window(),
                 "this --value describes the whole run; live-bytes takes --time",
             ),
-            (self.title.is_some() && !is_svg, "--title is for --format svg"),
-            (baselines > 0 && !is_svg, "--baseline is for --format svg"),
+            (
+                self.title.is_some() && !is_picture && format != Format::Firefox,
+                "--title is for --format svg, html and firefox",
+            ),
+            (baselines > 0 && !is_picture, "--baseline is for --format svg and html"),
             (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
             (self.options.runs() > 1, "--repeat is for reports of medians; this writes one run"),
         ];
@@ -162,13 +169,6 @@ impl Arguments {
     }
 
     pub(crate) fn title(&self, options: &Options) -> String {
-        let sources = options.captures.iter().map(PathBuf::as_path).chain(options.program());
-        let names: Vec<_> =
-            sources.filter_map(|it| Some(it.file_name()?.to_string_lossy())).collect();
-        self.title.clone().unwrap_or_else(|| match &names[..] {
-            [name] if name != "-" => name.to_string(),
-            [_, _, ..] => format!("{} captures", names.len()),
-            _ => "Flame graph".into(),
-        })
+        self.title.clone().or_else(|| options.title()).unwrap_or_else(|| "Flame graph".into())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
-use proftally_cli::Form;
+use proftally_cli::{Form, format_from_environment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -17,6 +17,10 @@ pub(crate) enum Format {
     Folded,
     /// An interactive flame graph (.svg)
     Svg,
+    /// One page with a timeline, a flame graph and tables (.html)
+    Html,
+    /// For the Firefox Profiler; gzipped if the output ends in .gz
+    Firefox,
     /// For KCachegrind and callgrind_annotate (.callgrind, callgrind.out.*)
     Callgrind,
 }
@@ -34,10 +38,21 @@ impl Format {
             "txt" | "text" => Self::Text,
             "folded" | "collapsed" => Self::Folded,
             "svg" => Self::Svg,
+            "html" => Self::Html,
             "callgrind" => Self::Callgrind,
             _ if name.starts_with("callgrind.out") => Self::Callgrind,
             _ => return None,
         })
+    }
+
+    /// The format that `PROFTALLY_FORMAT` names. It may name one that only the other tools have.
+    pub(crate) fn preferred() -> Option<Self> {
+        Self::from_str(&format_from_environment()?, false).ok()
+    }
+
+    /// Whether it has room for several events.
+    pub(crate) fn holds_all_events(self) -> bool {
+        matches!(self, Self::Pprof | Self::Text | Self::Html)
     }
 
     /// How one period of `--every` can follow another in the same output.
@@ -45,7 +60,7 @@ impl Format {
         match self {
             Self::Text => Form::Text,
             Self::Folded => Form::Lines,
-            Self::Pprof | Self::Legacy | Self::Svg | Self::Callgrind => Form::WholeFile,
+            _ => Form::WholeFile,
         }
     }
 

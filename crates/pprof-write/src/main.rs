@@ -12,17 +12,17 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use arguments::Arguments;
 use format::Format;
-use proftally_capture::{Kind, Metric, Unit};
-use proftally_cli::profiled::{Keys, Plan, Stacks};
-use proftally_cli::{Options, Output, Session, event_matches, unrestricted, usage};
+use proftally_capture::{Kind, Metric};
+use proftally_cli::profiled::{Keys, PageRequest, Plan, Stacks, counterpart};
+use proftally_cli::{Options, Output, Session, usage};
 use proftally_profile::export::{self, Quantity, View};
-use proftally_profile::{Profile, Selection, is_wall_clock};
+use proftally_profile::{Profile, Selection};
 
 const EXAMPLES: &str = "\
 Examples:
   pprof-write perf.data -o cpu.pb.gz        a profile for pprof that needs no binaries
   pprof-write perf.data -o flame.svg        a flame graph for a browser
-  pprof-write -o flame.svg -- ./program     record a command, and draw that";
+  pprof-write -o report.html -- ./program   record a command, and make a page to explore it";
 
 fn main() -> ExitCode {
     proftally_cli::main(EXAMPLES, proftally_suite::TOOLS, run)
@@ -44,25 +44,59 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.keys = Keys::new(&arguments.keys(), &[])?;
     plan.stacks = Stacks::Welcome;
     plan.analyse = &|profile| proftally_locks::name_locks(profile, None);
-    plan.lines = matches!(format, Format::Pprof | Format::Text | Format::Callgrind);
-    match format {
-        Format::Text => plan.inline = true,
-        Format::Pprof | Format::Legacy => plan.inline = false,
-        Format::Folded | Format::Svg | Format::Callgrind => {}
-    }
+    plan.lines =
+        matches!(format, Format::Pprof | Format::Text | Format::Callgrind | Format::Firefox);
     // A profile's peak and leaks say nothing about a part of the time.
     plan.frees = format == Format::Pprof && !options.filter.has_window()
         || view.quantity.and_then(Quantity::metric).is_some();
     plan.writes_profile = format == Format::Pprof;
+    match format {
+        Format::Text => plan.inline = true,
+        Format::Pprof | Format::Legacy => plan.inline = false,
+        Format::Svg => plan.for_people = true,
+        Format::Html => {
+            plan.make_page(PageRequest { quantity: view.quantity, ..Default::default() })
+        }
+        Format::Firefox => {
+            (plan.inline, plan.shows_threads) = (true, true);
+            (plan.welcomes_times, plan.welcomes_moments) = (true, true);
+        }
+        Format::Folded | Format::Callgrind => {}
+    }
+    let write =
+        |run: &Profile, baseline: Option<&Profile>, output: &Output, session: &mut Session| {
+            if format == Format::Html {
+                return write_page(run, baseline, &plan, arguments, &options, output, session);
+            }
+            write(run, baseline, arguments, &options, output, session)
+        };
     if options.every.is_some() {
         let write_period = |profile: &Profile, output: &Output, session: &mut Session| {
-            write(profile, None, arguments, &options, output, session)
+            write(profile, None, output, session)
         };
         return session.report_periods(&options, &plan, &output, format.form(), write_period);
     }
     // The process ends after this, and freeing a large profile piece by piece only delays that.
     let runs = ManuallyDrop::new(session.load(&options, &plan)?);
-    write(&runs.current[0], runs.baselines.first(), arguments, &options, &output, session)
+    write(&runs.current[0], runs.baselines.first(), &output, session)
+}
+
+fn write_page(
+    run: &Profile,
+    baseline: Option<&Profile>,
+    plan: &Plan<'_>,
+    arguments: &Arguments,
+    options: &Options,
+    output: &Output,
+    session: &mut Session,
+) -> anyhow::Result<()> {
+    let (mut run, view) = (run.clone(), arguments.view());
+    drop_idle_series(&mut run);
+    let selection = select(&run, Format::Html, &view, session)?;
+    baseline.map(|baseline| comparable(baseline, &selection, &view)).transpose()?;
+    let mut page = session.page(options, plan, &run, baseline)?;
+    page.title = arguments.title(options);
+    output.write(session.pid(), |out| session.write_page(page, &[], out))
 }
 
 fn write(
@@ -81,18 +115,22 @@ fn write(
     drop_idle_series(&mut profile);
     let profile = &profile;
     let selection = select(profile, format, &view, session)?;
-    let baseline = baseline.as_ref().map(|it| counterpart(it, &selection, &view)).transpose()?;
+    let baseline = baseline.as_ref().map(|it| comparable(it, &selection, &view)).transpose()?;
     if format == Format::Legacy {
         export::legacy(&selection, &mut io::sink())
             .map_err(|cause| anyhow::anyhow!("{cause}; use --format pprof"))?;
     }
     let title = arguments.title(options);
+    let is_gzipped =
+        options.output.as_ref().is_some_and(|it| it.extension() == Some("gz".as_ref()));
     let content = |out: &mut dyn Write| match format {
         Format::Pprof => export::pprof(profile, out),
         Format::Legacy => export::legacy(&selection, out),
         Format::Text => export::text(profile, arguments.top.filter(|&top| top > 0), out),
         Format::Folded => export::folded(&selection, &view, out),
         Format::Svg => export::svg(&selection, baseline.as_ref(), &view, &title, out),
+        Format::Firefox => export::firefox(&selection, &title, is_gzipped, out),
+        Format::Html => unreachable!("a page has a writer of its own"),
         Format::Callgrind => export::callgrind(&selection, &view, out),
     };
     match output.path().filter(|path| arguments.force && is_empty_file(path)) {
@@ -106,7 +144,9 @@ fn write(
 
 fn check_destination(format: Format, options: &Options, output: &Output) -> anyhow::Result<()> {
     let advice = "name a file with -o, or choose --format text";
-    if !format.is_binary() {
+    if format == Format::Html {
+        output.check_takes_page()
+    } else if !format.is_binary() {
         Ok(())
     } else if options.is_live() && options.output.is_none() {
         Err(usage(format!("a binary profile cannot share the command's output; {advice}")))
@@ -138,7 +178,7 @@ fn select<'a>(
 ) -> anyhow::Result<Selection<'a>> {
     let selection = profile.select(export::main_series(profile).context("there are no stacks")?);
     let series = selection.series();
-    if profile.series().len() > 1 && !matches!(format, Format::Pprof | Format::Text) {
+    if profile.series().len() > 1 && !format.holds_all_events() {
         let names: Vec<&str> = profile.series().iter().map(|series| &*series.name).collect();
         session.warn(format!(
             "this format holds one event, so only {} is written; -e chooses among {}",
@@ -177,26 +217,14 @@ fn has_uneven_periods(selection: &Selection<'_>) -> bool {
     gaps.filter(|&gap| gap > 0.0).sum::<f64>() > 0.02
 }
 
-/// The baseline's series of the same event.
-fn counterpart<'a>(
+fn comparable<'a>(
     baseline: &'a Profile,
     current: &Selection<'_>,
     view: &View,
 ) -> anyhow::Result<Selection<'a>> {
-    let wanted = current.series();
-    // Recorders call the CPU's clock by several names.
-    let is_clock = (wanted.kind, wanted.unit) == (Kind::Samples, Unit::Nanoseconds);
-    let comparable = baseline.series().iter().enumerate().filter(|(_, series)| {
-        (series.kind, series.unit, series.live_only) == (wanted.kind, wanted.unit, wanted.live_only)
-            && (is_clock
-                && baseline.series().len() == 1
-                && is_wall_clock(series) == is_wall_clock(wanted)
-                || event_matches(unrestricted(&wanted.name), &series.name))
-    });
-    let Some((index, _)) = comparable.min_by_key(|(_, series)| series.name != wanted.name) else {
-        bail!("the baseline holds no {} to compare with", wanted.name);
+    let Some(selection) = counterpart(baseline, current.series()) else {
+        bail!("the baseline holds no {} to compare with", current.series().name);
     };
-    let selection = baseline.select(index);
     check_quantity(&selection, view).context("the baseline")?;
     Ok(selection)
 }

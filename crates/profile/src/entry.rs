@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use proftally_capture::{Metric, ThreadState};
+use proftally_capture::{LockKind, Metric, ThreadState};
 
 use crate::row::Row;
 use crate::{LabelValue, Location, Profile, Stack, Thread, WaitFacts};
@@ -88,6 +88,12 @@ impl<'a> Entry<'a> {
     /// What the recorder saw of these waits.
     pub fn wait_facts(self) -> Option<&'a WaitFacts> {
         self.profile.wait_facts.get(&self.row.key.labels)
+    }
+
+    /// Whether it waits for a lock, and so has work to do. On anything else it may just be idle.
+    pub fn is_blocking(self) -> bool {
+        let locks = [LockKind::Mutex, LockKind::RwLock, LockKind::Spinlock];
+        self.text("kind").is_some_and(|kind| locks.iter().any(|it| it.name() == &**kind))
     }
 
     /// Every label, sorted by key.

@@ -28,7 +28,7 @@ pub(crate) struct Key {
     pub(crate) pid: Option<i32>,
     /// Tells apart the processes that had one pid.
     generation: Option<u32>,
-    process: Option<Arc<str>>,
+    pub(crate) process: Option<Arc<str>>,
     pub(crate) tid: Option<i32>,
     pub(crate) thread: Option<Arc<str>>,
 }
@@ -48,6 +48,11 @@ impl Keys {
             tid: !by_name && is_by_thread,
             thread: is_by_thread || has("thread-name"),
         }
+    }
+
+    /// All that a page tells apart.
+    pub(crate) fn of_page(time: bool, by_name: bool) -> Self {
+        Self { time, pid: !by_name, process: true, tid: !by_name, thread: true }
     }
 
     /// How threads that have ended can be added up, with no change to the rows.

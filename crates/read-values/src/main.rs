@@ -3,6 +3,7 @@
 mod classic;
 mod count;
 mod keys;
+mod page;
 mod ratio;
 mod report;
 mod source;
@@ -75,6 +76,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         },
         has_several_runs,
     };
+    let is_page = arguments.shape.format(&output) == Format::Html;
     let is_classic = arguments.shape.format(&output) == Format::Classic;
     let is_perfs_table = is_classic && !has_several_runs && presentation.is_perfs_table();
     if arguments.raw && !is_perfs_table {
@@ -88,7 +90,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
             "--no-ptrace",
             "it is for a command or --attach",
         ),
-        (options.interval.is_some() && !presentation.keys.time, "--interval", "it is not by time"),
+        (
+            options.interval.is_some() && !presentation.keys.time && !is_page,
+            "--interval",
+            "it is not by time",
+        ),
         (arguments.totals && !is_perfs_table, "--totals", why),
         (
             !ratios.is_empty() && !options.baselines.is_empty(),
@@ -103,7 +109,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let selection =
         Selection { filter: &options.filter, keys: presentation.keys, events: options.events() };
     let no_ptrace = arguments.no_ptrace;
-    let source = Source { options, selection, presentation: &presentation, no_ptrace };
+    let source = Source { options, selection, presentation: &presentation, no_ptrace, is_page };
     session.publish(options, &shape, &output, &source, &presentation)
 }
 

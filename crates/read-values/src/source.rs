@@ -7,9 +7,12 @@ use anyhow::{Context, bail};
 use proftally_capture::{Counter, Kind, Needs, Outcome, Series, SeriesId, Sink, Task};
 use proftally_cli::time::TimeRows;
 use proftally_cli::{Every, Loader, Options, Output, PerfSave, Session, usage};
+use proftally_page::Page;
 use proftally_record::{Recording, Run};
 use proftally_track::{Interval, MAX_STEPS, Steps};
 
+use crate::keys::Keys;
+use crate::page;
 use crate::ratio::operands;
 use crate::report::Presentation;
 use crate::tally::Tally;
@@ -21,6 +24,7 @@ pub(crate) struct Source<'a> {
     pub(crate) selection: Selection<'a>,
     pub(crate) presentation: &'a Presentation<'a>,
     pub(crate) no_ptrace: bool,
+    pub(crate) is_page: bool,
 }
 
 impl Loader for Source<'_> {
@@ -30,8 +34,8 @@ impl Loader for Source<'_> {
         let (filter, is_by_time) = (self.selection.filter, self.selection.keys.time);
         let mut needs = Needs::default();
         needs.kinds = vec![Kind::Counters, Kind::Samples];
-        needs.times = filter.has_window() || is_by_time;
-        let axis = session.axis(captures, &needs, filter, is_by_time)?;
+        needs.times = filter.has_window() || self.keeps_times();
+        let axis = session.axis(captures, &needs, filter, self.keeps_times())?;
         let window = axis.window.clone().unwrap_or(0..u64::MAX);
         let mut values = Values::default();
         // The steps depend on all the captures, so with them none can be merged before the last.
@@ -47,12 +51,15 @@ impl Loader for Source<'_> {
                 if tally.offset == 0 && (axis.is_shared() || captures.len() == 1) {
                     wall_start = outcome.wall_start;
                 }
+                let period_of = outcome.periods_of.pop();
                 if is_by_time {
                     check_times(&tally)?;
-                    kept.push((path, tally, outcome.periods_of.pop()));
                 } else {
-                    values.period_of = outcome.periods_of.pop();
+                    values.period_of.clone_from(&period_of);
                     outcome.warnings.extend(values.merge(&tally, &self.selection)?);
+                }
+                if self.keeps_times() {
+                    kept.push((path, tally, period_of));
                 }
                 Ok(())
             })?;
@@ -61,8 +68,15 @@ impl Loader for Source<'_> {
             session.check_window(&window, &(0..end), wall_start);
         }
         let span = window.start..window.end.min(end.max(1));
-        values.steps = self.steps(span, window.end, wall_start, session)?;
-        for (path, tally, period_of) in kept {
+        let has_times = kept.iter().all(|(_, tally, _)| check_times(tally).is_ok());
+        let steps =
+            if has_times { self.steps(span, window.end, wall_start, session)? } else { None };
+        if self.is_page {
+            let tallies = kept.iter().map(|(_, tally, period_of)| (tally, period_of.clone()));
+            values.in_detail = Some(self.in_detail(tallies, &self.selection, steps.clone())?);
+        }
+        values.steps = steps.filter(|_| is_by_time);
+        for (path, tally, period_of) in kept.into_iter().filter(|_| is_by_time) {
             values.period_of = period_of;
             let merged = values.merge(&tally, &self.selection);
             for warning in merged.with_context(|| path.display().to_string())? {
@@ -96,7 +110,7 @@ impl Loader for Source<'_> {
         let file = save.map(|output| PerfSave::start(output, every.is_some())).transpose()?;
         let mut sink = Saving { tally: Tally::new(None), file };
         sink.tally.timeline = self.timeline(0, session);
-        let folding = self.selection.keys.folding().filter(|_| every.is_none());
+        let folding = self.selection.keys.folding().filter(|_| every.is_none() && !self.is_page);
         sink.tally.folding = folding.and_then(|folding| self.selection.filter.folding(folding));
         let mut recording = match every {
             None => proftally_record::counters(&run, &mut sink)?,
@@ -116,9 +130,45 @@ impl Loader for Source<'_> {
         session.recorded(recording);
         Ok(values)
     }
+
+    fn explore(
+        &self,
+        run: &Values,
+        baseline: Option<&Values>,
+        _: &mut Session,
+    ) -> anyhow::Result<Page> {
+        let sides = [run].into_iter().chain(baseline).filter_map(|it| it.in_detail.as_deref());
+        let mut page = page::explore(&sides.collect::<Vec<_>>());
+        let is_plain = self.presentation.is_perfs_table() || self.options.has_several_runs();
+        page.first_tab = (!is_plain).then_some("report");
+        Ok(page)
+    }
 }
 
 impl Source<'_> {
+    fn keeps_times(&self) -> bool {
+        self.selection.keys.time || self.is_page
+    }
+
+    /// The counts as a page needs them. Each tally comes with the recording that it is a period of.
+    fn in_detail<'t>(
+        &self,
+        tallies: impl IntoIterator<Item = (&'t Tally, Option<String>)>,
+        selection: &Selection<'_>,
+        steps: Option<Steps>,
+    ) -> anyhow::Result<Box<Values>> {
+        let keys = Keys::of_page(steps.is_some(), self.options.has_several_runs());
+        let selection = Selection { keys, events: selection.events.clone(), ..*selection };
+        let mut values = Box::<Values>::default();
+        values.steps = steps;
+        for (tally, period_of) in tallies {
+            values.period_of = period_of;
+            // The report's own rows have given the same warnings.
+            values.merge(tally, &selection)?;
+        }
+        Ok(values)
+    }
+
     /// Saves a period that has ended, and leaves the sink empty for the next.
     fn take_period(
         &self,
@@ -156,7 +206,12 @@ impl Source<'_> {
         // All that was recorded was asked for, though perhaps under another name.
         let everything = Selection { events: Vec::new(), ..self.selection };
         let mut values = Values::default();
-        values.steps = self.steps(0..elapsed, u64::MAX, outcome.wall_start, session)?;
+        let steps = self.steps(0..elapsed, u64::MAX, outcome.wall_start, session)?;
+        if self.is_page {
+            values.in_detail =
+                Some(self.in_detail([(&*tally, None)], &everything, steps.clone())?);
+        }
+        values.steps = steps.filter(|_| self.selection.keys.time);
         let mut warnings = values.merge(tally, &everything)?;
         // The run may have been long, so a wrong name must not cost its report.
         warnings.extend(self.presentation.check(&values).err());
@@ -164,10 +219,10 @@ impl Source<'_> {
     }
 
     fn timeline(&self, start: u64, session: &Session) -> Option<Timeline> {
-        self.selection.keys.time.then(|| Timeline::new(session.interval(self.options), start))
+        self.keeps_times().then(|| Timeline::new(session.interval(self.options), start))
     }
 
-    /// With `--by time`, the steps of a run that covers `span`. None reaches beyond `limit`.
+    /// With `--by time` or a page, the steps of a run that covers `span`. None reaches beyond `limit`.
     fn steps(
         &self,
         span: Range<u64>,
@@ -175,7 +230,7 @@ impl Source<'_> {
         wall_start: Option<u64>,
         session: &mut Session,
     ) -> anyhow::Result<Option<Steps>> {
-        if !self.selection.keys.time {
+        if !self.keeps_times() {
             return Ok(None);
         }
         let steps = match session.interval(self.options) {

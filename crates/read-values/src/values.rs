@@ -25,6 +25,8 @@ pub(crate) struct Values {
     pub(crate) rows: Vec<Row>,
     /// With `--by time`, the steps of the rows.
     pub(crate) steps: Option<Steps>,
+    /// For a page: the same counts by thread, and by time if that is known.
+    pub(crate) in_detail: Option<Box<Values>>,
     pub(crate) threads: u64,
     pub(crate) threads_filtered_out: u64,
     /// Two rows may have the same ids.

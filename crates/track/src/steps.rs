@@ -74,6 +74,11 @@ impl Steps {
         (self.holding(stretch).start / self.width - self.span.start / self.width) as usize
     }
 
+    /// Where each starts, and where the last one ends.
+    pub fn bounds(&self) -> Vec<u64> {
+        self.iter().map(|step| step.start).chain(self.iter().last().map(|step| step.end)).collect()
+    }
+
     /// All of them, in order.
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
         let first = self.span.start / self.width;

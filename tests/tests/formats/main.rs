@@ -1,7 +1,6 @@
 //! The formats that other profilers share, against their real writers and readers.
 
 mod converter;
-mod flame_graph;
 mod merging;
 mod producers;
 mod viewers;

@@ -29,7 +29,7 @@ fn names_of_events_images_functions_and_files() {
             assert_escaped(run("hitprof", &directory, "in --format").arg(form).args(view));
         }
     }
-    for form in ["text", "folded", "svg", "callgrind"] {
+    for form in ["text", "folded", "svg", "callgrind", "html", "firefox"] {
         assert_escaped(run("pprof-write", &directory, "in --format").arg(form));
     }
 }

@@ -27,15 +27,10 @@ fn assert_prints(name: &str, directory: &TempDir, arguments: &str, expected: &st
 fn a_picture_draws_weight_where_periods_differ() {
     let faults = [("samples", "count"), ("page-faults", "count")];
     let uneven = two_calls(&faults, &[10, 9800], &[30, 200]);
-    assert_prints("pprof-write", &uneven, "--format svg", "load (9800 events, 98.00%)");
-    assert_prints(
-        "pprof-write",
-        &uneven,
-        "--format svg --value count",
-        "load (10 samples, 25.00%)",
-    );
+    assert_prints("pprof-write", &uneven, "--format svg", "load (9,800 events, 98.0%)");
+    assert_prints("pprof-write", &uneven, "--format svg --value count", "load (10 samples, 25.0%)");
     let even = two_calls(&CPU, &[10, 10_000], &[30, 30_000]);
-    assert_prints("pprof-write", &even, "--format svg", "load (10 samples, 25.00%)");
+    assert_prints("pprof-write", &even, "--format svg", "load (10 samples, 25.0%)");
 }
 
 #[test]
@@ -48,7 +43,7 @@ fn time_without_a_count_is_in_every_report_and_export() {
         ("hitprof", "--format csv --callers save", "1,/app,main,0,4000000,40"),
         ("hitprof", "--format csv --baseline in", "save,4000000,4000000,0"),
         ("pprof-write", "--format folded", "main;load 6000000 main;save 4000000"),
-        ("pprof-write", "--format svg", "save (4000000 ns, 40.00%)"),
+        ("pprof-write", "--format svg", "save (4.00 ms, 40.0%)"),
         ("pprof-write", "--format text", "0 samples for 4000000 ns: #0 /app(save)"),
         ("pprof-write", "--format callgrind", "totals: 2 10000"),
     ] {
@@ -70,7 +65,7 @@ fn a_profile_of_weights_alone_is_exported_by_weight() {
         "--format folded",
         "main;load 7000000 main;save 1000000",
     );
-    assert_prints("pprof-write", &directory, "--format svg", "load (7000000 ns, 87.50%)");
+    assert_prints("pprof-write", &directory, "--format svg", "load (7.00 ms, 87.5%)");
 }
 
 #[test]

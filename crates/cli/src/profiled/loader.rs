@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use proftally_capture::{Kind, Outcome, TaskId};
+use proftally_page::Page;
 use proftally_profile::{Merger, Pipeline, Profile};
 use proftally_record::{Recording, Run};
 
@@ -129,6 +130,15 @@ impl Loader for Plan<'_> {
         let file = save.file_with_times(self, recording.pid);
         session.postscript = standouts::describe(self, &profile, file.as_ref(), session);
         Ok(profile)
+    }
+
+    fn explore(
+        &self,
+        run: &Profile,
+        baseline: Option<&Profile>,
+        session: &mut Session,
+    ) -> anyhow::Result<Page> {
+        self.page_of(run, baseline, session)
     }
 }
 

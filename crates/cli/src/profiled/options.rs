@@ -48,6 +48,10 @@ pub struct StackOptions {
     #[arg(long, help_heading = "Symbols")]
     pub inline: bool,
 
+    /// In a page: include the source lines of your own functions
+    #[arg(long, help_heading = "Symbols", hide_short_help = true)]
+    pub(super) with_source: bool,
+
     /// Take stacks even if the report does not need them
     #[arg(long, help_heading = "Recording")]
     pub(super) stacks: bool,

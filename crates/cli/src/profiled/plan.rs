@@ -5,7 +5,7 @@ use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 use proftally_track::Folding;
 
-use super::{EarlyEnd, Keys, StackOptions, Standouts, Timeline};
+use super::{EarlyEnd, Keys, PageRequest, StackOptions, Standouts, Timeline};
 use crate::{Options, Session, usage};
 
 /// Records a command into a sink.
@@ -52,6 +52,12 @@ pub struct Plan<'a> {
     pub frees: bool,
     /// The live heap over time is wanted.
     pub growth: bool,
+    /// The report keeps steps of time if the capture has times, and does without if it has none.
+    pub welcomes_times: bool,
+    /// The same for the time of each measure.
+    pub welcomes_moments: bool,
+    /// The report is a page.
+    pub(super) page: Option<PageRequest<'a>>,
     /// The report is a profile.proto, which can keep times.
     pub writes_profile: bool,
     /// The report tells every thread apart, whatever the keys.
@@ -99,6 +105,9 @@ impl<'a> Plan<'a> {
             is_by_function: false,
             frees: false,
             growth: false,
+            welcomes_times: false,
+            welcomes_moments: false,
+            page: None,
             writes_profile: false,
             shows_threads: false,
             shows_processes: false,
@@ -125,6 +134,7 @@ impl<'a> Plan<'a> {
         needs.stacks = self.stacks > Stacks::Unused || self.requires_stacks();
         needs.times = self.options.filter.has_window()
             || self.timeline.is_some()
+            || self.welcomes_times
             || self.divides_time().is_some();
         needs.frees = self.frees || self.growth;
         needs.heap_over_time = true;
@@ -137,7 +147,7 @@ impl<'a> Plan<'a> {
         let mut settings = Settings::default();
         settings.search = self.stack_options.search();
         settings.window = self.options.filter.window();
-        settings.timeline = self.timeline.is_some();
+        settings.timeline = self.timeline.is_some() || self.welcomes_moments;
         settings.standouts = self.looks_for_standouts();
         settings
     }
@@ -174,6 +184,9 @@ impl<'a> Plan<'a> {
     pub(super) fn check_flags(&self) -> anyhow::Result<()> {
         super::wall::check_flags(self)?;
         let StackOptions { stacks, no_stacks, depth, .. } = *self.stack_options;
+        if self.stack_options.with_source && self.page.is_none() {
+            return Err(usage("--with-source is for a page, as with -o report.html"));
+        }
         if no_stacks && self.requires_stacks() {
             return Err(usage("this report needs stacks, which --no-stacks leaves out"));
         }

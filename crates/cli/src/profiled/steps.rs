@@ -33,7 +33,7 @@ impl Plan<'_> {
 
     /// Has the pipeline keep the steps.
     pub(super) fn keep_steps(&self, settings: &mut Settings<'_>, session: &mut Session) {
-        if self.divides_time().is_none() {
+        if self.divides_time().is_none() && !self.welcomes_times {
             let why = "it is for --by time and for a saved profile";
             session.warn_of_idle_flags(&[(self.options.interval.is_some(), "--interval", why)]);
             return;
@@ -85,6 +85,10 @@ pub(super) fn to_window(
         }
         limit = window.end;
         profile = profile.within(&window)?;
+    }
+    // A run without times must not choose the steps of those that it is compared with.
+    if plan.welcomes_times && !profile.series().iter().any(|series| series.has_times) {
+        return Ok(profile);
     }
     let Some(steps) = profile.rows_of_time()? else { return Ok(profile) };
     let steps = Steps { limit, ..steps };

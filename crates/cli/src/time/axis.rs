@@ -43,6 +43,7 @@ impl Axis {
 /// What a first reading tells of a capture.
 struct Survey<'a> {
     kinds: &'a [Kind],
+    has_times: bool,
     has_exact_times: bool,
     outcome: Outcome,
 }
@@ -50,6 +51,7 @@ struct Survey<'a> {
 impl Sink for Survey<'_> {
     fn series(&mut self, _: SeriesId, series: &Series) {
         if self.kinds.contains(&series.kind) {
+            self.has_times |= series.has_times;
             self.has_exact_times &= series.has_times && series.time_resolution.is_none();
         }
     }
@@ -93,7 +95,9 @@ impl Session {
                 };
                 bail!("{lack}; give --time since its start, as in 1.5s..2s{advice}");
             }
-            self.warn(format!("{lack}, so the times of each capture count from its own start"));
+            if surveys.iter().any(|survey| survey.has_times) {
+                self.warn(format!("{lack}, so the times of each capture count from its own start"));
+            }
             return Ok(axis);
         }
         if of_day.is_none() && !has_steps && surveys.iter().all(|it| it.has_exact_times) {
@@ -139,7 +143,8 @@ impl Session {
         let mut least = needs.clone();
         (least.stacks, least.frees) = (false, false);
         let outcome = Outcome::default();
-        let survey = Survey { kinds: &needs.kinds, has_exact_times: true, outcome };
+        let survey =
+            Survey { kinds: &needs.kinds, has_times: false, has_exact_times: true, outcome };
         self.read(path, &least, survey, |survey, outcome| {
             // The second reading has the same warnings, and more.
             outcome.warnings.clear();

@@ -5,9 +5,11 @@
 
 mod callgrind;
 mod canonical;
+mod firefox;
 mod folded;
 mod inlining;
 mod legacy;
+mod page;
 mod paths;
 mod pprof;
 mod svg;
@@ -17,9 +19,11 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 pub use callgrind::callgrind;
+pub use firefox::firefox;
 pub use folded::folded;
 pub use inlining::check_inlining;
 pub use legacy::legacy;
+pub use page::Exploration;
 pub use paths::{Root, View};
 pub use pprof::pprof;
 use proftally_capture::Kind;
@@ -54,6 +58,21 @@ fn has_true_counts(selection: &Selection<'_>) -> bool {
     !selection.series().lacks_counts
         && !selection.has_states()
         && selection.entries().all(|entry| entry.count() > 0 || entry.weight() == 0)
+}
+
+/// Whether every measure has the same weight.
+fn has_one_period(selection: &Selection<'_>) -> bool {
+    let (count, weight) = (u128::from(selection.count()), u128::from(selection.weight()));
+    let mut entries = selection.entries();
+    entries.all(|entry| u128::from(entry.weight()) * count == u128::from(entry.count()) * weight)
+}
+
+/// A frame's name in a picture, from the function if it is known, and the image's path.
+fn spell_for_people<'a>(function: Option<&'a str>, image: Option<&'a str>) -> Cow<'a, str> {
+    match (function, image.and_then(|path| path.rsplit('/').next())) {
+        (None, Some(image)) => format!("{UNKNOWN} in {image}").into(),
+        _ => function.unwrap_or(UNKNOWN).into(),
+    }
 }
 
 /// The one frame that is shown where there is no stack: what was waited on, if that is known.

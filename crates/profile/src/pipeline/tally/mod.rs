@@ -114,7 +114,9 @@ impl Tally {
         let (row, values) = self.rows.get(key);
         values.add(count, weight, metrics);
         values.withdraw(withdrawn);
+        // No timeline shows single allocations, of which there can be billions.
         if let (Some(moments), Some(time)) = (&mut self.moments, measure.time)
+            && measure.size.is_none()
             && !only_updates(measure)
         {
             Arc::make_mut(moments).push(Moment {

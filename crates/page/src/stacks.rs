@@ -1,0 +1,184 @@
+//! Stacks of source lines, from which the script gets trees of lines and of functions.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use proftally_table::printable;
+use serde_derive::Serialize;
+
+use crate::Names;
+use crate::html::write_data;
+use crate::json::all_visible;
+
+/// The lines around each place that the page includes. `script/page/source.js` shows as many.
+const CONTEXT_LINES: u32 = 4;
+/// Generated code can have a whole program on one line.
+const LONGEST_LINE: usize = 300;
+
+/// A row of the table of functions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// Its whole name.
+    pub name: Arc<str>,
+    /// The path of its image.
+    pub image: Arc<str>,
+}
+
+/// A line of a function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The function.
+    pub function: Function,
+    /// The source file and the line in it, if they are known.
+    pub line: Option<(Arc<str>, u32)>,
+}
+
+/// Each stack twice: whole, and with the user's own code alone.
+#[derive(Debug, Default)]
+pub struct Stacks {
+    /// Each function, and whether it is the user's own.
+    functions: IndexMap<Function, bool, RandomState>,
+    files: IndexSet<Arc<str>, RandomState>,
+    /// A function, a file and a line, which is 0 if it is not known.
+    places: IndexSet<[u32; 3], RandomState>,
+    whole: Paths,
+    own: Paths,
+    /// For each file, some of its lines by their numbers.
+    sources: Option<Vec<BTreeMap<u32, String>>>,
+}
+
+/// Lists of places from the outermost in, back to back.
+#[derive(Debug, Default)]
+struct Paths {
+    places: Vec<u32>,
+    ends: Vec<usize>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct FunctionColumns<'a> {
+    #[serde(flatten)]
+    names: Names<'a>,
+    image: Vec<usize>,
+    #[serde(serialize_with = "all_visible")]
+    image_paths: Vec<&'a str>,
+    is_own: Vec<u8>,
+}
+
+#[derive(Serialize)]
+struct PlaceColumns<'a> {
+    function: Vec<u32>,
+    file: Vec<u32>,
+    line: Vec<u32>,
+    #[serde(serialize_with = "all_visible")]
+    files: Vec<&'a str>,
+    sources: &'a Option<Vec<BTreeMap<u32, String>>>,
+}
+
+impl Stacks {
+    /// The number by which stacks refer to a place.
+    pub fn place(&mut self, place: Place, is_own: bool) -> u32 {
+        let entry = self.functions.entry(place.function);
+        let function = entry.index() as u32;
+        *entry.or_default() |= is_own;
+        let (file, line) = place.line.unwrap_or_default();
+        let file = self.files.insert_full(file).0 as u32;
+        self.places.insert_full([function, file, line]).0 as u32
+    }
+
+    /// Adds a stack, outermost place first, and returns the number by which rows refer to it.
+    pub fn push(&mut self, whole: &[u32], own: &[u32]) -> u32 {
+        for (paths, places) in [(&mut self.whole, whole), (&mut self.own, own)] {
+            paths.places.extend_from_slice(places);
+            paths.ends.push(paths.places.len());
+        }
+        self.whole.ends.len() as u32 - 1
+    }
+
+    /// Includes the lines around the places of the functions that `is_wanted` accepts, given their
+    /// name and whether they are the user's own. `read` gives a file's text, if it can be had.
+    pub fn include_source(
+        &mut self,
+        is_wanted: impl Fn(&str, bool) -> bool,
+        mut read: impl FnMut(&str) -> Option<String>,
+    ) {
+        let mut wanted_lines = vec![Vec::new(); self.files.len()];
+        for &[function, file, line] in &self.places {
+            if let Some((function, &is_own)) = self.functions.get_index(function as usize)
+                && line > 0
+                && is_wanted(&function.name, is_own)
+            {
+                wanted_lines[file as usize].push(line);
+            }
+        }
+        let mut sources = Vec::new();
+        for (file, lines) in self.files.iter().zip(wanted_lines) {
+            let text = if lines.is_empty() { None } else { read(file) };
+            sources.push(text.map(|text| excerpts(&text, &lines)).unwrap_or_default());
+        }
+        self.sources = Some(sources);
+    }
+
+    pub(crate) fn function_columns(&self) -> FunctionColumns<'_> {
+        let mut images: IndexSet<&str, RandomState> = IndexSet::default();
+        FunctionColumns {
+            names: Names::new(self.functions.keys().map(|it| &*it.name).collect()),
+            image: self.functions.keys().map(|it| images.insert_full(&it.image).0).collect(),
+            image_paths: images.into_iter().collect(),
+            is_own: self.functions.values().map(|&is_own| is_own.into()).collect(),
+        }
+    }
+
+    /// Each tree has an element of its own, which the script reads only if it needs it.
+    pub(crate) fn write_trees(&self, output: &mut dyn Write) -> io::Result<()> {
+        let column = |at: usize| self.places.iter().map(|place| place[at]).collect::<Vec<_>>();
+        let [function, file, line] = [0, 1, 2].map(column);
+        for (prefix, paths) in [("", &self.whole), ("own-", &self.own)] {
+            let functions: Vec<u32> =
+                paths.places.iter().map(|&it| function[it as usize]).collect();
+            write_data(&format!("{prefix}functions"), &encode(&functions, &paths.ends), output)?;
+            write_data(&format!("{prefix}lines"), &encode(&paths.places, &paths.ends), output)?;
+        }
+        let files = self.files.iter().map(|file| &**file).collect();
+        let places = PlaceColumns { function, file, line, files, sources: &self.sources };
+        write_data("places", &places, output)
+    }
+}
+
+fn excerpts(text: &str, wanted: &[u32]) -> BTreeMap<u32, String> {
+    let lines: Vec<&str> = text.lines().collect();
+    let mut excerpts = BTreeMap::new();
+    for line in wanted {
+        for near in line.saturating_sub(CONTEXT_LINES).max(1)..=line.saturating_add(CONTEXT_LINES) {
+            if let Some(code) = lines.get(near as usize - 1) {
+                let code = proftally_names::cut(&code.replace('\t', "    "), LONGEST_LINE);
+                excerpts.insert(near, printable(code.trim_end()).into_owned());
+            }
+        }
+    }
+    excerpts
+}
+
+fn encode(items: &[u32], ends: &[usize]) -> Vec<u32> {
+    let starts = [0].into_iter().chain(ends.iter().copied());
+    let paths = starts.zip(ends).map(|(start, &end)| &items[start..end]);
+    let mut numbered: Vec<(u32, &[u32])> = (0..).zip(paths).collect();
+    numbered.sort_by_key(|&(_, path)| path);
+    encode_sorted(numbered)
+}
+
+/// Numbered stacks, which must be in the order of their items, as `script/shared/tree.js` reads them.
+pub fn encode_sorted<'a>(stacks: impl IntoIterator<Item = (u32, &'a [u32])>) -> Vec<u32> {
+    let mut numbers = Vec::new();
+    let mut previous: &[u32] = &[];
+    for (number, items) in stacks {
+        let shared = items.iter().zip(previous).take_while(|(a, b)| a == b).count();
+        numbers.extend([number, shared as u32, (items.len() - shared) as u32]);
+        numbers.extend_from_slice(&items[shared..]);
+        previous = items;
+    }
+    numbers
+}
