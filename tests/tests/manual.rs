@@ -23,7 +23,7 @@ const KNOWN: [&str; 16] = [
     "1.14 MiB 100,000 0 12 orders::parse orders.rs 17",
     "4.00 MiB 1 1 4,194,304 orders::orders orders.rs 9",
     "4,194,304 8,388,607 4.00 MiB 1",
-    "from 20.1 MiB to 8.02 MiB (-60.1%)",
+    "from 20.1 MiB to 8.02 MiB (-60.1%);",
     "status 4",
     "the last record is 1393",
     "100.0% held by fill (cache.c:24)",

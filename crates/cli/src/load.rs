@@ -165,6 +165,7 @@ impl Session {
         }
         self.pass_on(None, recording.outcome.clone());
         self.resident = recording.resident;
+        self.peak_rss_bound = self.peak_rss_bound.max(recording.peak_rss_bound);
         self.recording = Some(recording);
     }
 

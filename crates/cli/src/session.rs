@@ -72,6 +72,8 @@ pub struct Session {
     pub(crate) hidden_from_focus: Option<&'static str>,
     /// That of the latest capture's or recording's command.
     pub(crate) cost: Option<CommandCost>,
+    /// The resident size that all the recorded commands stayed within.
+    pub(crate) peak_rss_bound: Option<u64>,
 }
 
 impl Session {

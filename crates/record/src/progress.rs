@@ -33,6 +33,7 @@ impl Progress {
             wall: Duration::ZERO,
             user: Duration::ZERO,
             peak_rss: None,
+            peak_rss_bound: None,
             resident: known.resident,
             system: Duration::ZERO,
         }

@@ -99,6 +99,8 @@ pub struct Recording {
     /// The largest resident size in bytes of the command, or of a child that was waited for. That
     /// of an attached process covers its whole life.
     pub peak_rss: Option<u64>,
+    /// What a command stayed within, even one that is too small for its peak to be known.
+    pub peak_rss_bound: Option<u64>,
     /// The largest process at its fullest, with [`HeapOptions::splits_resident`].
     pub resident: Option<Resident>,
 }

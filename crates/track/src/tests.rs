@@ -106,3 +106,17 @@ fn a_thread_that_is_defined_again_keeps_its_identity() {
     let names: Vec<_> = tracker.threads().map(|thread| thread.name).collect();
     assert_eq!(names, [Some("after!".into())]);
 }
+
+#[test]
+fn a_needed_thread_ends_with_its_process_unless_that_was_the_last() {
+    let mut tracker = with_shell(OnExec::NewThread);
+    tracker.follow(&Task::Start { task: id(2, 2), parent: SHELL });
+    tracker.resolve(Owner::Task(SHELL));
+    tracker.resolve(Owner::Task(id(2, 2)));
+    let mut stay_after_end_of = |task| {
+        tracker.follow(&Task::End(task));
+        Vec::from_iter(tracker.end_period(|_| true).iter().map(Option::is_some))
+    };
+    assert_eq!(stay_after_end_of(id(2, 2)), [true, false]);
+    assert_eq!(stay_after_end_of(SHELL), [true]);
+}

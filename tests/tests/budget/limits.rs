@@ -41,6 +41,7 @@ fn a_peak_is_judged_alone_and_against_a_baseline() {
         let over = record("alloc-sizes", &directory, &options, "10 120 0 0").exits(4);
         assert_says(&over, &["+20.0 MiB in hold"]);
     }
+    judge("--budget peak_rss_bytes=200MiB", "1 1 0 0").ok();
     judge("--save bare.pb.gz", "10 100 0 0").ok();
     let lacking = judge("--baseline bare.pb.gz --budget peak_bytes=+5%", "10 100 0 0").exits(125);
     assert_says(&lacking, &["peak_bytes is not known"]);

@@ -39,7 +39,7 @@ fn it_has_the_verdict_the_rows_that_moved_and_the_command() {
 fn names_stay_text() {
     let Some(parser) = peer("cmark-gfm") else { return };
     let directory = scratch();
-    fs::write(directory.path().join("stacks"), NAMES.map(|it| format!("{it} 5\n")).concat())
+    fs::write(directory.path().join("stacks"), NAMES.map(|it| format!("main;{it} 5\n")).concat())
         .unwrap();
     run("hitprof", &directory, "stacks --budget hits=0 -o report.md").exits(4);
     let parser = parser.args("--unsafe -e table -e autolink -e strikethrough report.md");

@@ -153,10 +153,11 @@ fn locks_without_an_owner_show_their_waiters() {
     assert_eq!(lines(&rows, "kind object site open_waits"), expected.map(String::from).into());
 }
 
-/// Ends a command once so many deadlocks were reported, and gives its last warnings.
+/// Ends a command once so many deadlocks were reported, and gives its last warnings. The periods
+/// are long, so that none ends between the deaths of two processes.
 fn interrupted_at(deadlocks: usize, scene: &str) -> String {
     let mut command = Command::new(tool_path("contention"));
-    command.args("--outside --every 100ms --format json -o - --".split(' '));
+    command.args("--outside --every 1s --format json -o - --".split(' '));
     command.arg(fixture("watched/stuck")).arg(scene).process_group(0);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut periods = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);

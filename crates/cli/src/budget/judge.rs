@@ -5,7 +5,7 @@ use proftally_table::{Cell, Content};
 
 use super::culprits::{self, Excess};
 use super::interval::{Interval, Reading, median, median_of};
-use super::{Budget, Limit, State, Verdict, WALL, names, values};
+use super::{Budget, Limit, PEAK_RSS, State, Verdict, WALL, names, values};
 use crate::compare::{counterpart, sections_named};
 use crate::{Report, Sampling, Section, Session, event_matches};
 
@@ -39,7 +39,9 @@ struct Subject<'a> {
 /// A verdict for each event that the budget applies to.
 pub(crate) fn judge(budget: &Budget, sides: [Side<'_>; 2], session: &Session) -> Vec<Verdict> {
     if let Some(unit) = budget.unit_of_command() {
-        return vec![decide(budget, None, of_command(budget, unit, sides, session), session)];
+        let subject = of_command(budget, unit, sides, session);
+        let by_bound = kept_by_bound(budget, session).filter(|_| subject.is_err());
+        return vec![by_bound.unwrap_or_else(|| decide(budget, None, subject, session))];
     }
     let sections = &sides[1].reports[0].sections;
     let mut verdicts = Vec::new();
@@ -62,6 +64,15 @@ pub(crate) fn judge(budget: &Budget, sides: [Side<'_>; 2], session: &Session) ->
         verdicts.push(decide(budget, None, Err(why), session));
     }
     verdicts
+}
+
+/// A command that is too small to measure still keeps a limit above this tool's own size.
+fn kept_by_bound(budget: &Budget, session: &Session) -> Option<Verdict> {
+    let bound = session.peak_rss_bound.filter(|_| budget.name == PEAK_RSS)?;
+    let Ok(Limit::Absolute(limit)) = budget.limit_in(Content::Bytes) else { return None };
+    let ended_well = !session.was_interrupted() && session.command_failure().is_none();
+    let advice = Some(format!("it is at most {}", Content::Bytes.show(bound)));
+    (ended_well && bound as f64 <= limit).then(|| Verdict { advice, ..Verdict::new(budget, None) })
 }
 
 fn of_command<'a>(
@@ -209,11 +220,12 @@ fn decide(
         }
         if budget.unit_of_command().is_some() && !verdict.culprits.account_for(excess) {
             verdict.culprits = culprits::Culprits::default();
-            verdict.advice = Some(if budget.name == WALL {
+            let advice = if budget.name == WALL {
                 "no row accounts for it; `hitprof --wall` shows what the command waits for"
             } else {
                 "no row accounts for it; `alloc-sizes --frees --mappings` shows who has the memory"
-            });
+            };
+            verdict.advice = Some(advice.to_owned());
         }
     }
     verdict

@@ -18,8 +18,8 @@ pub(crate) struct Verdict {
     pub(super) interval: Option<Interval>,
     pub(crate) state: State,
     pub(super) culprits: Culprits,
-    /// Where to look, if no row broke it.
-    pub(super) advice: Option<&'static str>,
+    /// What else there is to say, such as where to look if no row broke it.
+    pub(super) advice: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Verdict {
         if self.culprits.more > 0 {
             lines.push(format!("and {}", counted(self.culprits.more as u64, "more row")));
         }
-        lines.extend(self.advice.map(str::to_owned));
+        lines.extend(self.advice.clone());
         let is_measured = self.interval.is_some_and(|interval| interval.is_measured);
         lines.extend(match &self.state {
             State::Open(Some(runs)) if is_measured => {

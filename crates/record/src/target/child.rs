@@ -156,7 +156,8 @@ impl Child {
         let time = |t: libc::timeval| Duration::new(t.tv_sec as u64, t.tv_usec as u32 * 1000);
         let (user, system) = (time(usage.ru_utime), time(usage.ru_stime));
         let peak_rss = peak_rss::of_ended(&usage, self.size_as_copy);
-        Some(Usage { status: Some(status as u8), user, system, peak_rss })
+        let peak_rss_bound = Some(peak_rss::at_most(&usage));
+        Some(Usage { status: Some(status as u8), user, system, peak_rss, peak_rss_bound })
     }
 }
 

@@ -127,6 +127,7 @@ struct Usage {
     user: Duration,
     system: Duration,
     peak_rss: Option<u64>,
+    peak_rss_bound: Option<u64>,
 }
 
 impl Usage {
@@ -316,6 +317,7 @@ impl Target {
             user: usage.user,
             system: usage.system,
             peak_rss: usage.peak_rss,
+            peak_rss_bound: usage.peak_rss_bound,
             resident: None,
         }
     }

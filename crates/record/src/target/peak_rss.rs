@@ -41,8 +41,12 @@ pub(super) fn tell_own(file: RawFd) {
     }
 }
 
-/// `usage` is from `wait4`, and `copy` is the size that the process had before its `exec`.
+/// What the kernel says, which a small command can stay below. `usage` is from `wait4`.
+pub(super) fn at_most(usage: &libc::rusage) -> u64 {
+    (usage.ru_maxrss as u64) << 10
+}
+
+/// `copy` is the size that the process had before its `exec`.
 pub(super) fn of_ended(usage: &libc::rusage, copy: u64) -> Option<u64> {
-    let peak = (usage.ru_maxrss as u64) << 10;
-    (peak <= NEGLIGIBLE || peak > copy + SLACK).then_some(peak)
+    Some(at_most(usage)).filter(|&peak| peak <= NEGLIGIBLE || peak > copy + SLACK)
 }

@@ -15,7 +15,8 @@ impl<Space> Tracker<Space> {
     }
 
     /// Drops the threads that have exited or were undefined, and returns each one's new index.
-    /// One that `is_needed` stays for as long as its process does.
+    /// One that `is_needed` stays for as long as its process does. Once the last process has
+    /// ended, so has the recording, and its last moments keep what that process left.
     pub fn end_period(
         &mut self,
         is_needed: impl Fn(ThreadIndex) -> bool,
@@ -38,10 +39,12 @@ impl<Space> Tracker<Space> {
         }
         // These keep their names, for a measure that comes late.
         let just_exited: HashSet<TaskId> = self.exited_tasks.iter().copied().collect();
+        let is_over = self.processes.values().all(|process| process.living_tids.is_empty());
         self.tasks.retain(|task, state| {
             let living = self.processes.get(&task.pid).map(|process| &process.living_tids);
             let stays = living.is_some_and(|tids| {
-                tids.contains(&task.tid) || !tids.is_empty() && state.index.is_some_and(&is_needed)
+                let lasts = is_over || !tids.is_empty();
+                tids.contains(&task.tid) || lasts && state.index.is_some_and(&is_needed)
             });
             if stays && let Some(index) = state.index {
                 is_kept[index.0 as usize] = true;
