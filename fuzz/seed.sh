@@ -24,13 +24,27 @@ perf stat record -I 50 -e task-clock,cycles -o perf_file/stat "$fixtures/futex/w
 "$fixtures/syscap/reference" scene syscap/scene
 "$fixtures/syscap/reference" write syscap/allocations 20
 
+seed=0
+for fields in +pid +srcline comm,tid,period,event,ip,sym ip,sym; do
+    for capture in 1 2 3; do
+        seed=$((seed + 1))
+        perf script -F $fields -i perf_file/$capture | head -n 40 >perf_script/$seed
+    done
+done
+valgrind -q --tool=callgrind --toggle-collect=even --callgrind-out-file=callgrind/valgrind "$fixtures/foreign/threads" 1
+printf 'cmd: a\nevents: Ir Dr\nfl=a.c\nfn=f\n1 5 .\nsummary: 5 0\n' >callgrind/cachegrind
+node --cpu-prof --cpu-prof-dir=cpuprofile --heap-prof --heap-prof-dir=heapprofile -e 0
+cp ../../tests/fixtures/foreign/py-spy.speedscope.json speedscope/
+printf '{"shared":{"frames":[{"name":"f"}]},"profiles":[{"type":"evented","unit":"seconds","events":[{"type":"O","at":1,"frame":0},{"type":"C","at":2,"frame":0}]}]}' >speedscope/events
+samply import --save-only -o firefox/samply.json perf_file/1
+
 printf 'main;work;leaf 3\nmain;idle 1\n' >folded/stacks
 printf 'time_us,thread,event,kind,object\n1,a,wait,mutex,"q"\n2.5,a,wake,mutex,q\n' >wait_log/commas
 printf 'Title\r\nThread;Time (ns);Event\r\nb;9;WAKE\r\nb;3;wait\r\n' >wait_log/semicolons
 printf 'v 10400 3\nX ./a\ns 4 /a.x\ns 4 main\ni 10 1 2 1 5\nt 1 0\na 20 1\n+ 0\nc a\n- 0\n\n# strings: 2\n# ips: 1\n' >heaptrack/one
 maps='00400000-00500000 r-xp 00000000 08:01 7 /bin/a'
 printf 'heap profile: 1: 8 [2: 16] @ heap_v2/512\n1: 8 [2: 16] @ 0x400010 0x400020\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/gperftools
-printf 'heap_v2/512\n  t*: 1: 8 [0: 0]\n@ 0x400010\n  t*: 1: 8 [0: 0]\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/jemalloc
+printf 'heap_v2/512\n  t*: 1: 8 [0: 0]\n@ 0x400010\n  t*: 1: 8 [0: 0]\n  t0: 1: 8 [0: 0]\n\nMAPPED_LIBRARIES:\n%s\n' "$maps" >legacy_heap/jemalloc
 printf -- '--- contention:\ncycles/second = 1000\nsampling period = 2\n10 1 @ 0x400010\n--- Memory map: ---\n%s\n' "$maps" >legacy_contention/one
 printf 'goroutine profile: total 3\n3 @ 0x11\n#\t0x10\tmain.idle+0x1\t/m.go:9\n' >legacy_named/go
 printf -- '--- heapz 1 ---\nformat = java\nresolution = bytes\n64 2 @ 0x3\n0x3 f (F.java:1)\n' >legacy_named/java
@@ -41,6 +55,7 @@ printf '1000 20 LazyCompile:*f a.js:1\n0x2000 0x8 _Z1fv\n' >jit_map/names
 (cd jitdump && "$fixtures/runtimes/reuse")
 
 "$built/debug/pprof-write" --format legacy -o legacy_cpu/scene syscap/scene
+"$built/debug/pprof-write" --format callgrind -o callgrind/ours syscap/scene
 for capture in syscap/scene syscap/allocations perf_file/6 heaptrack/one; do
     "$built/debug/pprof-write" --format pprof -o - $capture | gunzip >"pprof/$(basename $capture)"
 done

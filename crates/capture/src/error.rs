@@ -14,7 +14,12 @@ pub enum Error {
     #[error("this is a program, not a capture")]
     Program,
     /// It is in none of the known formats.
-    #[error("not a capture in any known format")]
+    #[error(
+        "not a capture in any known format; those are perf.data, the output of `perf script`, \
+         .syscap, heaptrack, profile.proto, gperftools, jemalloc, Go's text profiles, callgrind, \
+         cachegrind, .cpuprofile, .heapprofile, speedscope, the Firefox Profiler's JSON, \
+         folded stacks and wait logs"
+    )]
     UnknownFormat,
     /// It is in a known format, but unusable or ambiguous.
     #[error("{0}")]

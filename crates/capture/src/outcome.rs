@@ -22,6 +22,8 @@ pub struct Needs {
     /// Where each thread's time went, running or not, as the series `wall`. A perf.data file gives
     /// it from switch records or `sched:sched_switch` samples, in place of its own samples.
     pub wall: bool,
+    /// Source lines are not needed, so a reader may add up those of a function.
+    pub omits_lines: bool,
 }
 
 #[cfg(feature = "readers")]

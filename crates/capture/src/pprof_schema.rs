@@ -21,6 +21,9 @@ pub const COMMAND_PREFIX: &str = "#proftally ";
 /// The source file of the frame that stands in for a missing stack, since viewers show no sample
 /// without one. It is not read back.
 pub const NO_STACK: &str = "[no stack]";
+/// Starts the comments in which our callgrind files keep whole stacks.
+pub const CALLGRIND_STACK_PREFIX: &str = "#proftally stack ";
+
 /// Starts the comment that describes a series. pprof does not print comments that start with `#`.
 const SERIES_PREFIX: &str = "#proftally series ";
 
@@ -66,6 +69,7 @@ pub mod field {
     pub const FUNCTION: u32 = 5;
     pub const STRING: u32 = 6;
     pub const DROP_FRAMES: u32 = 7;
+    pub const KEEP_FRAMES: u32 = 8;
     pub const TIME: u32 = 9;
     pub const DURATION: u32 = 10;
     pub const PERIOD_TYPE: u32 = 11;
@@ -245,6 +249,9 @@ impl Description {
         if series.lacks_counts {
             description["lacks_counts"] = true.into();
         }
+        if series.is_exhaustive {
+            description["exhaustive"] = true.into();
+        }
         if let Some(resolution) = series.time_resolution {
             description["time_resolution"] = resolution.into();
         }
@@ -266,6 +273,7 @@ impl Description {
         series.has_stacks = value["stacks"] == true;
         series.estimated = value["estimated"] == true;
         series.lacks_counts = value["lacks_counts"] == true;
+        series.is_exhaustive = value["exhaustive"] == true;
         series.mean_sizes = value["mean_sizes"] == true;
         series.live_only = value["live_only"] == true;
         let named = |&(role, name, _): &(Role, &str, _)| {

@@ -1,5 +1,6 @@
 //! Shows where the time went, by thread, image and function.
 
+mod call_graph;
 mod classic;
 mod report;
 mod runtime_frames;
@@ -198,6 +199,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     } else {
         Stacks::Welcome
     };
+    plan.takes_call_graph = !arguments.drill.wants_tree();
     if format == Format::Html {
         let quantity = arguments.weighs_by_hits().then_some(Quantity::Count);
         let request = PageRequest::new(shape, &arguments.drill, quantity);

@@ -12,6 +12,7 @@ use proftally_profile::export::Quantity;
 use proftally_profile::{CUT_STACK, Charge, Field, Group, Grouper, Grouping, Location, Profile};
 use proftally_table::{Cell, Column, Content, Summary, counted};
 
+use crate::call_graph;
 use crate::source::{self, HitLine};
 use crate::wall::{self, Overview};
 use crate::{Arguments, classic, runtime_frames, sites};
@@ -67,6 +68,7 @@ impl Reporter<Profile> for Hits<'_> {
     /// The classic layout has no place for states, so wall-clock time gets it only on request.
     fn fits_classic(&self, profile: &Profile) -> bool {
         self.arguments.fits_classic()
+            && !(self.arguments.inclusive && call_graph::is_in(profile))
             && (self.arguments.shape.names_format() || wall::selection(profile).is_none())
     }
 
@@ -159,7 +161,7 @@ impl<'a> Hits<'a> {
         events: &[Totals<'p>],
         session: &mut Session,
     ) -> anyhow::Result<Vec<Section>> {
-        let inclusive = profile.series().iter().any(|series| series.has_stacks);
+        let inclusive = profile.series().iter().any(|it| call_graph::has_inclusive(it, &self.keys));
         let skip = |function: &str| self.arguments.drill.skips(function);
         let mut grouping = self.arguments.grouping(self.keys.fields(), inclusive);
         grouping.skip = Some(&skip);
@@ -178,6 +180,9 @@ impl<'a> Hits<'a> {
                 let hint = if self.arguments.stacks.inline { "" } else { "; try --inline" };
                 session.warn(format!("no sample is in a function that matches {pattern}{hint}"));
             }
+        }
+        if self.arguments.ranks_inclusive() {
+            call_graph::check(&groups, self.compares_inclusive(), session)?;
         }
         // Every period must have the same columns.
         let has_periods = self.arguments.options.every.is_some();
@@ -214,6 +219,7 @@ impl<'a> Hits<'a> {
 
     fn rows<'p>(&self, totals: &Totals<'p>, grouper: &mut Grouper<'p>) -> Vec<Group<'p>> {
         let mut groups = grouper.group(&totals.selection);
+        call_graph::fill(&mut groups);
         if let Some(pattern) = &self.arguments.source {
             groups.retain(|group| {
                 let function = source::value(group, self.keys.fields(), Field::Function);
@@ -286,7 +292,7 @@ impl<'a> Hits<'a> {
             let mut row = vec![event.clone()];
             row.extend(self.keys.cells(group));
             row.extend([hits.into(), weight.into(), Cell::percent(weight, totals.weight)]);
-            if extras.inclusive && series.has_stacks {
+            if call_graph::has_inclusive(series, &self.keys) && !call_graph::is_unknown(group) {
                 row.push(group.inclusive_count.into());
                 row.push(Cell::percent(group.inclusive_weight, totals.weight));
             } else if extras.inclusive {
@@ -313,6 +319,8 @@ impl<'a> Hits<'a> {
         // A wait is measured whole, so the number of hits says nothing of how far chance moves it.
         section.sampling = if totals.selection.has_states() {
             Sampling::Estimated
+        } else if series.is_exhaustive {
+            Sampling::Exact
         } else {
             Sampling::Samples(samples, totals.count)
         };
@@ -342,7 +350,9 @@ fn is_hidden(location: &Location) -> bool {
 }
 
 fn headline(totals: &Totals<'_>, unknown: u64) -> String {
-    let mut headline = format!("{}: {}", totals.series().name, counted(totals.count, "sample"));
+    let counted =
+        counted(totals.count, if totals.series().is_exhaustive { "event" } else { "sample" });
+    let mut headline = format!("{}: {counted}", totals.series().name);
     if totals.weight != totals.count {
         let noun = if totals.unit() == Content::Count { " events" } else { "" };
         headline += &format!(", {}{noun}", totals.unit().show(totals.weight));

@@ -187,7 +187,10 @@ fn select<'a>(
         ));
     }
     if !series.has_stacks && series.kind == Kind::Samples {
-        session.warn("the samples have no callers; `perf record -g` takes them");
+        let is_graph = series.metrics.contains(&Metric::InclusiveWeight);
+        let recorder =
+            if is_graph { "callgrind's --separate-callers=100" } else { "`perf record -g`" };
+        session.warn(format!("the samples have no callers; {recorder} takes them"));
     }
     if let Some(open @ 1..) =
         selection.metric(Metric::OpenWaits).filter(|_| format != Format::Pprof)

@@ -181,6 +181,7 @@ fn keep_common(series: &mut Series, other: &Series) {
     series.time_resolution = series.time_resolution.max(other.time_resolution);
     series.has_stacks &= other.has_stacks;
     series.estimated |= other.estimated;
+    series.is_exhaustive &= other.is_exhaustive;
     series.lacks_counts |= other.lacks_counts;
     series.mean_sizes |= other.mean_sizes;
 }

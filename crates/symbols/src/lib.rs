@@ -38,6 +38,7 @@ mod machine;
 mod moved_code;
 mod named;
 mod naming;
+mod overlays;
 mod range_map;
 mod search;
 mod sources;

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::elf::Variables;
+use crate::elf::{Segments, Variables};
 use crate::generated::{Jitdumps, is_jitdump};
 use crate::given::GivenNames;
 use crate::image::{Image, Images, KERNEL, Kind, is_anonymous};
 use crate::kernel::{Kernel, module_name};
 use crate::live::Live;
 use crate::moved_code::MovedCode;
+use crate::overlays::Overlays;
 use crate::search::Finder;
 use crate::sources::Sources;
 use crate::space::{FileMapping, Mapping, unique_id};
@@ -27,6 +28,7 @@ pub struct Machine {
     unmapped_kernel: Option<ImageId>,
     moved_code: MovedCode,
     variables: HashMap<ImageId, Option<Variables>>,
+    segments: HashMap<ImageId, Segments>,
 }
 
 /// A key for caches: under equal layouts, an address has the same place.
@@ -54,12 +56,14 @@ impl Machine {
                 kernel,
                 live: None,
                 jitdumps: Jitdumps::default(),
+                overlays: Overlays::default(),
             },
             given_names: GivenNames::default(),
             kernel_space: AddressSpace::default(),
             unmapped_kernel: None,
             moved_code: MovedCode::default(),
             variables: HashMap::default(),
+            segments: HashMap::default(),
         };
         machine.kernel_changed();
         Ok(machine)
@@ -84,6 +88,7 @@ impl Machine {
                 }
                 live.hold(&self.sources.finder, image, pid, map);
             }
+            self.sources.overlays.note_map(pid, image);
             space.program.get_or_insert(image);
             if let Some(moved) = self.moved_code.below_file_map(&self.sources, space, map, file) {
                 space.insert(moved, Mapping::File(file));
@@ -128,6 +133,11 @@ impl Machine {
     pub fn set_build_id(&mut self, path: &[u8], id: &[u8]) {
         let path = if path.starts_with(KERNEL) { KERNEL } else { path };
         self.sources.images.set_build_id(path, id);
+    }
+
+    /// Gives the next layer of the container in which `pid` will map its files.
+    pub fn add_overlay(&mut self, pid: i32, on_host: &[u8], in_container: &[u8]) {
+        self.sources.overlays.add(pid, on_host, in_container);
     }
 
     /// Gives the `/proc/kallsyms` that the capture holds.
@@ -201,6 +211,15 @@ impl Machine {
     /// The place at a file offset, for a capture that has located its addresses already.
     pub fn place_in(&mut self, path: &[u8], build_id: &[u8], offset: u64) -> Place {
         Place::File { image: self.sources.images.intern(Image::of_file(path, build_id)), offset }
+    }
+
+    /// The file offset of what lies `address` past a file's first segment once it is loaded. Where
+    /// the file is missing, the two are taken to be equal.
+    pub fn offset_in(&mut self, path: &[u8], build_id: &[u8], address: u64) -> u64 {
+        let image = self.sources.images.intern(Image::of_file(path, build_id));
+        let read = || self.sources.open(image).map(|binary| binary.segments).unwrap_or_default();
+        let segments = self.segments.entry(image).or_insert_with(read);
+        segments.offset_of(segments.start().wrapping_add(address)).unwrap_or(address)
     }
 
     /// The static variable at `address`, and the offset in it. Only its image's code need be mapped.

@@ -5,6 +5,7 @@ use crate::generated::Jitdumps;
 use crate::image::{Images, KERNEL, Kind};
 use crate::kernel::{Kernel, KernelSymbols};
 use crate::live::{JitMap, Live};
+use crate::overlays::Overlays;
 use crate::search::Finder;
 use crate::{ImageId, Unnamed};
 
@@ -13,6 +14,7 @@ pub(crate) struct Sources {
     pub(crate) images: Images,
     pub(crate) finder: Finder,
     pub(crate) kernel: Kernel,
+    pub(crate) overlays: Overlays,
     /// Set while the capture is being made on this machine.
     pub(crate) live: Option<Live>,
     pub(crate) jitdumps: Jitdumps,
@@ -25,6 +27,9 @@ impl Sources {
             Kind::File { inode } => {
                 let open = |live: &Live| live.open(self.finder_of(id), id, &image.path, build_id);
                 let held = self.live.as_ref().and_then(open);
+                let in_layer =
+                    || self.overlays.find(&self.finder, id, &image.path, build_id, inode);
+                let held = held.or_else(in_layer);
                 held.map_or_else(|| Binary::find(&self.finder, &image.path, build_id, inode), Ok)
             }
             // A capture has one build id for `[vdso]`, and that is the 64-bit one's.

@@ -1,8 +1,12 @@
 //! The formats that other profilers share, against their real writers and readers.
 
+mod callgrind;
 mod converter;
+mod json;
 mod merging;
+mod perf_script;
 mod producers;
+mod round_trip;
 mod viewers;
 
 use std::collections::BTreeMap;

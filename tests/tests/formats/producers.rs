@@ -163,3 +163,14 @@ fn a_cut_profile_of_ours_gives_its_whole_samples() {
     totals.dedup();
     assert_eq!(totals, [1, 21, 321]);
 }
+
+#[test]
+fn jemallocs_threads_have_their_own_blocks() {
+    let directory = scratch();
+    let Some(program) = optional_fixture("foreign/threads-jemalloc") else { return };
+    let options = "prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:heap";
+    Run::new(program).arg("1").env("MALLOC_CONF", options).dir(&directory).ok();
+    let capture = fs::read_dir(&directory).unwrap().next().unwrap().unwrap().path();
+    let blocks = sums("alloc-sizes", &capture, "--by thread --focus ^keep$", "tid", "n_allocs");
+    assert_eq!(blocks, [("0".into(), 3), ("1".into(), 7)].into());
+}

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use proftally_capture::{Measure, Outcome, Sink, read_stream};
 use proptest::prelude::*;
 use proptest::test_runner::Config;
+use serde_json::{Value, json};
 
 use crate::bytes::Bytes;
 use crate::collect::all_needs;
@@ -75,6 +76,7 @@ fn in_every_format(records: &[Record]) -> Vec<Written> {
     let jemalloc =
         |it: &Record| format!("@{}\n t*: {}: {} [0: 0]", it.addresses(), it.count, it.weight());
     let thread = |it: &Record| format!("--- Thread 1 (name: a/1) stack: ---\n{}", it.addresses());
+    let costs = |it: &Record| format!("fn={}\n{} {}", it.folded(), it.size, it.weight());
     let heap_header = format!("heap profile: 0: 0 [{count}: {weight}] @ heapprofile\n");
     let jemalloc_header = format!("heap_v2/1\n t*: {count}: {weight} [0: 0]\n");
     let java_header = "--- contentionz 1 ---\nformat = java\nresolution = nanoseconds\n";
@@ -113,11 +115,17 @@ fn in_every_format(records: &[Record]) -> Vec<Written> {
             [count, count],
         ),
         ("Java", text(java_header, &waits), ("contention", WAITS.1), [count, weight]),
+        ("callgrind", text("events: Ir\n", &costs), SAMPLES, [weight, weight]),
+        ("speedscope", speedscope(records), SAMPLES, [count, count]),
+        (".heapprofile", heapprofile(records), ALLOCATIONS, [length, weight]),
         ("threadz", text("", &thread), SAMPLES, [length, length]),
     ];
     let timed = [
         ("perf.data", recording.file(), SAMPLES, [count, weight]),
         ("perf pipe", recording.pipe(), SAMPLES, [count, weight]),
+        ("perf script", perf_script(records), SAMPLES, [count, weight]),
+        ("Firefox", firefox(records), SAMPLES, [count, count]),
+        (".cpuprofile", cpuprofile(records), SAMPLES, [count, length * MS]),
         ("syscap", syscap(records), SAMPLES, [count, count]),
         ("heaptrack", heaptrack(records), ALLOCATIONS, [count, weight]),
         ("wait log", wait_log(records), WAITS, [count, weight]),
@@ -162,6 +170,63 @@ fn syscap(records: &[Record]) -> Vec<u8> {
         }
     }
     syscap.file
+}
+
+fn perf_script(records: &[Record]) -> Vec<u8> {
+    let mut file = String::new();
+    for (time, record) in timed(records) {
+        let mut sample = format!("app 7 {:.6}: {} cycles:\n", time as f64 / 1e9, record.size);
+        for function in &record.stack {
+            writeln!(sample, "\t{function:16x} f{function}+0x1 (/app)").unwrap();
+        }
+        file += &(sample + "\n").repeat(record.count as usize);
+    }
+    file.into_bytes()
+}
+
+fn speedscope(records: &[Record]) -> Vec<u8> {
+    let samples: Vec<Vec<u64>> = records.iter().map(|it| vec![0; it.stack.len()]).collect();
+    let weights: Vec<u64> = records.iter().map(|record| record.count).collect();
+    let profile =
+        json!({"type": "sampled", "unit": "none", "samples": samples, "weights": weights});
+    json!({"shared": {"frames": [{"name": "f"}]}, "profiles": [profile]}).to_string().into_bytes()
+}
+
+fn heapprofile(records: &[Record]) -> Vec<u8> {
+    let node = |name, size, children: Vec<Value>| json!({"callFrame": {"functionName": name}, "selfSize": size, "children": children});
+    let children = records.iter().map(|it| node(it.folded(), it.weight(), Vec::new())).collect();
+    json!({"head": node("(root)".into(), 0, children)}).to_string().into_bytes()
+}
+
+fn cpuprofile(records: &[Record]) -> Vec<u8> {
+    let steps =
+        records.iter().flat_map(|it| (0..it.count).map(|nth| if nth == 0 { 1000 } else { 0 }));
+    let steps: Vec<u64> = steps.collect();
+    let file = json!({
+        "nodes": [{"id": 1, "callFrame": {"functionName": "f"}}],
+        "startTime": 0,
+        "endTime": (records.len() + 1) * 1000,
+        "samples": vec![1; steps.len()],
+        "timeDeltas": steps,
+    });
+    file.to_string().into_bytes()
+}
+
+fn firefox(records: &[Record]) -> Vec<u8> {
+    let thread = json!({
+        "stringArray": ["f"],
+        "funcTable": {"name": [0]},
+        "frameTable": {"func": [0]},
+        "stackTable": {"prefix": [null], "frame": [0]},
+        "samples": {
+            "stack": vec![0; records.len()],
+            "timeDeltas": vec![1; records.len()],
+            "weight": Vec::from_iter(records.iter().map(|record| record.count)),
+        },
+    });
+    json!({"meta": {"preprocessedProfileVersion": 49}, "threads": [thread]})
+        .to_string()
+        .into_bytes()
 }
 
 fn heaptrack(records: &[Record]) -> Vec<u8> {

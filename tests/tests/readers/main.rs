@@ -5,6 +5,7 @@ mod bytes;
 mod collect;
 mod every_format;
 mod expansion;
+mod other_tools;
 mod perf_counters;
 mod perf_damage;
 mod perf_futex;

@@ -28,6 +28,12 @@ impl Pprof {
         self
     }
 
+    pub(crate) fn patterns(mut self, drop_frames: &str, keep_frames: &str) -> Self {
+        let fields = [number(7, self.string(drop_frames)), number(8, self.string(keep_frames))];
+        self.fields.extend(fields.concat());
+        self
+    }
+
     /// A sample of a folded stack. `outer<inner` is one location with an inlined function.
     pub(crate) fn sample(mut self, stack: &str, values: &[i64]) -> Self {
         let names = stack.rsplit(';').filter(|names| !names.is_empty());

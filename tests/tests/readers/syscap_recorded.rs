@@ -75,3 +75,20 @@ fn samples_find_the_maps_and_names_that_follow_them() {
     }
     assert_eq!(crate::collect::collect(&std::fs::read(capture).unwrap()).lost, [(0, 32)].into());
 }
+
+#[test]
+fn a_containers_files_are_found_in_its_uppermost_layer_that_has_them() {
+    let Some(reference) = optional_fixture("syscap/reference") else { return };
+    let directory = scratch();
+    let layers = ["top", "middle", "bottom"].map(|name| directory.path().join(name));
+    for (layer, program) in layers[1..].iter().zip(["cpu/split-fp", "producers/blocks"]) {
+        std::fs::create_dir_all(layer.join("bin")).unwrap();
+        std::fs::copy(fixture(program), layer.join("bin/app")).unwrap();
+    }
+    let capture = directory.path().join("layers.syscap");
+    layers.iter().fold(Run::new(reference).arg("layers").arg(&capture), Run::arg).ok();
+    let report = tool("hitprof").args("--format csv").arg(capture).ok();
+    let functions = report.sums("function", "hits");
+    assert!(functions.contains_key("sixty") && !functions.contains_key("leak"), "{functions:?}");
+    assert_eq!(report.sums("image", "hits"), [("/bin/app".into(), 256)].into());
+}

@@ -70,6 +70,16 @@ pub(super) const SYSCAP: Input = recorded(
     &["$FIXTURES/syscap/reference"],
     "$FIXTURES/syscap/reference write new 10000000",
 );
+pub(super) const SCRIPT: Input = Input {
+    file: "node.script",
+    needs: NODE.needs,
+    source: Source::Converted(&NODE, "perf script --no-inline -i node.data >new"),
+};
+pub(super) const CALLGRIND: Input = recorded(
+    "node.callgrind",
+    &["valgrind", "node"],
+    "valgrind -q --tool=callgrind --dump-instr=yes --callgrind-out-file=new node --jitless -e 0",
+);
 pub(super) const WAIT_LOG: Input =
     Input { file: "waits.csv", needs: &[], source: Source::Generated(generated::wait_log) };
 pub(super) const FOLDED: Input =

@@ -3,7 +3,8 @@
 use super::case::Goal::{self, AddedMs, AtMost, Faster};
 use super::case::{Case, Peer};
 use super::inputs::{
-    FOLDED, HEAPTRACK, HUGE, JITDUMP, NODE, PROFILE, PYTHON, SMALL, SYSCAP, THREADS, WAIT_LOG,
+    CALLGRIND, FOLDED, HEAPTRACK, HUGE, JITDUMP, NODE, PROFILE, PYTHON, SCRIPT, SMALL, SYSCAP,
+    THREADS, WAIT_LOG,
 };
 
 pub(super) const fn peer(
@@ -215,6 +216,37 @@ pub(super) const CASES: &[Case] = &[
             Faster(1.0),
         )],
         answers: None,
+    },
+    Case {
+        name: "perf script: `pprof-write --format folded`",
+        input: Some(&SCRIPT),
+        ours: "pprof-write --format folded node.script",
+        peers: &[peer(
+            "inferno-collapse-perf",
+            "inferno-collapse-perf",
+            "inferno-collapse-perf node.script",
+            Faster(1.0),
+        )],
+        // inferno rewrites all but plain names, and weighs samples by their periods.
+        answers: Some([
+            r"pprof-write --format folded --value weight node.script | sed -nE 's/.*;(\w+) ([0-9]+)$/\2 \1/p'",
+            r"inferno-collapse-perf node.script | sed -nE 's/.*;(Builtins_\w+) ([0-9]+)$/\2 \1/p'",
+        ]),
+    },
+    Case {
+        name: "callgrind: `hitprof`",
+        input: Some(&CALLGRIND),
+        ours: "hitprof --format csv node.callgrind",
+        peers: &[peer(
+            "callgrind_annotate",
+            "callgrind_annotate",
+            "callgrind_annotate --auto=no --threshold=100 node.callgrind",
+            Faster(20.0),
+        )],
+        answers: Some([
+            r#"hitprof --format json node.callgrind | jq -r '.rows[] | "\(.hits) all"'"#,
+            r#"callgrind_annotate --auto=no node.callgrind | tr -d , | awk '/PROGRAM TOTALS/ { print $1, "all" }'"#,
+        ]),
     },
     Case {
         name: "wait log: `contention`",

@@ -62,6 +62,8 @@ pub struct Frame<'a> {
     pub file_offset: Option<u64>,
     /// The offset in that file at which the function that holds the code starts.
     pub function_start: Option<u64>,
+    /// How far it lies past that file's first loaded segment, in a capture that has no offsets.
+    pub image_address: Option<u64>,
     /// The innermost inlined function first, the function that holds the code last.
     pub lines: &'a [Line<'a>],
     /// The writer already looked for a name, so local files are not asked for a missing one.

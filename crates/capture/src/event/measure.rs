@@ -143,6 +143,11 @@ pub enum Metric {
     ExitedObjects,
     /// Their bytes.
     ExitedBytes,
+    /// A function's weight with that of all that it calls, from a call graph that has no stacks. It
+    /// adds up over one function's measures, but not over functions.
+    InclusiveWeight,
+    /// It is not 0 where recursion leaves [`Self::InclusiveWeight`] unknown.
+    UnknownInclusive,
 }
 
 /// Where a measure happened.

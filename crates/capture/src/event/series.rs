@@ -60,6 +60,8 @@ pub struct Series {
     pub metrics: Vec<Metric>,
     /// Counts and weights were scaled up from a sample of the allocations or waits.
     pub estimated: bool,
+    /// Every event was counted, as valgrind does, so chance has no part in the counts.
+    pub is_exhaustive: bool,
     /// The sampled event had a hardware counter for only a part of the time. Measures have the
     /// weights that were seen, and [`Multiplexing::scale`] estimates the whole from their sums.
     pub multiplexing: Option<Multiplexing>,
@@ -88,6 +90,7 @@ impl Series {
             has_stacks: false,
             metrics: Vec::new(),
             estimated: false,
+            is_exhaustive: false,
             multiplexing: None,
             lacks_counts: false,
             mean_sizes: false,

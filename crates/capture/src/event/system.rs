@@ -76,6 +76,15 @@ pub enum Symbols<'a> {
         /// The process's number in `/proc`, which differs from the map's in a pid namespace.
         outer_pid: i32,
     },
+    /// A layer of a process's container. Layers come before its maps, the uppermost first.
+    Overlay {
+        /// The process.
+        pid: i32,
+        /// A directory of the recorded machine.
+        on_host: &'a [u8],
+        /// Where the process saw it.
+        in_container: &'a [u8],
+    },
     /// A readable name for addresses exactly as stacks hold them, with nothing subtracted.
     Range {
         /// The process, or `None` for every process and the kernel.

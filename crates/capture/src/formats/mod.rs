@@ -2,15 +2,20 @@
 //!
 //! A new format is a module with `recognizes` and `read`, and a line in [`FORMATS`].
 
+mod callgrind;
+mod definitions;
 mod expansion;
 mod folded;
 mod heaptrack;
+mod json;
 mod legacy_pprof;
 pub(crate) mod perf;
+mod perf_script;
 mod pprof;
 mod syscap;
 #[cfg(test)]
 mod tests;
+mod unread;
 mod wait_log;
 
 use std::io::Read;
@@ -33,7 +38,11 @@ const FORMATS: &[(Signature, Reader)] = &[
     (Text(legacy_pprof::go_count::recognizes), legacy_pprof::go_count::read),
     (Text(legacy_pprof::threadz::recognizes), legacy_pprof::threadz::read),
     (Text(legacy_pprof::contention::recognizes), legacy_pprof::contention::read),
+    (Text(callgrind::recognizes), callgrind::read),
+    (Binary(unread::recognizes), unread::read),
+    (Text(json::recognizes), json::read),
     (Text(|head| wait_log::has_header(head, Result::is_ok)), wait_log::read),
+    (Text(perf_script::recognizes), perf_script::read),
     // A stack such as `main;thread;event;timeout 5` looks like a wait log's faulty header.
     (Text(folded::recognizes), folded::read),
     (Text(|head| wait_log::has_header(head, Result::is_err)), wait_log::read),
@@ -121,6 +130,12 @@ fn announce_before_reading(id: SeriesId, series: &Series, sink: &mut dyn Sink) {
     } else {
         sink.series(id, series);
     }
+}
+
+fn negative_values() -> Error {
+    let advice = "it has negative values, as the difference of two profiles does; \
+                  give the two themselves, one with --baseline";
+    Error::Invalid(advice.into())
 }
 
 fn outcome(format: &'static str, kind: Kind) -> Outcome {

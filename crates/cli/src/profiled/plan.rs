@@ -64,6 +64,8 @@ pub struct Plan<'a> {
     pub shows_threads: bool,
     /// The same for processes.
     pub shows_processes: bool,
+    /// A call graph's inclusive costs by function will do in place of stacks.
+    pub takes_call_graph: bool,
     /// Hold times are wanted.
     pub holds: bool,
     /// Sees each profile once it is filtered, to refuse it or to warn.
@@ -111,6 +113,7 @@ impl<'a> Plan<'a> {
             writes_profile: false,
             shows_threads: false,
             shows_processes: false,
+            takes_call_graph: false,
             holds: false,
             check: &|_, _| Ok(()),
             prepare: &|_, _| {},
@@ -140,6 +143,7 @@ impl<'a> Plan<'a> {
         needs.heap_over_time = true;
         needs.holds = self.holds;
         needs.wall = self.wall;
+        needs.omits_lines = !self.needs_lines();
         needs
     }
 
@@ -164,14 +168,17 @@ impl<'a> Plan<'a> {
         self.options.filter.folding(Folding { by_process, by_name: has(Field::Thread) })
     }
 
-    /// A profile that is saved has lines whatever the report needs.
-    pub(super) fn namer(&self, is_saved: bool) -> Namer {
-        let needs_lines = is_saved
-            || self.lines
+    fn needs_lines(&self) -> bool {
+        self.lines
             || self.stack_options.inline
             || self.stack_options.filters_stacks()
             || self.keys.has(Field::Line)
-            || self.keys.has(Field::Site);
+            || self.keys.has(Field::Site)
+    }
+
+    /// A profile that is saved has lines whatever the report needs.
+    pub(super) fn namer(&self, is_saved: bool) -> Namer {
+        let needs_lines = is_saved || self.needs_lines();
         let namer = Namer::new(if needs_lines { Detail::Lines } else { Detail::Functions });
         if self.options.every.is_some() { namer.for_periods() } else { namer }
     }

@@ -1,10 +1,10 @@
 //! Refuses what a capture cannot answer.
 
 use anyhow::bail;
-use proftally_capture::Kind;
+use proftally_capture::{Kind, Metric, Series};
 use proftally_profile::{Entry, Field, Profile, Thread, export};
 
-use super::Plan;
+use super::{Keys, Plan};
 use crate::Task;
 
 pub(super) fn task(thread: &Thread) -> Task<'_> {
@@ -27,7 +27,7 @@ pub(super) fn check(plan: &Plan<'_>, profile: &Profile) -> anyhow::Result<()> {
         bail!("--timeline needs the time of each event, which this capture does not keep");
     }
     if plan.requires_stacks() {
-        check_stacks(profile)?;
+        check_stacks(plan, profile)?;
     }
     if plan.inline {
         for series in 0..profile.series().len() {
@@ -40,10 +40,31 @@ pub(super) fn check(plan: &Plan<'_>, profile: &Profile) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn check_stacks(profile: &Profile) -> anyhow::Result<()> {
+impl Keys {
+    /// Whether the series has a call graph, and the rows are whole functions, as its costs are.
+    pub fn are_served_by_call_graph(&self, series: &Series) -> bool {
+        series.metrics.contains(&Metric::InclusiveWeight)
+            && self.has(Field::Function)
+            && !self.has(Field::Line)
+            && !self.has(Field::Site)
+    }
+}
+
+fn check_stacks(plan: &Plan<'_>, profile: &Profile) -> anyhow::Result<()> {
     let mut used = profile.entries().map(|entry| &profile.series()[entry.series()]);
-    let Some(series) = used.find(|series| !series.has_stacks) else { return Ok(()) };
-    let advice = if series.kind == Kind::Samples { "; `perf record -g` takes them" } else { "" };
+    let takes_graph = plan.takes_call_graph && !plan.stack_options.filters_stacks();
+    let is_served = |series: &Series| {
+        series.has_stacks || takes_graph && plan.keys.are_served_by_call_graph(series)
+    };
+    let Some(series) = used.find(|series| !is_served(series)) else { return Ok(()) };
+    let advice = if series.metrics.contains(&Metric::InclusiveWeight) {
+        "; its call graph serves --inclusive by function, \
+         and `valgrind --tool=callgrind --separate-callers=100` takes stacks"
+    } else if series.kind == Kind::Samples {
+        "; `perf record -g` takes them"
+    } else {
+        ""
+    };
     bail!("this report needs stacks, which the capture does not keep for {}{advice}", series.name)
 }
 
@@ -58,7 +79,8 @@ fn check_field(profile: &Profile, field: Field) -> anyhow::Result<()> {
         _ => return Ok(()),
     };
     if !is_known && profile.entries().next().is_some() {
-        bail!("this capture does not tell {what} apart; choose another key with --by");
+        let hint = if what == "sizes" { ", such as --by site" } else { "" };
+        bail!("this capture does not tell {what} apart; choose another key with --by{hint}");
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
+use proftally_capture::pprof_schema::{CALLGRIND_STACK_PREFIX, Description};
 use proftally_capture::{Kind, Series, Unit};
 
 use super::canonical::sorted;
@@ -50,7 +51,27 @@ pub fn callgrind(selection: &Selection<'_>, view: &View, out: &mut dyn Write) ->
         }
         writeln!(out, "{} {}", site.line, cost(value))?;
     }
+    let series = selection.series().clone();
+    writeln!(out, "\n{}", Description { series, types: Vec::new() }.to_comment())?;
+    write_stacks(&graph, out)?;
     writeln!(out, "\ntotals: {total_count} {total_weight}")
+}
+
+/// A call graph cannot be turned back into stacks, so comments keep them for our own reader.
+fn write_stacks(graph: &Graph<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut listed: Vec<u32> = graph.costs.keys().map(|site| site.function).collect();
+    listed.dedup();
+    let mut previous: &[Step] = &[];
+    for (path, [count, weight]) in &graph.stacks {
+        let shared = previous.iter().zip(path).take_while(|(old, new)| old == new).count();
+        write!(out, "{CALLGRIND_STACK_PREFIX}{count} {weight} {shared}")?;
+        for (function, line) in &path[shared..] {
+            write!(out, " {}:{line}", listed.partition_point(|other| other < function))?;
+        }
+        writeln!(out)?;
+        previous = path;
+    }
+    Ok(())
 }
 
 /// The events' names, and what a weight is divided by. Haiku's `Time` is in microseconds.
@@ -72,6 +93,8 @@ fn only_process<'a>(selection: &Selection<'a>) -> Option<(Option<i32>, &'a str)>
 
 /// Count and weight.
 type Cost = [u64; 2];
+/// A function and its line.
+type Step = (u32, u32);
 
 /// A line of a function: its own cost, or that of its calls to `callee`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -86,6 +109,8 @@ struct Graph<'a> {
     functions: Vec<[&'a str; 3]>,
     /// With the count of the stacks that pass there.
     costs: BTreeMap<Site, (u64, Cost)>,
+    /// Each from the outermost frame in.
+    stacks: BTreeMap<Vec<Step>, Cost>,
 }
 
 impl<'a> Graph<'a> {
@@ -106,6 +131,7 @@ impl<'a> Graph<'a> {
 
         let mut costs = HashMap::<Site, (u64, Cost)>::default();
         let mut last_seen_in = vec![usize::MAX; functions.len()];
+        let mut stacks = BTreeMap::<Vec<Step>, Cost>::new();
         let mut path = Vec::new();
         for (number, entry) in selection.entries().filter(|&entry| is_measured(entry)).enumerate() {
             let locations = profile.stacks.locations(entry.row.key.stack).rev();
@@ -114,6 +140,8 @@ impl<'a> Graph<'a> {
             if path.is_empty() {
                 path.push(steps[0]);
             }
+            let sums = stacks.entry(path.clone()).or_default();
+            *sums = [sums[0] + entry.count(), sums[1] + entry.weight()];
             for (depth, &(function, line)) in path.iter().enumerate() {
                 last_seen_in[function as usize] = number;
                 let callee = path.get(depth + 1).map(|&(callee, _)| callee);
@@ -125,14 +153,14 @@ impl<'a> Graph<'a> {
                 }
             }
         }
-        Self { functions, costs: costs.into_iter().collect() }
+        Self { functions, costs: costs.into_iter().collect(), stacks }
     }
 }
 
 /// The distinct functions, and for each frame its function and its line.
 ///
 /// Viewers tell functions apart by their files, so each gets one, and lines in others become 0.
-fn functions<'a>(frames: &[(&'a str, Option<&'a Frame>)]) -> (Vec<[&'a str; 3]>, Vec<(u32, u32)>) {
+fn functions<'a>(frames: &[(&'a str, Option<&'a Frame>)]) -> (Vec<[&'a str; 3]>, Vec<Step>) {
     let name = |frame: Option<&'a Frame>| frame.map_or(UNKNOWN, |frame| &frame.function);
     let file = |frame: Option<&'a Frame>| frame?.file.as_deref();
     let (names, positions) =

@@ -187,6 +187,9 @@ impl Sink for Pipeline<'_> {
             Symbols::Kallsyms(text) => self.machine.set_kallsyms(text),
             Symbols::BuildId { path, id } => self.machine.set_build_id(path, id),
             Symbols::Range { pid, range, name } => self.machine.add_name(*pid, range.clone(), name),
+            Symbols::Overlay { pid, on_host, in_container } => {
+                self.machine.add_overlay(*pid, on_host, in_container);
+            }
             Symbols::InUse { map, outer_pid } => {
                 self.machine.hold(map.pid.unwrap_or(*outer_pid), *outer_pid, &for_symbols(map));
             }

@@ -48,7 +48,9 @@ impl Locations {
     pub(super) fn defined(&mut self, frame: &capture::Frame<'_>, machine: &mut Machine) -> u32 {
         let frames: Vec<Frame> = frame.lines.iter().filter_map(|line| self.frame(line)).collect();
         let has_image = !frame.image.is_empty();
-        let file_offset = if has_image { frame.file_offset } else { None };
+        let from_address =
+            || Some(machine.offset_in(frame.image, frame.build_id, frame.image_address?));
+        let file_offset = if has_image { frame.file_offset.or_else(from_address) } else { None };
         if let Some(offset) = file_offset
             && frames.is_empty()
             && !frame.is_final

@@ -51,6 +51,11 @@ impl Segments {
         }
     }
 
+    /// The address of the first segment.
+    pub(crate) fn start(&self) -> u64 {
+        self.0.first().map_or(0, |segment| segment.address)
+    }
+
     pub(crate) fn address_of(&self, offset: u64) -> Option<u64> {
         self.0.iter().find_map(|segment| {
             let within = offset.checked_sub(segment.offset).filter(|&at| at < segment.file_size)?;

@@ -1,12 +1,11 @@
 //! The text heap profiles of gperftools, jemalloc and Go: totals for each stack.
 
+use super::jemalloc::{Threads, share_out};
 use super::{End, Stacks, read_body};
 use crate::formats::outcome;
 use crate::input::Input;
 use crate::text::{self, quoted, split_once};
-use crate::{
-    Damage, Error, Kind, Measure, Metric, Needs, Outcome, Owner, Series, SeriesId, Sink, Unit,
-};
+use crate::{Damage, Error, Kind, Measure, Metric, Needs, Outcome, Series, SeriesId, Sink, Unit};
 
 /// The sampling rate of a profile that is sampled but does not say how.
 const DEFAULT_RATE: u64 = 128 << 10;
@@ -79,6 +78,7 @@ struct Profile {
     stacks: Vec<(usize, Counts)>,
     /// jemalloc's counts follow their stack on lines of their own.
     pending: Option<usize>,
+    threads: Threads,
 }
 
 impl Profile {
@@ -114,8 +114,10 @@ impl Profile {
                 Some(stack) => self.stacks.push((stack, counts)),
                 None => self.totals = Some(counts),
             }
-        } else if !matches!(line, [b't', b'0'..=b'9', ..] | [b'f', b':', ..]) {
-            // Those only split the same counts by thread, or list single blocks.
+        } else if let Some(counts) = line.strip_prefix(b"t") {
+            self.threads.add(counts, self.stacks.last().map(|&(stack, _)| stack))?;
+        } else if !line.starts_with(b"f:") {
+            // Those list single blocks.
             return None;
         }
         Some(())
@@ -125,7 +127,7 @@ impl Profile {
     fn unlisted(&self) -> Option<Counts> {
         let mut rest = self.totals?;
         for (_, counts) in &self.stacks {
-            rest = Counts { live: rest.live.less(counts.live), all: rest.all.less(counts.all) };
+            rest = rest.less(*counts);
         }
         (rest.live.objects > 0 || rest.all.objects > 0).then_some(rest)
     }
@@ -143,16 +145,29 @@ impl Profile {
         series.mean_sizes = true;
         series.live_only = !counts_freed;
         sink.series(SeriesId(0), &series);
+        self.threads.define(sink);
+        let counted = |counts: Counts| if counts_freed { counts.all } else { counts.live };
         for &(stack, counts) in &self.stacks {
-            let counted = if counts_freed { counts.all } else { counts.live };
-            let (all, live) = (counted.unsampled(self.rate), counts.live.unsampled(self.rate));
-            let measure = Measure {
-                size: counted.bytes.checked_div(counted.objects),
-                metrics: &[(Metric::LiveObjects, live.objects), (Metric::LiveBytes, live.bytes)],
-                ..Measure::new(SeriesId(0), Owner::Unknown, all.objects, all.bytes)
+            // A stack is scaled up as a whole, so that its threads add up to what jeprof shows.
+            let shares = self.threads.split(stack, counts);
+            let scaled = |pick: &dyn Fn(Counts) -> Blocks| {
+                let parts: Vec<Blocks> = shares.iter().map(|&(_, share)| pick(share)).collect();
+                share_out(pick(counts).unsampled(self.rate), &parts)
             };
-            if all.max(live) > (Blocks { objects: 0, bytes: 0 }) {
-                stacks.send(Kind::Allocations, measure, stack, needs, sink)?;
+            let size = counted(counts).bytes.checked_div(counted(counts).objects);
+            let blocks = scaled(&counted).into_iter().zip(scaled(&|counts| counts.live));
+            for (&(owner, _), (all, live)) in shares.iter().zip(blocks) {
+                let measure = Measure {
+                    size,
+                    metrics: &[
+                        (Metric::LiveObjects, live.objects),
+                        (Metric::LiveBytes, live.bytes),
+                    ],
+                    ..Measure::new(SeriesId(0), owner, all.objects, all.bytes)
+                };
+                if all.max(live) > (Blocks { objects: 0, bytes: 0 }) {
+                    stacks.send(Kind::Allocations, measure, stack, needs, sink)?;
+                }
             }
         }
         Ok(())
@@ -160,16 +175,20 @@ impl Profile {
 }
 
 #[derive(Clone, Copy)]
-struct Counts {
+pub(super) struct Counts {
     live: Blocks,
     all: Blocks,
 }
 
 impl Counts {
     /// `N1: B1 [N2: B2]`
-    fn parse(text: &[u8]) -> Option<Self> {
+    pub(super) fn parse(text: &[u8]) -> Option<Self> {
         let (live, rest) = split_once(text, b'[')?;
         Some(Self { live: Blocks::parse(live)?, all: Blocks::parse(split_once(rest, b']')?.0)? })
+    }
+
+    pub(super) fn less(self, other: Self) -> Self {
+        Self { live: self.live.less(other.live), all: self.all.less(other.all) }
     }
 }
 

@@ -6,6 +6,7 @@ pub(super) mod cpu;
 pub(super) mod go_count;
 pub(super) mod heap;
 pub(super) mod java;
+mod jemalloc;
 mod maps;
 mod stacks;
 pub(super) mod symbolized;

@@ -3,6 +3,7 @@
 mod columns;
 mod labels;
 mod names;
+mod pruning;
 mod stacks;
 mod survey;
 mod tables;
@@ -10,11 +11,12 @@ mod tables;
 use columns::{Columns, Pair};
 use labels::{Facts, Labels};
 use prost::Message;
+use pruning::Pruning;
 use stacks::Stacks;
 use tables::Tables;
 
-use super::MAX_DEPTH;
 use super::expansion::Expansion;
+use super::{MAX_DEPTH, negative_values};
 use crate::input::Input;
 use crate::pprof_schema::{self as schema, Sample, field};
 use crate::{Damage, Error, Kind, Measure, Metric, Needs, Outcome, SeriesId, Sink};
@@ -39,11 +41,15 @@ pub(super) fn read(
     let tables = Tables::decode(bytes)?;
     let is_ours = columns::is_ours(&tables)?;
     let mut series = columns::find(&tables, is_ours, needs)?;
-    let warnings = if is_ours { Vec::new() } else { check_values(&tables, &mut series, needs)? };
+    let mut warnings =
+        if is_ours { Vec::new() } else { check_values(&tables, &mut series, needs)? };
+    let pruning =
+        Pruning::of(&tables).map_err(|warning| warnings.push(warning)).unwrap_or_default();
     let mut reader = Reader {
         tables: &tables,
+        pruning: &pruning,
         series,
-        stacks: Stacks::new(&tables),
+        stacks: Stacks::new(&tables, &pruning),
         labels: Labels::new(&tables, is_ours),
         is_ours,
         needs,
@@ -123,14 +129,9 @@ fn check_values(
     Ok(warnings)
 }
 
-fn negative_values() -> Error {
-    let advice = "it has negative values, as the difference of two profiles does; \
-                  give the two themselves, one with --baseline";
-    Error::Invalid(advice.into())
-}
-
 struct Reader<'a> {
     tables: &'a Tables<'a>,
+    pruning: &'a Pruning,
     series: Vec<Columns>,
     stacks: Stacks<'a>,
     labels: Labels<'a>,
@@ -268,7 +269,8 @@ impl Reader<'_> {
         }
         keep_longest_in_bucket(&mut self.metrics, &facts);
         let depth = if self.needs.stacks { MAX_DEPTH } else { (kind == Kind::Samples).into() };
-        let locations = &sample.location_id[..sample.location_id.len().min(depth)];
+        let locations = self.pruning.stack(&sample.location_id);
+        let locations = &locations[..locations.len().min(depth)];
         let [start, end] = facts.step.map(|time| time.filter(|_| self.needs.times));
         let time_zero = self.tables.number(field::TIME).unwrap_or(0);
         let measure = Measure {

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::pruning::Pruning;
 use super::tables::Tables;
 use crate::formats::expansion::frame_size;
 use crate::pprof_schema::{self as schema, Location};
@@ -25,14 +26,15 @@ const MAX_BUILD_ID_DIGITS: usize = 1024;
 
 pub(super) struct Stacks<'a> {
     tables: &'a Tables<'a>,
+    pruning: &'a Pruning,
     /// Each frame and its [size](frame_size), by location id.
     frames: HashMap<u64, (FrameId, u64)>,
     scratch: Vec<FrameId>,
 }
 
 impl<'a> Stacks<'a> {
-    pub(super) fn new(tables: &'a Tables<'a>) -> Self {
-        Self { tables, frames: HashMap::default(), scratch: Vec::new() }
+    pub(super) fn new(tables: &'a Tables<'a>, pruning: &'a Pruning) -> Self {
+        Self { tables, pruning, frames: HashMap::default(), scratch: Vec::new() }
     }
 
     /// The stack of these locations. `on_frame` gets a frame's size before its definition, and at
@@ -81,8 +83,8 @@ impl<'a> Stacks<'a> {
         let tables = self.tables;
         let location: &Location =
             tables.locations.get(&id).ok_or_else(|| tables.missing("location", id))?;
-        let lines: Vec<_> =
-            location.line.iter().map(|line| self.line(line)).collect::<Result<_, _>>()?;
+        let kept = &location.line[self.pruning.inlined(id)..];
+        let lines: Vec<_> = kept.iter().map(|line| self.line(line)).collect::<Result<_, _>>()?;
         let mut frame = Frame {
             address: location.address,
             lines: &lines,

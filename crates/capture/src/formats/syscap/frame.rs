@@ -12,6 +12,7 @@ pub(super) const JITMAP: u8 = 7;
 pub(super) const LOG: u8 = 12;
 pub(super) const FILE_CHUNK: u8 = 13;
 pub(super) const ALLOCATION: u8 = 14;
+pub(super) const OVERLAY: u8 = 15;
 pub(super) const LAST_TYPE: u8 = 17;
 
 const HEADER_SIZE: usize = 24;

@@ -7,6 +7,7 @@
 mod embedded;
 mod frame;
 mod heap;
+mod overlays;
 mod processes;
 mod replay;
 mod sizes;

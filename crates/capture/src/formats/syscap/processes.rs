@@ -9,6 +9,7 @@ use std::ops::{Range, RangeInclusive};
 use foldhash::{HashMap, HashSet};
 
 use super::frame::{self, Frame};
+use super::overlays::Overlays;
 use crate::fields::until_nul;
 use crate::text::hex_bytes;
 use crate::{Map, Sink, Task, TaskId};
@@ -22,6 +23,7 @@ pub(super) struct History<'a> {
     /// The process of each thread that has measures.
     owners: HashMap<i32, i32>,
     last_task: Option<TaskId>,
+    pub(super) overlays: Overlays<'a>,
 }
 
 struct Step<'a> {
@@ -43,6 +45,7 @@ pub(super) struct Processes<'a> {
     next: usize,
     owners: HashMap<i32, i32>,
     all: HashMap<i32, Process>,
+    overlays: Overlays<'a>,
     last_task: Option<TaskId>,
 }
 
@@ -94,7 +97,7 @@ impl<'a> History<'a> {
 }
 
 impl<'a> Processes<'a> {
-    pub(super) fn new(History { mut steps, owners, .. }: History<'a>) -> Self {
+    pub(super) fn new(History { mut steps, owners, overlays, .. }: History<'a>) -> Self {
         steps.sort_by_key(|step| step.time);
         let mut all: HashMap<i32, Process> = HashMap::default();
         for (&tid, &pid) in &owners {
@@ -109,7 +112,7 @@ impl<'a> Processes<'a> {
                 process.steps.push(index);
             }
         }
-        Self { steps, next: 0, owners, all, last_task: None }
+        Self { steps, next: 0, owners, all, overlays, last_task: None }
     }
 
     /// Whether the process takes a name or is replaced after the first of these times.
@@ -189,6 +192,7 @@ impl<'a> Processes<'a> {
 
     fn fork(&mut self, parent: i32, child: i32, sink: &mut dyn Sink) {
         self.introduce(parent, sink);
+        self.overlays.fork(parent, child, sink);
         let from = self.all.get(&parent);
         let wrappers = from.and_then(|process| process.wrappers.clone());
         let parent = from.map_or(NO_TASK, |_| main_thread(parent));
@@ -205,6 +209,7 @@ impl<'a> Processes<'a> {
     fn introduce(&mut self, pid: i32, sink: &mut dyn Sink) {
         let Some(process) = self.all.get_mut(&pid).filter(|it| !it.is_introduced) else { return };
         process.is_introduced = true;
+        self.overlays.send(pid, sink);
         let steps =
             self.steps_from(pid, self.next, |change| !matches!(change, Change::Fork { .. }));
         let first_name = steps.iter().find_map(|&index| match self.steps[index].change {

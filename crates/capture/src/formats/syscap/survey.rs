@@ -93,6 +93,7 @@ impl<'a> Survey<'a> {
     fn note_other(&mut self, frame: Frame<'a>) -> Option<()> {
         match frame.kind {
             frame::MAP | frame::PROCESS | frame::FORK | frame::EXIT => self.history.note(frame)?,
+            frame::OVERLAY => self.history.overlays.note(frame.pid, frame.body)?,
             frame::JITMAP => self.embedded.note_jit_map(frame.body)?,
             frame::FILE_CHUNK => self.embedded.note_chunk(frame.body)?,
             frame::LOG => {
