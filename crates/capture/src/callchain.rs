@@ -38,15 +38,17 @@ impl Callchain {
         self.user.clear();
         self.link_register = None;
         self.cookie = None;
-        let (mut part, mut last) = (&mut self.user, 0);
+        let (mut part, mut last, mut has_user_marker) = (&mut self.user, 0, false);
         while let Some(word) = words.next() {
             last = word;
             match word {
                 // A walk by frame pointers often ends on a return address of 0.
                 0 if !part.is_empty() => {}
                 ..CONTEXT_MAX => part.push(word),
+                // The kernel's part comes first, so this is a word that a walk found on the stack.
+                CONTEXT_KERNEL if has_user_marker => part.push(word),
                 CONTEXT_KERNEL => part = &mut self.kernel,
-                CONTEXT_USER => part = &mut self.user,
+                CONTEXT_USER => (part, has_user_marker) = (&mut self.user, true),
                 CONTEXT_USER_DEFERRED => self.cookie = words.next(),
                 // Markers are multiples of 32. The rest is what a walk found on the stack.
                 _ if word % 32 != 0 => part.push(word),

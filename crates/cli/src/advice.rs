@@ -3,6 +3,8 @@
 use proftally_profile::{CutStacks, Findings, SymbolWarning, UnknownShare, Unnamed};
 use proftally_table::Content;
 
+use crate::profiled::Deeper;
+
 const WHERE_TO_POINT: &str = "pass --sysroot or --debug-dir with the recorded file in it";
 
 /// How much of a report has no names in one image, why, and what would help.
@@ -10,18 +12,19 @@ pub(crate) fn unknown_share(share: &UnknownShare) -> String {
     with_remedy(share.to_string(), share.why.as_ref().and_then(remedy))
 }
 
-/// A line for each finding. `is_live` says that this tool recorded the stacks.
-pub(crate) fn findings(findings: &Findings, is_live: bool) -> Vec<String> {
+/// A line for each finding.
+pub(crate) fn findings(findings: &Findings, deeper: Deeper) -> Vec<String> {
     let mut lines = Vec::new();
     let cut = findings.cut_stacks.when_recorded;
     if is_notable(cut, findings.cut_stacks.measures) {
         lines.push(format!(
             "stacks that were cut short when they were recorded: {cut}; \
-            one ends at the limit of --depth, in generated code and at a coroutine's start"
+            one ends in generated code, at a coroutine's start and at {}",
+            deeper.frame_limit()
         ));
     }
     lines.extend(findings.symbols.iter().map(symbol_warning));
-    lines.extend(cut_stacks(&findings.cut_stacks, is_live));
+    lines.extend(cut_stacks(&findings.cut_stacks, deeper));
     lines
 }
 
@@ -35,15 +38,13 @@ fn symbol_warning(warning: &SymbolWarning) -> String {
 }
 
 /// A line for each cause for which stack dumps were not unwound to their end.
-fn cut_stacks(stacks: &CutStacks, is_live: bool) -> Vec<String> {
-    let too_short = if is_live {
-        "they are deeper than the stack dump; --depth 256 takes the largest"
-    } else {
-        "they are deeper than the stack dump; \
-        `perf record --call-graph dwarf,65528` takes the largest"
-    };
-    let absent_page = "the kernel could not copy a page of the stack that was not in memory, as \
-        in an exec, an exit or a page fault, or under a large buffer that is untouched";
+fn cut_stacks(stacks: &CutStacks, deeper: Deeper) -> Vec<String> {
+    let too_short: &str = &format!("they are deeper than the stack dump; {}", deeper.than_dump());
+    let absent_page = &format!(
+        "the kernel could not copy a page of the stack that was not in memory, as under a large \
+         buffer that is untouched; {}",
+        deeper.than_absent_page()
+    );
     let no_unwind_info = "they reach code with no unwind tables here; \
         supply its files, or build with frame pointers and use `perf record -g`";
     let other_arch = "only x86-64 and aarch64 dumps can be unwound; \
@@ -92,7 +93,11 @@ fn remedy(why: &Unnamed) -> Option<String> {
         }
         Unnamed::WrongDebugFile { .. } => "pass --debug-dir with this build's debug file in it",
         Unnamed::Stripped { is_rust: true, .. } => "build it with CARGO_PROFILE_RELEASE_STRIP=none",
-        Unnamed::Stripped { build_id, .. } => {
+        Unnamed::Stripped { build_id, .. } if !build_id.is_empty() => &format!(
+            "pass --debuginfod, install its debug package (-dbgsym, -dbg or -debuginfo), \
+             or pass --debug-dir with its debug file (build id {build_id}) in it"
+        ),
+        Unnamed::Stripped { build_id, .. } | Unnamed::NotOnServers { build_id } => {
             let build = if build_id.is_empty() { "" } else { &format!(" (build id {build_id})") };
             &format!(
                 "install its debug package (-dbgsym, -dbg or -debuginfo), \

@@ -1,5 +1,7 @@
 //! Shows where the time went, by thread, image and function.
 
+#[cfg_attr(not(feature = "disassembly"), path = "asm/absent.rs")]
+mod asm;
 mod call_graph;
 mod classic;
 mod report;
@@ -82,6 +84,11 @@ struct Arguments {
     #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
     #[arg(conflicts_with_all = ["baselines", "repeat"])]
     source: Option<Regex>,
+    /// List the instructions of matching functions, with their hits and source lines
+    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
+    #[arg(conflicts_with_all = ["baselines", "repeat", "source", "first_named"])]
+    asm: Option<Regex>,
     /// Also write each sample there as a Chrome trace event, for Perfetto
     #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]
     #[arg(help_heading = "Look closer")]
@@ -124,6 +131,7 @@ impl Arguments {
             && self.shape.sort.is_none()
             && self.value.is_none()
             && self.source.is_none()
+            && self.asm.is_none()
             && !self.drill.wants_tree()
             && !self.options.has_several_runs()
     }
@@ -199,6 +207,11 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     } else {
         Stacks::Welcome
     };
+    if let Some(pattern) = &arguments.asm {
+        (plan.lines, plan.standouts) = (true, None);
+        let listing = asm::reporter(arguments, pattern, &hits)?;
+        return session.publish(options, shape, &output, &plan, &*listing);
+    }
     plan.takes_call_graph = !arguments.drill.wants_tree();
     if format == Format::Html {
         let quantity = arguments.weighs_by_hits().then_some(Quantity::Count);

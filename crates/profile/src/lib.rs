@@ -34,7 +34,7 @@ pub use labels::{LabelSet, LabelValue, WaitFacts, WaitObject};
 pub use merge::Merger;
 pub use model::{Frame, Image, Location, ProcessIdentity, Profile, Thread};
 pub use pipeline::{Observer, Pipeline, Resolution, Settings};
-pub use proftally_symbols::{Detail, Namer, Search, Unnamed, Warning as SymbolWarning};
+pub use proftally_symbols::{Debuginfod, Detail, Namer, Search, Unnamed, Warning as SymbolWarning};
 pub use stacks::Stack;
 pub use standout::Standout;
 pub use tree::{Branch, Direction};

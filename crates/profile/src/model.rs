@@ -105,6 +105,13 @@ pub struct Image {
     pub(crate) build_id: Vec<u8>,
 }
 
+impl Image {
+    /// The build id of the file that gave its names, else the capture's. Empty if unknown.
+    pub fn build_id(&self) -> &[u8] {
+        &self.build_id
+    }
+}
+
 /// One code address, wherever its image was loaded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -69,6 +69,23 @@ pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recordin
     }
 }
 
+/// Samples by CPU timers inside the program, which walks stacks of any size.
+pub fn whole_stacks(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    #[cfg(feature = "preload")]
+    return preloaded::whole_stacks::sample(run, needs, sink);
+    #[cfg(not(feature = "preload"))]
+    samples(run, needs, sink)
+}
+
+/// Whether [`whole_stacks`] can record this run.
+#[cfg_attr(not(feature = "preload"), allow(unused_variables))]
+pub fn can_take_whole_stacks(run: &Run) -> bool {
+    #[cfg(feature = "preload")]
+    return preloaded::whole_stacks::is_possible(run);
+    #[cfg(not(feature = "preload"))]
+    false
+}
+
 /// Splits each thread's life into running, runnable and blocked time, from outside the program.
 ///
 /// The one series is `wall`. Its measures have a state, and blocked ones the labels `syscall` and

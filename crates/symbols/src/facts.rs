@@ -21,6 +21,8 @@ pub enum Unnamed {
     OtherBuild { path: PathBuf, actual_id: String, recorded_id: String },
     /// The file has only its exported symbols. The build id is in hexadecimal, or empty.
     Stripped { build_id: String, is_rust: bool },
+    /// The same, and debuginfod servers were asked in vain.
+    NotOnServers { build_id: String },
     /// The file is gone, and was read from a process's memory. The build id is as above.
     OnlyInMemory { build_id: String },
     /// The file is stripped, and the debug file at this path does not belong to it.
@@ -85,6 +87,8 @@ pub enum Warning {
     RustWithoutLines { path: PathBuf },
     /// Files were taken from this system with nothing to check them by.
     UncheckedFiles,
+    /// A debuginfod server gave no answer, or one that is of no use.
+    NotFetched { what: String, cause: String },
 }
 
 impl Unnamed {
@@ -117,6 +121,9 @@ impl Display for Unnamed {
             ),
             Self::OtherBuild { .. } => write!(f, "the file has changed since the recording"),
             Self::Stripped { .. } => write!(f, "the file is stripped"),
+            Self::NotOnServers { .. } => {
+                write!(f, "the file is stripped, and no debuginfod server gave its debug file")
+            }
             Self::OnlyInMemory { .. } => write!(
                 f,
                 "the file was deleted or replaced, and the process's memory has only its exported names"
@@ -209,6 +216,7 @@ impl Display for Warning {
                 "{} has no source lines; build it with CARGO_PROFILE_RELEASE_DEBUG=line-tables-only",
                 path.display()
             ),
+            Self::NotFetched { what, cause } => write!(f, "cannot fetch {what}: {cause}"),
             Self::UncheckedFiles => write!(
                 f,
                 "the capture may be from another system, and has files with neither build id nor \

@@ -23,6 +23,8 @@
 
 mod address;
 mod build_id;
+#[cfg_attr(not(feature = "debuginfod"), path = "debuginfod/absent.rs")]
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -33,6 +35,8 @@ mod given;
 mod go;
 mod image;
 mod kernel;
+#[cfg(feature = "disassembly")]
+mod listing;
 mod live;
 mod machine;
 mod moved_code;
@@ -48,9 +52,12 @@ mod threads;
 mod unwind;
 
 pub use address::{CodeAddress, During, ImageId, NameId, Place};
+pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use error::Error;
 pub use facts::{Unnamed, Warning};
+#[cfg(feature = "disassembly")]
+pub use listing::{Instruction, disassemble};
 pub use machine::{Layout, Machine};
 pub use named::{Detail, Named, SourceFrame};
 pub use naming::Namer;

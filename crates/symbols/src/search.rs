@@ -5,9 +5,11 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
-use crate::Error;
 use crate::build_id::hex;
+use crate::elf::ElfFile;
+use crate::{Debuginfod, Error, Warning};
 
 /// Where to look for binaries, debug files and kernel symbols, beyond the usual places.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +21,8 @@ pub struct Search {
     pub debug_dirs: Vec<PathBuf>,
     /// A copy of the recorded system's `/proc/kallsyms`.
     pub kallsyms: Option<PathBuf>,
+    /// The servers to ask for what is found nowhere else.
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -31,7 +35,9 @@ pub(crate) struct Finder {
     sysroot: Option<PathBuf>,
     debug_dirs: Vec<PathBuf>,
     perf_cache: Option<PathBuf>,
+    /// The first one gets what is fetched.
     debuginfod_caches: Vec<PathBuf>,
+    debuginfod: Option<Arc<Debuginfod>>,
 }
 
 impl Finder {
@@ -44,15 +50,37 @@ impl Finder {
         let user_cache = variable("XDG_CACHE_HOME").or_else(|| in_home(".cache"));
         let debuginfod_caches = [
             variable("DEBUGINFOD_CACHE_PATH"),
+            in_home(".debuginfod_client_cache").filter(|older| older.is_dir()),
             user_cache.map(|cache| cache.join("debuginfod_client")),
-            in_home(".debuginfod_client_cache"),
         ];
         Ok(Self {
             sysroot: search.sysroot.clone(),
             debug_dirs: search.debug_dirs.clone(),
             perf_cache: variable("PERF_BUILDID_DIR").or_else(|| in_home(".debug")),
             debuginfod_caches: debuginfod_caches.into_iter().flatten().collect(),
+            debuginfod: search.debuginfod.clone(),
         })
+    }
+
+    /// The `executable` or the `debuginfo` with this build id, from a server, if any may be asked.
+    pub(crate) fn fetch(&self, build_id: &[u8], kind: &str) -> Option<ElfFile> {
+        let servers = self.debuginfod.as_ref().filter(|_| !build_id.is_empty())?;
+        servers.fetch(self.debuginfod_caches.first()?, build_id, kind)
+    }
+
+    pub(crate) fn may_fetch(&self) -> bool {
+        self.debuginfod.is_some()
+    }
+
+    /// What went wrong with fetching since the last call.
+    pub(crate) fn take_warnings(&self) -> Vec<Warning> {
+        let Some(servers) = &self.debuginfod else { return Vec::new() };
+        let mut warnings = servers.take_warnings();
+        if self.debuginfod_caches.is_empty() {
+            let cause = "neither HOME nor DEBUGINFOD_CACHE_PATH is set".to_owned();
+            warnings.push(Warning::NotFetched { what: "debug files".to_owned(), cause });
+        }
+        warnings
     }
 
     /// The same search on a system with this root.

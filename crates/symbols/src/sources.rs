@@ -5,6 +5,7 @@ use crate::generated::Jitdumps;
 use crate::image::{Images, KERNEL, Kind};
 use crate::kernel::{Kernel, KernelSymbols};
 use crate::live::{JitMap, Live};
+use crate::named::Naming;
 use crate::overlays::Overlays;
 use crate::search::Finder;
 use crate::{ImageId, Unnamed};
@@ -54,6 +55,10 @@ impl Sources {
 
     pub(crate) fn kernel_symbols(&self) -> Result<&KernelSymbols, &Unnamed> {
         self.kernel.symbols(&self.finder, self.kernel_build_id())
+    }
+
+    pub(crate) fn name_kernel(&self, addresses: &[u64]) -> Naming {
+        self.kernel.name(&self.finder, self.kernel_build_id(), addresses)
     }
 
     /// An old capture may have nothing to check a file by, and come from another machine.

@@ -3,6 +3,7 @@
 mod command;
 mod counting;
 mod counting_sink;
+mod deep_stacks;
 mod deployed;
 mod every_thread;
 mod fault_samples;

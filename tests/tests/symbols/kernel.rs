@@ -1,9 +1,10 @@
 //! The kernel, its modules and the vDSO.
 
 use std::fs;
+use std::path::PathBuf;
 
 use proftally_symbols::{CodeAddress, Detail, Machine, Search};
-use proftally_tests::{scratch, skip};
+use proftally_tests::{scratch, skip, tool};
 
 use crate::damage::resaved;
 use crate::probes::hex;
@@ -158,4 +159,27 @@ fn our_vdso_names_only_this_machines_captures() {
         let names = system.name(&places, Detail::Functions);
         assert_eq!(names.iter().any(|named| function(named).ends_with("clock_gettime")), is_ours);
     }
+}
+
+#[test]
+fn the_cache_gives_the_names_that_kallsyms_gives() {
+    let directory = scratch();
+    let hitprof = || tool("hitprof").dir(&directory).env("XDG_CACHE_HOME", directory.path());
+    let record = hitprof().args("-e cpu-clock --save perf.data --");
+    let recorded = record.args("dd if=/dev/urandom of=/dev/null bs=512 count=40000").output();
+    let is_cache = |path: &PathBuf| path.to_string_lossy().contains("-kernel_");
+    let files = fs::read_dir(directory.path().join("proftally")).into_iter().flatten();
+    let cache = files.map(|file| file.unwrap().path()).find(is_cache);
+    if !recorded.stderr.contains("[kernel.kallsyms]") || recorded.stderr.contains("ordinary users")
+    {
+        return skip("the kernel cannot be sampled or hides its addresses");
+    }
+    let cache = cache.expect("the recording leaves a cache");
+    let report = |options| hitprof().args("--format csv --inclusive perf.data").args(options).ok();
+    let truth = report("--kallsyms /proc/kallsyms").stdout;
+    assert_eq!(report("").stdout, truth);
+    // A cache that ends early names nothing beyond its end.
+    let text = fs::read(&cache).unwrap();
+    fs::write(&cache, &text[..text.len() / 5]).unwrap();
+    assert_eq!(report("").stdout, truth);
 }

@@ -1,8 +1,10 @@
 //! Names, lines and stacks, against programs that tell the truth about themselves.
 
+mod assembly;
 mod blocked;
 mod builds;
 mod damage;
+mod debuginfod;
 mod demangling;
 mod finding;
 mod honesty;

@@ -11,7 +11,7 @@ use crate::probes::hex;
 use crate::{function, system};
 
 /// The name, address and size of each function. In these fixtures an address is a file offset.
-fn functions(program: &Path) -> Vec<(String, u64, u64)> {
+pub(crate) fn functions(program: &Path) -> Vec<(String, u64, u64)> {
     let mut functions = Vec::new();
     for line in Run::new("nm").arg("-S").arg(program).ok().stdout.lines() {
         if let [address, size, "t" | "T", name] = line.split(' ').collect::<Vec<_>>()[..] {

@@ -123,6 +123,12 @@ pub(super) const CASES: &[Case] = &[
         "$FIXTURES/cpu/split 4000",
         AtMost(1.03)
     ),
+    case!(
+        "record samples: whole stacks of 200 KiB",
+        "hitprof --whole-stacks --inclusive",
+        "$FIXTURES/code/deep-no-pointers 50 2000",
+        AtMost(1.03)
+    ),
     Case {
         name: "record samples: python3, start to report",
         input: None,

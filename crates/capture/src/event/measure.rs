@@ -211,12 +211,15 @@ pub struct Dump<'a> {
     pub stack: &'a [u8],
     /// The copy ended before it was full: at the stack's top, or at a page that was not in memory.
     pub ends_at_absent_page: bool,
+    /// The instruction pointer, and what the kernel found by following the frame pointer at the
+    /// same moment. It reaches above `stack`, but is wrong for code without frame pointers.
+    pub frame_pointer_chain: &'a [u64],
 }
 
 impl<'a> Dump<'a> {
     /// A dump with these parts.
     pub fn new(arch: Arch, mask: u64, registers: &'a [u64], stack: &'a [u8]) -> Self {
-        Self { arch, mask, registers, stack, ends_at_absent_page: false }
+        Self { arch, mask, registers, stack, ends_at_absent_page: false, frame_pointer_chain: &[] }
     }
 }
 

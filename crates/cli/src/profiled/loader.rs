@@ -9,7 +9,7 @@ use proftally_record::{Recording, Run};
 
 use super::early_end::{self, Looks};
 use super::save::Save;
-use super::{Plan, StackOptions, jit, narrow, standouts};
+use super::{Deeper, Plan, StackOptions, jit, narrow, standouts};
 use crate::session::host_name;
 use crate::{Every, Loader, Output, Session, advice, usage};
 
@@ -27,6 +27,9 @@ impl Loader for Plan<'_> {
         settings.window.clone_from(&axis.window);
         let (events, suite) = (self.options.events(), session.suite);
         let mut namer = self.namer(false);
+        if captures.len() > 1 {
+            namer = namer.for_captures();
+        }
         let mut merger = Merger::default();
         let mut needs = self.needs();
         needs.times |= self.looks_for_standouts();
@@ -34,7 +37,7 @@ impl Loader for Plan<'_> {
             settings.offset = axis.offset(position);
             let pipeline = Pipeline::new(settings.clone(), &mut namer)?;
             merger.add(session.read(path, &needs, pipeline, |pipeline, outcome| {
-                let mut profile = self.last_snapshot(pipeline, outcome, false)?;
+                let mut profile = self.last_snapshot(pipeline, outcome, Deeper::ByPerfRecord)?;
                 if axis.is_shared() {
                     profile = profile.as_one_step();
                 }
@@ -73,6 +76,7 @@ impl Loader for Plan<'_> {
         let save = Save::start(save, self, every.is_some())?;
         run.accepts_checkpoint_times =
             self.timeline.is_none() && !matches!(save, Save::PerfData(..));
+        let deeper = Deeper::for_run(&run, self);
         let jit_files = jit::prepare(self, &mut run, session);
         let note_file = |pid, path: &[u8]| jit_files.iter().for_each(|files| files.note(pid, path));
 
@@ -111,14 +115,16 @@ impl Loader for Plan<'_> {
                 &mut pipeline,
                 session,
                 |run, sink| (self.recorder)(run, &needs, sink),
-                |pipeline, period, session| self.take_period(pipeline, &period, &save, session),
+                |pipeline, period, session| {
+                    self.take_period(pipeline, &period, &save, deeper, session)
+                },
             )?,
         };
         // Only an early end stops it, and nothing is missing then.
         recording.outcome.was_stopped &= !has_no_end;
-        let profile = self.last_snapshot(pipeline, &mut recording.outcome, true)?;
+        let profile = self.last_snapshot(pipeline, &mut recording.outcome, deeper)?;
         drop(namer);
-        recording.outcome.warnings.extend(advice::findings(&looks.findings, true));
+        recording.outcome.warnings.extend(advice::findings(&looks.findings, deeper));
         session.recorded(recording.clone());
         jit::finish(jit_files.as_ref(), &save, session);
         if let Some(reason) = looks.reason {
@@ -149,12 +155,13 @@ impl Plan<'_> {
         pipeline: &mut Pipeline<'_>,
         period: &Recording,
         save: &Save<'_>,
+        deeper: Deeper,
         session: &mut Session,
     ) -> anyhow::Result<Profile> {
         let snapshot = pipeline.snapshot(&period.outcome);
         pipeline.end_period();
         let profile = snapshot.map(|(profile, findings)| {
-            for warning in advice::findings(&findings, true) {
+            for warning in advice::findings(&findings, deeper) {
                 session.warn(warning);
             }
             let profile = (self.analyse)(profile);
@@ -171,11 +178,11 @@ impl Plan<'_> {
         &self,
         mut pipeline: Pipeline<'_>,
         outcome: &mut Outcome,
-        is_live: bool,
+        deeper: Deeper,
     ) -> anyhow::Result<Profile> {
         let (profile, findings) = pipeline.snapshot(outcome)?;
         drop(pipeline);
-        outcome.warnings.extend(advice::findings(&findings, is_live));
+        outcome.warnings.extend(advice::findings(&findings, deeper));
         Ok((self.analyse)(profile))
     }
 }

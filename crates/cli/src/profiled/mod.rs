@@ -1,5 +1,6 @@
 //! What the tools that tally stacks have in common.
 
+mod deeper;
 mod drill;
 mod early_end;
 mod jit;
@@ -20,6 +21,7 @@ mod timeline;
 mod totals;
 mod wall;
 
+pub(crate) use deeper::Deeper;
 pub use drill::TreeLayout;
 pub use early_end::EarlyEnd;
 pub use keys::{Key, Keys};

@@ -1,11 +1,13 @@
 //! The flags of the tools that tally stacks.
 
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use proftally_capture::ThreadState;
-use proftally_profile::Search;
+use proftally_profile::{Debuginfod, Search};
 use regex::Regex;
 
 use crate::Session;
@@ -41,6 +43,12 @@ pub struct StackOptions {
     /// Another directory of debug files or unstripped binaries
     #[arg(long = "debug-dir", value_name = "DIR", help_heading = "Symbols")]
     debug_dirs: Vec<PathBuf>,
+    /// Fetch missing debug files from the servers in DEBUGINFOD_URLS
+    #[arg(long, help_heading = "Symbols")]
+    pub(crate) debuginfod: bool,
+    /// One client serves all captures, so that no server is asked twice for a file.
+    #[arg(skip)]
+    servers: OnceLock<Arc<Debuginfod>>,
     /// A copy of the recorded system's /proc/kallsyms
     #[arg(long, value_name = "FILE", help_heading = "Symbols")]
     kallsyms: Option<PathBuf>,
@@ -87,11 +95,14 @@ impl StackOptions {
         sysroot.chain(debug_dirs).chain(self.kallsyms.iter().map(|path| ("--kallsyms", path)))
     }
 
-    pub(super) fn search(&self) -> Search {
+    /// Where binaries and debug files are looked for.
+    pub fn search(&self) -> Search {
         let mut search = Search::default();
         search.sysroot.clone_from(&self.sysroot);
         search.debug_dirs.clone_from(&self.debug_dirs);
         search.kallsyms.clone_from(&self.kallsyms);
+        let connect = || Arc::new(Debuginfod::from_environment(announce_download));
+        search.debuginfod = self.debuginfod.then(|| self.servers.get_or_init(connect).clone());
         search
     }
 
@@ -107,6 +118,13 @@ impl StackOptions {
     /// Whether `--own` was given.
     pub fn has_own(&self) -> bool {
         !self.own.is_empty()
+    }
+}
+
+/// A debug file can take minutes to arrive.
+fn announce_download(url: &str) {
+    if io::stderr().is_terminal() {
+        let _ = writeln!(io::stderr(), "fetching {url}");
     }
 }
 
@@ -127,6 +145,10 @@ pub struct SamplingOptions {
     #[arg(long, value_name = "HZ", value_parser = value_parser!(u64).range(1..))]
     #[arg(help_heading = "Recording")]
     pub frequency: Option<u64>,
+    /// Walk each stack inside the program, however large it is; kernel frames are left out
+    #[arg(long, conflicts_with_all = ["wall", "no_stacks"], help_heading = "Recording")]
+    #[arg(hide_short_help = true)]
+    pub(super) whole_stacks: bool,
 }
 
 /// Closer looks at some functions.

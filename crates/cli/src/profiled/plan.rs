@@ -33,6 +33,8 @@ pub struct Plan<'a> {
     /// Wall-clock time is wanted, in these states or in all.
     pub(super) wall: bool,
     pub(super) states: &'a [ThreadState],
+    /// The program walks its own stacks for the samples.
+    pub(super) whole_stacks: bool,
     /// The kinds of data. The first is the one that is recorded.
     pub kinds: Vec<Kind>,
     /// What the rows are told apart by.
@@ -98,6 +100,7 @@ impl<'a> Plan<'a> {
             recorder,
             wall: false,
             states: &[],
+            whole_stacks: false,
             kinds: vec![kind],
             keys: Keys::default(),
             stacks: Stacks::Unused,
@@ -204,6 +207,7 @@ impl<'a> Plan<'a> {
         }
         self.options.only_live(&[
             ("--frequency", self.frequency.is_some()),
+            ("--whole-stacks", self.whole_stacks),
             ("--stacks", stacks),
             ("--jit", self.stack_options.jit),
             ("--no-stacks", no_stacks),

@@ -17,7 +17,10 @@ impl<'a> Plan<'a> {
         let mut plan = Self::new(options, stack_options, Kind::Samples, &proftally_record::samples);
         if sampling.wall {
             plan.recorder = &proftally_record::wall;
+        } else if sampling.whole_stacks {
+            plan.recorder = &proftally_record::whole_stacks;
         }
+        plan.whole_stacks = sampling.whole_stacks;
         plan.wall = sampling.wall;
         plan.states = &sampling.states;
         plan.frequency = sampling.frequency;

@@ -87,7 +87,8 @@ impl Unwinder {
             }
         };
         let registers = Registers::from_perf(arch, dump.mask, dump.registers);
-        let end = self.unwinder.unwind(machine, space, registers, dump.stack, &mut self.frames);
+        let (stack, chain, frames) = (dump.stack, dump.frame_pointer_chain, &mut self.frames);
+        let end = self.unwinder.unwind_with_chain(machine, space, registers, stack, chain, frames);
         if self.frames.len() > self.max_depth {
             self.frames.truncate(self.max_depth);
             self.cut_stacks.too_deep += 1;

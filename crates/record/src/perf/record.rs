@@ -61,10 +61,10 @@ pub(super) struct Sample {
     pub(super) id: u64,
     /// `None` for an event with a fixed period.
     pub(super) period: Option<u64>,
-    /// The foreign, kernel and user addresses and the registers, one after another.
+    /// The foreign, kernel and user addresses, the frame pointers' chain and the registers.
     words: Vec<u64>,
-    /// How many of them each of the first three parts has.
-    lengths: [usize; 3],
+    /// How many of them each of the first four parts has.
+    lengths: [usize; 4],
     /// The dump without its registers and its stack, if there is one.
     dump: Option<Dump<'static>>,
     pub(super) stack: Vec<u8>,
@@ -142,15 +142,15 @@ impl Record {
 }
 
 impl Sample {
-    fn copy(event: usize, id: u64, period: Option<u64>, chain: &Chain<'_>) -> Self {
-        let (registers, stack) =
-            chain.dump.map(|dump| (dump.registers, dump.stack)).unwrap_or_default();
+    fn copy<'a>(event: usize, id: u64, period: Option<u64>, chain: &Chain<'a>) -> Self {
+        let parts = |dump: Dump<'a>| (dump.frame_pointer_chain, dump.registers, dump.stack);
+        let (by_pointers, registers, stack) = chain.dump.map(parts).unwrap_or_default();
         Self {
             event,
             id,
             period,
-            words: [chain.foreign, chain.kernel, chain.user, registers].concat(),
-            lengths: [chain.foreign.len(), chain.kernel.len(), chain.user.len()],
+            words: [chain.foreign, chain.kernel, chain.user, by_pointers, registers].concat(),
+            lengths: [chain.foreign.len(), chain.kernel.len(), chain.user.len(), by_pointers.len()],
             dump: chain.dump.map(|dump| {
                 let mut bare = Dump::new(dump.arch, dump.mask, &[], &[]);
                 bare.ends_at_absent_page = dump.ends_at_absent_page;
@@ -168,7 +168,8 @@ impl Sample {
         (chain.user, rest) = rest.split_at(self.lengths[2]);
         chain.dump = self.dump;
         if let Some(dump) = &mut chain.dump {
-            (dump.registers, dump.stack) = (rest, &self.stack);
+            (dump.frame_pointer_chain, dump.registers) = rest.split_at(self.lengths[3]);
+            dump.stack = &self.stack;
         }
         chain
     }

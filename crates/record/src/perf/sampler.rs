@@ -96,7 +96,9 @@ impl Plan {
             attr.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
             attr.sample_regs_user = REGISTERS;
             attr.sample_stack_user = self.dump_bytes;
-            attr.set_exclude_callchain_user(1);
+            // The chain leads on above the dump. A precise event takes the two at different moments.
+            let is_precise = event.modifiers.precision > 0 || event.modifiers.max_precision;
+            attr.set_exclude_callchain_user(is_precise.into());
         }
         attr
     }

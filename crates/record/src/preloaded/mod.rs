@@ -23,6 +23,7 @@ mod survey;
 pub(crate) mod timer;
 mod unseen;
 mod waits;
+pub(crate) mod whole_stacks;
 
 use std::env;
 use std::ffi::{OsStr, OsString};

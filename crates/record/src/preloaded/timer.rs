@@ -24,22 +24,50 @@ pub(crate) fn sample(
     sink: &mut dyn Sink,
 ) -> Result<Recording, Error> {
     let refuse = |cause: &str| Error::Forbidden(format!("{ban}; CPU timers stand in, but {cause}"));
+    if let Some(cause) = obstacle(run) {
+        return Err(refuse(cause));
+    }
+    let notice = format!(
+        "{ban}; sampled by CPU timers instead, {} times a second, with a signal that can \
+         interrupt system calls",
+        1_000_000_000 / period(run)
+    );
+    run.progress.warn(&notice);
+    let mut recording = record(run, needs, sink).map_err(|error| match error {
+        Error::Unavailable(cause) => refuse(&cause),
+        other => other,
+    })?;
+    recording.outcome.warnings.insert(0, notice);
+    Ok(recording)
+}
+
+/// What timers cannot do of all that the run asks for.
+pub(super) fn obstacle(run: &Run) -> Option<&'static str> {
     if run.is_attached() {
-        return Err(refuse("only in a command that is started after `--`"));
+        Some("only in a command that is started after `--`")
+    } else if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|it| it.is_clock())) {
+        Some("only for cpu-clock")
+    } else if run.requires_times && !run.accepts_checkpoint_times {
+        Some("their samples have no times of their own, which --timeline and perf.data need")
+    } else {
+        None
     }
-    if !run.events.iter().all(|name| Event::parse(name).is_ok_and(|event| event.is_clock())) {
-        return Err(refuse("only for cpu-clock"));
-    }
-    if run.requires_times && !run.accepts_checkpoint_times {
-        return Err(refuse(
-            "their samples have no times of their own, which --timeline and perf.data need",
-        ));
-    }
-    // The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
-    let tick = clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64;
-    let period = (1_000_000_000 / run.frequency.unwrap_or(DEFAULT_FREQUENCY).max(1)).max(tick);
+}
+
+/// The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
+fn tick() -> u64 {
+    clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64
+}
+
+pub(super) fn period(run: &Run) -> u64 {
+    (1_000_000_000 / run.frequency.unwrap_or(DEFAULT_FREQUENCY).max(1)).max(tick())
+}
+
+pub(crate) fn record(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
+    let period = period(run);
     // Without stacks a sample still has its own address.
-    let shallow = Run { depth: if needs.stacks { run.depth } else { Some(1) }, ..run.clone() };
+    let depth = if needs.stacks { run.depth.unwrap_or(layout::MAX_DEPTH as u32) } else { 1 };
+    let shallow = Run { depth: Some(depth), ..run.clone() };
 
     let mut series = Series::new("cpu-clock", Kind::Samples, Unit::Nanoseconds);
     series.period = Some(period);
@@ -60,19 +88,8 @@ pub(crate) fn sample(
     let mut advisor = Advisor::default();
     advisor.clock = Some(Clock { nanoseconds: 0, includes_kernel: true });
     advisor.by_timers = true;
-    let notice = format!(
-        "{ban}; sampled by CPU timers instead, {} times a second, with a signal that can \
-         interrupt system calls",
-        1_000_000_000 / period
-    );
-    run.progress.warn(&notice);
     let mut reader = TicksReader { period, has_stacks: needs.stacks, advisor: &mut advisor };
-    let recorded = super::record(&shallow, &setup, &mut reader, sink);
-    let mut recording = recorded.map_err(|error| match error {
-        Error::Unavailable(cause) => refuse(&cause),
-        other => other,
-    })?;
-    recording.outcome.warnings.insert(0, notice);
+    let mut recording = super::record(&shallow, &setup, &mut reader, sink)?;
     advisor.advise(run, &mut recording);
     Ok(recording)
 }

@@ -113,6 +113,7 @@ pub(super) fn supplement(finder: &Finder, file: &ElfFile) -> Result<Option<ElfFi
     // A relative path starts at the debug file itself, not at a link to it.
     candidates.extend(file.path.canonicalize().map(|real| real.with_file_name(path)));
     let found = open_each(candidates).find(|supplement| supplement.build_id == build_id);
+    let found = found.or_else(|| finder.fetch(build_id, "debuginfo"));
     found.map(Some).ok_or_else(|| path.to_owned())
 }
 

@@ -12,7 +12,7 @@ use super::segments::Segments;
 use super::vdso::own_vdso;
 use crate::build_id::{hex, same_build};
 use crate::search::{Finder, path_of};
-use crate::{Unnamed, Warning};
+use crate::{Detail, Unnamed, Warning};
 
 /// MiniDebugInfo holds only symbols: some megabytes for the largest programs.
 const MAX_MINI_DEBUG_INFO: u64 = 1 << 30;
@@ -55,7 +55,7 @@ impl Binary {
             let main = first_match(&candidates, build_id).map_err(|_| Unnamed::Replaced)?;
             return Ok(Self::new(finder, path, main));
         }
-        match first_match(&candidates, build_id) {
+        match first_match(&candidates, build_id).or_else(|why| fetch(finder, build_id).ok_or(why)) {
             Ok(main) => Ok(Self::new(finder, path, main)),
             Err(_) if path.as_os_str().is_empty() => Err(Unnamed::NoPath),
             Err(why) => Err(why),
@@ -89,6 +89,25 @@ impl Binary {
         };
         binary.debug = binary.find_debug_file(finder);
         binary
+    }
+
+    /// Asks the servers for the debug file, if the files at hand lack what `detail` needs.
+    pub(crate) fn fetch_debug_file(&mut self, finder: &Finder, detail: Detail) {
+        let suffices = |file: &ElfFile| {
+            file.parse().is_some_and(|file| match detail {
+                Detail::Functions => file.symbol_table().is_some(),
+                Detail::Lines => has_dwarf(&file),
+            })
+        };
+        let build_id = &self.main.build_id;
+        if !finder.may_fetch() || build_id.is_empty() || self.files().any(suffices) {
+            return;
+        }
+        if let Some(debug) = finder.fetch(build_id, "debuginfo") {
+            self.debug = Some(debug);
+        } else if !self.is_rust() {
+            self.debug_file_fault.get_or_insert(Unnamed::NotOnServers { build_id: hex(build_id) });
+        }
     }
 
     /// The debug file first.
@@ -183,11 +202,21 @@ fn is_replaced(path: &Path, inode: u64, was_deleted: bool) -> bool {
 }
 
 fn by_build_id(finder: &Finder, build_id: &[u8]) -> Vec<PathBuf> {
-    // An id that was padded to 20 bytes had 16 (MD5, a UUID) or 8 (lld's fast hash).
+    let paths = |id| [finder.binaries(id), finder.debug_files(id)];
+    spellings(build_id).flat_map(paths).flatten().collect()
+}
+
+/// The binary from a server, or else its debug file.
+fn fetch(finder: &Finder, build_id: &[u8]) -> Option<ElfFile> {
+    let of_kind = |kind| spellings(build_id).find_map(|id| finder.fetch(id, kind));
+    of_kind("executable").or_else(|| of_kind("debuginfo"))
+}
+
+/// An id that was padded to 20 bytes had 16 (MD5, a UUID) or 8 (lld's fast hash).
+fn spellings(build_id: &[u8]) -> impl Iterator<Item = &[u8]> {
     let unpadded = [16, 8].into_iter().filter_map(|length| build_id.get(..length));
     let ids = unpadded.filter(|id| id.len() < build_id.len() && same_build(build_id, id));
-    let ids = [build_id].into_iter().chain(ids);
-    ids.flat_map(|id| [finder.binaries(id), finder.debug_files(id)]).flatten().collect()
+    [build_id].into_iter().chain(ids)
 }
 
 /// The first candidate with the build id, or what was wrong with the first that exists.

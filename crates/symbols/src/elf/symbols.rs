@@ -124,6 +124,12 @@ impl<'file> Functions<'file> {
         is_same_function.then_some(Found { start, size: 0 })
     }
 
+    /// The addresses of the symbol with a size that holds `address`.
+    #[cfg(feature = "disassembly")]
+    pub(crate) fn extent(&self, address: u64) -> Option<std::ops::Range<u64>> {
+        self.sized_holder(address).map(|it| it.start..it.start.saturating_add(it.size))
+    }
+
     /// The symbol that starts exactly there, as an indirect function's does.
     pub(super) fn indirect_function_at(&self, address: u64) -> Option<Cow<'file, str>> {
         let symbols = self.starting_at(address).iter().filter_map(|entry| self.symbol(entry));

@@ -81,6 +81,11 @@ impl Kallsyms {
         self.symbols.iter().find(is_it).map(|symbol| symbol.address)
     }
 
+    /// The distinct addresses of the symbols, in ascending order.
+    pub(super) fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.symbols.chunk_by(|a, b| a.address == b.address).map(|same| same[0].address)
+    }
+
     /// The address of a module's first function.
     pub(super) fn start_of_module(&self, module: &str) -> Option<u64> {
         let mut code = self.symbols.iter().filter(|symbol| symbol.names_code);

@@ -1,5 +1,6 @@
 //! The kernel and its modules: which symbols are the recorded kernel's, and how far it has moved.
 
+mod cache;
 mod kallsyms;
 
 use std::fs;
@@ -11,6 +12,7 @@ use object::Endianness;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
+use self::cache::Cache;
 use self::kallsyms::{Kallsyms, PAGE};
 use crate::build_id::same_build;
 use crate::demangle::function_of;
@@ -106,6 +108,38 @@ impl Kernel {
         self.chosen.get_or_init(|| self.choose(finder, id)).as_ref()
     }
 
+    /// Names addresses of the kernel proper.
+    pub(crate) fn name(&self, finder: &Finder, build_id: &[u8], addresses: &[u64]) -> Naming {
+        let cache = self.cache(build_id);
+        if let Some((cache, start)) = &cache
+            && let Some(names) = cache.names(addresses.iter().map(|it| it.wrapping_sub(*start)))
+        {
+            let named =
+                |name: &String| if name.is_empty() { Named::default() } else { function(name) };
+            return Naming {
+                names: names.iter().map(named).collect(),
+                ..Unnamed::NotInKallsyms.into()
+            };
+        }
+        match self.symbols(finder, build_id) {
+            Ok(symbols) => {
+                if let Some((cache, _)) = cache.filter(|_| symbols.is_running) {
+                    cache.keep(&symbols.table);
+                }
+                symbols.name_kernel(addresses)
+            }
+            Err(why) => why.clone().into(),
+        }
+    }
+
+    /// The cache and the recorded address that it counts from, if `/proc/kallsyms` would be read.
+    fn cache(&self, build_id: &[u8]) -> Option<(Cache, u64)> {
+        let has_symbols =
+            self.from_user.is_some() || self.embedded.is_some() || self.chosen.get().is_some();
+        let anchor = self.anchor.as_ref().filter(|_| !has_symbols && is_running_build(build_id))?;
+        Some((Cache::new(build_id, &anchor.symbol)?, anchor.address))
+    }
+
     fn choose(&self, finder: &Finder, build_id: &[u8]) -> Result<KernelSymbols, Unnamed> {
         if let Some(table) = &self.from_user {
             return Ok(self.placed(table.clone()));
@@ -168,7 +202,7 @@ impl Anchor {
 }
 
 impl KernelSymbols {
-    pub(crate) fn name_kernel(&self, addresses: &[u64]) -> Naming {
+    fn name_kernel(&self, addresses: &[u64]) -> Naming {
         // A capture without module maps counts modules as kernel, but they move on their own.
         self.name(addresses, self.shift, |module| module.is_empty() || self.shift == 0)
     }
@@ -187,11 +221,7 @@ impl KernelSymbols {
     fn name(&self, addresses: &[u64], shift: u64, accept: impl Fn(&str) -> bool) -> Naming {
         let name = |address: &u64| {
             let found = self.table.find(address.wrapping_add(shift))?;
-            // An interrupt at a function's first byte looks like a call from its padding.
-            let padded = ["__pfx_", "__cfi_"].iter().find_map(|pad| found.name.strip_prefix(pad));
-            let name = padded.unwrap_or(found.name);
-            let frame = SourceFrame::new(&function_of(name), name);
-            accept(found.module).then(|| Named::function(frame, false))
+            accept(found.module).then(|| function(found.name))
         };
         Naming {
             names: addresses.iter().map(|address| name(address).unwrap_or_default()).collect(),
@@ -199,6 +229,13 @@ impl KernelSymbols {
             warnings: self.warning.iter().cloned().collect(),
         }
     }
+}
+
+fn function(symbol: &str) -> Named {
+    // An interrupt at a function's first byte looks like a call from its padding.
+    let padded = ["__pfx_", "__cfi_"].iter().find_map(|pad| symbol.strip_prefix(pad));
+    let name = padded.unwrap_or(symbol);
+    Named::function(SourceFrame::new(&function_of(name), name), false)
 }
 
 fn bad_lines(table: &Kallsyms, source: &str) -> Option<Warning> {

@@ -23,8 +23,11 @@ use crate::{Detail, ImageId, Machine, Named, Place, Unnamed, Warning, go};
 /// that they have in common is then read only for the places that are new.
 pub struct Namer {
     detail: Detail,
+    /// Accepts the paths of the images that are named without their lines.
+    lacks_lines: fn(&str) -> bool,
     may_start_threads: bool,
-    /// Kept only [for periods](Self::for_periods).
+    serves_captures: bool,
+    /// Kept only [for periods](Self::for_periods) and [for captures](Self::for_captures).
     memos: Option<HashMap<ImageKey, Memo>>,
     images: HashMap<ImageKey, KnownImage>,
     warnings: Vec<Warning>,
@@ -50,6 +53,7 @@ struct KnownImage {
 struct Job {
     image: ImageId,
     offsets: Vec<u64>,
+    detail: Detail,
     memo: Option<Memo>,
 }
 
@@ -58,7 +62,9 @@ impl Namer {
     pub fn new(detail: Detail) -> Self {
         Self {
             detail,
+            lacks_lines: |_| false,
             may_start_threads: true,
+            serves_captures: false,
             memos: None,
             images: HashMap::default(),
             warnings: Vec::new(),
@@ -76,6 +82,16 @@ impl Namer {
         Self { memos: Some(HashMap::default()), ..self }
     }
 
+    /// The same for a row of captures. It keeps what it has read of the latest one's files.
+    pub fn for_captures(self) -> Self {
+        Self { serves_captures: true, ..self.for_periods() }
+    }
+
+    /// Reads no DWARF of the images whose paths `test` accepts. That of libc takes 70 ms to inflate.
+    pub fn without_lines_in(self, test: fn(&str) -> bool) -> Self {
+        Self { lacks_lines: test, ..self }
+    }
+
     /// Names `places`, in their order. An image with new places is read again, so ask for many
     /// at once. Generated code is always looked up anew, since its runtime's map grows.
     pub fn name(&mut self, machine: &Machine, places: &[Place]) -> Vec<Named> {
@@ -88,6 +104,12 @@ impl Namer {
             } else if let Some(image) = place.image() {
                 indices_by_image.entry(image).or_default().push(index);
             }
+        }
+
+        if let Some(memos) = self.memos.as_mut().filter(|_| self.serves_captures) {
+            let keys = indices_by_image.keys().map(|&image| ImageKey::of(machine, image));
+            let in_use: HashSet<_> = keys.collect();
+            memos.retain(|key, _| in_use.contains(key));
         }
 
         let mut jobs = Vec::new();
@@ -103,14 +125,18 @@ impl Namer {
             if !offsets.is_empty() {
                 let key = ImageKey::of(machine, image);
                 let memo = self.memos.as_mut().map(|memos| memos.remove(&key).unwrap_or_default());
-                jobs.push(Job { image, offsets, memo });
+                let path = String::from_utf8_lossy(machine.image_path(image));
+                let detail =
+                    if (self.lacks_lines)(&path) { Detail::Functions } else { self.detail };
+                jobs.push(Job { image, offsets, detail, memo });
             }
         }
         self.run(machine, jobs);
+        self.warn(machine.sources.finder.take_warnings());
         if let Some(memos) = &mut self.memos {
             memos.retain(|_, memo| memo.is_in_use());
             // Later periods have too little work for a pool, which is started each time.
-            self.may_start_threads &= memos.is_empty();
+            self.may_start_threads &= memos.is_empty() || self.serves_captures;
         }
 
         for (image, indices) in indices_by_image {
@@ -150,10 +176,9 @@ impl Namer {
             return;
         }
         let youngest = youngest_code_by_pid(machine, &jobs);
-        let detail = self.detail;
         let mut work = |threads: Threads| {
             let jobs = jobs.iter_mut().collect();
-            threads.map(jobs, |job| look_up(machine, job, detail, &youngest, threads))
+            threads.map(jobs, |job| look_up(machine, job, &youngest, threads))
         };
         let answers =
             if self.may_start_threads { Threads::start(work) } else { work(Threads::One) };
@@ -164,7 +189,7 @@ impl Namer {
             known.by_offset.extend(job.offsets.into_iter().zip(naming.names));
             known.why_unnamed = Some(naming.why_unnamed);
             if let Some(binary) = binary {
-                if detail == Detail::Lines {
+                if job.detail == Detail::Lines {
                     naming.warnings.extend(binary.warning_about_lines(known.by_offset.values()));
                 }
                 known.binary = Some(binary);
@@ -215,15 +240,16 @@ fn youngest_code_by_pid(machine: &Machine, jobs: &[Job]) -> HashSet<ImageId> {
 fn look_up(
     machine: &Machine,
     job: &mut Job,
-    detail: Detail,
     youngest: &HashSet<ImageId>,
     threads: Threads,
 ) -> (Naming, Option<BinaryFacts>) {
-    let (sources, offsets) = (&machine.sources, &job.offsets[..]);
+    let (sources, offsets, detail) = (&machine.sources, &job.offsets[..], job.detail);
     let image = sources.images.get(job.image);
     let naming = match image.kind {
         Kind::File { .. } | Kind::Vdso { .. } => match sources.open(job.image) {
-            Ok(binary) => {
+            Ok(mut binary) => {
+                // Not when it is opened for unwinding, which must keep up with a recording.
+                binary.fetch_debug_file(sources.finder_of(job.image), detail);
                 let mut passing = Memo::default();
                 let memo = job.memo.as_mut().unwrap_or(&mut passing);
                 let mut naming = binary::name(
@@ -248,10 +274,7 @@ fn look_up(
             }
             naming
         }
-        Kind::Kernel => match sources.kernel_symbols() {
-            Ok(symbols) => symbols.name_kernel(offsets),
-            Err(why) => why.clone().into(),
-        },
+        Kind::Kernel => sources.name_kernel(offsets),
         Kind::Module { start } => match sources.kernel_symbols() {
             Ok(symbols) => symbols.name_module(&image.path, start, offsets),
             Err(why) => why.clone().into(),

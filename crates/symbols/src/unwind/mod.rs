@@ -3,12 +3,14 @@
 //! This is built on gimli, not framehop, which follows three registers and evaluates no
 //! expression that reads memory, and so stops at a signal frame or a realigned stack.
 
+mod beyond_dump;
 mod blocked;
 mod generated;
 mod go;
 mod registers;
 mod rule;
 mod rules;
+mod startup;
 mod tables;
 
 use std::sync::LazyLock;
@@ -46,6 +48,7 @@ pub struct Unwinder {
     rules: Rules,
     by_space_and_address: HashMap<(u64, u64), RuleId>,
     blocked: blocked::Cache,
+    startup: startup::Startup,
 }
 
 impl Unwinder {
@@ -56,8 +59,22 @@ impl Unwinder {
         &mut self,
         machine: &Machine,
         space: &AddressSpace,
+        registers: Registers,
+        stack: &[u8],
+        out: &mut Vec<CodeAddress>,
+    ) -> StackEnd {
+        self.unwind_with_chain(machine, space, registers, stack, &[], out)
+    }
+
+    /// The same, but the walk goes on above the dump as far as `chain` can be trusted. That is what
+    /// the kernel found by frame pointers at the same moment, from the instruction pointer on.
+    pub fn unwind_with_chain(
+        &mut self,
+        machine: &Machine,
+        space: &AddressSpace,
         mut registers: Registers,
         stack: &[u8],
+        chain: &[u64],
         out: &mut Vec<CodeAddress>,
     ) -> StackEnd {
         let arch = registers.arch;
@@ -69,9 +86,9 @@ impl Unwinder {
         let dump = Dump { start, bytes: stack };
         let mut at =
             Position { address: CodeAddress::Instruction(ip), floor: start, is_guess: false };
-        if registers.get(arch.frame_pointer()).is_none() {
+        let Some(first_record) = registers.get(arch.frame_pointer()) else {
             return self.unwind_blocked((machine, space), (at, registers), dump, out);
-        }
+        };
         let address_mask = address_mask(arch, space, start);
         for _ in 0..MAX_FRAMES {
             let rule = match self.rule(machine, space, arch, at.address) {
@@ -91,8 +108,21 @@ impl Unwinder {
             } else {
                 at.address
             });
+            let frame_pointer = registers.get(arch.frame_pointer());
             at = match at.leave(arch, rule, &mut registers, &dump, address_mask) {
                 Ok(caller) => caller,
+                Err(StackEnd::DumpTooShort) => {
+                    let is_record = |&record: &u64| rule.has_record_at(record, &registers);
+                    let Some(record) = frame_pointer.filter(is_record) else { break };
+                    let callers =
+                        beyond_dump::callers(chain, first_record, record, &dump, address_mask);
+                    let callers = callers.iter().map(|caller| caller & address_mask);
+                    return self.follow_chain((machine, space), arch, callers, out);
+                }
+                Err(StackEnd::Complete) if !chain.is_empty() => {
+                    self.startup.note_whole(out);
+                    return StackEnd::Complete;
+                }
                 Err(end) => return end,
             };
             registers.set(arch.instruction_pointer(), Some(at.address.raw()));

@@ -39,7 +39,7 @@ pub(super) struct Code {
     pub(super) contents: Contents,
     pub(super) go: Option<GoTable>,
     stubs: Vec<Range<u64>>,
-    entry: u64,
+    pub(super) entry: u64,
 }
 
 /// `mov $15, %rax; syscall`, which is `rt_sigreturn`.

@@ -65,6 +65,7 @@ impl Decoder {
     pub fn new(layout: Layout) -> Self {
         let mut decoder = Self { events: Events::default(), stacks: StackBuilder::default() };
         decoder.stacks.arch = Some(ARCH);
+        decoder.stacks.is_live = true;
         decoder.add_event(layout, &[]);
         decoder
     }

@@ -42,6 +42,8 @@ pub(super) enum End {
 pub(super) struct StackBuilder {
     /// What the file says it was recorded on.
     pub(super) arch: Option<Arch>,
+    /// Our recorder asks for chains whether or not the program keeps frame pointers.
+    pub(super) is_live: bool,
     pub(super) callchain: Callchain,
     registers: Vec<u64>,
 }
@@ -59,12 +61,15 @@ impl StackBuilder {
         if let Some(ip) = sample.ip {
             self.start_at(ip, mode);
         }
-        if attr.branch_sample_type & branch::CALL_STACK != 0 && !sample.branches.is_empty() {
+        let has_branches =
+            attr.branch_sample_type & branch::CALL_STACK != 0 && !sample.branches.is_empty();
+        if has_branches {
             self.take_callers_from_branches(sample.branches, endian);
         }
         let arch = self.arch_of(sample, attr, endian);
         let has_dump = attr.has(field::STACK_USER) && sample.registers_abi != 0;
-        if !has_dump || arch == Arch::Other && self.callchain.user.len() > 1 {
+        let has_only_chain = arch == Arch::Other && self.callchain.user.len() > 1 && !self.is_live;
+        if !has_dump || has_only_chain {
             if arch == Arch::Aarch64 && attr.has(field::CALLCHAIN) {
                 self.callchain.link_register = link_register(sample, attr, endian);
             }
@@ -75,7 +80,6 @@ impl StackBuilder {
             };
             return (self.callchain.as_chain(), end);
         }
-        self.callchain.user.truncate(1);
         self.registers.clear();
         self.registers.extend(endian.words(sample.registers));
         let (room, used) = sample.stack.split_at(sample.stack.len().saturating_sub(8));
@@ -83,7 +87,12 @@ impl StackBuilder {
         let stack = stack.unwrap_or_default();
         let mut dump = Dump::new(arch, attr.sample_regs_user, &self.registers, stack);
         dump.ends_at_absent_page = stack.len() < room.len();
-        (Chain { dump: Some(dump), ..self.callchain.as_chain() }, End::Whole)
+        let chain = self.callchain.as_chain();
+        if !has_branches {
+            dump.frame_pointer_chain = chain.user;
+        }
+        let user = &chain.user[..chain.user.len().min(1)];
+        (Chain { dump: Some(dump), user, ..chain }, End::Whole)
     }
 
     /// A precise event's address is exact, while its chain starts where the interrupt arrived.
