@@ -87,7 +87,7 @@ struct Arguments {
     /// List the instructions of matching functions, with their hits and source lines
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
-    #[arg(conflicts_with_all = ["baselines", "repeat", "source", "first_named"])]
+    #[arg(conflicts_with_all = ["baselines", "repeat", "source", "first_named", "value"])]
     asm: Option<Regex>,
     /// Also write each sample there as a Chrome trace event, for Perfetto
     #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]
@@ -148,6 +148,7 @@ impl Arguments {
     fn shows_sites(&self) -> bool {
         self.leaves_rows_open()
             && self.source.is_none()
+            && self.asm.is_none()
             && self.options.every.is_none()
             && !self.options.has_several_runs()
     }
@@ -171,7 +172,8 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     arguments.stacks.protect(session);
     let output = session.report_output(options)?;
     let format = shape.format(&output);
-    let hits = Hits::new(arguments, arguments.keys()?, format == Format::Text);
+    let hits =
+        Hits::new(arguments, arguments.keys()?, format == Format::Text && arguments.asm.is_none());
     let has_sites = hits.keys.has(Field::Site) || format == Format::Text && arguments.shows_sites();
     let why = "it is not by site; --hide takes frames out, and --ignore drops stacks";
     session.warn_of_idle_flags(&[(arguments.drill.has_skip() && !has_sites, "--skip", why)]);
@@ -195,7 +197,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.is_by_function = arguments.source.is_some()
         || shape.by.iter().any(|key| ["function", "line"].contains(&key.as_str()));
     // The user's code is told by its files, and may be inlined into a library's.
-    plan.lines |= has_sites || hits.leaves_out_runtime();
+    plan.own_lines = has_sites || hits.leaves_out_runtime();
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required
     } else if is_plain_classic
@@ -208,7 +210,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
         Stacks::Welcome
     };
     if let Some(pattern) = &arguments.asm {
-        (plan.lines, plan.standouts) = (true, None);
+        if format == Format::Html {
+            return Err(proftally_cli::usage("a page shows no instructions, so it takes no --asm"));
+        }
+        (plan.lines, plan.for_people, plan.standouts) = (true, false, None);
         let listing = asm::reporter(arguments, pattern, &hits)?;
         return session.publish(options, shape, &output, &plan, &*listing);
     }

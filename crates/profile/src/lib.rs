@@ -40,7 +40,7 @@ pub use standout::Standout;
 pub use tree::{Branch, Direction};
 pub use view::{
     Charge, Field, Group, Grouper, Grouping, OwnCode, Selection, Site, Sites, UnknownShare, Value,
-    WithoutLines, is_wall_clock,
+    WithoutLines, is_foreign_image, is_wall_clock,
 };
 
 /// The name of an address, or an image, that has none.

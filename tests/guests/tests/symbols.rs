@@ -61,3 +61,16 @@ fn the_kernel_and_its_modules_have_their_names_as_root() {
         assert_eq!(csv("hitprof").arg("--inclusive").arg(&saved).ok().stdout, live.stdout);
     }
 }
+
+#[test]
+fn a_stack_of_200_kib_is_whole() {
+    for (options, program) in
+        [("-e cpu-clock:u", "code/deep"), ("--whole-stacks", "code/deep-no-pointers")]
+    {
+        let hitprof = csv("hitprof").args("--inclusive").args(options).arg("--");
+        let output = hitprof.arg(fixture(program)).args("50 20").ok();
+        let spinning = hits(&output, "spin_left") + hits(&output, "spin_right");
+        assert!(spinning > 0 && hits(&output, "_start") >= spinning, "{output:?}");
+        assert!(hits(&output, "left") >= hits(&output, "spin_left"), "{output:?}");
+    }
+}

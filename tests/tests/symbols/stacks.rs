@@ -151,3 +151,48 @@ fn a_scrambled_stack_ends() {
         });
     }
 }
+
+/// The chain that the kernel would find: it follows the frame pointer wherever that leads.
+fn frame_pointer_chain(probes: &Probes) -> Vec<u64> {
+    let (mask, values) = probes.facts("registers")[0];
+    let values: Vec<_> = values.split(' ').map(hex).collect();
+    let value = |bit: u32| values[(mask & ((1 << bit) - 1)).count_ones() as usize];
+    let [fp, sp, ip] = if values.len() == 33 { [29, 31, 32] } else { [6, 7, 8] }.map(value);
+    let stack = probes.stack();
+    let word = |at: u64| {
+        let bytes = stack.get(at.checked_sub(sp)? as usize..)?;
+        Some(u64::from_le_bytes(*bytes.first_chunk()?))
+    };
+    let (mut chain, mut record) = (vec![ip], fp);
+    while let (Some(next), Some(caller), ..127) =
+        (word(record), word(record.wrapping_add(8)), chain.len())
+    {
+        chain.push(caller);
+        record = next;
+    }
+    chain
+}
+
+#[test]
+fn a_chain_of_frame_pointers_adds_only_true_frames_to_a_dump_of_any_length() {
+    for variant in ["unoptimized", "pie", "clang", "static", "aarch64", "aarch64-signed"] {
+        let Some(probes) = Probes::of(variant) else { continue };
+        let mut system = system();
+        probes.map(&mut system);
+        let (stack, chain) = (probes.stack(), frame_pointer_chain(&probes));
+        let (whole, _) = probes.unwind(&mut system, &stack);
+        let raw = |&(CodeAddress::Instruction(at) | CodeAddress::Return(at)): &CodeAddress| at;
+        let (mut unwinder, space, mut gained) = (Unwinder::default(), system.space(PID), 0);
+        for length in (0..stack.len()).step_by(8) {
+            let (registers, dump, mut frames) = (probes.registers(), &stack[..length], Vec::new());
+            let machine = &system.machine;
+            let end =
+                unwinder.unwind_with_chain(machine, &space, registers, dump, &chain, &mut frames);
+            let truth = whole.iter().take(frames.len()).map(raw);
+            assert!(frames.iter().map(raw).eq(truth), "{variant} at {length}: {frames:x?}");
+            assert_eq!(end == StackEnd::Complete, frames == whole, "{variant} at {length}");
+            gained += frames.len() - probes.unwind(&mut system, dump).0.len();
+        }
+        assert!(gained > 0 || !["unoptimized", "aarch64-signed"].contains(&variant), "{variant}");
+    }
+}

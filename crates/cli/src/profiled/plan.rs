@@ -43,6 +43,8 @@ pub struct Plan<'a> {
     pub stacks: Stacks,
     /// The report's need of source lines, likewise.
     pub lines: bool,
+    /// It needs the lines of the user's own code, if not those of the system's libraries.
+    pub own_lines: bool,
     /// The report spells out the inlined functions of whole stacks. By default, with `--inline`.
     pub inline: bool,
     /// The report is text or a picture. Stripped functions and namesakes then get names of their
@@ -105,6 +107,7 @@ impl<'a> Plan<'a> {
             keys: Keys::default(),
             stacks: Stacks::Unused,
             lines: false,
+            own_lines: false,
             inline: stack_options.inline,
             for_people: false,
             is_by_function: false,
@@ -182,7 +185,13 @@ impl<'a> Plan<'a> {
     /// A profile that is saved has lines whatever the report needs.
     pub(super) fn namer(&self, is_saved: bool) -> Namer {
         let needs_lines = is_saved || self.needs_lines();
-        let namer = Namer::new(if needs_lines { Detail::Lines } else { Detail::Functions });
+        let namer = if needs_lines || self.own_lines && self.stack_options.has_own() {
+            Namer::new(Detail::Lines)
+        } else if self.own_lines {
+            Namer::new(Detail::Lines).without_lines_in(proftally_profile::is_foreign_image)
+        } else {
+            Namer::new(Detail::Functions)
+        };
         if self.options.every.is_some() { namer.for_periods() } else { namer }
     }
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::Path;
 
+use proftally_cli::profiled::read_source;
 use proftally_table::{Cell, Content, Screen, clip, counted, file_name, printable};
 
 use super::Tally;
 use super::functions::{Code, Line};
-use crate::source;
 
 pub(super) struct Writer<'a> {
     code: &'a Code,
@@ -52,7 +52,11 @@ impl<'a> Writer<'a> {
             title += &format!(" in {}", file_name(&image.path));
         }
         let share = Content::Percent.show(Cell::percent(hits.weight, tally.weight));
-        writeln!(out, "\n{}: {}, {share} of all", printable(&title), counted(hits.count, "hit"))?;
+        title += &format!(": {}, {share} of all", counted(hits.count, "hit"));
+        if hits.inclusive > hits.count {
+            title += &format!("; {} inclusive", Content::Count.show(hits.inclusive));
+        }
+        writeln!(out, "\n{}", printable(&title))?;
         self.write_row(["hits", "share", "inclusive", "address"], "instruction", tally, out)
     }
 
@@ -110,7 +114,7 @@ impl<'a> Writer<'a> {
     fn source_of(&mut self, line: &'a Line) -> Option<String> {
         let (file, number) = (line.file.as_deref()?, line.number?);
         let lines = self.sources.entry(file).or_insert_with(|| {
-            let bytes = source::read(file, self.sysroot).unwrap_or_default();
+            let bytes = read_source(file, self.sysroot).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);
             text.lines().map(|line| line.trim().replace('\t', " ")).collect()
         });

@@ -148,7 +148,8 @@ const RUNTIME_SCRIPTS: &[&str] = &[
     "Lsun/",
 ];
 
-pub(super) fn is_foreign_image(path: &str) -> bool {
+/// Whether an image is the system's, a runtime's or a package's, and so never the user's own.
+pub fn is_foreign_image(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_shared = name.ends_with(".so") || name.contains(".so.");
     let unversioned = name.split(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-').next();

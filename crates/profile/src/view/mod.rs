@@ -18,6 +18,7 @@ mod time;
 mod unknown;
 mod wall;
 
+pub use foreign::is_foreign_image;
 pub use group::{Charge, Field, Group, Grouper, Grouping, Value};
 pub(crate) use own::OwnTest;
 pub use own::{OwnCode, WithoutLines};

@@ -7,7 +7,7 @@
 use super::registers::{Arch, Registers};
 use super::rule::{Dump, Formula, Frame, Rule};
 use super::{StackEnd, Unwinder};
-use crate::{AddressSpace, CodeAddress, Machine};
+use crate::{AddressSpace, CodeAddress, Machine, Place};
 
 /// `DW_OP_breg6 0`: the address in rbp.
 const AT_RBP: [u8; 2] = [0x76, 0];
@@ -102,7 +102,10 @@ impl Unwinder {
             if *rule == Rule::Outermost {
                 return StackEnd::Complete;
             }
-            if !rule.has_frame_record(arch) {
+            // A file's code without tables may be anything, such as aarch64's return from a signal.
+            let is_unknown =
+                *rule == Rule::Missing && matches!(space.place(caller), Place::File { .. });
+            if is_unknown || !rule.has_frame_record(arch) {
                 let is_whole = arch == Arch::X86_64
                     && self.startup.complete(&machine.sources, &self.rules, space, caller, out);
                 return if is_whole { StackEnd::Complete } else { StackEnd::DumpTooShort };
