@@ -57,8 +57,9 @@ impl Rule {
     fn has_frame_record(&self, arch: Arch) -> bool {
         let frame = match self {
             Self::Frame(frame) if !frame.is_signal => frame,
-            // Generated code is left by its frame pointer within the dump too.
-            Self::Missing => return true,
+            // Generated code keeps frame pointers. So does aarch64's return from a signal, which
+            // has no tables either, but its record skips the function that was interrupted.
+            Self::Missing => return arch == Arch::X86_64,
             _ => return false,
         };
         if arch == Arch::Aarch64 {
@@ -102,7 +103,7 @@ impl Unwinder {
             if *rule == Rule::Outermost {
                 return StackEnd::Complete;
             }
-            // A file's code without tables may be anything, such as aarch64's return from a signal.
+            // Nothing says that a file's code without tables keeps a frame pointer.
             let is_unknown =
                 *rule == Rule::Missing && matches!(space.place(caller), Place::File { .. });
             if is_unknown || !rule.has_frame_record(arch) {
