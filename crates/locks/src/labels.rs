@@ -177,10 +177,13 @@ fn texts(
             texts.push(("object_site", name));
         }
     }
+    // A hold of the GIL itself is known only for the waits on its condition variables.
+    let is_on_gil = facts.kind == Some(LockKind::CondVar)
+        && wait.purpose.is_some_and(|purpose| purpose.object == GIL);
     // Whoever woke a futex that is no lock did not hold it, and whoever held the mutex inside a
     // runtime's lock need not have held that lock.
     if !matches!(kind, None | Some(LockKind::Mutex | LockKind::RwLock | LockKind::Spinlock))
-        || matches!(wait.purpose, Some(Purpose { object: Identity::Known(_), .. }))
+        || matches!(wait.purpose, Some(Purpose { object: Identity::Known(_), .. })) && !is_on_gil
     {
         return texts;
     }

@@ -10,6 +10,7 @@
 #![cfg_attr(not(test), no_std)]
 #![allow(unsafe_code, reason = "all of it lies at the system boundary")]
 
+pub mod interpreters;
 pub mod layout;
 #[cfg(feature = "libraries")]
 mod library;

@@ -12,6 +12,8 @@ mod error;
 mod event;
 mod futex;
 mod heap;
+#[cfg_attr(not(feature = "preload"), path = "interpreted/absent.rs")]
+mod interpreted;
 mod outside;
 #[cfg_attr(
     not(any(
@@ -60,9 +62,14 @@ pub use target::processes::list as list_pids;
 /// its time: another thread empties the kernel's buffers.
 ///
 /// Where perf events are forbidden, a build with the `preload` feature samples by CPU timers inside
-/// the program, and warns of it. Those samples have no times and no kernel frames.
+/// the program, and warns of it. Those samples have no times and no kernel frames. Timers also
+/// sample a command that is an interpreter, under [`Run::interpreted`].
 pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
-    match perf::sample(run, needs, sink) {
+    #[cfg(feature = "preload")]
+    if preloaded::timer::suits_interpreter(run) {
+        return preloaded::timer::record(run, needs, sink);
+    }
+    match perf::sample(&interpreted::with_default_frequency(run), needs, sink) {
         #[cfg(feature = "preload")]
         Err(Error::Forbidden(ban)) => preloaded::timer::sample(run, needs, &ban, sink),
         recorded => recorded,
@@ -91,7 +98,7 @@ pub fn can_take_whole_stacks(run: &Run) -> bool {
 /// The one series is `wall`. Its measures have a state, and blocked ones the labels `syscall` and
 /// `resource`, or those of a lock. Where perf events are forbidden, only blocked time has stacks.
 pub fn wall(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
-    outside::wall::record(run, needs, sink)
+    outside::wall::record(&interpreted::with_default_frequency(run), needs, sink)
 }
 
 /// Counts events exactly in every thread, through perf events.

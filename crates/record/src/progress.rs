@@ -15,6 +15,8 @@ pub struct Progress(Arc<Mutex<Known>>);
 struct Known {
     pid: u32,
     outcome: Outcome,
+    /// The warnings that nothing else will give at the end.
+    notes: Vec<String>,
     periods: u64,
     resident: Option<Resident>,
 }
@@ -70,7 +72,21 @@ impl Progress {
         }
     }
 
-    /// Likewise, where a part of the run is not being recorded.
+    /// Warns now and at the end, from any thread.
+    #[cfg(feature = "preload")]
+    pub(crate) fn note(&self, warning: &str) {
+        self.warn(warning);
+        let notes = &mut self.known().notes;
+        if !notes.iter().any(|known| known == warning) {
+            notes.push(warning.to_owned());
+        }
+    }
+
+    pub(crate) fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut self.known().notes)
+    }
+
+    /// Like [`Self::warn`], where a part of the run is not being recorded.
     pub(crate) fn warn_of_gap(&self, warning: &str) {
         self.warn(warning);
         self.known().outcome.is_partial = true;

@@ -44,7 +44,19 @@ pub(crate) fn peek() -> Option<(i32, Event)> {
     Some((tid, event(code, status)))
 }
 
-/// Likewise for one tracee.
+/// Waits until a thread that the calling thread traces wants attention. It fails if there is no
+/// such thread, or at a signal.
+pub(crate) fn await_own() -> io::Result<(i32, Event)> {
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: all zeros is a valid `siginfo_t`, which a successful `waitid` fills in for a child.
+    unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        check(libc::waitid(libc::P_ALL, 0, &raw mut info, flags).into())?;
+        Ok((info.si_pid(), event(info.si_code, info.si_status())))
+    }
+}
+
+/// Like [`peek`] for one tracee.
 pub(crate) fn peek_at(tid: i32) -> Option<Event> {
     wait(libc::P_PID, tid, libc::WNOWAIT).map(|(_, code, status)| event(code, status))
 }
@@ -87,6 +99,12 @@ pub(crate) fn seize(task: TaskId, follows_children: bool) -> io::Result<()> {
 /// Traces one thread, without stopping it. If the tracer dies, no stop of it becomes a `SIGTRAP`.
 pub(crate) fn seize_alone(tid: i32) -> io::Result<()> {
     request(libc::PTRACE_SEIZE as c_long, tid, libc::PTRACE_O_TRACESYSGOOD)
+}
+
+/// Traces a thread and the threads that it starts until each exits, without stopping it.
+pub(crate) fn seize_threads(tid: i32) -> io::Result<()> {
+    let options = libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_TRACEEXIT;
+    request(libc::PTRACE_SEIZE as c_long, tid, options)
 }
 
 /// Gives a thread its own options in place of those that it inherited.
@@ -215,6 +233,20 @@ impl Registers {
 
     pub(crate) fn stack_pointer(&self) -> u64 {
         self.words[Self::STACK_POINTER]
+    }
+
+    pub(crate) fn instruction_pointer(&self) -> u64 {
+        self.words[Self::INSTRUCTION_POINTER]
+    }
+
+    /// A bit for each general register as `asm/perf_regs.h` numbers them, and their values.
+    pub(crate) fn as_in_perf(&self) -> (u64, Vec<u64>) {
+        const X86_ORDER: [usize; 17] = [10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0];
+        if IS_X86 {
+            (0xff_01ff, X86_ORDER.iter().map(|&index| self.words[index]).collect())
+        } else {
+            ((1 << 33) - 1, self.words[..=Self::INSTRUCTION_POINTER].to_vec())
+        }
     }
 
     /// At the entry of a system call, makes it another one.

@@ -44,6 +44,8 @@ pub struct Run {
     pub times_rare_waits: bool,
     /// The most frames to keep of a stack.
     pub depth: Option<u32>,
+    /// Stacks have the frames of interpreters. For samples, that takes a signal or a brief stop.
+    pub interpreted: bool,
     /// What a recording of allocations covers.
     pub heap: HeapOptions,
     /// Samples a second.

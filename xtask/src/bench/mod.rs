@@ -6,6 +6,7 @@ mod generated;
 mod inputs;
 mod measure;
 mod periods;
+mod python;
 mod recorders;
 mod reports;
 mod service;
@@ -38,6 +39,7 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
         .iter()
         .chain(recorders::CASES)
         .chain(periods::CASES)
+        .chain(python::CASES)
         .filter(|it| is_chosen(it.name))
         .collect();
     ensure!(
@@ -61,6 +63,8 @@ pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     shell.set_var("PATH", env::join_paths(release.iter().chain(&path))?);
     // Without it, CPython serves small objects from pools that no recorder sees.
     shell.set_var("PYTHONMALLOC", "malloc");
+    let peers = env::var("PROFTALLY_PEERS").unwrap_or("/opt/proftally-peers".into());
+    shell.set_var("PYTHON", format!("{peers}/python3.12/bin"));
     shell.set_var("FIXTURES", target.join("fixtures"));
     shell.set_var("SCRIPTS", workspace::root().join("tests/fixtures/bench"));
     shell.change_dir(shell.create_dir(target.join("bench"))?);

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use super::{FrameId, LabelsId, SeriesId, StackId, TaskId, ThreadId};
+use super::{FrameId, InterpretedStack, LabelsId, SeriesId, StackId, TaskId, ThreadId};
 
 /// Samples, allocations, finished waits or counted calls that agree in everything but their number.
 #[derive(Clone, Copy, Debug)]
@@ -183,6 +183,9 @@ pub struct Chain<'a> {
     /// aarch64's x30, beside `user` addresses that come from frame pointers. It holds the caller
     /// of a function without a frame record, which those addresses lack.
     pub link_register: Option<NonZeroU64>,
+    /// The frames that an interpreter was running.
+    #[doc(hidden)]
+    pub interpreted: Option<&'a InterpretedStack>,
 }
 
 /// A processor architecture.

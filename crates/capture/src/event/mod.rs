@@ -1,6 +1,7 @@
 //! The few events that every reader and every recorder speaks.
 
 mod definition;
+mod interpreted;
 mod measure;
 mod multiplexing;
 mod series;
@@ -9,6 +10,7 @@ mod system;
 pub use definition::{
     Definition, Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
 };
+pub use interpreted::{Anchor, InterpretedLine, InterpretedStack};
 pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack, ThreadState};
 pub use multiplexing::Multiplexing;
 pub use series::{Kind, Series, SeriesId, Unit};

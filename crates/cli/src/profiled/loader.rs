@@ -18,6 +18,12 @@ impl Loader for Plan<'_> {
 
     fn read(&self, captures: &[PathBuf], session: &mut Session) -> anyhow::Result<Profile> {
         self.check_flags()?;
+        let why = "a capture has the frames that it was recorded with";
+        session.warn_of_idle_flags(&[(
+            self.stack_options.native && !self.options.is_live(),
+            "--native",
+            why,
+        )]);
         let wanted = |task: TaskId| self.options.filter.keeps_ids(Some(task.pid), Some(task.tid));
         let mut settings = self.settings();
         settings.wanted = Some(&wanted);
@@ -68,6 +74,8 @@ impl Loader for Plan<'_> {
         let mut needs = self.needs();
         needs.stacks = !no_stacks && (needs.stacks || stacks || depth.is_some() || save.is_some());
         run.depth = depth;
+        run.interpreted =
+            self.stack_options.interpreted || self.for_people && !self.stack_options.native;
         run.frequency = self.frequency;
         run.requires_times = needs.times;
         // Samples have their times anyway. The other recorders would slow the program for them.

@@ -73,6 +73,12 @@ pub struct StackOptions {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     #[arg(help_heading = "Recording")]
     pub(super) depth: Option<u32>,
+    /// Record Python's functions among the native ones [default: for text and pictures]
+    #[arg(long, overrides_with = "native", help_heading = "Recording")]
+    pub(super) interpreted: bool,
+    /// Record an interpreter as any other program, with its own functions
+    #[arg(long, overrides_with = "interpreted", help_heading = "Recording")]
+    pub(super) native: bool,
 }
 
 impl StackOptions {

@@ -20,6 +20,7 @@ pub mod locks;
 mod log;
 mod presence;
 mod program;
+mod source;
 pub(crate) mod spares;
 pub mod timer;
 // A link to the file in `proftally-capture`, on which the libraries cannot depend.
@@ -34,10 +35,11 @@ use core::sync::atomic::AtomicU64;
 pub use log::{Damaged, Log};
 pub use presence::Presence;
 pub use program::{BlindSpot, Launch, Module, Name, Process, Segment, Stack, Thread};
+pub use source::{SourceLine, UnknownInterpreter};
 pub use spares::{Reusable, Spares};
 
 /// Changes with the layout, so that a library from another release records nothing.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally04");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally05");
 
 /// Blocks start at multiples of this, the largest page size. The header takes the first.
 pub const GRAIN: u64 = 64 << 10;
@@ -55,6 +57,9 @@ pub struct Header {
     pub capacity: u64,
     /// The most frames to keep of a stack; 0 for no stacks.
     pub depth: u64,
+    /// The same in a process with an interpreter, for its frames and for the native ones; 0 to
+    /// leave its frames out.
+    pub interpreted_depth: u64,
     /// If not 0, only the direct child of this process is recorded.
     pub only_child_of: u64,
     /// Settings that each recorder gives its own meaning.

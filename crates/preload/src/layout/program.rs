@@ -35,11 +35,21 @@ pub struct Thread {
     pub name: Name,
     /// Not 0 once it has begun to exit, and [`Thread::IS_GONE`] once it runs no more destructors.
     pub has_ended: AtomicU64,
+    /// The name that an interpreted program has for it, in pieces.
+    pub given_name: [Name; 4],
 }
 
 impl Thread {
     /// It will count nothing more.
     pub const IS_GONE: u64 = 2;
+
+    /// Replaces [`Self::given_name`] with as much of `name` as fits.
+    pub fn set_given_name(&self, name: &[u8]) {
+        let mut rest = name.iter();
+        for piece in &self.given_name {
+            piece.set(core::array::from_fn(|_| rest.next().copied().unwrap_or(0)));
+        }
+    }
 }
 
 /// A thread's name, padded with zeros.
@@ -149,15 +159,27 @@ impl Segment {
 pub struct Stack {
     /// Not 0 if it ends before the outermost frame.
     pub is_cut: u64,
+    /// How many interpreted frames it has.
+    pub interpreted: u64,
     /// The writer's note of when the addresses last belonged to these modules.
     pub checked: AtomicU64,
 }
 
 impl Stack {
-    /// The part with the addresses, innermost first.
+    /// The part with the addresses and then the interpreted frames, both innermost first.
     pub const FRAMES: usize = 0;
     /// The part with the ids of the [`Module`]s that hold them.
     pub const MODULES: usize = 1;
+}
+
+impl Entry<Stack> {
+    /// The native addresses, and for each interpreted frame the index among those of the frame that
+    /// runs it, and the id of its [`super::SourceLine`].
+    pub fn frames(&self) -> (&[u64], &[[u64; 2]]) {
+        let words = self.words(Stack::FRAMES);
+        let native = words.len().saturating_sub((self.interpreted as usize).saturating_mul(2));
+        (&words[..native], words[native..].as_chunks().0)
+    }
 }
 
 /// An attempt to run another program. Its part is the path or name as it was given.

@@ -70,6 +70,17 @@ pub(crate) fn forget_own_path() {
     }
 }
 
+/// The size in bytes of the exported symbol at `address`, or 0.
+pub(crate) fn size_of_symbol(address: u64) -> u64 {
+    const RTLD_DL_SYMENT: c_int = 1;
+    let (mut info, mut symbol) = ([0; 4], 0);
+    // SAFETY: `info` is a `Dl_info`, and `symbol` stays null or points to an `Elf64_Sym`.
+    unsafe {
+        dladdr1(address, &mut info, &mut symbol, RTLD_DL_SYMENT);
+        (symbol as *const [u64; 3]).as_ref().map_or(0, |&[_, _, size]| size)
+    }
+}
+
 /// glibc's handles are its links.
 fn own_handle() -> isize {
     const RTLD_DL_LINKMAP: c_int = 2;

@@ -27,6 +27,7 @@ pub(crate) mod process;
 
 pub(crate) mod writer;
 
+pub(crate) mod interpreted;
 pub(crate) mod modules;
 
 pub(crate) mod stacks;

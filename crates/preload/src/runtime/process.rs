@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::layout::Header;
 use crate::runtime::recorder::{ProcessState, Storage};
-use crate::runtime::{identity, idle, interpose, late, pages, shared_memory, tls};
+use crate::runtime::{identity, idle, interpose, interpreted, late, pages, shared_memory, tls};
 use crate::{RECORDER, sys, walk};
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
@@ -88,7 +88,13 @@ pub(crate) unsafe fn join(map_header: impl FnOnce() -> Option<&'static Header>) 
     walk::prepare();
     let header = map_header()?;
     // SAFETY: the caller's promise.
-    unsafe { identity::find_program_path() };
+    unsafe {
+        identity::find_program_path();
+        // A later tool may want the frames that the first one did not.
+        if header.interpreted_depth != 0 || late::is_late() {
+            interpreted::find();
+        }
+    }
     PROCESS.store(pages::map_for_this_process(size_of::<Process>())?.as_ptr(), Release);
     shared_memory::set_header(Some(header));
     Some(())

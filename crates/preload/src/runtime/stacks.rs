@@ -2,8 +2,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::layout::{Entry, Id, MAX_DEPTH, Stack};
+use crate::interpreters::Interpreter;
+use crate::layout::{self, Entry, Id, MAX_DEPTH, Stack};
 use crate::runtime::index::{self, Index};
+use crate::runtime::interpreted::Interpreted;
 use crate::runtime::modules::Modules;
 use crate::runtime::writer::{Writer, as_bytes};
 use crate::runtime::{interpose, process};
@@ -14,8 +16,11 @@ use crate::walk::{Module, Registers, Walker};
 pub(crate) struct Stacks {
     walker_generation: u64,
     interned: Interned,
-    frames: [u64; MAX_DEPTH],
+    /// An interpreted frame takes two words.
+    frames: [u64; 3 * MAX_DEPTH],
     walker: Walker,
+    stack_pointers: [u64; MAX_DEPTH],
+    interpreted: Interpreted,
 }
 
 #[repr(C)]
@@ -35,17 +40,62 @@ impl Stacks {
         depth: usize,
         writer: &mut Writer,
     ) -> Option<Id> {
+        let generation = self.follow_unloads();
+        let room = &mut self.frames[..depth.min(MAX_DEPTH)];
+        // SAFETY: the caller's promise; and a module cannot be unloaded while its frames are live.
+        unsafe {
+            let walk = self.walker.walk(start, interpose::own_code(), room);
+            self.interned.intern(&room[..walk.depth], 0, walk.is_cut, generation, writer)
+        }
+    }
+
+    /// The same with the frames of `interpreter`, which may also have a name for the `thread`.
+    ///
+    /// # Safety
+    /// As for [`Stacks::walk`].
+    #[inline(never)]
+    pub(crate) unsafe fn walk_interpreted(
+        &mut self,
+        start: &Registers,
+        (interpreter, depth): (&Interpreter, usize),
+        thread: Option<&Entry<layout::Thread>>,
+        writer: &mut Writer,
+    ) -> Option<Id> {
+        let generation = self.follow_unloads();
+        let room = &mut self.frames[..depth.min(MAX_DEPTH)];
+        let note = |index: usize, pointer| self.stack_pointers[index] = pointer;
+        // SAFETY: the caller's promise.
+        let native = unsafe { self.walker.walk_noting(start, interpose::own_code(), room, note) };
+        let walk = self.interpreted.walk(interpreter, depth);
+        let mut above = 0;
+        for index in 0..walk.depth {
+            let (anchor, Id(place)) = self.interpreted.place(interpreter, index, writer)?;
+            while above < native.depth && self.stack_pointers[above] <= anchor {
+                above += 1;
+            }
+            // The frame that holds the anchor is the last one that starts below it.
+            let host = if above == native.depth { above } else { above.saturating_sub(1) };
+            let at = native.depth + 2 * index;
+            self.frames[at..at + 2].copy_from_slice(&[host as u64, place]);
+        }
+        if let Some(thread) = thread {
+            self.interpreted.name_thread(interpreter, &walk, thread);
+        }
+        let frames = &self.frames[..native.depth + 2 * walk.depth];
+        let is_cut = native.is_cut || walk.is_cut;
+        // SAFETY: a module cannot be unloaded while its frames are live.
+        unsafe { self.interned.intern(frames, walk.depth, is_cut, generation, writer) }
+    }
+
+    /// Returns the generation of the modules.
+    #[inline(always)]
+    fn follow_unloads(&mut self) -> Option<u64> {
         let generation = process::module_generation();
         if generation != Some(self.walker_generation) {
             self.walker.forget_code();
             self.walker_generation = generation.unwrap_or(0);
         }
-        let room = &mut self.frames[..depth.min(MAX_DEPTH)];
-        // SAFETY: the caller's promise; and a module cannot be unloaded while its frames are live.
-        unsafe {
-            let walk = self.walker.walk(start, interpose::own_code(), room);
-            self.interned.intern(&room[..walk.depth], walk.is_cut, generation, writer)
-        }
+        generation
     }
 
     /// # Safety
@@ -58,6 +108,7 @@ impl Stacks {
 
     pub(crate) fn change_thread(&mut self) {
         self.walker.change_thread();
+        self.interpreted.change_thread();
     }
 
     pub(crate) fn path_buffer(&mut self) -> &mut [u8] {
@@ -72,6 +123,7 @@ impl Interned {
     unsafe fn intern(
         &mut self,
         frames: &[u64],
+        interpreted: usize,
         is_cut: bool,
         generation: Option<u64>,
         writer: &mut Writer,
@@ -81,7 +133,7 @@ impl Interned {
         match self.stacks.find(hash, |stack| is_current(stack) && is_same(stack, frames, is_cut)) {
             Some(stack) => Some(stack.id()),
             // SAFETY: the caller's promise.
-            None => unsafe { self.check_or_add(frames, is_cut, generation, writer) },
+            None => unsafe { self.check_or_add(frames, interpreted, is_cut, generation, writer) },
         }
     }
 
@@ -94,12 +146,13 @@ impl Interned {
     unsafe fn check_or_add(
         &mut self,
         frames: &[u64],
+        interpreted: usize,
         is_cut: bool,
         generation: Option<u64>,
         writer: &mut Writer,
     ) -> Option<Id> {
         let (mut count, mut range) = (0, 0..0);
-        for &frame in frames {
+        for &frame in &frames[..frames.len() - 2 * interpreted] {
             if !range.contains(&frame)
                 // SAFETY: the caller's promise.
                 && let Some(module) = unsafe { Module::containing(frame) }
@@ -118,7 +171,8 @@ impl Interned {
         });
         let stack = known.or_else(|| {
             self.stacks.reserve()?;
-            let stack = Stack { is_cut: is_cut.into(), checked: 0.into() };
+            let stack =
+                Stack { is_cut: is_cut.into(), interpreted: interpreted as u64, checked: 0.into() };
             let stack = writer.append(stack, &[as_bytes(frames), as_bytes(modules)])?;
             self.stacks.insert(hash, stack);
             Some(stack)

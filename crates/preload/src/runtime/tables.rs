@@ -3,13 +3,14 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::interpreters::UnknownVersion;
 use crate::layout::{self, Entry, Id, Launch, Name, Record, Reusable, Row, Tally};
 use crate::runtime::identity::{self, Identity};
 use crate::runtime::index::{self, Index};
 use crate::runtime::process::Process;
 use crate::runtime::stacks::Stacks;
 use crate::runtime::writer::{self, Writer};
-use crate::runtime::{late, pages, shared_memory};
+use crate::runtime::{interpreted, late, pages, shared_memory};
 use crate::sys;
 use crate::walk::Registers;
 
@@ -21,6 +22,7 @@ pub(super) static LAST_DESCRIBED: AtomicU64 = AtomicU64::new(0);
 #[repr(C, align(4096))]
 pub(crate) struct Tables {
     thread: Id,
+    record: Option<&'static Entry<layout::Thread>>,
     rows: Index,
     writer: Writer,
     stacks: Stacks,
@@ -45,7 +47,17 @@ impl Tables {
     /// `start` must describe a frame of this thread that has not returned.
     #[inline(always)]
     pub(crate) unsafe fn stack(&mut self, start: &Registers) -> Option<Id> {
-        match shared_memory::header()?.depth {
+        let header = shared_memory::header()?;
+        if header.interpreted_depth != 0
+            && let Some(Ok(interpreter)) = interpreted::found()
+        {
+            let wanted = (interpreter, header.interpreted_depth as usize);
+            // SAFETY: the caller's promise.
+            return unsafe {
+                self.stacks.walk_interpreted(start, wanted, self.record, &mut self.writer)
+            };
+        }
+        match header.depth {
             0 => Some(Id::NONE),
             // SAFETY: the caller's promise.
             depth => unsafe { self.stacks.walk(start, depth as usize, &mut self.writer) },
@@ -106,7 +118,8 @@ impl Tables {
     }
 
     /// Passes to another thread. Stacks and modules are the process's, and stay known.
-    pub(crate) fn begin(&mut self, record: Option<&Entry<layout::Thread>>) {
+    pub(crate) fn begin(&mut self, record: Option<&'static Entry<layout::Thread>>) {
+        self.record = record;
         self.thread = record.map_or(Id::NONE, Entry::id);
         self.writer.claim();
         self.rows.clear();
@@ -148,12 +161,22 @@ impl Tables {
                 name,
             };
             writer::use_spares(&self.writer.append(record, &[identity::program_path()])?.spares);
+            if let Some(&Err(UnknownVersion(language))) = interpreted::found()
+                && shared_memory::header().is_some_and(|header| header.interpreted_depth != 0)
+            {
+                self.writer.append(layout::UnknownInterpreter { language: language as u64 }, &[]);
+            }
             process.is_described.store(true, Relaxed);
             LAST_DESCRIBED.store(process.number.load(Relaxed), Relaxed);
         }
         let (tid, name) = (thread_id(process), thread_name());
         shared_memory::header()?.threads.fetch_add(1, Relaxed);
-        self.append_or_reuse(layout::Thread { tid, name, has_ended: 0.into() })
+        self.append_or_reuse(layout::Thread {
+            tid,
+            name,
+            has_ended: 0.into(),
+            given_name: Default::default(),
+        })
     }
 }
 

@@ -58,6 +58,22 @@ impl Walker {
         hidden: Range<u64>,
         frames: &mut [u64],
     ) -> Walk {
+        // SAFETY: the caller's promise.
+        unsafe { self.walk_noting(start, hidden, frames, |_, _| {}) }
+    }
+
+    /// The same, and gives `note` each frame's index and stack pointer.
+    ///
+    /// # Safety
+    /// As for [`Walker::walk`].
+    #[inline(always)]
+    pub unsafe fn walk_noting(
+        &mut self,
+        start: &Registers,
+        hidden: Range<u64>,
+        frames: &mut [u64],
+        mut note: impl FnMut(usize, u64),
+    ) -> Walk {
         let mut memory = Memory::around(start.sp, &mut self.stack);
         let mut registers = *start;
         let (mut frame, mut address) = (start.pc, start.pc);
@@ -68,6 +84,7 @@ impl Walker {
                     return Walk { depth, is_cut: true };
                 };
                 *place = frame;
+                note(depth, registers.sp);
                 depth += 1;
             }
             let rule = self.rule(address);

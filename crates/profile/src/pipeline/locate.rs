@@ -1,9 +1,10 @@
 //! The locate stage: turns run-time addresses into locations, which no longer depend on the moment.
 
 use foldhash::HashMap;
-use proftally_capture::{self as capture, Chain, FrameId, StackId};
+use proftally_capture::{self as capture, Chain, FrameId, InterpretedStack, StackId};
 use proftally_symbols::{AddressSpace, CodeAddress, Layout, Machine};
 
+use super::interpreted::{Interleaver, Unwound};
 use super::name::Locations;
 use crate::stacks::{Stack, StackInterner};
 
@@ -23,6 +24,7 @@ pub(super) struct Locator {
     defined_stacks: HashMap<StackId, Stack>,
     cache: Vec<Option<Answer>>,
     latest_callers: Callers,
+    interleaver: Interleaver,
     /// The locations of the stack in hand, innermost first.
     stack: Vec<u32>,
 }
@@ -53,6 +55,7 @@ impl Locator {
             defined_stacks: HashMap::default(),
             cache: Vec::new(),
             latest_callers: Callers::default(),
+            interleaver: Interleaver::default(),
             stack: Vec::new(),
         }
     }
@@ -98,6 +101,7 @@ impl Locator {
             *stack = self.stacks.intern(&self.stack);
         }
         self.cache.fill(None);
+        self.interleaver.forget_locations();
         self.latest_callers = Callers::default();
     }
 
@@ -120,6 +124,26 @@ impl Locator {
         space: Space<'_>,
         chain: &Chain<'_>,
     ) -> Stack {
+        self.locate_chain(machine, space, chain);
+        self.stacks.intern(&self.stack)
+    }
+
+    /// The same with an interpreter's frames.
+    pub(super) fn stack_with_interpreted(
+        &mut self,
+        machine: &mut Machine,
+        unwound: &Unwound<'_>,
+        interpreted: &InterpretedStack,
+    ) -> Stack {
+        let space = Space::Process { pid: unwound.pid, maps: unwound.space };
+        self.locate_chain(machine, space, unwound.chain);
+        let both = (unwound, interpreted);
+        self.interleaver.interleave(&mut self.stack, both, &mut self.locations, machine);
+        self.stacks.intern(&self.stack)
+    }
+
+    #[inline(always)]
+    fn locate_chain(&mut self, machine: &Machine, space: Space<'_>, chain: &Chain<'_>) {
         if self.cache.is_empty() {
             self.cache = vec![None; 1 << CACHE_BITS];
         }
@@ -149,7 +173,6 @@ impl Locator {
                 self.push_user_callers(machine, space, layout, callers);
             }
         }
-        self.stacks.intern(&self.stack)
     }
 
     fn push_user_callers(

@@ -2,6 +2,7 @@
 
 mod clock;
 mod fold;
+mod interpreted;
 mod labels;
 mod locate;
 mod name;
@@ -17,8 +18,8 @@ mod unwind;
 use std::cell::RefCell;
 
 use proftally_capture::{
-    self as capture, Counter, Definition, FrameId, Frames, Label, LabelsId, Map, Measure, Metric,
-    Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
+    self as capture, Counter, Definition, FrameId, Frames, InterpretedStack, Label, LabelsId, Map,
+    Measure, Metric, Owner, Series, SeriesId, Sink, StackId, Symbols, Task, TaskId, ThreadId,
 };
 use proftally_symbols::{self as symbols, AddressSpace, During, Machine, Namer};
 use proftally_track::{FoldSchedule, OnExec, Resolved, Tracker};
@@ -28,6 +29,7 @@ pub use tally::Resolution;
 
 use crate::{Error, Stack};
 use clock::Clock;
+use interpreted::Unwound;
 use labels::Labels;
 use locate::{Locator, Space};
 use snapshot::Watch;
@@ -134,6 +136,42 @@ impl<'a> Pipeline<'a> {
         }
         self.unwinder.cut_hits += if is_cut { measure.count } else { 0 };
     }
+
+    /// Likewise for a measure that has an interpreter's frames. The copy gets the native ones.
+    #[cold]
+    fn interpreted_measure(
+        &mut self,
+        measure: &Measure<'_>,
+        chain: capture::Chain<'_>,
+        interpreted: &InterpretedStack,
+    ) {
+        if let (Owner::Task(task), Some(name)) = (measure.owner, &interpreted.thread_name)
+            && task.tid != task.pid
+        {
+            self.tracker.follow(&Task::Name(task, name));
+        }
+        let owner = self.tracker.resolve(measure.owner);
+        let space = &*self.tracker.space(owner.pid);
+        let (chain, is_cut, stack_pointers) =
+            self.unwinder.call_chain_with_places(&self.machine, space, chain);
+        let unwound = Unwound { chain: &chain, space, pid: owner.pid, stack_pointers };
+        let stack = self.locator.stack_with_interpreted(&mut self.machine, &unwound, interpreted);
+        let cut = [(Metric::CutStacks, measure.count)];
+        let metrics =
+            [measure.metrics, if is_cut || interpreted.is_cut { &cut } else { &[] }].concat();
+        let mut measure = *measure;
+        (measure.stack, measure.metrics) = (capture::Stack::Chain(chain), &metrics);
+        let located =
+            Located { thread: owner.thread, labels: self.labels.position(measure.labels), stack };
+        self.tally.add(&measure, located);
+        if let Some(detector) = &mut self.detector {
+            detector.add(&measure, located, &self.locator);
+        }
+        if let Some(copy) = self.copy {
+            copy.borrow_mut().measure(&measure);
+        }
+        self.unwinder.cut_hits += if is_cut { measure.count } else { 0 };
+    }
 }
 
 fn for_symbols<'a>(map: &Map<'a>) -> symbols::Map<'a> {
@@ -211,6 +249,13 @@ impl Sink for Pipeline<'_> {
         self.forward(|copy| copy.define_stack(id, frames));
         let stack = match *frames {
             Frames::Defined(ids) => self.locator.stack_of_frames(ids),
+            Frames::Chain(pid, chain @ capture::Chain { interpreted: Some(interpreted), .. }) => {
+                let space = &*self.tracker.space(pid);
+                let (chain, _, stack_pointers) =
+                    self.unwinder.call_chain_with_places(&self.machine, space, chain);
+                let unwound = Unwound { chain: &chain, space, pid, stack_pointers };
+                self.locator.stack_with_interpreted(&mut self.machine, &unwound, interpreted)
+            }
             Frames::Chain(pid, chain) => {
                 self.machine.advance(self.tracker.space(pid), During::ALWAYS);
                 let maps = &*self.tracker.space(pid);
@@ -248,6 +293,9 @@ impl Sink for Pipeline<'_> {
         }
         let stack = match &measure.stack {
             _ if !self.settings.wants_stack_of(measure) => Stack::EMPTY,
+            capture::Stack::Chain(chain @ capture::Chain { interpreted: Some(frames), .. }) => {
+                return self.interpreted_measure(measure, *chain, frames);
+            }
             capture::Stack::Chain(chain)
                 if (chain.dump.is_some() || chain.link_register.is_some()) =>
             {

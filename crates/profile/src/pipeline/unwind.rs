@@ -55,6 +55,27 @@ impl Unwinder {
         (chain, is_cut)
     }
 
+    /// The same, with where each user frame began in the dump.
+    pub(super) fn call_chain_with_places<'a>(
+        &'a mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        chain: Chain<'a>,
+    ) -> (Chain<'a>, bool, &'a [u64]) {
+        if chain.dump.is_none() {
+            return (chain, false, &[]);
+        }
+        let (unwound, is_cut) = self.call_chain(machine, space, chain);
+        let starts_at_return = unwound.starts_at_return;
+        let mut chain = chain;
+        (chain.dump, chain.starts_at_return) = (None, starts_at_return);
+        if self.addresses.is_empty() {
+            return (chain, is_cut, &[]);
+        }
+        chain.user = &self.addresses;
+        (chain, is_cut, self.unwinder.stack_pointers())
+    }
+
     /// Adds the caller that aarch64 keeps in its link register, where frame pointers miss it.
     fn with_caller_of_leaf<'a>(
         &'a mut self,

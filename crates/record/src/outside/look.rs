@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use proftally_capture::{Arch, Chain, Dump, TaskId};
+use proftally_capture::{Arch, Chain, Dump, InterpretedStack, TaskId};
 
 use super::procfs::{self, Activity, Call, Schedstat, ThreadFiles};
 use super::resource::{Resource, Resources};
 use super::{Wanted, kernel, syscall_names};
+use crate::Run;
+use crate::interpreted::{Copied, Interpreters};
 use crate::target::now;
 
 /// The architecture, and the bits of [`Site::registers`] in `asm/perf_regs.h`.
@@ -52,6 +54,9 @@ pub(crate) struct Site {
     /// its return address in the first of these.
     registers: [u64; 3],
     stack: Option<Vec<u8>>,
+    interpreted: Option<InterpretedStack>,
+    /// What the holder was running, if it waits for an interpreter's global lock.
+    pub(crate) global_lock_holder: Option<InterpretedStack>,
     is_stack_at_its_end: bool,
     is_narrow: bool,
 }
@@ -74,6 +79,7 @@ impl Site {
         }
         let mut chain = Chain::default();
         chain.user = &self.registers[2..];
+        chain.interpreted = self.interpreted.as_ref();
         chain.dump = self.stack.as_ref().map(|stack| {
             let arch = if self.is_narrow { Arch::Other } else { REGISTERS.0 };
             let mut dump = Dump::new(arch, REGISTERS.1, &self.registers, stack);
@@ -112,6 +118,7 @@ impl SecondLook {
 pub(crate) struct Looker {
     pub(crate) files: ThreadFiles,
     resources: Resources,
+    interpreters: Option<Interpreters>,
     /// Empty where no stacks are wanted.
     buffer: Vec<u8>,
 }
@@ -122,12 +129,26 @@ impl Looker {
         let bytes = (depth.unwrap_or(0) as usize).saturating_mul(FRAME_BYTES);
         let bytes = if wanted.stacks { bytes.clamp(STACK_BYTES, MAX_STACK_BYTES) } else { 0 };
         let resources = Resources::new(wanted.resources);
-        Self { files: ThreadFiles::default(), resources, buffer: vec![0; bytes] }
+        Self {
+            files: ThreadFiles::default(),
+            resources,
+            interpreters: None,
+            buffer: vec![0; bytes],
+        }
+    }
+
+    /// One whose stacks are as `run` asks.
+    pub(crate) fn for_run(wanted: Wanted, run: &Run) -> Self {
+        let interpreters = Interpreters::of(run).filter(|_| wanted.stacks);
+        Self { interpreters, ..Self::new(wanted, run.depth) }
     }
 
     /// Call it when a process has ended or runs another program.
     pub(crate) fn forget_process(&mut self, pid: i32) {
         self.resources.futexes.forget(pid);
+        if let Some(interpreters) = &mut self.interpreters {
+            interpreters.forget(pid);
+        }
     }
 
     /// Reads only the scheduler's totals, of a thread that is known to be awake.
@@ -146,6 +167,7 @@ impl Looker {
         let activity = self.files.activity(task);
         let time = now();
         let call = match activity {
+            Activity::Blocked(call) if self.is_being_sampled(task, &call) => return glance,
             Activity::Blocked(call) => call,
             Activity::Running => return glance,
             Activity::Gone => return Look { seen: Seen::Gone, ..glance },
@@ -161,6 +183,11 @@ impl Looker {
 
         let mut site = self.describe(task, call);
         site.lag = time.saturating_sub(glance.time);
+        if let Some(interpreters) = &mut self.interpreters
+            && site.name.as_deref() == Some("futex")
+        {
+            site.global_lock_holder = interpreters.global_lock_holder(task, call.arguments[0]);
+        }
         let subject = self.resources.find(task, &site.call, site.name.as_deref(), site.is_narrow);
         let has_totals = glance.schedstat.is_some_and(|totals| totals.timeslices > 0);
         let is_torn = if has_totals {
@@ -172,10 +199,18 @@ impl Looker {
             site.sight = Sight::Torn;
             site.stack.iter_mut().for_each(Vec::clear);
             site.is_stack_at_its_end = false;
+            (site.interpreted, site.global_lock_holder) = (None, None);
             return Look { seen: Seen::Blocked(Arc::new(site)), ..glance };
         }
         site.resource = self.resources.name(task, subject);
         Look { time, seen: Seen::Blocked(Arc::new(site)), ..glance }
+    }
+
+    /// A running thread of an interpreter is stopped for a moment at each sample.
+    fn is_being_sampled(&mut self, task: TaskId, call: &Call) -> bool {
+        call.number.is_none()
+            && self.interpreters.as_mut().is_some_and(|it| it.is_found_in(task))
+            && matches!(procfs::state(task), Some(b't' | b'R'))
     }
 
     fn has_run(&mut self, task: TaskId, glance: &Look) -> bool {
@@ -187,6 +222,9 @@ impl Looker {
         let capacity = self.buffer.len();
         let stack = (capacity > 0)
             .then(|| kernel::read_memory(task, call.stack_pointer, &mut self.buffer).to_vec());
+        let (stack_pointer, length) = (call.stack_pointer, stack.as_ref().map_or(0, Vec::len));
+        let copied = Copied { stack_pointer, length, is_full: length == capacity };
+        let interpreted = self.interpreters.as_mut().and_then(|it| it.stack(task, copied));
         let is_narrow = syscall_names::is_narrow(task, &call);
         let name = match call.number {
             Some(number) => match syscall_names::name(number, is_narrow) {
@@ -202,6 +240,7 @@ impl Looker {
             registers: [call.arguments[0], call.stack_pointer, call.instruction_pointer],
             is_stack_at_its_end: stack.as_ref().is_some_and(|stack| stack.len() < capacity),
             stack,
+            interpreted,
             is_narrow,
             ..Site::default()
         }

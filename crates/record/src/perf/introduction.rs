@@ -42,6 +42,9 @@ impl Introduction {
 
     /// Call it for every record, in time order.
     pub(super) fn is_redundant(&mut self, record: &Record) -> bool {
+        if record.ring == Record::NO_RING {
+            return false;
+        }
         // `/proc` has told what came of these, and some of them may be missing.
         let is_history = record.time < self.described_at
             && matches!(record.body, Body::Start { .. } | Body::Name { .. } | Body::Map(_))

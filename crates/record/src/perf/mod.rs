@@ -7,6 +7,7 @@ mod descriptor;
 mod duplicates;
 mod escapes;
 mod exits;
+mod ignored_signals;
 mod introduction;
 #[allow(unsafe_code)]
 mod last_losses;
@@ -18,6 +19,8 @@ mod ring;
 mod sampler;
 mod sampling;
 mod session;
+#[cfg_attr(not(feature = "preload"), path = "stops/absent.rs")]
+mod stops;
 mod system;
 #[allow(unsafe_code)]
 mod vdso;

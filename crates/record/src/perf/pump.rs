@@ -15,6 +15,7 @@ use super::last_losses;
 use super::lookout::Lookout;
 use super::record::{Body, Record};
 use super::session::Session;
+use super::stops::Stops;
 use crate::Error;
 use crate::outside::kernel;
 use crate::outside::ticks::ROUND_NS;
@@ -73,6 +74,7 @@ impl Session {
             }
             pump.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })?;
+        outcome.warnings.extend(self.stops.take().and_then(|stops| stops.warning()));
         if self.only_processes.is_none() {
             self.target.is_outlived_by(escapes.still_running());
         }
@@ -106,11 +108,15 @@ impl Session {
                         // A thread that started just then copied its event before that was
                         // enabled, and joined its list of copies afterwards.
                         switch(true)?;
+                        if let Some(stops) = &mut self.stops {
+                            stops.begin(&self.target.processes());
+                        }
                     }
                 }
                 (Step::WindowCloses | Step::Ended, _) => {
                     is_open = false;
                     switch(false)?;
+                    self.stops.iter_mut().for_each(Stops::leave);
                     pending.push(Record::ours(now(), Body::Window { open: false }));
                 }
                 _ => {}
@@ -126,6 +132,9 @@ impl Session {
             let records = mem::replace(&mut pending, later);
             if let Some(lookout) = &mut self.lookout {
                 lookout.follow_lives(&records);
+            }
+            if let Some(stops) = &mut self.stops {
+                stops.follow(&records);
             }
             if sender.send(Round { records, horizon }).is_err() || step == Step::Ended {
                 return Ok(());
@@ -173,6 +182,7 @@ impl Session {
     }
 
     fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
+        self.stops.iter_mut().for_each(Stops::receive);
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|bytes| {
                 let Some(mut record) = Record::decode(bytes, index, &mut self.decoder) else {
@@ -187,6 +197,9 @@ impl Session {
                 if is_left_out && !matches!(record.body, Body::Lost(_) | Body::Throttled) {
                     return;
                 }
+                if self.stops.as_mut().is_some_and(|stops| stops.replaces(&record)) {
+                    return;
+                }
                 if let Body::Sample(sample) = &mut record.body
                     && backlog.load(Ordering::Relaxed) > BACKLOG_BYTES
                 {
@@ -199,6 +212,11 @@ impl Session {
                 backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
                 records.push(record);
             });
+        }
+        if let Some(stops) = &mut self.stops {
+            let samples = stops.take_samples(records, self.records_switches);
+            backlog.fetch_add(samples.iter().map(dump_size).sum(), Ordering::Relaxed);
+            records.extend(samples);
         }
     }
 

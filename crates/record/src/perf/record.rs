@@ -1,7 +1,7 @@
 //! A record that was copied out of its ring, so that it can wait for its turn.
 
 use proftally_capture::perf_decoder::{self, Content, Decoder};
-use proftally_capture::{Chain, Dump, Map, Sink, Task, TaskId};
+use proftally_capture::{Chain, Dump, InterpretedStack, Map, Sink, Task, TaskId};
 
 use super::descriptor::{Reading, attributes, dummy, layout};
 use crate::outside::look::Look;
@@ -51,7 +51,7 @@ pub(super) struct Mapping {
     offset: u64,
     inode: u64,
     build_id: Vec<u8>,
-    path: Vec<u8>,
+    pub(super) path: Vec<u8>,
 }
 
 pub(super) struct Sample {
@@ -68,6 +68,7 @@ pub(super) struct Sample {
     /// The dump without its registers and its stack, if there is one.
     dump: Option<Dump<'static>>,
     pub(super) stack: Vec<u8>,
+    pub(super) interpreted: Option<InterpretedStack>,
 }
 
 /// A decoder for the records of every event that [`attributes`] describes and that takes no samples.
@@ -76,6 +77,9 @@ pub(super) fn decoder() -> Decoder {
 }
 
 impl Record {
+    /// In place of a ring, for a sample that was taken in a stop.
+    pub(super) const NO_RING: usize = usize::MAX;
+
     /// `None` for a kind of record that we have no use for.
     pub(super) fn decode(bytes: &[u8], ring: usize, decoder: &mut Decoder) -> Option<Self> {
         use perf_decoder::Body as Decoded;
@@ -142,7 +146,7 @@ impl Record {
 }
 
 impl Sample {
-    fn copy<'a>(event: usize, id: u64, period: Option<u64>, chain: &Chain<'a>) -> Self {
+    pub(super) fn copy<'a>(event: usize, id: u64, period: Option<u64>, chain: &Chain<'a>) -> Self {
         let parts = |dump: Dump<'a>| (dump.frame_pointer_chain, dump.registers, dump.stack);
         let (by_pointers, registers, stack) = chain.dump.map(parts).unwrap_or_default();
         Self {
@@ -157,6 +161,7 @@ impl Sample {
                 bare
             }),
             stack: stack.to_vec(),
+            interpreted: None,
         }
     }
 
@@ -166,7 +171,7 @@ impl Sample {
         (chain.foreign, rest) = rest.split_at(self.lengths[0]);
         (chain.kernel, rest) = rest.split_at(self.lengths[1]);
         (chain.user, rest) = rest.split_at(self.lengths[2]);
-        chain.dump = self.dump;
+        (chain.dump, chain.interpreted) = (self.dump, self.interpreted.as_ref());
         if let Some(dump) = &mut chain.dump {
             (dump.frame_pointer_chain, dump.registers) = rest.split_at(self.lengths[3]);
             dump.stack = &self.stack;

@@ -268,6 +268,15 @@ impl Sampler {
         index.ok_or(io::Error::from_raw_os_error(libc::EMFILE))
     }
 
+    /// The same event in user space alone, with nothing in its samples, if it happens there.
+    pub(super) fn twin(&self) -> Option<perf_event_attr> {
+        let mut attr = attributes(&Event { in_kernel: false, ..self.event.clone() });
+        attr.sample_period = self.attr.sample_period;
+        attr.set_freq(self.attr.freq());
+        attr.set_precise_ip(0);
+        (self.event.in_user && !happens_in_kernel(&self.event)).then_some(attr)
+    }
+
     /// The descriptors that are enabled during the time window.
     pub(super) fn descriptors(&self) -> impl Iterator<Item = &Descriptor> {
         self.by_cpu.iter().flatten().chain(&self.timers)

@@ -14,6 +14,7 @@ use super::introduction::Introduction;
 use super::record::{Body, Record};
 use super::sampler::{self, Plan, Sampler};
 use super::session::Session;
+use super::stops::Stops;
 use super::{FORMAT, system, vdso};
 use crate::advice::{Advisor, Clock};
 use crate::{Error, Recording, Run};
@@ -91,9 +92,13 @@ struct Stream<'a> {
 impl<'a> Stream<'a> {
     fn new(run: &'a Run, samplers: &'a [Sampler], session: &mut Session) -> io::Result<Self> {
         let mut by_event = HashMap::default();
+        let mut twins = Vec::new();
         for (index, sampler) in samplers.iter().enumerate() {
-            by_event.insert(sampler.register(session)?, index);
+            let event = sampler.register(session)?;
+            by_event.insert(event, index);
+            twins.extend(sampler.twin().map(|attr| (attr, event)));
         }
+        session.stops = Stops::new(run, samplers.iter().any(|it| it.series.has_stacks), twins);
         Ok(Self {
             run,
             samplers,
@@ -146,7 +151,7 @@ impl<'a> Stream<'a> {
                 let owner = Owner::Task(record.task);
                 let mut measure = Measure::new(SeriesId(index as u32), owner, 1, weight);
                 measure.time = Some(record.time.saturating_sub(self.origin));
-                measure.cpu = Some(self.cpus[record.ring] as u32);
+                measure.cpu = self.cpus.get(record.ring).map(|&cpu| cpu as u32);
                 measure.stack = Stack::Chain(sample.chain());
                 sink.measure(&measure);
                 self.weights[index] = self.weights[index].saturating_add(weight);

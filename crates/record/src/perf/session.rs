@@ -13,6 +13,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::descriptor::{Descriptor, attributes, dummy};
 use super::lookout::Lookout;
 use super::ring::Ring;
+use super::stops::Stops;
 use super::{access, record, system};
 use crate::target::Target;
 use crate::{Error, Run};
@@ -47,6 +48,8 @@ pub(super) struct Session {
     pub(super) records_switches: bool,
     /// Looks at threads within the time window.
     pub(super) lookout: Option<Lookout>,
+    /// Samples interpreters within the time window.
+    pub(super) stops: Option<Stops>,
     inherits_threads_only: bool,
     file_limit: Rlimit,
 }
@@ -77,6 +80,7 @@ impl Session {
             only_processes,
             records_switches: false,
             lookout: None,
+            stops: None,
             inherits_threads_only: run.no_inherit && can_inherit_threads_only(),
             file_limit,
         })

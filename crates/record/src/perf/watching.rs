@@ -8,6 +8,7 @@ use super::lookout::Lookout;
 use super::record::{Body, Record, Sample};
 use super::sampler::{self, Plan, Sampler};
 use super::session::Session;
+use super::stops::Stops;
 use super::{FORMAT, system, vdso};
 use crate::outside::look::Looker;
 use crate::outside::switched::{Event, Ledger, Means, Sampled};
@@ -50,10 +51,13 @@ pub(crate) fn watch(
         }
         Ok(())
     })?;
+    let mut twins = Vec::new();
     for sampler in &samplers {
         plan.check_rings(&session)?;
-        sampler.register(&mut session).map_err(|cause| session.refusal(cause))?;
+        let event = sampler.register(&mut session).map_err(|cause| session.refusal(cause))?;
+        twins.extend(sampler.twin().map(|attr| (attr, event)));
     }
+    session.stops = Stops::new(run, plan.stacks, twins);
 
     let means = Means {
         period: samplers.first().and_then(|sampler| sampler.series.period),
@@ -76,7 +80,7 @@ pub(crate) fn watch(
         was_throttled: false,
         runtimes,
     };
-    let (looker, ticks) = (Looker::new(wanted, run.depth), Ticks::new(outside::period(run)));
+    let (looker, ticks) = (Looker::for_run(wanted, run), Ticks::new(outside::period(run)));
     session.lookout = Some(Lookout::new(looker, ticks, threads));
 
     let events: Vec<_> = samplers.iter().flat_map(Sampler::descriptors).collect();

@@ -10,6 +10,7 @@ mod census;
 #[allow(unsafe_code)]
 mod death_notice;
 mod departed;
+pub(crate) mod image;
 mod in_use;
 mod install;
 mod launches;
@@ -21,7 +22,7 @@ mod reading;
 mod replay;
 mod survey;
 pub(crate) mod timer;
-mod unseen;
+pub(crate) mod unseen;
 mod waits;
 pub(crate) mod whole_stacks;
 
@@ -50,6 +51,8 @@ use crate::{Error, Recording, Run};
 /// Each of these recorders has one series.
 const SERIES: SeriesId = SeriesId(0);
 const DEFAULT_DEPTH: u32 = 128;
+/// An interpreter takes several native frames for one of its own.
+pub(crate) const DEFAULT_INTERPRETED_DEPTH: u32 = 512;
 const CENSUS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Which recorder to load, and its settings.
@@ -81,6 +84,10 @@ fn record(
     let enters_several = run.tree || run.attach.len() > 1;
     let mut memory = Memory::new(Header {
         depth: if setup.stacks { run.depth.unwrap_or(DEFAULT_DEPTH).into() } else { 0 },
+        interpreted_depth: match setup.stacks && run.interpreted {
+            true => run.depth.unwrap_or(DEFAULT_INTERPRETED_DEPTH).into(),
+            false => 0,
+        },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },
         options: setup.options,
         recording: if enters_several { 0 } else { begins_open }.into(),

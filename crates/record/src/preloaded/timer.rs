@@ -1,4 +1,5 @@
-//! Samples by per-thread CPU timers inside the program, where perf events are forbidden.
+//! Samples by per-thread CPU timers inside the program, where perf events are forbidden or an
+//! interpreter's frames are wanted.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,7 +11,7 @@ use rustix::time::{ClockId, clock_getres};
 
 use super::reading::Reader;
 use super::replay::Replay;
-use super::{SERIES, Setup};
+use super::{SERIES, Setup, unseen};
 use crate::advice::{Advisor, Clock};
 use crate::event::Event;
 use crate::run::DEFAULT_FREQUENCY;
@@ -52,6 +53,20 @@ pub(super) fn obstacle(run: &Run) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// Whether the command is an interpreter, and timers give all else that is asked for. They cost it
+/// less than stops do, and also charge its system time to its functions.
+pub(crate) fn suits_interpreter(run: &Run) -> bool {
+    let Some(program) = run.command.first() else { return false };
+    run.interpreted
+        && run.events.is_empty()
+        && run.frequency.is_none_or(|frequency| frequency.saturating_mul(tick()) <= 1_000_000_000)
+        && !run.requires_times
+        && run.accepts_checkpoint_times
+        && !Library::TIMER.bytes.is_empty()
+        && crate::interpreted::is_command(&run.command)
+        && unseen::obstacle(program, false).is_none()
 }
 
 /// The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
@@ -123,7 +138,12 @@ impl TicksReader<'_> {
         self.advisor.sampled(hits, weight);
         let Some(stack) = replay.get::<layout::Stack>(row.key) else { return };
         let Some(task) = replay.task(row.thread) else { return };
+        let mut interpreted = replay.interpreted(stack, 0);
+        if let Some(interpreted) = &mut interpreted {
+            interpreted.keeps_innermost = false;
+        }
         let mut chain = Chain::default();
+        chain.interpreted = interpreted.as_ref();
         chain.user = replay.map_frames(stack);
         let cut = [(Metric::CutStacks, hits)];
         let mut measure = Measure::new(SERIES, Owner::Task(task), hits, weight);

@@ -68,7 +68,7 @@ pub(super) fn blind_spot_from_outside(program: &str) -> Option<String> {
     Some(format!("{} was recorded only in part: {cause}", fs::read_link(program).ok()?.display()))
 }
 
-fn locate(program: &OsStr) -> Option<PathBuf> {
+pub(crate) fn locate(program: &OsStr) -> Option<PathBuf> {
     let is_program = |path: &PathBuf| {
         fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.mode() & 0o111 != 0)
     };

@@ -288,6 +288,7 @@ impl Target {
             outcome.is_partial = true;
             outcome.warnings.push("the run ended within --delay, so nothing was recorded".into());
         }
+        outcome.warnings.extend(self.progress.take_notes());
         outcome.was_stopped |= self.was_stopped;
         let ended_by_us = matches!(self.phase, Phase::Terminated(_) | Phase::Killed);
         let pid = self.pid() as u32;

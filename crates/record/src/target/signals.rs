@@ -69,7 +69,9 @@ impl Signals {
         let in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
         *FREED.wait_while(in_use, |in_use| *in_use).unwrap_or_else(PoisonError::into_inner) = true;
 
-        let ours = action(on_signal as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+        // Each stop of a traced thread would otherwise wake us.
+        let flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_NOCLDSTOP;
+        let ours = action(on_signal as *const () as usize, flags);
         // Ignored ones too: the command inherits that, but may set a handler of its own.
         let previous = STOP_REQUESTS
             .into_iter()

@@ -49,6 +49,7 @@ pub struct Unwinder {
     by_space_and_address: HashMap<(u64, u64), RuleId>,
     blocked: blocked::Cache,
     startup: startup::Startup,
+    stack_pointers: Vec<u64>,
 }
 
 impl Unwinder {
@@ -77,6 +78,7 @@ impl Unwinder {
         chain: &[u64],
         out: &mut Vec<CodeAddress>,
     ) -> StackEnd {
+        self.stack_pointers.clear();
         let arch = registers.arch;
         let ip = registers.get(arch.instruction_pointer());
         let (Some(ip), Some(start)) = (ip, registers.get(arch.stack_pointer())) else {
@@ -102,6 +104,7 @@ impl Unwinder {
             } else {
                 rule
             };
+            self.stack_pointers.push(at.floor);
             // No call precedes a trampoline: the kernel made its first byte the return address.
             out.push(if rule.is_signal() {
                 CodeAddress::Instruction(at.address.raw())
@@ -128,6 +131,11 @@ impl Unwinder {
             registers.set(arch.instruction_pointer(), Some(at.address.raw()));
         }
         StackEnd::DumpTooShort
+    }
+
+    /// Where on the stack each frame of the last [`unwind`](Self::unwind) begins.
+    pub fn stack_pointers(&self) -> &[u64] {
+        &self.stack_pointers
     }
 
     /// The return address that a chain of frame pointers lacks after its first entry, if any.

@@ -5,6 +5,7 @@
 
 mod c11;
 mod futex;
+mod global_lock;
 mod history;
 mod holds;
 mod life;

@@ -23,6 +23,8 @@ pub(crate) struct Local {
     pub(crate) unlisted: Cell<u64>,
     /// The mutex that it last got after a wait, and when.
     pub(crate) last_acquired: Cell<(u64, u64)>,
+    /// When it began to wait for an interpreter's global lock, between a timeout and its next wait.
+    pub(crate) unserved_since: Cell<u64>,
     /// Picks the entry of a full cache of modules that is replaced next.
     pub(crate) next_cached_module: Cell<usize>,
 }

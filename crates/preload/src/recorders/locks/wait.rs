@@ -73,9 +73,11 @@ impl Recorded {
         wait.object.store(object.0, Relaxed);
         wait.stack.store(stack.0, Relaxed);
         wait.has_timeout.store(0, Relaxed);
-        let start = now();
+        let mut start = now();
         if has_holders(kind as u64) {
             self.history(address).add_waiter(start);
+        } else if kind == Kind::CondVar && self.is_global_lock(address) {
+            start = self.wait_for_global_lock(address, start);
         }
         wait.start.store(start, Release);
     }
@@ -163,6 +165,10 @@ fn end(ending: Ending) -> Option<()> {
         if key.kind == Kind::Mutex as u64 && ending == Ending::Served {
             recorded.local().last_acquired.set((address, end));
         }
+    } else if key.kind == Kind::CondVar as u64 && recorded.is_global_lock(address) {
+        // The mutex is a part of the same lock.
+        recorded.finish_retake(false, end);
+        key.holder = recorded.blame_for_global_lock(address, start, ending)?;
     } else if key.kind == Kind::CondVar as u64 {
         own_end = recorded.count_retake(key.stack, ending, end);
     }

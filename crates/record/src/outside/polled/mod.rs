@@ -88,7 +88,7 @@ pub(super) fn watch(
     sink: &mut dyn Sink,
     observer: &mut dyn Observer,
 ) -> Result<Recording, Error> {
-    let poller = Poller::new(run, Looker::new(wanted, run.depth), Ticks::new(super::period(run)));
+    let poller = Poller::new(run, Looker::for_run(wanted, run), Ticks::new(super::period(run)));
     let mut target = Target::start(run, &[])?;
     observer.prepare(&target)?;
     let requests = target.requests();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use proftally_capture::{Definition, Frames, Label, LabelsId, Measure, Sink, StackId};
+use proftally_capture::{
+    Chain, Definition, Frames, InterpretedLine, Label, LabelsId, Measure, Sink, StackId,
+};
 
 use super::wait_at;
 use crate::futex::Wait;
@@ -24,6 +26,7 @@ struct Key {
     pid: i32,
     wait: Wait,
     holder: Option<Arc<[u8]>>,
+    holders_lines: Vec<Arc<InterpretedLine>>,
 }
 
 impl LabelSets {
@@ -41,7 +44,9 @@ impl LabelSets {
         sink: &mut dyn Sink,
     ) {
         let Some(wait) = wait_at(site) else { return };
-        let key = Key { pid, wait: Wait { owner: None, ..wait.clone() }, holder };
+        let holders_frames = site.global_lock_holder.iter().flat_map(|stack| &stack.frames);
+        let holders_lines = holders_frames.map(|(line, _)| line.clone()).collect();
+        let key = Key { pid, wait: Wait { owner: None, ..wait.clone() }, holder, holders_lines };
         let id = self.known.get(&key).copied().unwrap_or_else(|| {
             let more = key.holder.as_deref().map(|name| Label::Text(b"holder_thread", name));
             self.define(pid, site, more.as_slice(), sink)
@@ -72,10 +77,16 @@ impl LabelSets {
         let born = self.has_stacks.then(|| self.define_stack(pid, site, sink));
         let mut labels = wait_at(site).map(|wait| wait.labels(pid, born)).unwrap_or_default();
         labels.extend(more);
+        let holder = site.global_lock_holder.as_ref().map(|frames| {
+            let mut chain = Chain::default();
+            chain.interpreted = Some(frames);
+            self.define_chain(pid, chain, sink)
+        });
+        labels.extend(holder.map(Label::Holder));
         let id = LabelsId(self.defined_sets);
         self.defined_sets += 1;
         sink.define_labels(id, &labels);
-        if let Some(stack) = born {
+        for stack in born.into_iter().chain(holder) {
             sink.forget(Definition::Stack(stack));
         }
         id
@@ -83,9 +94,13 @@ impl LabelSets {
 
     /// The caller has the sink forget it.
     pub(super) fn define_stack(&mut self, pid: i32, site: &Site, sink: &mut dyn Sink) -> StackId {
+        self.define_chain(pid, site.chain().unwrap_or_default(), sink)
+    }
+
+    fn define_chain(&mut self, pid: i32, chain: Chain<'_>, sink: &mut dyn Sink) -> StackId {
         let id = StackId(self.defined_stacks);
         self.defined_stacks += 1;
-        sink.define_stack(id, &Frames::Chain(pid, site.chain().unwrap_or_default()));
+        sink.define_stack(id, &Frames::Chain(pid, chain));
         id
     }
 

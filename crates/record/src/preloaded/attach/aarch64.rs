@@ -8,9 +8,9 @@ use std::io;
 use object::pod::bytes_of_slice;
 use proftally_symbols::{Arch, Registers};
 
-use super::image::array;
 use super::process::{Libc, Process};
 use crate::outside::procfs::Call;
+use crate::preloaded::image::array;
 use crate::ptrace::{self, NT_ARM_SYSTEM_CALL, NT_PRSTATUS};
 
 /// `mov x8, #139; svc #0`.

@@ -12,10 +12,10 @@ use proftally_capture::TaskId;
 
 use super::Failure;
 use super::arch::Context;
-use super::image::array;
 use super::process::{Libc, Process};
 use super::stopped::{self, Stopped};
 use crate::futex::owner;
+use crate::preloaded::image::array;
 use crate::ptrace::{self, Event, Resume};
 
 /// Room for the arguments of calls.

@@ -10,7 +10,6 @@ mod borrowed;
 mod candidates;
 mod deputy;
 mod descriptor;
-mod image;
 mod library;
 mod process;
 mod refusal;

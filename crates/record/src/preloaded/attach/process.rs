@@ -8,9 +8,9 @@ use memchr::memmem;
 use proftally_capture::TaskId;
 use proftally_capture::proc_maps::{self, Region};
 
-use super::image::{Image, array};
 use super::{Failure, arch};
 use crate::outside::procfs;
+use crate::preloaded::image::{Image, array};
 use crate::target::processes;
 
 pub(super) struct Process {

@@ -10,10 +10,10 @@ use proftally_symbols::{AddressSpace, CodeAddress, Machine, Map, StackEnd, Unwin
 
 use super::Failure;
 use super::candidates::Candidates;
-use super::image::array;
 use super::process::{Libc, Process};
 use super::stopped::Stopped;
 use crate::outside::procfs;
+use crate::preloaded::image::array;
 
 /// The signal frame, `dlopen` and the library's start together use about half of this.
 const STACK_ROOM: u64 = 48 << 10;

@@ -7,9 +7,9 @@ use std::io;
 use object::pod::bytes_of_slice;
 use proftally_symbols::{Arch, Registers};
 
-use super::image::array;
 use super::process::{Libc, Process};
 use crate::outside::procfs::Call;
+use crate::preloaded::image::array;
 use crate::ptrace::{self, NT_PRSTATUS};
 
 /// `mov $15, %rax; syscall`.

@@ -1,16 +1,18 @@
 //! Turns one program's threads, modules and stacks into events, each when it is first needed.
 
+mod interpreted;
 mod spares;
 mod stacks;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 
 use foldhash::{HashMap, HashSet};
 use proftally_capture::{
-    Definition, Map, Measure, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId,
+    Definition, InterpretedLine, Map, Measure, Owner, Sink, StackId, Task, TaskId, Thread, ThreadId,
 };
 use proftally_preload::layout::{self, Entry, Id, Name, Record, Row, Tally};
 
@@ -45,6 +47,7 @@ pub(super) struct Sent {
     /// The latest thread with each tid, and its name.
     tasks: BTreeMap<i32, (Id, Vec<u8>)>,
     stacks: HashMap<Id, KnownStack>,
+    lines: HashMap<Id, Arc<InterpretedLine>>,
     /// The modules in the sink's address space, by their first address, with their end.
     mapped: BTreeMap<u64, (u64, Id)>,
     /// The stacks and labels that the sink can forget with the program.
@@ -89,6 +92,7 @@ impl<'a> Replay<'a> {
     ) -> Self {
         let mut replay = Self { sink, program, pid: program.process.pid, is_last, sent, overall };
         replay.update_names();
+        replay.warn_of_unknown_interpreter();
         if !replay.sent.is_announced {
             replay.sent.is_announced = true;
             replay.select_address_space();
@@ -171,7 +175,8 @@ impl<'a> Replay<'a> {
     pub(crate) fn task(&mut self, thread: Id) -> Option<TaskId> {
         let record = self.get::<layout::Thread>(thread)?;
         self.select_address_space();
-        let (task, name) = (TaskId { pid: self.pid, tid: record.tid as i32 }, text(&record.name));
+        let (task, name) =
+            (TaskId { pid: self.pid, tid: record.tid as i32 }, self.program.name_of(record));
         if self.sent.tasks.get(&task.tid).is_none_or(|(_, sent)| *sent != name) {
             self.sink.task(&Task::Name(task, &name));
         }
@@ -234,7 +239,8 @@ impl<'a> Replay<'a> {
     /// Sends the names that have changed since the last reading.
     fn update_names(&mut self) {
         let (log, record) = (self.program.log, self.program.record);
-        let name_of = |thread: Id| log.get::<layout::Thread>(thread).map(|it| text(&it.name));
+        let program = self.program;
+        let name_of = |thread: Id| log.get::<layout::Thread>(thread).map(|it| program.name_of(it));
         if self.sent.first_thread.is_none() {
             let mut threads = self.program.entries::<layout::Thread>();
             self.sent.first_thread = threads.find(|it| it.tid == record.pid).map(Entry::id);
@@ -274,7 +280,7 @@ impl<'a> Replay<'a> {
         let id = ThreadId(self.overall.threads);
         self.overall.threads += 1;
         let tid = has_tid.then_some(record.tid as i32);
-        let sent = SentThread { id, tid, name: text(&record.name) };
+        let sent = SentThread { id, tid, name: self.program.name_of(record) };
         send_thread(self.sink, self.program, &sent, &self.sent.name);
         self.sent.threads.insert(thread, sent);
         Owner::Defined(id)
@@ -286,6 +292,14 @@ fn send_thread(sink: &mut dyn Sink, program: &Program<'_>, sent: &SentThread, pr
     (thread.pid, thread.generation) = (Some(program.process.pid), program.process.generation);
     (thread.tid, thread.name, thread.process) = (sent.tid, &sent.name, process);
     sink.define_thread(sent.id, &thread);
+}
+
+impl Program<'_> {
+    /// The first thread's name is the process's, so an interpreted program's is not used for it.
+    fn name_of(&self, thread: &layout::Thread) -> Vec<u8> {
+        let given: Vec<u8> = thread.given_name.iter().flat_map(text).collect();
+        if given.is_empty() || thread.tid == self.record.pid { text(&thread.name) } else { given }
+    }
 }
 
 fn text(name: &Name) -> Vec<u8> {

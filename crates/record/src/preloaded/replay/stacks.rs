@@ -1,6 +1,6 @@
 //! Defines stacks. The sink locates addresses at once, so their modules are mapped for it first.
 
-use proftally_capture::{Chain, Definition, Frames, Map, StackId};
+use proftally_capture::{Chain, Definition, Frames, InterpretedStack, Map, StackId};
 use proftally_preload::layout::{self, Entry, Id, Module, Segment};
 
 use super::{KnownStack, Program, Replay};
@@ -12,7 +12,9 @@ impl<'a> Replay<'a> {
         }
         let stack = self.get::<layout::Stack>(id)?;
         let frames = self.map_frames(stack);
-        let known = KnownStack { id: self.define_stack(frames), is_cut: stack.is_cut != 0 };
+        let interpreted = self.interpreted(stack, 0);
+        let known =
+            KnownStack { id: self.define_stack(frames, interpreted), is_cut: stack.is_cut != 0 };
         self.sent.stacks.insert(id, known);
         Some(known)
     }
@@ -24,9 +26,10 @@ impl<'a> Replay<'a> {
             return Some(self.stack(rest)?.id);
         }
         let mut frames = vec![first];
-        let mut overlaps_rest = false;
+        let (mut overlaps_rest, mut interpreted) = (false, None);
         if let Some(stack) = self.get(rest) {
             frames.extend(self.map_frames(stack));
+            interpreted = self.interpreted(stack, 1);
             let modules = stack.words(layout::Stack::MODULES);
             overlaps_rest = modules.iter().any(|&other| self.module_holds(Id(other), first));
         }
@@ -40,14 +43,13 @@ impl<'a> Replay<'a> {
         } else if !overlaps_rest {
             self.unmap(first);
         }
-        Some(self.define_stack(&frames))
+        Some(self.define_stack(&frames, interpreted))
     }
 
     /// Makes the sink's address space what it was when a stack was taken, and returns its frames.
     pub(crate) fn map_frames(&mut self, stack: &'a Entry<layout::Stack>) -> &'a [u64] {
         self.select_address_space();
-        let (frames, modules) =
-            (stack.words(layout::Stack::FRAMES), stack.words(layout::Stack::MODULES));
+        let (frames, modules) = (stack.frames().0, stack.words(layout::Stack::MODULES));
         for &module in modules {
             self.map_module(Id(module));
         }
@@ -101,8 +103,9 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn define_stack(&mut self, frames: &[u64]) -> StackId {
+    fn define_stack(&mut self, frames: &[u64], interpreted: Option<InterpretedStack>) -> StackId {
         let mut chain = Chain::default();
+        chain.interpreted = interpreted.as_ref();
         (chain.user, chain.starts_at_return) = (frames, true);
         let id = StackId(self.overall.stacks);
         self.overall.stacks += 1;

@@ -70,7 +70,7 @@ impl Unwinder {
             Sites { arch, sources, space, rules: &mut self.rules, cache: &mut self.blocked.0 };
         let address_mask = super::address_mask(arch, space, dump.start);
         let mut walk = Walk { arch, sites, dump, address_mask };
-        match walk.run(Cursor { shown: at.address, at, registers }, out) {
+        match walk.run(Cursor { shown: at.address, at, registers }, out, &mut self.stack_pointers) {
             Stop::End(end) => end,
             Stop::Refuted => StackEnd::NoUnwindInfo,
         }
@@ -78,8 +78,14 @@ impl Unwinder {
 }
 
 impl Walk<'_> {
-    fn run(&mut self, mut cursor: Cursor, out: &mut Vec<CodeAddress>) -> Stop {
+    fn run(
+        &mut self,
+        mut cursor: Cursor,
+        out: &mut Vec<CodeAddress>,
+        stack_pointers: &mut Vec<u64>,
+    ) -> Stop {
         for _ in 0..MAX_FRAMES {
+            stack_pointers.push(cursor.at.floor);
             let Some(site) = self.sites.get(cursor.at.address) else {
                 out.push(cursor.shown);
                 return Stop::Refuted;

@@ -14,7 +14,7 @@ use core::ops::Range;
 use sites::Sites;
 
 use super::origin;
-use crate::runtime::pages;
+use crate::runtime::{interpreted, pages};
 use crate::sys;
 
 const FAILED: usize = usize::MAX;
@@ -109,6 +109,7 @@ unsafe extern "C" fn remap(
 }
 
 unsafe extern "C" fn unmap(start: usize, length: usize, _: usize, caller: u64) -> c_int {
+    interpreted::note_unmapping();
     // SAFETY: the arguments are the caller's.
     let run = || unsafe {
         match MUNMAP.known() {

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 use super::mutex::{self, Mutex};
 use super::{Deadline, ending};
 use crate::layout::Id;
-use crate::layout::locks::Kind;
+use crate::layout::locks::{Holder, Kind};
 use crate::recorders::locks::recorded::Recorded;
 
 next! {
@@ -66,6 +66,9 @@ fn note_signal(condition: u64, wakes_all: bool) {
     if let Some(recorded) = Recorded::get()
         && recorded.has_condition_waiters(condition)
     {
+        if recorded.is_global_lock(condition) {
+            recorded.note_release(condition, Holder::default(), None);
+        }
         recorded.signals(condition, wakes_all);
     }
 }

@@ -16,7 +16,7 @@ type Header = FileHeader64<NativeEndian>;
 /// No table of a real library is larger.
 const LARGEST_TABLE: u64 = 64 << 20;
 
-pub(super) struct Image {
+pub(crate) struct Image {
     /// What is added to the file's addresses.
     bias: u64,
     /// Tags and values.
@@ -27,7 +27,7 @@ pub(super) struct Image {
 
 impl Image {
     /// `start` is where the file's first byte is mapped.
-    pub(super) fn read(memory: &File, start: u64) -> Option<Self> {
+    pub(crate) fn read(memory: &File, start: u64) -> Option<Self> {
         let header = *array::<Header>(memory, start, size_of::<Header>() as u64)?.first()?;
         let size =
             u64::from(header.e_phnum.get(Native)) * u64::from(header.e_phentsize.get(Native));
@@ -52,18 +52,25 @@ impl Image {
         Some(image)
     }
 
-    /// The address of a function that it defines.
-    pub(super) fn function(&self, name: &str) -> Option<u64> {
+    /// The address of a function or a variable that it defines.
+    pub(crate) fn function(&self, name: &str) -> Option<u64> {
         Some(self.bias.wrapping_add(self.symbol_value(name)?))
     }
 
-    pub(super) fn defines(&self, name: &str) -> bool {
+    /// The size of the symbol that it has at `address`.
+    pub(crate) fn size_at(&self, address: u64) -> Option<u64> {
+        let value = address.wrapping_sub(self.bias);
+        let there = self.symbols.iter().filter(|symbol| symbol.st_value.get(Native) == value);
+        there.map(|symbol| symbol.st_size.get(Native)).max()
+    }
+
+    pub(crate) fn defines(&self, name: &str) -> bool {
         self.symbol_value(name).is_some()
     }
 
     /// How far from the thread pointer one of its thread-local variables lies. The dynamic linker
     /// has written such a distance for each private variable, which gives that of the whole block.
-    pub(super) fn thread_local(&self, memory: &File, name: &str) -> Option<u64> {
+    pub(crate) fn thread_local(&self, memory: &File, name: &str) -> Option<u64> {
         const TPOFF: u64 = if cfg!(target_arch = "x86_64") { 18 } else { 1030 };
         let relocations: Vec<Rela64<NativeEndian>> =
             array(memory, self.address(DT_RELA)?, self.value(DT_RELASZ)?)?;
@@ -123,7 +130,7 @@ const DT_STRSZ: u64 = 10;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 
 /// The values in `size` bytes of the process's memory.
-pub(super) fn array<T: Pod>(memory: &File, address: u64, size: u64) -> Option<Vec<T>> {
+pub(crate) fn array<T: Pod>(memory: &File, address: u64, size: u64) -> Option<Vec<T>> {
     let size = (size <= LARGEST_TABLE).then_some(size as usize)?;
     let mut words = vec![0u64; size.div_ceil(8)];
     let bytes = &mut pod::bytes_of_slice_mut(&mut words)[..size];
