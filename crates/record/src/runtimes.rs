@@ -30,7 +30,7 @@ const RUNTIMES: [Runtime; 3] = [
     Runtime {
         program: "python",
         settings: &["PYTHONPERFSUPPORT=1", "-Xperf", "-X\0perf"],
-        without_setting: "Python functions are shown only with PYTHONPERFSUPPORT=1, from Python 3.12",
+        without_setting: "Python's functions are shown with --interpreted",
         with_setting: "Python writes it from version 3.12",
         on_request: None,
     },
@@ -101,6 +101,9 @@ fn is_in_container(pid: i32) -> bool {
 
 impl Runtime {
     fn warning(&self, process: &Process, run: &Run) -> Option<String> {
+        if self.program == "python" && run.interpreted {
+            return None;
+        }
         let Process { pid, has_setting, noted, .. } = *process;
         let (program, map) = (self.program, map_of(pid));
         let written = map.metadata().and_then(|map| map.modified()).ok();

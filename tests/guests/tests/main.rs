@@ -8,6 +8,7 @@ mod base;
 mod counting;
 mod locks;
 mod outside;
+mod python;
 mod sampling;
 mod symbols;
 

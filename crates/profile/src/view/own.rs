@@ -102,6 +102,8 @@ impl<'a> OwnCode<'a> {
     /// that runs it, even a script of a library.
     pub fn site(&mut self, stack: Stack) -> Option<Site<'a>> {
         let runtime = self.runtime_of(stack);
+        // The line that calls an extension is charged for it, whoever built the extension.
+        let is_interpreted = runtime.is_some() && self.profile.is_interpreted(stack);
         let mut first_script = None;
         for index in self.profile.stacks.locations(stack) {
             let location = &self.profile.locations[index as usize];
@@ -109,7 +111,7 @@ impl<'a> OwnCode<'a> {
             if is_script && runtime.is_some() {
                 first_script.get_or_insert((location, location.frames.first()));
             }
-            if site.is_some() && (is_script || runtime != Some(location.image)) {
+            if site.is_some() && (is_script || !is_interpreted && runtime != Some(location.image)) {
                 return site;
             }
         }

@@ -182,7 +182,10 @@ impl Session {
     }
 
     fn drain(&mut self, records: &mut Vec<Record>, backlog: &AtomicUsize) {
-        self.stops.iter_mut().for_each(Stops::receive);
+        for record in self.stops.iter_mut().flat_map(Stops::receive) {
+            backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
+            records.push(record);
+        }
         for (index, ring) in self.rings.iter_mut().enumerate() {
             ring.drain(|bytes| {
                 let Some(mut record) = Record::decode(bytes, index, &mut self.decoder) else {
@@ -212,11 +215,6 @@ impl Session {
                 backlog.fetch_add(dump_size(&record), Ordering::Relaxed);
                 records.push(record);
             });
-        }
-        if let Some(stops) = &mut self.stops {
-            let samples = stops.take_samples(records, self.records_switches);
-            backlog.fetch_add(samples.iter().map(dump_size).sum(), Ordering::Relaxed);
-            records.extend(samples);
         }
     }
 

@@ -107,6 +107,21 @@ impl Timeline {
         self.running.sampled(time, sample, out);
     }
 
+    /// The stop was no sleep of the program's: the thread could have run on.
+    pub(super) fn sample_in_stop(
+        &mut self,
+        time: u64,
+        sample: Box<dyn Sampled>,
+        out: &mut Output<'_>,
+    ) {
+        if let State::Asleep { .. } = self.state {
+            // The scheduler does not count it among the waits for a CPU.
+            self.running.was_preempted(self.since..time.max(self.since), out);
+            (self.state, self.since) = (State::Preempted, time.max(self.since));
+        }
+        self.running.sampled(time, sample, out);
+    }
+
     pub(super) fn look(&mut self, time: u64, look: Look, out: &mut Output<'_>) {
         if let Some(totals) = look.schedstat {
             let before = self.runnable_total.replace(totals.runnable).unwrap_or(totals.runnable);

@@ -15,13 +15,11 @@ impl Stops {
 
     pub(super) fn begin(&mut self, _: &[i32]) {}
 
-    pub(super) fn receive(&mut self) {}
-
-    pub(super) fn replaces(&mut self, _: &Record) -> bool {
+    pub(super) fn receive(&mut self) -> Vec<Record> {
         match *self {}
     }
 
-    pub(super) fn take_samples(&mut self, _: &mut [Record], _: bool) -> Vec<Record> {
+    pub(super) fn replaces(&mut self, _: &Record) -> bool {
         match *self {}
     }
 

@@ -60,7 +60,6 @@ pub(super) struct Stops {
     /// Those of processes that have ended or run another program, until they have noticed.
     leaving: Vec<Tracer>,
     covered: HashMap<TaskId, Coverage>,
-    stops: Vec<Record>,
     /// How many samples of interpreters were taken in stops, and how many were not.
     stopped: u64,
     native: u64,
@@ -96,9 +95,9 @@ impl Stops {
             messages: sender,
             should_leave: false.into(),
         };
-        let (candidates, leaving, covered, stops) = Default::default();
+        let (candidates, leaving, covered) = Default::default();
         let shared = Arc::new(shared);
-        Some(Self { shared, messages, candidates, leaving, covered, stops, stopped: 0, native: 0 })
+        Some(Self { shared, messages, candidates, leaving, covered, stopped: 0, native: 0 })
     }
 
     /// The window has opened on these processes, of whose files no record may tell.
@@ -109,8 +108,10 @@ impl Stops {
         }
     }
 
-    /// Call it before the rings are emptied, so that they have what led up to each stop.
-    pub(super) fn receive(&mut self) {
+    /// The samples since the last call. Ask before the rings are emptied, so that those have what
+    /// led up to each stop.
+    pub(super) fn receive(&mut self) -> Vec<Record> {
+        let mut samples = Vec::new();
         for message in self.messages.try_iter() {
             match message {
                 Message::Covered(task, time) => {
@@ -123,10 +124,11 @@ impl Stops {
                 Message::Sample(record) => {
                     self.covered.entry(record.task).and_modify(|it| it.samples_since_stop = 0);
                     self.stopped += 1;
-                    self.stops.push(record);
+                    samples.push(record);
                 }
             }
         }
+        samples
     }
 
     /// Whether a record from a ring is a sample that a stop stands for.
@@ -158,27 +160,6 @@ impl Stops {
         }
         self.native += u64::from(self.candidates.contains_key(&record.task.pid));
         false
-    }
-
-    /// Hands over the samples that were received. `records` has the switch with which each thread
-    /// stopped, if switches are recorded: that was no sleep of the program's, but time taken from it.
-    pub(super) fn take_samples(
-        &mut self,
-        records: &mut [Record],
-        has_switches: bool,
-    ) -> Vec<Record> {
-        for stop in self.stops.iter_mut().filter(|_| has_switches) {
-            let earlier = records.iter_mut().filter(|record| {
-                (record.task == stop.task && record.time <= stop.time)
-                    && matches!(record.body, Body::Switch { .. })
-            });
-            if let Some(Record { time, body: Body::Switch { out: true, is_preempted }, .. }) =
-                earlier.max_by_key(|record| record.time)
-            {
-                (stop.time, *is_preempted) = (*time - 1, true);
-            }
-        }
-        std::mem::take(&mut self.stops)
     }
 
     /// Takes the records in time order, to find the interpreters that are running.
