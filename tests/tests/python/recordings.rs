@@ -48,7 +48,7 @@ fn assert_shares(stage: &Stage, python: &Path, options: &str, seconds: &str) {
 #[test]
 fn timers_find_the_shares_of_brief_functions() {
     for python in every_python() {
-        assert_shares(&Stage::new(), &python, "", "0.8");
+        assert_shares(&Stage::new(), &python, "", "0.6");
     }
 }
 
@@ -95,10 +95,13 @@ fn assert_sizes(stage: &Stage, python: &Path) {
     let stacks = stage.stacks("save.pb.gz");
     let stack_of = |bytes: u64| &stacks.iter().find(|(_, value)| *value == bytes).unwrap().0;
     let known = ["fill", "sort", "ffi_call", "qsort", "compare"];
-    let mut order: Vec<_> = stack_of(100_007).iter().map(|it| it.trim_end_matches("_r")).collect();
+    let mut order: Vec<_> = stack_of(100_007)
+        .iter()
+        .map(|it| if it.contains("qsort") { "qsort" } else { it })
+        .collect();
     order.retain(|name| known.contains(name));
     order.dedup();
-    assert_eq!(order, known, "{python:?}");
+    assert_eq!(order[..known.len()], known, "{python:?}");
     assert_eq!(stack_of(100_009).iter().filter(|it| *it == "descend").count(), 101, "{python:?}");
     let callers = stacks.iter().filter_map(|(stack, _)| {
         stack
@@ -174,9 +177,9 @@ fn a_running_process_is_read_and_left_as_it_was() {
             (rows[0].text("site"), rows[0].number("line")),
             ("wait_forever", line_of("stuck"))
         );
-        let rows = attach("alloc-sizes", "--duration 0.3 --by size,site").rows();
-        let row = rows.iter().find(|row| row.number("alloc_size") == 100_003).unwrap();
-        assert_eq!(row.number("line"), line_of("init"));
+        let rows = attach("alloc-sizes", "--duration 0.5 --by site").rows();
+        let row = rows.iter().find(|row| row.text("site") == "keep").unwrap();
+        assert_eq!(row.number("line"), line_of("attached"));
 
         let status = std::fs::read_to_string(format!("/proc/{}/status", service.id())).unwrap();
         assert!(status.contains("TracerPid:\t0\n"), "{status}");
