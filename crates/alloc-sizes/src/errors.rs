@@ -71,6 +71,22 @@ pub(crate) fn summarize(all: &Selection<'_>, summary: &mut Summary) -> Option<St
     ))
 }
 
+/// The error of each column's total. Any number of small blocks can pass between two samples, so
+/// nothing bounds the counts.
+pub(crate) fn of_totals(all: &Selection<'_>, columns: &[Column]) -> Vec<(String, f64)> {
+    let Some(sampling) = Sampling::of(all.series()) else { return Vec::new() };
+    let error = |column: &Column| {
+        let estimate = match column.name() {
+            "total_alloc" => Estimate::Bytes,
+            "peak_bytes" => Estimate::Peak,
+            "leaked_bytes" | "live_bytes" | "growth_bytes" => Estimate::Live,
+            _ => return None,
+        };
+        Some(sampling.error(estimate, all, false)?.max(sampling.error_of_bytes(0.0)) as f64)
+    };
+    columns.iter().map(|it| (it.name().to_owned(), error(it).unwrap_or(f64::INFINITY))).collect()
+}
+
 /// The sampling of one series.
 #[derive(Clone, Copy)]
 pub(crate) struct Sampling {

@@ -144,6 +144,14 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     for question in &questions {
         question.check_times(options.filter.has_window(), keys.has(Field::Start))?;
     }
+    let budgets = |test: fn(Value) -> bool| arguments.budgeted_values().any(test);
+    let counts_earlier = questions.iter().any(|question| question.follows_earlier());
+    if options.starts_late() && counts_earlier && budgets(|it| it.needs_frees() && !it.is_live()) {
+        return Err(usage(
+            "live bytes count the blocks from before the recording, which would change the other \
+             budgets' values; judge them in separate runs",
+        ));
+    }
     if arguments.frees && keys.has(Field::Start) {
         return Err(usage("--frees describes the whole run; --growth has the heap by time"));
     }
@@ -164,8 +172,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
-    heap.follows_earlier = questions.iter().any(|question| question.follows_earlier())
-        || format == Format::Html && !arguments.frees;
+    heap.follows_earlier = counts_earlier || format == Format::Html && !arguments.frees;
     let has_summary = match format {
         Format::Text | Format::Json | Format::Html => true,
         Format::Classic => !allocations.asks_only_for_classic(),

@@ -50,6 +50,7 @@ impl Reporter<Profile> for Allocations<'_> {
         };
         section.set_total(COUNT, totals.count);
         section.set_total(BYTES, totals.weight);
+        section.errors = errors::of_totals(&totals.selection, section.table.columns());
         section.repeats = true;
         section.sampling = Sampling::estimated_if(totals.series().estimated);
         section.uncounted = totals.lost_weight();

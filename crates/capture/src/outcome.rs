@@ -72,6 +72,8 @@ pub struct CommandCost {
     pub wall: Option<u64>,
     /// The largest resident size of its largest process, in bytes.
     pub peak_rss: Option<u64>,
+    /// It exited with a status other than 0, or was interrupted.
+    pub has_failed: bool,
 }
 
 impl CommandCost {
@@ -81,13 +83,15 @@ impl CommandCost {
     #[doc(hidden)]
     pub fn to_word(self) -> String {
         let show = |value: Option<u64>| value.map(|it| it.to_string()).unwrap_or_default();
-        format!("{}{},{}", Self::PREFIX, show(self.wall), show(self.peak_rss))
+        let failure = if self.has_failed { ",failed" } else { "" };
+        format!("{}{},{}{failure}", Self::PREFIX, show(self.wall), show(self.peak_rss))
     }
 
     #[cfg(feature = "readers")]
     pub(crate) fn from_word(word: &[u8]) -> Option<Self> {
         let mut values = str::from_utf8(word).ok()?.strip_prefix(Self::PREFIX)?.split(',');
-        Some(Self { wall: values.next()?.parse().ok(), peak_rss: values.next()?.parse().ok() })
+        let (wall, peak_rss) = (values.next()?.parse().ok(), values.next()?.parse().ok());
+        Some(Self { wall, peak_rss, has_failed: values.next() == Some("failed") })
     }
 }
 

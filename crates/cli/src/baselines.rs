@@ -1,4 +1,4 @@
-//! Reads the runs that `--baseline` names.
+//! Reads the runs of a comparison: those in a capture or in a folder.
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -11,25 +11,25 @@ use proftally_capture::{self as capture, CommandCost};
 use crate::{Loader, Session};
 
 /// One run's data, and what its command cost.
-type Baseline<Data> = (Data, Option<CommandCost>);
+pub(crate) type SavedRun<Data> = (Data, Option<CommandCost>);
 
 impl Session {
     /// The run in a capture, or one for each capture in a folder.
-    pub(crate) fn read_baseline<L: Loader>(
+    pub(crate) fn read_runs<L: Loader>(
         &mut self,
         path: &Path,
         loader: &L,
-    ) -> anyhow::Result<Vec<Baseline<L::Data>>> {
-        let read = |file: PathBuf, session: &mut Self| -> anyhow::Result<Baseline<L::Data>> {
+    ) -> anyhow::Result<Vec<SavedRun<L::Data>>> {
+        let read = |file: PathBuf, session: &mut Self| -> anyhow::Result<SavedRun<L::Data>> {
             Ok((loader.read(slice::from_ref(&file), session)?, session.cost))
         };
-        if !path.is_dir() || is_recorded_by_perf(path) {
+        if !holds_runs(path) {
             return Ok(vec![read(path.to_owned(), self)?]);
         }
         let mut runs = Vec::new();
         for file in visible_files(path).with_context(|| path.display().to_string())? {
-            if file.is_dir() && !is_recorded_by_perf(&file) {
-                self.warn(format!("{} is a folder, and no part of the baseline", file.display()));
+            if holds_runs(&file) {
+                self.warn(format!("{} is a folder, and is left out", file.display()));
                 continue;
             }
             match read(file.clone(), self) {
@@ -38,10 +38,7 @@ impl Session {
                     runs.push(run);
                 }
                 Err(error) if is_no_capture(&error) => {
-                    self.warn(format!(
-                        "{} is no capture, and no part of the baseline",
-                        file.display()
-                    ));
+                    self.warn(format!("{} is no capture, and is left out", file.display()));
                 }
                 Err(error) => return Err(error),
             }
@@ -58,8 +55,8 @@ impl Session {
 }
 
 /// `perf record --threads` writes a folder that is one capture.
-fn is_recorded_by_perf(folder: &Path) -> bool {
-    folder.join("data").is_file()
+pub(crate) fn holds_runs(path: &Path) -> bool {
+    path.is_dir() && !path.join("data").is_file()
 }
 
 fn visible_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

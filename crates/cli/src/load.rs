@@ -11,10 +11,12 @@ use proftally_page::Page;
 use proftally_record::{Recording, Run, list_pids};
 use proftally_table::Content;
 
+use crate::baselines::{SavedRun, holds_runs};
+use crate::output::resolved;
 use crate::progress::while_showing;
 use crate::rewind::Input;
 use crate::suite::noun;
-use crate::{Every, Options, Output, Session, Suite};
+use crate::{Every, Options, Output, Session, Suite, usage};
 
 /// How a tool reduces events to its data.
 pub trait Loader {
@@ -63,6 +65,15 @@ impl Session {
         options.check()?;
         self.set_live(options.is_live());
         let save = options.save.as_ref().map(|path| self.output(path, options)).transpose()?;
+        for folder in options.baselines.iter().filter(|path| holds_runs(path)) {
+            if options.captures.len() > 1 {
+                return Err(usage("several captures would be added up; name their folder instead"));
+            }
+            let place = options.save.as_deref().map(resolved);
+            if place.as_deref().and_then(Path::parent) == Some(&resolved(folder)) {
+                self.warn(format!("--save adds this run to the baseline {}", folder.display()));
+            }
+        }
         if !options.baselines.is_empty() && options.captures.len() > 1 {
             self.warn(format!(
                 "before is {}; after is the sum of {}; each baseline needs a --baseline of its own",
@@ -72,16 +83,20 @@ impl Session {
         }
         let (mut baselines, mut baseline_costs) = (Vec::new(), Vec::new());
         for baseline in &options.baselines {
-            for (data, cost) in self.read_baseline(baseline, loader)? {
+            for (data, cost) in self.read_runs(baseline, loader)? {
                 baselines.push(data);
                 baseline_costs.push(cost);
             }
         }
         // A baseline that is too low only makes a budget stricter.
-        (self.is_partial, self.hidden_from_focus) = (false, None);
+        (self.is_partial, self.unwatched) = (false, None);
         self.captures = options.captures.len();
         let (current, costs) = if options.is_live() {
             self.record_runs(options, loader, save.as_ref())?.into_iter().unzip()
+        } else if let [folder] = &options.captures[..]
+            && !baselines.is_empty()
+        {
+            self.read_runs(folder, loader)?.into_iter().unzip()
         } else {
             let data = loader.read(&options.captures, self)?;
             (vec![data], vec![self.cost.filter(|_| self.captures == 1)])
@@ -98,7 +113,7 @@ impl Session {
         options: &Options,
         loader: &L,
         save: Option<&Output>,
-    ) -> anyhow::Result<Vec<(L::Data, Option<CommandCost>)>> {
+    ) -> anyhow::Result<Vec<SavedRun<L::Data>>> {
         let input = Input::here();
         let mut runs = Vec::new();
         for number in 1..=options.runs() {

@@ -104,6 +104,11 @@ impl Options {
         self.repeat.unwrap_or(1)
     }
 
+    /// Whether the program can have done some of its work before the recording starts.
+    pub fn starts_late(&self) -> bool {
+        !self.attach.is_empty() || self.delay.is_some()
+    }
+
     /// Whether the recording can end while the program still has work to do.
     pub(crate) fn ends_before_the_command(&self) -> bool {
         !self.attach.is_empty() || self.duration.is_some() || self.keep_running

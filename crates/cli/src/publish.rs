@@ -139,7 +139,7 @@ impl Session {
             Side { reports: &before, costs: &runs.costs[0] },
             Side { reports: &after, costs: &runs.costs[1] },
         ];
-        let combined = options.has_several_runs().then(|| self.combine(sides, shape, format));
+        let combined = options.has_several_runs().then(|| self.combine(sides, shape, output));
         let combined = combined.transpose()?;
         self.judge(shape, sides);
         match combined {
@@ -216,15 +216,14 @@ impl Session {
         &mut self,
         [before, after]: [Side<'_>; 2],
         shape: &TableOptions,
-        format: Format,
+        output: &Output,
     ) -> anyhow::Result<Report> {
         let mut report = if before.reports.is_empty() {
             compare::medians(after.reports)
         } else {
             compare::changes(before.reports, after.reports, shape.fail_above, self)?
         };
-        let is_for_a_person = matches!(format, Format::Text | Format::Classic | Format::Markdown);
-        if is_for_a_person && !before.reports.is_empty() {
+        if shape.is_for_people(output) && !before.reports.is_empty() {
             compare::drop_unchanged_rows(&mut report);
         }
         compare::commands::describe(&mut report, [before.costs, after.costs]);

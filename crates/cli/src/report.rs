@@ -43,6 +43,8 @@ pub struct Section {
     pub repeats: bool,
     /// What `--budget` judges in those columns whose rows do not add up to the whole.
     pub totals: Vec<(String, Cell)>,
+    /// How far sampling may have moved those totals, where the capture tells.
+    pub errors: Vec<(String, f64)>,
     /// The column that text orders the chosen rows by, unless `--sort` is given.
     pub reading_order: Option<&'static str>,
     /// Text shows every row unless `--top` is given.
@@ -97,6 +99,7 @@ impl Section {
             sampling: Sampling::Exact,
             repeats: REPEATING_EVENTS.iter().any(|event| event_matches(event, name)),
             totals: Vec::new(),
+            errors: Vec::new(),
             reading_order: None,
             is_whole: false,
             is_level: false,
@@ -125,6 +128,10 @@ impl Section {
         }
         let column = self.table.position(name).filter(|&it| self.table.columns()[it].adds_up())?;
         self.table.rows().map(|row| row[column].number()).sum::<Option<f64>>().map(Cell::from)
+    }
+
+    pub(crate) fn error_of(&self, name: &str) -> Option<f64> {
+        self.errors.iter().find(|(column, _)| column == name).map(|&(_, error)| error)
     }
 
     /// What the measure's column holds.

@@ -68,8 +68,8 @@ pub struct Session {
     /// `--budget` or `--fail-above` was given.
     pub(crate) has_budget: bool,
     pub(crate) verdicts: Vec<Verdict>,
-    /// Why `--focus` may have left out stacks that it was meant to keep.
-    pub(crate) hidden_from_focus: Option<&'static str>,
+    /// Why the run may not show what a `--budget` is about.
+    pub(crate) unwatched: Option<&'static str>,
     /// That of the latest capture's or recording's command.
     pub(crate) cost: Option<CommandCost>,
     /// The resident size that all the recorded commands stayed within.
@@ -173,7 +173,7 @@ impl Session {
         } else if self.was_interrupted() {
             Some("the run was interrupted")
         } else if may_be_over {
-            Some("what was dropped, or is still waiting, may exceed it")
+            Some("what was dropped, was not sampled or is still waiting may exceed it")
         } else {
             None
         }

@@ -3,7 +3,10 @@
 
 use std::io::{self, Write};
 
-use crate::{Cell, Column, Content, Table, printable};
+use crate::{Cell, Column, Content, Table, fit_names, printable};
+
+/// About what a pull request shows beside the numbers.
+const WIDEST_NAME: usize = 80;
 
 impl Table {
     /// Writes the columns that text shows, but for those that no row has a value in.
@@ -27,9 +30,18 @@ impl Table {
             if heading.chars().all(is_plain) { heading.into() } else { code(&printable(heading)) }
         })?;
         write_row(&|_, column| if column.content().is_number() { "--:" } else { "---" }.into())?;
-        for row in self.rows() {
+        let mut labels = vec![Vec::new(); self.columns().len()];
+        for &(index, column) in &columns {
+            labels[index] =
+                self.rows().map(|it| column.content().show(it[index].clone())).collect();
+            if column.content() == Content::Function {
+                let names: Vec<&str> = labels[index].iter().map(String::as_str).collect();
+                labels[index] = fit_names(&names, WIDEST_NAME);
+            }
+        }
+        for (number, row) in self.rows().enumerate() {
             write_row(&|index, column| {
-                let shown = column.content().show(row[index].clone());
+                let shown = labels[index][number].clone();
                 let is_name = column.is_key() && matches!(row[index], Cell::Text(_));
                 if is_name { code(&shown) } else { shown }
             })?;

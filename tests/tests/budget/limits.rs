@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use proftally_tests::{root, scratch};
+use proftally_tests::{fixture, root, scratch};
 use serde_json::json;
 
 use crate::{assert_says, record, run};
@@ -53,6 +53,9 @@ fn nothing_under_a_function_allocates() {
     let judge = |options| record("alloc-sizes", &directory, options, "3 1 0 0");
     assert_says(&judge("--focus ^parse$ --budget n_allocs=0").exits(4), &["3 in parse"]);
     judge("--focus ^render$ --budget n_allocs=0").ok();
+    let no_lines = run("alloc-sizes", &directory, "--focus ^render$ --budget n_allocs=0 --");
+    let no_lines = no_lines.arg(fixture("recording/budgeted-without-lines")).args("3 1 0 0");
+    assert_says(&no_lines.exits(125), &["only in a build with -g"]);
     // These stacks end before they come to `main`.
     let cut = judge("--depth 1 --focus ^main$ --budget n_allocs=0").exits(125);
     assert_says(&cut, &["cut short, and may belong to it"]);
@@ -91,6 +94,9 @@ fn repeating_gives_the_wall_time_and_fills_a_folder() {
     let output = record("alloc-sizes", &directory, options, "9 1 0 0").ok();
     assert_eq!(output.json()["summary"]["baseline_runs"], 3);
     assert_says(&output, &["README is no capture"]);
+
+    let saved = run("alloc-sizes", &directory, options).arg("base").ok();
+    assert_eq!(saved.json()["summary"]["runs"], 3);
 
     fs::create_dir(directory.path().join("empty")).unwrap();
     let empty = record("alloc-sizes", &directory, "--baseline empty", "9 1 0 0").exits(125);
@@ -147,6 +153,17 @@ fn no_budget_passes_on_less_than_the_whole() {
     assert_says(&late.exits(125), &["cannot be judged"]);
     let failed = run("alloc-sizes", &directory, "--budget wall_ns=1 -- sh -c").arg("exit 7");
     assert_says(&failed.exits(7), &["the command failed"]);
+    run("alloc-sizes", &directory, "--save failed.pb.gz -- sh -c").arg("exit 7").exits(7);
+    let saved = run("alloc-sizes", &directory, "failed.pb.gz --budget wall_ns=1h");
+    assert_says(&saved.exits(1), &["the command failed"]);
+    for (options, sizes) in [
+        ("--sample 1GiB --budget n_allocs=500", "1000 0 0 0"),
+        ("--sample 1GiB --budget total_alloc=500", "1000 0 0 0"),
+        ("--time 1h..2h --budget n_allocs=0", "9 1 0 0"),
+    ] {
+        let unseen = record("alloc-sizes", &directory, options, sizes);
+        assert_says(&unseen.exits(125), &["cannot be judged"]);
+    }
     // This file is older than the record of its command's cost.
     let old = run("hitprof", root(), "docs/examples/captures/words.pb.gz --budget wall_ns=1h");
     assert_says(&old.exits(1), &["cannot be judged"]);

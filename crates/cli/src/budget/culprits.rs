@@ -1,12 +1,13 @@
 //! Finds the rows that broke a budget.
 
-use proftally_table::{Cell, Column, Content, Table};
+use proftally_table::{Cell, Column, Content, Table, shorten};
 
 use super::interval::median;
 use crate::Section;
 use crate::compare::{Rows, align, key_cell};
 
 const MOST_ROWS: usize = 5;
+const WIDEST_NAME: usize = 80;
 
 /// How far a total is beyond what its budget allows.
 #[derive(Clone, Copy)]
@@ -76,7 +77,9 @@ fn describe(columns: &[Column], runs: &[Rows<'_>]) -> String {
     for (index, column) in keys {
         match key_cell(runs, index) {
             Cell::Unknown => {}
-            cell @ Cell::Text(_) => words.push(column.content().show(cell)),
+            cell @ Cell::Text(_) => {
+                words.push(shorten(&column.content().show(cell), WIDEST_NAME).into_owned());
+            }
             cell => words.push(format!("{} {}", column.heading(), column.content().show(cell))),
         }
     }

@@ -64,7 +64,13 @@ impl Interval {
 
 /// Growth from nothing is infinite.
 pub(super) fn change(before: f64, after: f64) -> f64 {
-    if after == before { 0.0 } else { 100.0 * (after - before) / before.abs() }
+    if after == before {
+        0.0
+    } else if before.is_infinite() {
+        -100.0
+    } else {
+        100.0 * (after - before) / before.abs()
+    }
 }
 
 pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {

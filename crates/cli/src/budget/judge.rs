@@ -38,6 +38,14 @@ struct Subject<'a> {
 
 /// A verdict for each event that the budget applies to.
 pub(crate) fn judge(budget: &Budget, sides: [Side<'_>; 2], session: &Session) -> Vec<Verdict> {
+    let [baseline_failed, failed] =
+        sides.map(|side| side.costs.iter().flatten().any(|cost| cost.has_failed));
+    if failed || session.command_failure().is_some() {
+        return vec![decide(budget, None, Err("the command failed".into()), session)];
+    }
+    if baseline_failed && budget.is_relative() {
+        return vec![decide(budget, None, Err("a baseline's command failed".into()), session)];
+    }
     if let Some(unit) = budget.unit_of_command() {
         let subject = of_command(budget, unit, sides, session);
         let by_bound = kept_by_bound(budget, session).filter(|_| subject.is_err());
@@ -70,9 +78,9 @@ pub(crate) fn judge(budget: &Budget, sides: [Side<'_>; 2], session: &Session) ->
 fn kept_by_bound(budget: &Budget, session: &Session) -> Option<Verdict> {
     let bound = session.peak_rss_bound.filter(|_| budget.name == PEAK_RSS)?;
     let Ok(Limit::Absolute(limit)) = budget.limit_in(Content::Bytes) else { return None };
-    let ended_well = !session.was_interrupted() && session.command_failure().is_none();
     let advice = Some(format!("it is at most {}", Content::Bytes.show(bound)));
-    (ended_well && bound as f64 <= limit).then(|| Verdict { advice, ..Verdict::new(budget, None) })
+    (!session.was_interrupted() && bound as f64 <= limit)
+        .then(|| Verdict { advice, ..Verdict::new(budget, None) })
 }
 
 fn of_command<'a>(
@@ -134,7 +142,13 @@ fn of_column<'a>(
         }
         _ => f64::INFINITY,
     };
-    let uncounted = sections[1].iter().zip(&after).map(lacks).collect();
+    let mut uncounted: Vec<f64> = sections[1].iter().zip(&after).map(lacks).collect();
+    // A relative budget has this error in its interval.
+    if !budget.is_relative() {
+        for (amount, section) in uncounted.iter_mut().zip(&sections[1]) {
+            *amount += section.error_of(column).unwrap_or(0.0);
+        }
+    }
     let unit = section.unit_of(column).unwrap_or(Content::Count);
     Ok(Subject { unit, before, after, uncounted, rows: Some((sections, column)) })
 }
@@ -155,7 +169,9 @@ fn read(section: &Section, column: &str) -> Option<Reading> {
     let value = section.total_of(column).as_ref().and_then(Cell::number)?;
     let is_time = section.unit_of(column) == Some(Content::Nanoseconds);
     let mut slack = if is_time { NOISE_NS } else { 0.0 };
-    if is_time || !section.repeats || section.sampling == Sampling::Estimated {
+    if let Some(error) = section.error_of(column) {
+        slack += error;
+    } else if is_time || !section.repeats || section.sampling == Sampling::Estimated {
         slack += NOISE_SHARE * value.abs();
     }
     if let Sampling::Samples(_, samples @ 1..) = section.sampling {
@@ -204,10 +220,9 @@ fn decide(
     // The command's own figures are whole even where the recorder or a filter missed something.
     let doubt = match budget.unit_of_command() {
         Some(_) => session.was_interrupted().then_some("the run was interrupted"),
-        None => session.doubt(may_be_over).or(session.hidden_from_focus),
+        None => session.doubt(may_be_over).or(session.unwatched),
     };
     verdict.state = match (state, doubt) {
-        _ if session.command_failure().is_some() => State::Unjudged("the command failed".into()),
         (State::Broken, _) => State::Broken,
         _ if session.is_damaged => State::Unjudged("a capture is damaged".into()),
         (_, Some(doubt)) => State::Unjudged(doubt.into()),

@@ -19,6 +19,7 @@ mod standouts;
 mod steps;
 mod timeline;
 mod totals;
+mod unwatched;
 mod wall;
 
 pub(crate) use deeper::Deeper;

@@ -1,11 +1,11 @@
 //! Narrows a profile to what the command line asks about, and warns of what bears on the rest.
 
 use anyhow::bail;
-use proftally_capture::{Kind, Metric, Outcome, Series};
-use proftally_profile::{Field, Profile, Selection};
+use proftally_capture::{Kind, Outcome, Series};
+use proftally_profile::{Field, Profile};
 
 use super::serve::{self, task};
-use super::{Plan, reshape, steps, wall};
+use super::{Plan, reshape, steps, unwatched, wall};
 use crate::suite::noun;
 use crate::{Session, Suite, advice, event_matches};
 
@@ -58,6 +58,9 @@ pub(super) fn by_filters(
     let filter = &plan.options.filter;
     let was_empty = profile.entries().next().is_none();
     profile = steps::to_window(plan, profile, session)?;
+    if session.has_budget {
+        session.unwatched = session.unwatched.or(unwatched::in_window(plan, &profile));
+    }
     profile = profile.with_threads(|thread| filter.keeps(task(thread)));
     profile = wall::by_states(plan, profile, session);
     if plan.stack_options.jit {
@@ -66,8 +69,8 @@ pub(super) fn by_filters(
     profile = reshape::for_patterns(plan, profile);
     if let Some(pattern) = &plan.stack_options.focus {
         let focused = profile.focused_on(&|name| pattern.is_match(name));
-        if session.has_budget && session.hidden_from_focus.is_none() {
-            session.hidden_from_focus = why_focus_may_miss(plan, &profile, &focused);
+        if session.has_budget {
+            session.unwatched = session.unwatched.or(unwatched::by_focus(plan, &profile, &focused));
         }
         profile = focused;
     }
@@ -87,24 +90,6 @@ pub(super) fn by_filters(
         session.fail_after_report(written);
     }
     Ok(profile)
-}
-
-/// A stack that is cut or has no names may pass through a function without showing it.
-fn why_focus_may_miss(plan: &Plan<'_>, whole: &Profile, focused: &Profile) -> Option<&'static str> {
-    let sum = |profile: &Profile, of: fn(&Selection<'_>) -> u64| -> u64 {
-        (0..profile.series().len()).map(|series| of(&profile.select(series))).sum()
-    };
-    let cut = |profile| sum(profile, |all| all.metric(Metric::CutStacks).unwrap_or(0));
-    let is_sampled = plan.recorded_kind() == Kind::Samples;
-    // Sampling itself misses that much.
-    let harmless = if is_sampled { sum(whole, |all| all.count()) / 100 } else { 0 };
-    if cut(whole) - cut(focused) > harmless {
-        Some("--focus left out stacks that are cut short, and may belong to it")
-    } else if focused.entries().next().is_none() && !whole.unknown_shares(!is_sampled).is_empty() {
-        Some("--focus matches nothing, but some of the code has no names")
-    } else {
-        None
-    }
 }
 
 fn warn_of_limits(plan: &Plan<'_>, profile: &Profile, session: &mut Session) {

@@ -297,6 +297,8 @@ impl Target {
         let ended_by_itself = usage.status.is_some() && !ended_by_us && !self.interrupted;
         cost.wall = ended_by_itself.then_some(wall.as_nanos() as u64);
         cost.peak_rss = usage.peak_rss;
+        cost.has_failed =
+            usage.status.is_some_and(|it| it != 0 || self.interrupted) && !ended_by_us;
         outcome.command = Some(cost);
         let (mut running_on, mut left_out) = (Vec::new(), 0);
         match &self.process {
