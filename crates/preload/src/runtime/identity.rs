@@ -17,7 +17,9 @@ static PROGRAM_PATH_LENGTH: AtomicUsize = AtomicUsize::new(0);
 pub(super) unsafe fn find_program_path() {
     // SAFETY: nothing reads the buffer until it has a length.
     let buffer = unsafe { slice::from_raw_parts_mut((&raw mut PROGRAM_PATH).cast(), 4096) };
-    let length = sys::read_link(c"/proc/self/exe", buffer).map_or(0, <[u8]>::len);
+    // The first link is gone once the first thread has exited, and emulators serve only that one.
+    let mut links = [c"/proc/self/exe", c"/proc/thread-self/exe"].into_iter();
+    let length = links.find_map(|link| sys::read_link(link, buffer).map(<[u8]>::len)).unwrap_or(0);
     PROGRAM_PATH_LENGTH.store(length, Release);
 }
 
