@@ -50,6 +50,13 @@ fn build_offline(check: &Check<'_>, name: &str) -> anyhow::Result<(Shell, PathBu
     // Crates for other platforms bring a few, which this build must not need.
     cmd!(shell, "find . -type f -regex '.*[.]\\(a\\|o\\|so\\|lib\\|dll\\|wasm\\)' -delete")
         .run()?;
+    // Cargo would miss them in a crate that it builds, so its lists go too, as in Debian.
+    for vendored in shell.read_dir("vendor")? {
+        let file = vendored.join(".cargo-checksum.json");
+        let mut sums: serde_json::Value = serde_json::from_str(&shell.read_file(&file)?)?;
+        sums["files"] = serde_json::json!({});
+        shell.write_file(file, sums.to_string())?;
+    }
 
     shell.set_var("CARGO_HOME", shell.create_dir("empty-cargo-home")?);
     shell.set_var("CARGO_NET_OFFLINE", "true");
