@@ -48,8 +48,10 @@ impl Reporter<Profile> for Allocations<'_> {
             None if self.question.growth => self.growth(profile, &totals, &mut summary, session)?,
             None => self.section(profile, &totals, session)?,
         };
-        section.set_total(COUNT, totals.count);
-        section.set_total(BYTES, totals.weight);
+        // A snapshot of the blocks in use does not tell what was allocated.
+        let has_all = !totals.series().live_only;
+        section.set_total(COUNT, totals.known_count().filter(|_| has_all));
+        section.set_total(BYTES, has_all.then_some(totals.weight));
         section.errors = errors::of_totals(&totals.selection, section.table.columns());
         section.repeats = true;
         section.sampling = Sampling::estimated_if(totals.series().estimated);

@@ -140,7 +140,7 @@ impl<'a> Waits<'a> {
         let mut section = Section::new(COUNT, table, value.name(), value.sum(&totals.selection));
         let waits = totals.selection.filter(is_wait);
         let or_zero = |time: Option<u64>| if waits.count() == 0 { Some(0) } else { time };
-        section.set_total(COUNT, totals.count);
+        section.set_total(COUNT, totals.known_count());
         section.set_total(TIME, totals.weight);
         section.set_total(BLOCKED, blocked);
         section.set_total("percent", totals.kept_percent());

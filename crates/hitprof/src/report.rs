@@ -328,7 +328,7 @@ impl<'a> Hits<'a> {
             if self.arguments.weighs_by_hits() { totals.lost } else { totals.lost_weight() };
         section.is_whole = is_whole;
         for prefix in ["", "inclusive_"] {
-            section.set_total(&format!("{prefix}hits"), totals.count);
+            section.set_total(&format!("{prefix}hits"), totals.known_count());
             section.set_total(&format!("{prefix}weight"), totals.weight);
             section.set_total(&format!("{prefix}percent"), totals.kept_percent());
         }

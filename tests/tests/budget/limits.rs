@@ -164,6 +164,13 @@ fn no_budget_passes_on_less_than_the_whole() {
         let unseen = record("alloc-sizes", &directory, options, sizes);
         assert_says(&unseen.exits(125), &["cannot be judged"]);
     }
+    let in_use = r#"{"head": {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "id": 1,
+        "children": [{"callFrame": {"functionName": "keep"}, "selfSize": 4096, "id": 2,
+        "children": []}]}, "samples": []}"#;
+    fs::write(directory.path().join("node.heapprofile"), in_use).unwrap();
+    let snapshot = |limit| run("alloc-sizes", &directory, "node.heapprofile --budget").arg(limit);
+    assert_says(&snapshot("n_allocs=5").exits(1), &["does not keep it"]);
+    snapshot("live_bytes=4095").exits(4);
     // This file is older than the record of its command's cost.
     let old = run("hitprof", root(), "docs/examples/captures/words.pb.gz --budget wall_ns=1h");
     assert_says(&old.exits(1), &["cannot be judged"]);

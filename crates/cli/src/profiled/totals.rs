@@ -49,6 +49,11 @@ impl<'a> Totals<'a> {
         }
     }
 
+    /// The count, unless the capture has only weights.
+    pub fn known_count(&self) -> Option<u64> {
+        (!self.series().lacks_counts).then_some(self.count)
+    }
+
     /// The share of the weight that the filters kept.
     pub fn kept_percent(&self) -> f64 {
         let whole = self.weight as f64 + self.filtered_weight as f64;
