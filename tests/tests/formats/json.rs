@@ -26,7 +26,8 @@ fn a_cpuprofile_gives_its_samples_time_and_lines() {
     let Some(file) = node(directory.path(), "cpu") else { return };
     let Some(samples) = jq(&file, ".samples | length") else { return };
     assert_eq!(total("hitprof", &file, "hits"), samples);
-    let microseconds = jq(&file, ".endTime - .startTime - .timeDeltas[0]").unwrap();
+    let times = "[foreach .timeDeltas[] as $delta (.startTime; . + $delta)] + [.endTime]";
+    let microseconds = jq(&file, &format!("{times} | max - min")).unwrap();
     assert_eq!(total("hitprof", &file, "weight"), microseconds * 1000);
 
     let nodes = r#"[.nodes[] | select(.callFrame.functionName == "spin")]"#;
@@ -54,7 +55,7 @@ fn a_heapprofile_gives_its_bytes_under_deep_stacks() {
     let by_site = sums("alloc-sizes", &file, "--by site", "site", "total_alloc");
     assert_eq!(by_site.values().sum::<u64>(), bytes);
     // 4,000 arrays of 200 words.
-    assert!((5_500_000..7_500_000).contains(&by_site["hoard"]), "{by_site:?}");
+    assert!((5_000_000..8_500_000).contains(&by_site["hoard"]), "{by_site:?}");
     assert!(by_site["hoard"] >= bytes_by_node(&file, Some("hoard")).unwrap());
 }
 

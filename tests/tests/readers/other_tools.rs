@@ -5,7 +5,7 @@ use crate::reported::{Capture, Sums, by, sums};
 
 const SCRIPT: &str = "\
 Web Content  4711/4712  [001] 100.000100:       30 cycles:ppp: 
-\tffffffff81000010 copy_page+0x7 ([kernel.kallsyms])
+\tffffffff81000010 copy_page@@V_1.2+0x7 ([kernel.kallsyms])
 \t            1010 ns::run(int (*)(char), long)+0x1c (/opt/my app (v2)/app (deleted))
 \t            2020 main+0x5 (/opt/my app (v2)/app (deleted))
 

@@ -62,7 +62,8 @@ pub(super) fn all(
     }
     let definitions = Definitions::new(needs, file_bytes);
     let frames = vec![None; profile.functions.len()];
-    let mut sender = Sender { profile, graph, columns, definitions, frames, sink };
+    let first_lines = frames.clone();
+    let mut sender = Sender { profile, graph, columns, definitions, frames, first_lines, sink };
     if has_own_stacks {
         return sender.send_own_stacks();
     }
@@ -125,6 +126,8 @@ struct Sender<'a> {
     definitions: Definitions,
     /// Each function's frame without a line, once it is defined.
     frames: Vec<Option<FrameId>>,
+    /// The frame of its first cost. Its inclusive cost goes there, and so adds no row.
+    first_lines: Vec<Option<FrameId>>,
     sink: &'a mut dyn Sink,
 }
 
@@ -135,6 +138,7 @@ impl Sender<'_> {
                 (0, 0) => self.function_frame(site.function)?,
                 (file, line) => self.frame(site.function, file, line)?,
             };
+            self.first_lines[site.function as usize].get_or_insert(frame);
             let alone = [frame];
             let mut stack = Stack::Frames(&alone);
             if let Some(tree) = tree {
@@ -160,7 +164,9 @@ impl Sender<'_> {
         let inclusive = self.graph.inclusive();
         let functions = inclusive.costs.chunks(self.profile.events.len()).zip(inclusive.is_unknown);
         for (function, (costs, is_unknown)) in (0..).zip(functions) {
-            let (frames, owner) = ([self.function_frame(function)?], self.owner(function));
+            let first_line = self.first_lines[function as usize];
+            let frames = [first_line.map_or_else(|| self.function_frame(function), Ok)?];
+            let owner = self.owner(function);
             for column in &self.columns {
                 let metrics = match costs[column.weight] {
                     0 => continue,

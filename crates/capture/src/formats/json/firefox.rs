@@ -32,6 +32,7 @@ struct Meta {
     preprocessed_profile_version: Option<u32>,
     interval: Option<f64>,
     start_time: Option<f64>,
+    profiling_end_time: Option<f64>,
     proftally_series: Option<String>,
 }
 
@@ -133,7 +134,8 @@ pub(super) fn read(json: &[u8], needs: &Needs, sink: &mut dyn Sink) -> Result<Ou
     }
 
     if all_series.iter().all(|series| series.has_times) {
-        outcome.elapsed = measures.iter().filter_map(|measure| measure.time).max();
+        let end = meta.profiling_end_time.and_then(|time| scaled(time, 1e6));
+        outcome.elapsed = measures.iter().filter_map(|measure| measure.time).chain(end).max();
     }
     if period.is_none() {
         outcome.warnings.extend(forget_states(&mut measures));

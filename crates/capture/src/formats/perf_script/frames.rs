@@ -114,7 +114,7 @@ impl Frames {
                 if !matches!(symbol.image, INLINED | UNKNOWN | b"unknown") {
                     frame.image = symbol.image;
                 }
-                functions.push(Line { function: symbol.name, ..Line::default() });
+                functions.push(Line { function: without_version(symbol.name), ..Line::default() });
             } else if let (Some(source), Some(function)) =
                 (Source::parse(text), functions.last_mut())
             {
@@ -194,6 +194,19 @@ fn find_image(text: &[u8]) -> Option<(usize, usize)> {
 fn without_offset(text: &[u8]) -> &[u8] {
     let digits = text.iter().rev().take_while(|byte| byte.is_ascii_hexdigit()).count();
     text[..text.len() - digits].strip_suffix(b"+0x").unwrap_or(text)
+}
+
+/// `read` for `read@@GLIBC_2.2.5`, as a perf.data's function is called. `read@plt` is another.
+fn without_version(name: &[u8]) -> &[u8] {
+    let is_of_version = |byte: &u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'@' | b'_' | b'.');
+    match text::split_once(name, b'@') {
+        Some((function @ [_, ..], version @ [b'@' | b'A'..=b'Z', ..]))
+            if version.iter().all(is_of_version) =>
+        {
+            function
+        }
+        _ => name,
+    }
 }
 
 /// `FILE:LINE`, or `DSO[ADDRESS]` where that is not known.

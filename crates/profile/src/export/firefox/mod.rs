@@ -96,7 +96,7 @@ fn meta(selection: &Selection<'_>, title: &str, threads: usize) -> Value {
     };
     let category =
         |(name, colour)| json!({"name": name, "color": colour, "subcategories": ["Other"]});
-    json!({
+    let mut meta = json!({
         "version": 24,
         "preprocessedProfileVersion": FORMAT_VERSION,
         "product": format!("{title} ({})", series.name),
@@ -111,7 +111,13 @@ fn meta(selection: &Selection<'_>, title: &str, threads: usize) -> Value {
         "sourceCodeIsNotOnSearchfox": true,
         "initialSelectedThreads": Vec::from_iter(0..threads),
         "proftallySeries": Description { series: series.clone(), types: Vec::new() }.to_comment(),
-    })
+    });
+    let span = selection.profile.span();
+    if series.has_times && !span.is_empty() {
+        meta["profilingStartTime"] = (span.start as f64 / MILLISECOND).into();
+        meta["profilingEndTime"] = (span.end as f64 / MILLISECOND).into();
+    }
+    meta
 }
 
 fn library(image: &Image) -> Value {
