@@ -94,7 +94,7 @@ fn remedy(why: &Unnamed) -> Option<String> {
         Unnamed::WrongDebugFile { .. } => "pass --debug-dir with this build's debug file in it",
         Unnamed::Stripped { is_rust: true, .. } => "build it with CARGO_PROFILE_RELEASE_STRIP=none",
         Unnamed::Stripped { build_id, .. } if !build_id.is_empty() => &format!(
-            "pass --debuginfod, install its debug package (-dbgsym, -dbg or -debuginfo), \
+            "install its debug package (-dbgsym, -dbg or -debuginfo), pass --debuginfod, \
              or pass --debug-dir with its debug file (build id {build_id}) in it"
         ),
         Unnamed::Stripped { build_id, .. } | Unnamed::NotOnServers { build_id } => {

@@ -82,12 +82,13 @@ struct Arguments {
     /// List the source of matching functions, with the hits beside each line
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
-    #[arg(conflicts_with_all = ["baselines", "repeat"])]
+    #[arg(conflicts_with_all = ["baselines", "repeat", "budgets"])]
     source: Option<Regex>,
     /// List the instructions of matching functions, with their hits and source lines
     #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["callers", "callees", "by", "per_thread", "per_process"])]
-    #[arg(conflicts_with_all = ["baselines", "repeat", "source", "first_named", "value"])]
+    #[arg(conflicts_with_all = ["baselines", "repeat", "budgets", "source", "first_named"])]
+    #[arg(conflicts_with_all = ["value", "hide", "only_own", "collapse_recursion"])]
     asm: Option<Regex>,
     /// Also write each sample there as a Chrome trace event, for Perfetto
     #[arg(long, value_name = "FILE", conflicts_with_all = ["baselines", "repeat"])]

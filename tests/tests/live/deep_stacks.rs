@@ -1,6 +1,6 @@
 //! Stacks of 200 KiB, which no dump holds.
 
-use proftally_tests::{Output, fixture, tool};
+use proftally_tests::{Output, fixture, optional_fixture, skip, tool};
 
 use crate::{has_perf_events, without_perf};
 
@@ -66,7 +66,7 @@ fn the_warning_names_the_flag_that_makes_any_stack_whole() {
     for (program, descend, frames) in
         [("deep-no-pointers", "descend_by_pages", 50), ("deep", "descend_finely", 1000)]
     {
-        let arguments = format!("{frames} 80");
+        let arguments = format!("{frames} 150");
         let (cut, said) = spinning("", program, &arguments);
         assert!(said.contains("cut") && said.contains("--whole-stacks"), "{said}");
         for stack in cut {
@@ -89,7 +89,7 @@ fn no_flag_is_advised_that_was_given_or_that_would_be_refused() {
     assert!(by_wall_clock.contains("--depth 4096") && !by_wall_clock.contains("--whole-stacks"));
     let largest = said("--wall --depth 4096");
     assert!(largest.contains("frame pointers") && !largest.contains("--depth"), "{largest}");
-    let (_, said) = spinning("--whole-stacks", "deep", "5000 60");
+    let (_, said) = spinning("--whole-stacks", "deep", "5000 150");
     assert!(said.contains("cut") && !said.contains("--whole-stacks"), "{said}");
 }
 
@@ -108,4 +108,17 @@ fn the_fallback_to_timers_keeps_deep_stacks_whole() {
     let report = hitprof.arg(fixture("code/deep")).args("1000 60").ok().json();
     let event = &report["summary"]["events"][0];
     assert!(event["hits"].as_u64() > Some(0) && event["cut_stacks"] == 0, "{event}");
+}
+
+#[test]
+fn a_stub_without_tables_does_not_cut_a_stack() {
+    if !cfg!(target_arch = "x86_64") {
+        return skip("only x86-64's stubs are recognised");
+    }
+    let Some(program) = optional_fixture("code/stubs-lld") else { return };
+    let hitprof = tool("hitprof").args("--whole-stacks --format json --inclusive -o - --");
+    let report = hitprof.arg(program).ok().json();
+    let event = &report["summary"]["events"][0];
+    // One may fall into the dynamic linker's first look-up.
+    assert!(event["hits"].as_u64() > Some(10) && event["cut_stacks"].as_u64() < Some(2), "{event}");
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use proftally_tests::{Row, Run, fixture, optional_fixture, peer, scratch, skip, tool};
 use regex::Regex;
@@ -184,6 +185,25 @@ fn a_capture_without_addresses_says_so_and_keeps_its_hits() {
     let directory = scratch();
     fs::write(directory.path().join("stacks"), "main;work 5\nmain 2\n").unwrap();
     let output = tool("hitprof").dir(&directory).args("--format csv --asm work stacks").ok();
-    assert!(output.stderr.contains("the capture has no addresses"), "{output:?}");
+    assert!(output.stderr.contains("does not say where in a file"), "{output:?}");
     assert_eq!(output.sums("function", "hits"), [("work".to_owned(), 5)].into());
+}
+
+#[test]
+fn a_file_without_a_build_id_must_be_older_than_the_recording() {
+    let directory = scratch();
+    let strip_id = Run::new("objcopy").dir(&directory).args("-R .note.gnu.build-id");
+    strip_id.arg(fixture("code/namesakes")).arg("app").ok();
+    let hitprof = || tool("hitprof").dir(&directory).args("--format csv -o - --asm ^helper$");
+    let live = hitprof().args("--save cpu.pb.gz -- ./app 100").ok();
+    assert!(live.stdout.contains("ret") && !live.stderr.contains("build id"), "{live:?}");
+    assert_eq!(hitprof().arg("cpu.pb.gz").ok().stdout, live.stdout);
+
+    let app = fs::File::open(directory.path().join("app")).unwrap();
+    app.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+    let later = hitprof().arg("cpu.pb.gz").ok();
+    assert!(later.stderr.contains("is newer than the recording"), "{later:?}");
+    assert!(later.rows().iter().all(|row| row.text("instruction").is_empty()));
+    assert_eq!(hitprof().args("--sysroot / cpu.pb.gz").ok().stdout, live.stdout);
+    hitprof().args("--hide main cpu.pb.gz").exits(2);
 }

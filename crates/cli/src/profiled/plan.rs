@@ -149,7 +149,7 @@ impl<'a> Plan<'a> {
         needs.heap_over_time = true;
         needs.holds = self.holds;
         needs.wall = self.wall;
-        needs.omits_lines = !self.needs_lines();
+        needs.omits_lines = !self.needs_lines() && !self.own_lines;
         needs
     }
 

@@ -5,11 +5,13 @@ use std::ptr;
 use std::sync::Arc;
 
 use proftally_cli::Session;
-use proftally_cli::profiled::StackOptions;
 use proftally_profile::{Image, Location, Profile};
 use proftally_symbols::{Instruction, disassemble};
 use proftally_table::file_name;
 use regex::Regex;
+
+use super::staleness;
+use crate::Arguments;
 
 /// The matching functions of a profile.
 #[derive(Default)]
@@ -43,9 +45,10 @@ impl Code {
     pub(super) fn new(
         profile: &Profile,
         pattern: &Regex,
-        options: &StackOptions,
+        arguments: &Arguments,
         session: &mut Session,
     ) -> Self {
+        let options = &arguments.stacks;
         let mut by_image = BTreeMap::<Option<Image>, Vec<(Function, Vec<&Location>)>>::new();
         for (function, locations) in matching(profile, pattern, options.inline) {
             by_image.entry(function.image.clone()).or_default().push((function, locations));
@@ -53,7 +56,8 @@ impl Code {
         let mut code = Self::default();
         for (image, functions) in by_image {
             let locations: Vec<_> = functions.iter().flat_map(|(_, all)| all).copied().collect();
-            let instructions = read(image.as_ref(), &locations, options).unwrap_or_else(|cause| {
+            let instructions = read(profile, image.as_ref(), &locations, arguments, session);
+            let instructions = instructions.unwrap_or_else(|cause| {
                 let name = image.as_ref().map_or("these functions", |image| &image.path);
                 session.warn(format!("the instructions of {name} cannot be shown: {cause}"));
                 Vec::new()
@@ -175,24 +179,30 @@ fn matching<'p>(
 
 /// The instructions around locations of one image, or why they are not known.
 fn read(
+    profile: &Profile,
     image: Option<&Image>,
     locations: &[&Location],
-    options: &StackOptions,
+    arguments: &Arguments,
+    session: &mut Session,
 ) -> Result<Vec<Instruction>, String> {
+    const NO_OFFSETS: &str = "the capture does not say where in a file they are; \
+        a perf.data does, and so does a profile that was saved with --save";
     let offsets: Vec<u64> = locations.iter().filter_map(|it| it.file_offset()).collect();
-    let image = image.filter(|_| !offsets.is_empty()).ok_or("the capture has no addresses")?;
+    let image = image.filter(|_| !offsets.is_empty()).ok_or(NO_OFFSETS)?;
     if locations.iter().any(|location| location.is_kernel()) {
         return Err("the kernel's code is not read".to_owned());
     }
-    let instructions =
-        disassemble(&options.search(), image.path.as_bytes(), image.build_id(), &offsets)?;
-    // Without a build id, only this tells that a saved profile is older than the file.
-    let has_moved = |location: &&Location| {
-        let start = holder(&instructions, location).and_then(|it| it.source.function_start);
-        location.function_start().is_some_and(|recorded| start != Some(recorded))
-    };
-    if image.build_id().is_empty() && locations.iter().any(has_moved) {
-        return Err("the file has changed since the recording".to_owned());
+    let search = arguments.stacks.search();
+    let instructions = disassemble(&search, image.path.as_bytes(), image.build_id(), &offsets)?;
+    if image.build_id().is_empty() {
+        let has_moved = |location: &&Location| {
+            let start = holder(&instructions, location).and_then(|it| it.source.function_start);
+            location.function_start().is_some_and(|recorded| start != Some(recorded))
+        };
+        if locations.iter().any(has_moved) {
+            return Err("the file has changed since the recording".to_owned());
+        }
+        staleness::check(profile, image, arguments, session)?;
     }
     Ok(instructions)
 }

@@ -1,6 +1,7 @@
 //! The report of `--asm`: a row for each instruction of some functions.
 
 mod functions;
+mod staleness;
 mod text;
 
 use std::cell::RefCell;
@@ -63,7 +64,7 @@ impl Reporter<Profile> for Assembly<'_> {
 
     fn report(&self, profile: &Profile, session: &mut Session) -> anyhow::Result<Report> {
         let mut report = self.ordinary.report(profile, session)?;
-        let code = Code::new(profile, self.pattern, &self.arguments.stacks, session);
+        let code = Code::new(profile, self.pattern, self.arguments, session);
         if code.functions.is_empty() {
             let hint = if self.arguments.stacks.inline { "" } else { "; try --inline" };
             session.warn(format!("no sample is in a function that matches {}{hint}", self.pattern));

@@ -20,11 +20,19 @@ pub(super) fn rule_at(module: &Module, address: u64) -> Rule {
     match look_up(module, address) {
         Some(rule) => rule,
         None if cfg!(target_arch = "aarch64") && is_vdso(module) => SIGNAL,
+        None if cfg!(target_arch = "x86_64") && is_stub(module, address) => AT_ENTRY,
         None => Rule::UNKNOWN,
     }
 }
 
 const SIGNAL: Rule = Rule { cfa: Cfa::Signal, ..Rule::UNKNOWN };
+const AT_ENTRY: Rule = Rule { cfa: Cfa::Sp, offset: 8, return_offset: -1, ..Rule::UNKNOWN };
+
+/// lld writes no table for the PLT, whose stubs are a jump through a slot and then a push.
+fn is_stub(module: &Module, address: u64) -> bool {
+    address & 15 == 0
+        && matches!(module.bytes_from(address), Some([0xff, 0x25, _, _, _, _, 0x68, ..]))
+}
 
 /// On aarch64 a signal handler returns into the vDSO, to the only code there without a table.
 fn is_vdso(module: &Module) -> bool {
