@@ -190,7 +190,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     if shape.format(&output) == Format::Html {
         // A page starts with the blocked time anyway.
         let quantity = arguments.value.filter(|&it| it != Value::BlockedNs).map(Value::quantity);
-        plan.make_page(PageRequest::new(shape, &arguments.drill, quantity));
+        let mut request = PageRequest::new(shape, &arguments.drill, quantity);
+        request.starts_with_report |= arguments.pairs;
+        plan.make_page(request);
     }
     session.publish(options, shape, &output, &plan, &Waits::new(arguments, plan.keys.clone())?)
 }

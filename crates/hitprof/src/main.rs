@@ -221,8 +221,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.takes_call_graph = !arguments.drill.wants_tree();
     if format == Format::Html {
         let quantity = arguments.weighs_by_hits().then_some(Quantity::Count);
-        let request = PageRequest::new(shape, &arguments.drill, quantity);
-        plan.make_page(PageRequest { source: arguments.source.as_ref(), ..request });
+        let mut request = PageRequest::new(shape, &arguments.drill, quantity);
+        request.source = arguments.source.as_ref();
+        request.starts_with_report |= !arguments.leaves_rows_open();
+        plan.make_page(request);
     }
     session.publish(options, shape, &output, &plan, &hits)
 }

@@ -28,8 +28,8 @@ const PAGE: [&str; 14] = files![
     "script/page/tables.js",
     "script/page/neighbours.js",
     "script/page/source.js",
-    "script/page/details.js",
     "script/page/summary.js",
+    "script/page/details.js",
     "script/page/main.js",
 ];
 

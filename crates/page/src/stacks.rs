@@ -51,7 +51,7 @@ pub struct Stacks {
 }
 
 /// Lists of places from the outermost in, back to back.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 struct Paths {
     places: Vec<u32>,
     ends: Vec<usize>,
@@ -136,15 +136,19 @@ impl Stacks {
     pub(crate) fn write_trees(&self, output: &mut dyn Write) -> io::Result<()> {
         let column = |at: usize| self.places.iter().map(|place| place[at]).collect::<Vec<_>>();
         let [function, file, line] = [0, 1, 2].map(column);
-        for (prefix, paths) in [("", &self.whole), ("own-", &self.own)] {
+        let has_lines = line.iter().any(|&line| line > 0);
+        let own = (self.own != self.whole).then_some(("own-", &self.own));
+        for (prefix, paths) in [("", &self.whole)].into_iter().chain(own) {
             let functions: Vec<u32> =
                 paths.places.iter().map(|&it| function[it as usize]).collect();
             write_data(&format!("{prefix}functions"), &encode(&functions, &paths.ends), output)?;
-            write_data(&format!("{prefix}lines"), &encode(&paths.places, &paths.ends), output)?;
+            if has_lines {
+                write_data(&format!("{prefix}lines"), &encode(&paths.places, &paths.ends), output)?;
+            }
         }
         let files = self.files.iter().map(|file| &**file).collect();
         let places = PlaceColumns { function, file, line, files, sources: &self.sources };
-        write_data("places", &places, output)
+        write_data("places", &has_lines.then_some(places), output)
     }
 }
 

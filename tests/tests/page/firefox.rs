@@ -11,8 +11,9 @@ fn self_weights(capture: &Capture, scale: f64, time: std::ops::Range<f64>) -> (S
     let (mut weight_type, mut sums) = (String::new(), Sums::new());
     for thread in profile["threads"].as_array().unwrap() {
         for table in ["samples", "stackTable", "frameTable", "funcTable", "resourceTable"] {
-            let columns = thread[table].as_object().unwrap().values().filter_map(Value::as_array);
-            assert!(columns.into_iter().all(|it| it.len() == index(&thread[table]["length"])));
+            let mut columns =
+                thread[table].as_object().unwrap().values().filter_map(Value::as_array);
+            assert!(columns.all(|it| it.len() == index(&thread[table]["length"])));
         }
         let (samples, frames) = (&thread["samples"], &thread["frameTable"]);
         let times = samples["time"].as_array().unwrap().iter().map(|it| it.as_f64().unwrap());

@@ -132,7 +132,7 @@ fn a_hundred_thousand_stacks_are_all_there() {
     let capture = Capture::of_bytes("pprof-write", folded);
     for file in ["graph.svg", "page.html"] {
         let Some(mut tab) = capture.open(file, "") else { return };
-        assert_eq!(tab.search("/^leaf1999$/"), "matched 50 samples, 0.1%");
+        assert_eq!(tab.search("/^leaf1999$/"), "matched 50 samples, <0.1%");
         tab.click("box('a7')");
         assert_eq!(tab.hovered("b17"), "1,000 samples, 1.0% b17");
         tab.click("$('#reset')");

@@ -230,8 +230,7 @@ fn who_waited_and_who_held() {
         sums
     };
     assert_same(tab.dimension("thread", "blocked_ns"), of_stock(thread, "thread"));
-    let mut holders = tab.entries("holder");
-    holders.remove("[none]");
+    let holders = tab.entries("holder");
     assert_same(holders, of_stock(|row| row.text("holder").to_owned(), "holder"));
     assert_eq!(tab.get("Boolean($('.lane[data-name=reserve_stock] path'))"), true);
 }
@@ -243,6 +242,32 @@ fn wall_clock_time_by_state() {
     let time = tab.choose_time(0.2, 0.9);
     let csv = capture.csv(&format!("--wall {time} --by state"));
     assert_same(tab.dimension("state", "weight"), sums(&csv, "state", "weight"));
+}
+
+#[test]
+fn each_event_has_its_own_numbers() {
+    let capture = Capture::recorded("hitprof", "-e cpu-clock,page-faults --frequency 500");
+    let Some(mut tab) = capture.open("page.html", "") else { return };
+    assert_eq!(tab.get("[isSeen($('#event')), $('#event').length]"), serde_json::json!([true, 2]));
+    for _ in 0..2 {
+        let event = tab.get("$('#event').value");
+        let csv = capture.csv(&format!("-e {}", event.as_str().unwrap()));
+        assert_same(tab.column("function", "self"), sums(&csv, "function", "weight"));
+        tab.get("$('#event').selectedIndex = 1; $('#event').dispatchEvent(new Event('change'))");
+    }
+}
+
+#[test]
+fn a_baseline_without_times_is_compared_with_the_whole_run_alone() {
+    let [data, profile] = ["words.data", "words.pb.gz"]
+        .map(|name| fs::read(root().join("docs/examples/captures").join(name)).unwrap());
+    let capture = Capture::of_bytes("hitprof", data).with("before", profile);
+    let Some(mut tab) = capture.open("page.html", "--baseline before") else { return };
+    assert_eq!(tab.get("'change' in table()[0]"), true);
+    let time = tab.choose_time(0.3, 0.7);
+    assert_eq!(tab.get("'change' in table()[0]"), false);
+    assert!(tab.text("#filters").contains("The baseline has no times"));
+    assert_same(tab.column("function", "self"), sums(&capture.csv(&time), "function", "weight"));
 }
 
 #[test]

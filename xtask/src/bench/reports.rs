@@ -249,6 +249,18 @@ pub(super) const CASES: &[Case] = &[
         ]),
     },
     Case {
+        name: "folded: `pprof-write --format html`",
+        input: Some(&FOLDED),
+        ours: "pprof-write --format html stacks.folded",
+        peers: &[peer(
+            "inferno-flamegraph",
+            "inferno-flamegraph",
+            "inferno-flamegraph stacks.folded",
+            Goal::None,
+        )],
+        answers: None,
+    },
+    Case {
         name: "wait log: `contention`",
         input: Some(&WAIT_LOG),
         ours: "contention waits.csv",

@@ -36,17 +36,19 @@ const trees = new Map();
  * @param {boolean} onlyOwn
  */
 export function treeOf(items, onlyOwn) {
-  const id = onlyOwn ? `own-${items}` : items;
+  // A page in which all code is the user's own has no second tree.
+  const id = onlyOwn && document.getElementById(`data-own-${items}`) ? `own-${items}` : items;
   const tree = trees.get(id) ?? readTree(readJson(id));
   trees.set(id, tree);
   return tree;
 }
 
-/** @type {Places | undefined} */
+/** @type {Places | null | undefined} */
 let knownPlaces;
 
+/** They are `null` if no line is known. */
 export function places() {
-  knownPlaces ??= /** @type {Places} */ (readJson("places"));
+  knownPlaces ??= /** @type {Places | null} */ (readJson("places"));
   return knownPlaces;
 }
 

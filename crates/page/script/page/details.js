@@ -4,10 +4,11 @@ import { button, html, replaceContent } from "../shared/dom.js";
 import { amount, figure, growth, percent } from "../shared/format.js";
 import { briefName } from "../shared/names.js";
 import { shareBar } from "./columns.js";
-import { data, dimensionNamed, functionId, hasStacks, imageOf } from "./data.js";
+import { data, dimensionNamed, fileName, functionId, hasStacks, imageOf } from "./data.js";
 import { neighbours } from "./neighbours.js";
 import { chooseValue, ranked } from "./selection.js";
 import { drawSource } from "./source.js";
+import { drawGrowth } from "./summary.js";
 import { functionLabel } from "./tables.js";
 
 /** @typedef {import("../shared/address.js").Address} Address */
@@ -40,11 +41,15 @@ function drawBreakdowns(address, selection) {
     const dimension = dimensionNamed(key);
     if (!selection.uses(dimension)) continue;
     const [sums, names] = [selection.byDimension(dimension), data.dimensions[dimension].values];
+    const whole = sums.reduce((sum, value) => sum + value, 0);
+    // What has no value is part of the whole, but tells nothing.
+    sums[0] = 0;
     const list = drawList(address, selection.measure, {
       key,
       heading,
       sums,
-      whole: sums.reduce((sum, value) => sum + value, 0),
+      before: selection.sides[1] && selection.byDimension(dimension, selection.measure, 1),
+      whole,
       nameOf: (value) => names[value],
       labelOf: (value) => [names[value]],
       onPick: (value, event) => chooseValue(address, dimension, value, event),
@@ -96,7 +101,7 @@ function drawFunction(address, selection, item) {
       button({ class: "close", "aria-label": "Close", "data-focus": "close" }, close, "×"),
     ),
     brief === whole[item] ? null : html("code", { class: "signature" }, whole[item]),
-    html("p", { class: "hint" }, imageOf(item)),
+    html("p", { class: "hint", title: imageOf(item) }, fileName(imageOf(item))),
     html("div", { class: "tiles" }, tile("self", "Self"), tile("total", "Total")),
     list("callers", "Callers", callers),
     list("callees", "Callees", callees),
@@ -109,6 +114,7 @@ function drawFunction(address, selection, item) {
  * @property {string} key
  * @property {string} heading
  * @property {Float64Array} sums
+ * @property {Float64Array} [before] The same in the baseline.
  * @property {number} whole
  * @property {(at: number) => string} nameOf
  * @property {(at: number) => (Node | string)[]} labelOf
@@ -121,7 +127,7 @@ function drawFunction(address, selection, item) {
  * @param {Unit} unit
  * @param {List} list
  */
-function drawList(address, { unit }, { key, heading, sums, whole, ...entry }) {
+function drawList(address, { unit }, { key, heading, sums, before, whole, ...entry }) {
   const all = ranked(sums);
   const isOpen = address.get("list") === key;
   const shown = all.slice(0, isOpen ? MOST_ENTRIES : USUAL_ENTRIES);
@@ -137,7 +143,9 @@ function drawList(address, { unit }, { key, heading, sums, whole, ...entry }) {
       (event) => entry.onPick(at, event),
       html("span", { class: "label" }, ...entry.labelOf(at)),
       html("span", {}, figure(sums[at], unit)),
-      html("span", { class: "share" }, percent(sums[at], whole)),
+      before
+        ? html("span", { class: "share wide" }, drawGrowth(sums[at], before[at]))
+        : html("span", { class: "share" }, percent(sums[at], whole)),
       shareBar(sums[at], whole),
     ),
   );

@@ -10,6 +10,9 @@ import { data, dimensionNamed, stepCount } from "./data.js";
  * @typedef {{ classes: string[], partOf: (row: number) => number }} Parts
  */
 
+/** In percent of a lane, so that the least amount still shows. */
+const LEAST_HEIGHT = 6;
+
 export const STATES = ["running", "runnable", "blocked", "off-cpu"];
 
 /**
@@ -88,8 +91,7 @@ export function drawLane(lane, { classes, most, isLevel }) {
     let d = "";
     for (let step = 0; step < stepCount; step++) {
       if (sums[step] <= 0) continue;
-      // The least amount still shows.
-      const height = Math.max((100 * sums[step]) / most, tops[step] === 100 ? 3 : 0);
+      const height = Math.max((100 * sums[step]) / most, tops[step] === 100 ? LEAST_HEIGHT : 0);
       d += `M${step} ${tops[step].toFixed(1)}h${width}v${(-height).toFixed(1)}h-${width}z`;
       tops[step] -= height;
     }

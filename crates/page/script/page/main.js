@@ -1,7 +1,7 @@
 // Puts the page together, and redraws it whenever the address changes.
 
 import { Address } from "../shared/address.js";
-import { FlameControls, toggle } from "../shared/controls.js";
+import { FlameControls, showToggles, toggle } from "../shared/controls.js";
 import { html, replaceContent } from "../shared/dom.js";
 import { Flame, NO_ZOOM } from "../shared/flame.js";
 import { briefName, findFunctions } from "../shared/names.js";
@@ -30,6 +30,7 @@ class Page {
     title: "Hide libraries and the runtime. Their cost goes to the code that called them",
     clears: NO_ZOOM,
   });
+  tall = toggle(this.address, { key: "tall", label: "Tall", title: "Give the graph the window" });
   events = eventChooser(this.address);
   measures = html("div", { id: "measures", role: "group", "aria-label": "Measure" });
   filters = html("div", { id: "filters" });
@@ -52,7 +53,7 @@ class Page {
         {},
         html("h2", {}, "Flame graph"),
         this.legend,
-        html("div", { class: "controls" }, this.own, invert, baseline, reset),
+        html("div", { class: "controls" }, this.own, invert, baseline, this.tall, reset),
       ),
       gone,
       this.flame.pane,
@@ -94,7 +95,8 @@ class Page {
     const item = id ? data.functions.whole.findIndex((_, at) => functionId(at) === id) : -1;
 
     this.events.value = selection.event.name;
-    this.own.setAttribute("aria-pressed", String(selection.onlyOwn));
+    showToggles(address, this.own, this.tall);
+    document.body.classList.toggle("is-tall", address.has("tall"));
     showMeasures(this.measures, address, selection);
     showFilters(this.filters, address, selection);
     if (matches || item < 0) {
@@ -108,7 +110,7 @@ class Page {
     if (!hasStacks) return;
 
     const { tree, weights } = selection.calls;
-    const scene = { tree, weights, unit: selection.measure, matches };
+    const scene = { tree, weights, unit: selection.measure, matches, chosen: item };
     flame.show(scene);
     controls.show(scene, flame);
     const colours = weights[1]

@@ -13,7 +13,22 @@ const CONTEXT_LINES = 4;
  * @param {number} item
  */
 export function drawSource(selection, item) {
-  const { function: functionOf, file, line, files, sources } = places();
+  const known = places();
+  const listings = known ? drawListings(selection, item, known) : [];
+  let hint = "";
+  if (listings.length === 0) hint = "No line of it is known here. A build with -g has lines.";
+  else if (!known?.sources) hint = "The text of these lines is included with --with-source.";
+  const remark = hint ? html("p", { class: "hint" }, hint) : null;
+  return html("section", { id: "source" }, html("h3", {}, "Source"), ...listings, remark);
+}
+
+/**
+ * One for each file in which the function has a weight.
+ * @param {import("./selection.js").Selection} selection
+ * @param {number} item
+ * @param {Places} known
+ */
+function drawListings(selection, item, { function: functionOf, file, line, files, sources }) {
   const tree = treeOf("lines", selection.onlyOwn);
   const weights = sumByItem(tree, selection.weightsIn(tree), line.length);
   /** @type {Map<number, Map<number, number>>} */
@@ -25,7 +40,7 @@ export function drawSource(selection, item) {
     placeByFileAndLine.set(file[place], lines.set(line[place], place));
     most = Math.max(most, weights.total[place]);
   }
-  const listings = [...placeByFileAndLine].map(([at, lines]) =>
+  return [...placeByFileAndLine].map(([at, lines]) =>
     html(
       "div",
       { class: "listing" },
@@ -33,12 +48,6 @@ export function drawSource(selection, item) {
       drawListing(lines, sources?.[at] ?? {}, { weights, most, unit: selection.measure.unit }),
     ),
   );
-  let hint = "";
-  if (listings.length === 0) hint = "Its lines are not known. A build with -g has them.";
-  else if (!sources) hint = "The text of these lines is included with --with-source.";
-  const heading = html("h3", {}, "Source");
-  const remark = hint ? html("p", { class: "hint" }, hint) : null;
-  return html("section", { id: "source" }, heading, ...listings, remark);
 }
 
 /**

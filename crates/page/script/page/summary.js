@@ -41,7 +41,7 @@ export function showMeasures(element, address, selection) {
  * @param {number} after
  * @param {number} before
  */
-function drawGrowth(after, before) {
+export function drawGrowth(after, before) {
   const direction = after > before ? "grew" : "shrank";
   return html("span", { class: after === before ? "hint" : direction }, growth(after, before));
 }
@@ -76,6 +76,7 @@ export function showFilters(element, address, selection) {
   if (sides.length < event.sides.length) {
     remarks.push("The baseline has no times, so only the whole run is compared.");
   }
+  if (chips.length > 0 && event.remarks.length > 0) remarks.push("In the whole run:");
   const text = [...remarks, ...event.remarks].join(" ");
   replaceContent(element, ...chips, html("span", { class: "hint", role: "status" }, text));
 }
@@ -102,5 +103,8 @@ export function themeButton() {
 
 export function drawWarnings() {
   if (data.warnings.length === 0) return null;
-  return html("ul", { id: "warnings" }, ...data.warnings.map((it) => html("li", {}, it)));
+  /** @type {(part: string, at: number) => Node | string} */
+  const codeInBackticks = (part, at) => (at % 2 === 1 ? html("code", {}, part) : part);
+  const items = data.warnings.map((it) => html("li", {}, ...it.split("`").map(codeInBackticks)));
+  return html("ul", { id: "warnings" }, ...items);
 }

@@ -30,7 +30,11 @@ export function showTables(card, address, selection, matches) {
     tabs.push({ key, heading, draw: () => dimensionTable(address, selection, dimension) });
   });
   if (data.reports.length > 0) {
-    const draw = () => html("div", {}, ...data.reports.map((it) => reportTable(address, it)));
+    const hint = "This is the command's own report, so it ignores the selection.";
+    const draw = () => {
+      const reports = data.reports.map((it) => reportTable(address, it));
+      return html("div", {}, selection && html("p", { class: "hint" }, hint), ...reports);
+    };
     tabs.push({ key: "report", heading: "Report", draw });
   }
   const named = (/** @type {string | null} */ key) => tabs.find((tab) => tab.key === key);
@@ -99,7 +103,12 @@ function functionTable(address, selection, matches) {
     columns,
     rows,
     usualSort: before ? "change" : "self",
-    onPick: (item) => address.set({ function: isPicked(item) ? null : functionId(item) }),
+    onPick: (item) => {
+      address.set({ function: isPicked(item) ? null : functionId(item) });
+      // In a narrow window the details lie above the table.
+      const details = document.querySelector("#details.has-function");
+      if (details && details.getBoundingClientRect().top < 0) details.scrollIntoView();
+    },
     isPicked,
   });
 }
@@ -110,7 +119,8 @@ function functionTable(address, selection, matches) {
  * @param {number} dimension
  */
 function dimensionTable(address, selection, dimension) {
-  const { key, heading, values } = data.dimensions[dimension];
+  const { key, values } = data.dimensions[dimension];
+  const heading = key[0].toUpperCase() + key.slice(1);
   const { measure, event, sides } = selection;
   const sums = sides.map((_, side) => selection.byDimension(dimension, measure, side));
   const whole = sums[0].reduce((sum, value) => sum + value, 0);
@@ -160,9 +170,6 @@ function reportTable(address, { headline, columns, rows, leftOut }) {
     "div",
     { class: "report" },
     html("p", { class: "headline" }, headline.trim()),
-    data.events.length > 0
-      ? html("p", { class: "hint" }, "This is the command's own report. It ignores the selection.")
-      : null,
     drawTable(address, { columns: drawn, rows: found }),
     leftOut > 0 ? html("p", { class: "hint" }, more) : null,
   );

@@ -77,7 +77,7 @@ export function drawBoxes(rows, topOf, classOf, labelOf) {
     const room = Math.floor((box.width - 8) / CHARACTER);
     if (room >= SHORTEST_LABEL) {
       const shape = svg("rect", { class: colour, x, y, width, height, rx: 2 });
-      const label = svg("text", { x: x + 4, y: y + 13 }, labelOf(box, room));
+      const label = svg("text", { x: x + 4, y: y + 12 }, labelOf(box, room));
       group.append(svg("g", { class: box.isOuter ? "outer" : null }, shape, label));
     } else {
       const outline = `M${x.toFixed(1)} ${y}v${height}h${width.toFixed(1)}v-${height}z`;

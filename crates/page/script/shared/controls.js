@@ -17,6 +17,16 @@ export function toggle(address, { key, label, title, clears }) {
   return button({ id: key, title, "aria-pressed": false }, flip, label);
 }
 
+/**
+ * @param {Address} address
+ * @param {HTMLElement[]} toggles
+ */
+export function showToggles(address, ...toggles) {
+  for (const element of toggles) {
+    element.setAttribute("aria-pressed", String(address.has(element.id)));
+  }
+}
+
 export class FlameControls {
   search = html("input", {
     id: "search",
@@ -57,9 +67,7 @@ export class FlameControls {
   followAddress() {
     const search = this.#address.get("search");
     if (this.search.value !== search) this.search.value = search;
-    for (const element of [this.invert, this.baseline]) {
-      element.setAttribute("aria-pressed", String(this.#address.has(element.id)));
-    }
+    showToggles(this.#address, this.invert, this.baseline);
   }
 
   /**

@@ -134,7 +134,10 @@ export class Flame {
     if (scene?.weights[1]) {
       return `d${Math.round(5 + (5 * (after - before)) / Math.max(after, before, 1))}`;
     }
-    return frame.parent ? this.#host.colourOf(frame.item) : "plain";
+    if (!frame.parent) return "plain";
+    return !scene?.matches && frame.item === scene?.chosen
+      ? "match"
+      : this.#host.colourOf(frame.item);
   }
 
   /**

@@ -5,6 +5,11 @@ const SCALES = {
   bytes: { step: 1024, labels: ["B", "KiB", "MiB", "GiB", "TiB"] },
 };
 const GROUPED = new Intl.NumberFormat("en");
+/** By the number of decimals. A half goes to the even digit, as it does in the text reports. */
+const ROUNDED = [0, 1, 2].map((decimals) => {
+  const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+  return new Intl.NumberFormat("en", { ...digits, useGrouping: false, roundingMode: "halfEven" });
+});
 
 /**
  * Such as `1.50 MiB` or `1,024`.
@@ -21,7 +26,7 @@ export function figure(value, unit) {
   }
   let decimals = 0;
   if (index > 0 && scaled < 100) decimals = scaled < 10 ? 2 : 1;
-  return `${value < 0 ? "-" : ""}${scaled.toFixed(decimals)} ${labels[index]}`;
+  return `${value < 0 ? "-" : ""}${ROUNDED[decimals].format(scaled)} ${labels[index]}`;
 }
 
 /**
@@ -48,7 +53,7 @@ export function amount(value, { unit, noun = "event" }) {
 export function percent(part, whole) {
   if (whole <= 0) return "-";
   const share = (100 * part) / whole;
-  return share > 0 && share < 0.05 ? "<0.1%" : `${share.toFixed(1)}%`;
+  return share > 0 && share < 0.1 ? "<0.1%" : `${ROUNDED[1].format(share)}%`;
 }
 
 /**
@@ -60,5 +65,6 @@ export function growth(after, before) {
   if (after === before) return "no change";
   if (before === 0) return "new";
   if (after === 0) return "gone";
-  return `${after > before ? "+" : ""}${((100 * (after - before)) / before).toFixed(1)}%`;
+  const change = ROUNDED[1].format((100 * (after - before)) / before);
+  return `${after > before ? "+" : ""}${change}%`;
 }

@@ -65,4 +65,6 @@ interface Scene {
   unit: Unit;
   /** 1 for each function that the search found. */
   matches: Uint8Array | null;
+  /** The function that has the colour of a match while nothing is searched for. */
+  chosen?: number;
 }

@@ -101,7 +101,7 @@ impl<'a> Graph<'a> {
         let room = ((width - 8.0) / CHARACTER) as usize;
         if room >= SHORTEST_LABEL {
             let label = function.map_or_else(|| name.into(), |it| self.label(it, room));
-            write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + 4.0, y + 13, escape(&label))?;
+            write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + 4.0, y + 12, escape(&label))?;
         }
         writeln!(out, "</g>")
     }
