@@ -172,7 +172,7 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let mut heap = arguments.recording.heap(options)?;
     // Beside the cost of a stack, asking for a block's size is small.
     heap.asks_sizes = arguments.waste.is_wanted() || allocations.remarks_on_waste();
-    heap.follows_earlier = counts_earlier || format == Format::Html && !arguments.frees;
+    heap.follows_earlier = counts_earlier;
     let has_summary = match format {
         Format::Text | Format::Json | Format::Html => true,
         Format::Classic => !allocations.asks_only_for_classic(),

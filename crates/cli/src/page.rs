@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proftally_page::Page;
 
+use crate::budget::State;
 use crate::{Loader, Options, Output, Runs, Section, Session, usage};
 
 impl Options {
@@ -75,7 +76,8 @@ impl Session {
         sections: &[Section],
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        page.warnings.extend(self.verdicts.iter().flat_map(|verdict| verdict.lines()));
+        let troubling = self.verdicts.iter().filter(|it| !matches!(it.state, State::Kept));
+        page.warnings.extend(troubling.flat_map(|verdict| verdict.lines()));
         page.warnings.extend(self.warnings.iter().cloned());
         let tables: Vec<_> = sections.iter().map(|it| (&*it.headline, &it.table)).collect();
         // Without the feature nothing refers to the script, so the linker leaves it out.

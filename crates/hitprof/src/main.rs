@@ -175,7 +175,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     let format = shape.format(&output);
     let hits =
         Hits::new(arguments, arguments.keys()?, format == Format::Text && arguments.asm.is_none());
-    let has_sites = hits.keys.has(Field::Site) || format == Format::Text && arguments.shows_sites();
+    let has_sites = hits.keys.has(Field::Site)
+        || format == Format::Html
+        || format == Format::Text && arguments.shows_sites();
     let why = "it is not by site; --hide takes frames out, and --ignore drops stacks";
     session.warn_of_idle_flags(&[(arguments.drill.has_skip() && !has_sites, "--skip", why)]);
     let mut plan = Plan::sampling(options, &arguments.stacks, &arguments.sampling);

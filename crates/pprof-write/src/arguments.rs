@@ -10,6 +10,9 @@ use proftally_profile::export::{Quantity, Root, View};
 
 use crate::format::Format;
 
+pub(crate) const ONE_BASELINE: &str =
+    "a flame graph compares with one --baseline; merge several first";
+
 /// Writes the call stacks of any capture for pprof, flame graphs and other viewers
 #[derive(Parser)]
 #[command(name = "pprof-write", version)]
@@ -97,7 +100,7 @@ impl Arguments {
             (None, Some(path)) if path.extension().is_some() => {
                 Format::of(path).or_else(Format::preferred).ok_or_else(|| {
                     let advice = "end it in .pb.gz, .legacy, .txt, .folded, .svg, .html or \
-                                  .callgrind, or give --format";
+                                  .callgrind, or give --format, such as --format firefox";
                     usage(format!("{}: unknown extension; {advice}", path.display()))
                 })?
             }
@@ -126,7 +129,7 @@ impl Arguments {
                 "--title is for --format svg, html and firefox",
             ),
             (baselines > 0 && !is_picture, "--baseline is for --format svg and html"),
-            (baselines > 1, "a flame graph compares with one --baseline; merge several first"),
+            (baselines > 1, ONE_BASELINE),
             (self.options.runs() > 1, "--repeat is for reports of medians; this writes one run"),
         ];
         for (is_misfit, why) in misfits {

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use arguments::Arguments;
+use arguments::{Arguments, ONE_BASELINE};
 use format::Format;
 use proftally_capture::{Kind, Metric};
 use proftally_cli::profiled::{Keys, PageRequest, Plan, Stacks, counterpart};
@@ -78,6 +78,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     }
     // The process ends after this, and freeing a large profile piece by piece only delays that.
     let runs = ManuallyDrop::new(session.load(&options, &plan)?);
+    if runs.baselines.len() > 1 {
+        return Err(usage(ONE_BASELINE));
+    }
     write(&runs.current[0], runs.baselines.first(), &output, session)
 }
 
@@ -198,6 +201,9 @@ fn select<'a>(
         session.warn(format!(
             "waits still open at the end are left out: {open}; contention lists them"
         ));
+    }
+    if format == Format::Firefox && !series.has_times {
+        session.warn("the capture has no times, so the viewer shows all of it at time 0");
     }
     let writes_counts = matches!(format, Format::Legacy | Format::Folded)
         && view.quantity.is_none()

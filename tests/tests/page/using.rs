@@ -112,6 +112,36 @@ fn names_and_source_stay_text() {
 }
 
 #[test]
+fn a_time_in_the_address_has_units_and_open_ends() {
+    let capture = Capture::of_bytes("contention", WAITS);
+    let Some(mut tab) = capture.open("page.html", "") else { return };
+    let page = format!("file://{}", capture.file("page.html").display());
+    for (time, shown) in
+        [("100ms..200ms", "0.1s..0.2s"), ("..0.5", "0s..0.5s"), ("x..", "whole run")]
+    {
+        tab.visit(&format!("{page}#time={time}"));
+        assert!(tab.text("#filters").contains(shown), "{time}");
+    }
+}
+
+#[test]
+fn a_stuck_program_opens_on_the_waits_that_never_ended() {
+    let capture = Capture::of_bytes(
+        "contention",
+        format!(
+            "{WAITS}1000000,A,wait,mutex,stuck\n\
+        5000000,B,wait,join,\n5000001,B,wake,join,\n"
+        ),
+    );
+    let Some(mut tab) = capture.open("page.html", "") else { return };
+    assert_eq!(tab.text("#measures [aria-pressed=true]"), "Still waiting4.00 s");
+    assert_eq!(
+        tab.get("[table()[0].object, labels()]"),
+        json!(["mutex stuck", ["all", "mutex stuck"]])
+    );
+}
+
+#[test]
 fn a_report_of_nothing_is_a_page_too() {
     let capture = Capture::of_bytes("hitprof", FOLDED);
     let Some(mut tab) = capture.open("page.html", "--focus absent") else { return };
@@ -129,4 +159,8 @@ fn what_a_page_cannot_do_is_refused() {
         let said = capture.run(arguments).exits(2).stderr;
         assert!(said.contains(cause), "{said}");
     }
+    fs::create_dir(capture.file("runs")).unwrap();
+    let capture = capture.with("runs/1.folded", FOLDED).with("runs/2.folded", FOLDED);
+    let run = tool("pprof-write").dir(&capture.directory).args("in --baseline runs -o page.html");
+    assert!(run.exits(2).stderr.contains("compares with one --baseline"));
 }

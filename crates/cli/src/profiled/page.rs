@@ -67,7 +67,12 @@ impl<'a> Plan<'a> {
         exploration.skip = Some(&skip);
         exploration.steps = session.time_rows().map(|rows| &rows.steps);
         exploration.has_several_runs = self.options.has_several_runs();
-        let explorer = exploration.explorer(run, baseline, &events);
+        let mut explorer = exploration.explorer(run, baseline, &events);
+        for event in &mut explorer.events {
+            if baseline.is_some() && event.sides.len() < 2 {
+                event.remarks.push(format!("The baseline has no {} to compare with.", event.name));
+            }
+        }
         let first_tab = match events.first().map(|sides| sides[0].series().kind) {
             _ if request.starts_with_report => "report",
             Some(Kind::Allocations) => "site",

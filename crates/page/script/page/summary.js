@@ -73,6 +73,9 @@ export function showFilters(element, address, selection) {
   } else if (chips.length > 0) {
     remarks.push(`${percent(selection.total(), selection.unselectedTotal)} of the run.`);
   }
+  if (address.has("time") && !steps) {
+    remarks.push(`The time ${address.get("time")} does not apply here, so this is the whole run.`);
+  }
   if (sides.length < event.sides.length) {
     remarks.push("The baseline has no times, so only the whole run is compared.");
   }

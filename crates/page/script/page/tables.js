@@ -67,9 +67,10 @@ export function functionLabel(item) {
 function functionTable(address, selection, matches) {
   const { functions, weights } = selection.calls;
   const [[after, before], { measure }, whole] = [functions, selection, weights[0].total[0]];
+  const isWhole = address.get("search") === "";
   const rows = [];
   for (let item = 0; item < after.total.length; item++) {
-    if ((after.total[item] || before?.total[item]) && (!matches || matches[item])) rows.push(item);
+    if ((after.total[item] || before?.total[item]) && (isWhole || matches?.[item])) rows.push(item);
   }
   const self = amountColumn("self", "Self", after.self, measure);
   const total = amountColumn("total", "Total", after.total, measure);
@@ -135,7 +136,7 @@ function dimensionTable(address, selection, dimension) {
       columns.push(amountColumn(other.key, other.heading, known, other));
     }
   }
-  const isFound = nameTest(address.get("search")) ?? (() => true);
+  const isFound = nameTest(address.get("search")) ?? (() => false);
   const rows = [...values.keys()].filter(
     (row) => columns.some((column) => column.value(row)) && isFound(values[row]),
   );
@@ -163,7 +164,7 @@ function reportTable(address, { headline, columns, rows, leftOut }) {
     value: (row) => (typeof rows[row][at][0] === "boolean" ? rows[row][at][1] : rows[row][at][0]),
     show: (row) => [isCode ? html("code", {}, rows[row][at][1]) : rows[row][at][1]],
   }));
-  const isFound = nameTest(address.get("search")) ?? (() => true);
+  const isFound = nameTest(address.get("search")) ?? (() => false);
   const found = [...rows.keys()].filter((row) => rows[row].some(([it]) => isFound(String(it))));
   const more = `${counted(leftOut, "more row")} would be here with --top 0.`;
   return html(

@@ -2,6 +2,9 @@
 
 import { data, stepCount } from "./data.js";
 
+/** @type {Record<string, number>} */
+const NANOSECONDS_IN = { ns: 1, us: 1e3, ms: 1e6, "": 1e9, s: 1e9, m: 60e9, h: 3600e9 };
+
 /** @param {number} nanoseconds */
 export function seconds(nanoseconds) {
   return `${(nanoseconds / 1e9).toFixed(9).replace(/\.?0+$/, "")}s`;
@@ -13,12 +16,24 @@ export function writeSteps({ start, end }) {
 }
 
 /**
+ * In nanoseconds, or `NaN`.
+ * @param {string} text
+ * @param {number} open What an end stands for that is left out.
+ */
+function readTime(text, open) {
+  if (text === "") return open;
+  const [, number, unit] = /^([\d.]+)([a-z]*)$/.exec(text) ?? [];
+  return Math.round(Number(number) * NANOSECONDS_IN[unit]);
+}
+
+/**
  * The fewest steps that cover a stretch.
  * @param {string} text
  * @returns {Steps | null}
  */
 export function readSteps(text) {
-  const [from, to] = text.split("..").map((it) => Math.round(Number.parseFloat(it) * 1e9));
+  const [first, last = "?"] = text.split("..");
+  const [from, to] = [readTime(first, 0), readTime(last, Infinity)];
   if (!(from < to)) return null;
   let [start, end] = [0, stepCount];
   while (start < stepCount && data.bounds[start + 1] <= from) start++;

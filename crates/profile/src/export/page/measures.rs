@@ -6,6 +6,8 @@ use proftally_page::{Measure, Timing, Unit};
 use crate::export::{Quantity, has_true_counts};
 use crate::{Entry, Selection};
 
+const OPEN_TIME: Quantity = Quantity::Metric(Metric::OpenTime);
+
 /// A measure, and how an entry gives it.
 pub(super) struct Column {
     pub(super) measure: Measure,
@@ -24,8 +26,10 @@ impl Column {
 pub(super) fn columns(sides: &[Selection<'_>], asked: Option<Quantity>) -> Vec<Column> {
     let (run, series) = (&sides[0], sides[0].series());
     let mut quantities = vec![Quantity::Weight, Quantity::Count, Quantity::LiveBytes];
-    quantities
-        .extend([Metric::PeakBytes, Metric::Temporary, Metric::HoldTime].map(Quantity::Metric));
+    quantities.extend(
+        [Metric::PeakBytes, Metric::Temporary, Metric::OpenTime, Metric::HoldTime]
+            .map(Quantity::Metric),
+    );
     // What is not freed differs from what is live only where processes have ended.
     let unfreed = Quantity::Metric(Metric::LiveBytes);
     if run.profile.window().is_none() && unfreed.sum(run) != Quantity::LiveBytes.sum(run) {
@@ -34,7 +38,7 @@ pub(super) fn columns(sides: &[Selection<'_>], asked: Option<Quantity>) -> Vec<C
     quantities.retain(|&quantity| match quantity {
         Quantity::Count if series.kind == Kind::Samples => sides.iter().all(has_true_counts),
         Quantity::Count => series.kind != Kind::Calls && !series.lacks_counts,
-        Quantity::Metric(Metric::HoldTime) => quantity.sum(run) > Some(0),
+        Quantity::Metric(Metric::OpenTime | Metric::HoldTime) => quantity.sum(run) > Some(0),
         _ => true,
     });
     // Where each sample weighs 1, its count says the same as its weight.
@@ -55,7 +59,19 @@ pub(super) fn columns(sides: &[Selection<'_>], asked: Option<Quantity>) -> Vec<C
         let comes_first = asked.is_none() && run.entries().any(|entry| blocked.of(entry) > 0);
         columns.insert(usize::from(!comes_first), blocked);
     }
+    if asked.is_none()
+        && let Some(open) = columns.iter().position(|it| it.quantity == OPEN_TIME)
+        && is_stuck(run)
+    {
+        columns[..=open].rotate_right(1);
+    }
     columns
+}
+
+/// Whether the waits that never ended say more than the others. Idle threads have such waits too.
+fn is_stuck(run: &Selection<'_>) -> bool {
+    let on_locks = run.filter(Entry::is_blocking);
+    run.weight() == 0 || OPEN_TIME.sum(&on_locks) > Quantity::Weight.sum(&on_locks)
 }
 
 fn column(quantity: Quantity, selection: &Selection<'_>) -> Column {
@@ -80,6 +96,7 @@ fn column(quantity: Quantity, selection: &Selection<'_>) -> Column {
         (Quantity::Metric(Metric::Temporary), _) => ("n_temporary", "Temporary"),
         (Quantity::Metric(Metric::Reallocs), _) => ("n_reallocs", "Reallocs"),
         (Quantity::Metric(Metric::HoldTime), _) => ("hold_ns", "Held"),
+        (Quantity::Metric(Metric::OpenTime), _) => ("open_ns", "Still waiting"),
         (Quantity::Metric(Metric::Holds), _) => ("holds", "Holds"),
         (Quantity::Metric(_), _) => ("value", "Value"),
     };
