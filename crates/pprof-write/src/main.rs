@@ -81,6 +81,9 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     if runs.baselines.len() > 1 {
         return Err(usage(ONE_BASELINE));
     }
+    if runs.current.len() > 1 {
+        return Err(usage("a flame graph shows one run; merge those of the folder first"));
+    }
     write(&runs.current[0], runs.baselines.first(), &output, session)
 }
 
