@@ -87,7 +87,7 @@ fn write_wait<'a>(
 ) -> io::Result<()> {
     let time = Content::Nanoseconds.show(entry.metric(Metric::OpenTime));
     writeln!(output, "  {} ({time} so far)", printable(&describe(entry, open)))?;
-    let frames = entry.locations().flat_map(|location| {
+    let frames = entry.locations_from_interpreted().flat_map(|location| {
         let named = location.frames.iter().map(|frame| match (&frame.file, frame.line) {
             (Some(file), Some(line)) => format!("{} ({}:{line})", frame.function, file_name(file)),
             _ => frame.function.to_string(),

@@ -80,6 +80,12 @@ impl<'a> Entry<'a> {
         self.profile.locations(self.stack())
     }
 
+    /// The same from the innermost interpreted frame on, if there is one.
+    pub fn locations_from_interpreted(&self) -> impl Iterator<Item = &'a Location> + use<'a> {
+        let (profile, stack) = (self.profile, self.stack());
+        profile.locations(stack).skip(profile.depth_below_interpreted(stack).unwrap_or(0))
+    }
+
     /// A number that it shares only with entries that have the same labels and wait facts.
     pub fn label_set(self) -> u32 {
         self.row.key.labels

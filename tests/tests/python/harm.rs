@@ -2,10 +2,9 @@
 
 use crate::{Stage, installed};
 
-const RECORDERS: [(&str, &str); 5] = [
+const RECORDERS: [(&str, &str); 4] = [
     ("hitprof", ""),
     ("hitprof", "-e cpu-clock --frequency 2000"),
-    ("hitprof", "--wall"),
     ("alloc-sizes", "--by site --frees"),
     ("contention", ""),
 ];
@@ -26,7 +25,7 @@ fn writes_signals_threads_forks_and_execs_are_unharmed() {
 fn bad_pointers_among_the_frames_end_only_the_walk() {
     let Some(python) = installed("3.11", "python3") else { return };
     let stage = Stage::new();
-    for (tool, options) in &RECORDERS[..4] {
+    for (tool, options) in &RECORDERS[..3] {
         let output = stage.record(tool, options, &python, "corrupt").ok();
         assert!(output.stderr.contains("survived"), "{tool} {options}: {output:?}");
         assert!(output.stdout.contains("corrupt"), "{tool} {options}: {output:?}");

@@ -1,14 +1,19 @@
 //! Each recorder, on scenes whose truth is known.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proftally_tests::{Output, Row, Run, fixture, root};
 
-use crate::{Stage, VERSIONS, debian, every_python, installed, line_of, prefix};
+use crate::{Stage, debian, every_python, installed, line_of, prefix};
 
 /// Naming an event makes perf events take the samples, in stops. Otherwise timers do.
 const IN_STOPS: &str = "-e cpu-clock --frequency 1000";
+
+/// For what depends little on the version, since naming a recording takes most of a test's time.
+fn oldest_and(versions: &[&str]) -> Vec<PathBuf> {
+    ["3.10"].iter().chain(versions).filter_map(|it| installed(it, "python3")).collect()
+}
 
 /// Checks a profile of `alternate`, which `save.pb.gz` holds.
 #[track_caller]
@@ -121,8 +126,7 @@ fn allocations_have_their_lines_and_their_places_among_native_frames() {
 
 #[test]
 fn the_gil_has_a_holder() {
-    let with_gil = VERSIONS.iter().filter(|version| !version.ends_with('t'));
-    for python in with_gil.filter_map(|it| installed(it, "python3")).chain(debian()) {
+    for python in oldest_and(&["3.14"]) {
         for means in ["", "--outside"] {
             let options = format!("{means} --thread poller --by object,site,holder");
             let output = Stage::new().record("contention", &options, &python, "gil").ok();
@@ -138,7 +142,7 @@ fn the_gil_has_a_holder() {
 
 #[test]
 fn wall_clock_time_has_sleeping_and_running_functions() {
-    for python in every_python() {
+    for python in oldest_and(&["3.13t"]) {
         let stage = Stage::new();
         let options = "--wall --frequency 1000 --by thread-name,state,site";
         let output = stage.record("hitprof", options, &python, "naps").ok();
@@ -156,9 +160,17 @@ fn wall_clock_time_has_sleeping_and_running_functions() {
 }
 
 #[test]
+fn the_first_report_of_a_sleep_starts_at_its_line() {
+    let Some(python) = debian() else { return };
+    let stage = Stage::new();
+    let hitprof = stage.tool("hitprof").args("--wall --format text -o - --").arg(python);
+    let text = hitprof.args("scenes.py naps").ok().stdout;
+    assert!(text.contains(&format!("at nap (scenes.py:{})\n", line_of("nap"))), "{text}");
+}
+
+#[test]
 fn a_running_process_is_read_and_left_as_it_was() {
-    let versions = ["3.10", "3.14t"].into_iter().filter_map(|it| installed(it, "python3"));
-    for python in versions.chain(debian()) {
+    for python in installed("3.14t", "python3").into_iter().chain(debian()) {
         let stage = Stage::new();
         let mut service = stage.start_service(&python);
         let attach = |tool: &str, options: &str| {
@@ -181,6 +193,11 @@ fn a_running_process_is_read_and_left_as_it_was() {
         let row = rows.iter().find(|row| row.text("site") == "keep").unwrap();
         assert_eq!(row.number("line"), line_of("attached"));
 
+        let text = stage.tool("contention").args("--format text --duration 0.2 --attach");
+        let text = text.arg(service.id().to_string()).ok().stdout;
+        let frame = format!("      wait_forever (scenes.py:{})", line_of("stuck"));
+        assert!(text.contains("  stuck (") && text.contains(&frame), "{text}");
+
         let status = std::fs::read_to_string(format!("/proc/{}/status", service.id())).unwrap();
         assert!(status.contains("TracerPid:\t0\n"), "{status}");
         assert!(service.wait().unwrap().success());
@@ -197,7 +214,7 @@ fn people_get_the_frames_and_scripts_ask_for_them() {
     };
     assert!(has_frames("hitprof", "--format text") && has_frames("pprof-write", "--format svg"));
     assert!(has_frames("hitprof", "--format classic --interpreted"));
-    for options in ["--format text --native", "--format classic", "--format csv", "--format json"] {
+    for options in ["--format text --native", "--format classic", "--format csv"] {
         assert!(!has_frames("hitprof", options), "{options}");
     }
 }

@@ -111,6 +111,10 @@ impl<'a> Callers<'a> {
         while own.last().is_some_and(|(_, frame)| frame.is_some_and(is_start)) {
             own.pop();
         }
+        // An interpreter's library starts every thread in the same way.
+        if let Some(last) = own.iter().rposition(|it| !self.sites.is_borrowed_script(it.0, it.1)) {
+            own.truncate(last + 1);
+        }
         own
     }
 
@@ -137,6 +141,7 @@ impl<'a> Callers<'a> {
         let image = self.profile.image(location).map_or("", |image| file_name(&image.path));
         let file = frame.file.as_deref().unwrap_or_default();
         image.contains(".so")
+            || self.sites.is_borrowed_script(location, Some(frame))
             || ["/registry/src/", "/go/src/", "/pkg/mod/"].iter().any(|part| file.contains(part))
     }
 }

@@ -21,10 +21,15 @@ impl Profile {
         self.images.iter().any(|image| &*image.path == INTERPRETED)
     }
 
+    /// How many locations of a stack lie within its innermost interpreted frame, if it has one.
+    pub(crate) fn depth_below_interpreted(&self, stack: Stack) -> Option<usize> {
+        let mut images = self.locations(stack).map(|location| self.image(location));
+        images.position(|image| image.is_some_and(|image| &*image.path == INTERPRETED))
+    }
+
     /// Whether a stack has frames that were read from an interpreter.
     pub(super) fn is_interpreted(&self, stack: Stack) -> bool {
-        let mut images = self.locations(stack).filter_map(|location| self.image(location));
-        images.any(|image| &*image.path == INTERPRETED)
+        self.depth_below_interpreted(stack).is_some()
     }
 }
 

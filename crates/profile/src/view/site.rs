@@ -48,8 +48,13 @@ impl<'a> Sites<'a> {
         self.profile.locations(stack).next().map(|location| (location, location.stand_in()))
     }
 
-    /// Every frame of the user's own code in a stack, innermost first.
+    /// Every frame of the user's own code in a stack, innermost first. Where an interpreter ran,
+    /// those are all of its frames.
     pub fn all(&mut self, stack: Stack) -> Vec<Site<'a>> {
+        if self.own.is_some() && self.profile.is_interpreted(stack) {
+            let scripts = self.profile.locations(stack).filter(|it| self.profile.is_script(it));
+            return scripts.map(|location| (location, location.frames.first())).collect();
+        }
         let mut sites = Vec::new();
         for index in self.profile.stacks.locations(stack) {
             let Some(innermost @ (location, frame)) = self.own_code(index) else { continue };
@@ -61,6 +66,12 @@ impl<'a> Sites<'a> {
             );
         }
         sites
+    }
+
+    /// Whether a frame is interpreted, and of the standard library or a package.
+    pub fn is_borrowed_script(&self, location: &Location, frame: Option<&Frame>) -> bool {
+        self.profile.is_script(location)
+            && self.own.as_ref().is_some_and(|own| !own.is_own(location, frame))
     }
 
     /// Whether the user's code has left no frame, though it must have run: Rust's library starts a

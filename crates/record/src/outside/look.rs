@@ -56,6 +56,7 @@ pub(crate) struct Site {
     stack: Option<Vec<u8>>,
     interpreted: Option<InterpretedStack>,
     /// What the holder was running, if it waits for an interpreter's global lock.
+    #[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "contention uses it"))]
     pub(crate) global_lock_holder: Option<InterpretedStack>,
     is_stack_at_its_end: bool,
     is_narrow: bool,

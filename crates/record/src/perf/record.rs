@@ -35,6 +35,9 @@ pub(super) enum Body {
     End,
     Map(Box<Mapping>),
     Sample(Box<Sample>),
+    /// Its tracer had it stopped, and not for a sample.
+    #[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "it is never traced"))]
+    Stopped,
     /// What a thread had counted when it ended.
     Read(Reading),
     Switch {

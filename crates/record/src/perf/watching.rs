@@ -137,7 +137,8 @@ impl Stream<'_> {
         let event = match record.body {
             Body::Switch { out: false, .. } => Event::SwitchIn,
             Body::Switch { out: true, is_preempted } => Event::SwitchOut { is_preempted },
-            Body::Sample(sample) if record.ring == Record::NO_RING => Event::Stop(sample),
+            Body::Sample(sample) if record.ring == Record::NO_RING => Event::Stop(Some(sample)),
+            Body::Stopped => Event::Stop(None),
             Body::Sample(sample) => Event::Sample(sample),
             Body::Look(look) => Event::Look(*look),
             other => return self.note(&other, record.time, sink),

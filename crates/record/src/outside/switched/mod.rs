@@ -44,8 +44,8 @@ pub(crate) enum Event {
         is_preempted: bool,
     },
     Sample(Box<dyn Sampled>),
-    /// It was stopped for this sample, and is still off its CPU.
-    Stop(Box<dyn Sampled>),
+    /// We have stopped it, maybe for a sample, and it is still off its CPU.
+    Stop(Option<Box<dyn Sampled>>),
     Look(Look),
 }
 
@@ -157,7 +157,7 @@ impl<'a> Ledger<'a> {
             Event::SwitchIn => timeline.switch_in(time, out),
             Event::SwitchOut { is_preempted } => timeline.switch_out(time, is_preempted, out),
             Event::Sample(sample) => timeline.sample(time, sample, out),
-            Event::Stop(sample) => timeline.sample_in_stop(time, sample, out),
+            Event::Stop(sample) => timeline.stop(time, sample, out),
             Event::Look(look) => timeline.look(time, look, out),
             Event::Start | Event::Exec | Event::End => {}
         }

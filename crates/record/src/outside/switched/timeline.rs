@@ -108,10 +108,10 @@ impl Timeline {
     }
 
     /// The stop was no sleep of the program's: the thread could have run on.
-    pub(super) fn sample_in_stop(
+    pub(super) fn stop(
         &mut self,
         time: u64,
-        sample: Box<dyn Sampled>,
+        sample: Option<Box<dyn Sampled>>,
         out: &mut Output<'_>,
     ) {
         if let State::Asleep { .. } = self.state {
@@ -119,7 +119,9 @@ impl Timeline {
             self.running.was_preempted(self.since..time.max(self.since), out);
             (self.state, self.since) = (State::Preempted, time.max(self.since));
         }
-        self.running.sampled(time, sample, out);
+        if let Some(sample) = sample {
+            self.running.sampled(time, sample, out);
+        }
     }
 
     pub(super) fn look(&mut self, time: u64, look: Look, out: &mut Output<'_>) {

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use proftally_capture::{
-    BlockedElsewhere, Kind, Measure, Metric, Needs, Owner, Series, SeriesId, Sink, Stack, TaskId,
-    ThreadState, Unit,
+    BlockedElsewhere, Kind, Measure, Metric, Needs, Owner, Series, SeriesId, Sink, Stack, Task,
+    TaskId, ThreadState, Unit,
 };
 use proftally_names::show_duration;
 
@@ -138,7 +138,13 @@ struct Process {
 }
 
 impl Observer for Waits<'_> {
-    fn blocked(&mut self, task: TaskId, site: &Arc<Site>, _: u64, _: &mut dyn Sink) {
+    fn blocked(&mut self, task: TaskId, site: &Arc<Site>, _: u64, sink: &mut dyn Sink) {
+        // An open wait's stack is defined apart from its thread.
+        if let Some(name) = site.chain().and_then(|chain| chain.interpreted?.thread_name.as_ref())
+            && task.tid != task.pid
+        {
+            sink.task(&Task::Name(task, name));
+        }
         self.threads.entry(task).or_default().site = Some(site.clone());
         self.holders.note_sleep(task, site);
         if wait_at(site).is_some() && !self.processes.contains_key(&task.pid) {

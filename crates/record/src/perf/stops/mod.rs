@@ -25,6 +25,7 @@ use crate::interpreted::{self, Retry};
 use crate::proc_fields::Fields;
 use crate::target::now;
 use crate::{Progress, Run};
+use signals::Unsuspendable;
 use tracer::Tracer;
 
 /// After so many samples without a stop, a thread is asked whether it blocks the signal.
@@ -49,7 +50,7 @@ enum Message {
     /// A thread has twins from this time on, or until this time.
     Covered(TaskId, u64),
     Uncovered(TaskId, u64),
-    Sample(Record),
+    Stop(Record),
 }
 
 pub(super) struct Stops {
@@ -63,6 +64,9 @@ pub(super) struct Stops {
     /// How many samples of interpreters were taken in stops, and how many were not.
     stopped: u64,
     native: u64,
+    /// A terminal suspends a command along with us, but no other process.
+    is_suspended_with_us: bool,
+    unsuspendable: Option<Unsuspendable>,
 }
 
 #[derive(Default)]
@@ -97,7 +101,17 @@ impl Stops {
         };
         let (candidates, leaving, covered) = Default::default();
         let shared = Arc::new(shared);
-        Some(Self { shared, messages, candidates, leaving, covered, stopped: 0, native: 0 })
+        Some(Self {
+            shared,
+            messages,
+            candidates,
+            leaving,
+            covered,
+            stopped: 0,
+            native: 0,
+            is_suspended_with_us: !run.is_attached() && !run.keep_running,
+            unsuspendable: None,
+        })
     }
 
     /// The window has opened on these processes, of whose files no record may tell.
@@ -108,10 +122,10 @@ impl Stops {
         }
     }
 
-    /// The samples since the last call. Ask before the rings are emptied, so that those have what
+    /// The stops since the last call. Ask before the rings are emptied, so that those have what
     /// led up to each stop.
     pub(super) fn receive(&mut self) -> Vec<Record> {
-        let mut samples = Vec::new();
+        let mut records = Vec::new();
         for message in self.messages.try_iter() {
             match message {
                 Message::Covered(task, time) => {
@@ -121,14 +135,16 @@ impl Stops {
                 Message::Uncovered(task, time) => {
                     self.covered.entry(task).and_modify(|it| it.during.end = time);
                 }
-                Message::Sample(record) => {
-                    self.covered.entry(record.task).and_modify(|it| it.samples_since_stop = 0);
-                    self.stopped += 1;
-                    samples.push(record);
+                Message::Stop(record) => {
+                    if let Body::Sample(_) = record.body {
+                        self.covered.entry(record.task).and_modify(|it| it.samples_since_stop = 0);
+                        self.stopped += 1;
+                    }
+                    records.push(record);
                 }
             }
         }
-        samples
+        records
     }
 
     /// Whether a record from a ring is a sample that a stop stands for.
@@ -198,6 +214,7 @@ impl Stops {
         for tracer in tracers.chain(self.leaving.drain(..)) {
             tracer.wait_until_gone();
         }
+        self.unsuspendable = None;
     }
 
     /// Says so if many of the interpreters' samples lack their frames.
@@ -219,6 +236,9 @@ impl Stops {
             && !candidate.tracer.as_ref().is_some_and(Tracer::is_running)
             && candidate.retry.is_due()
         {
+            if !self.is_suspended_with_us {
+                self.unsuspendable.get_or_insert_with(Unsuspendable::new);
+            }
             candidate.tracer = Tracer::start(pid, self.shared.clone());
         }
     }

@@ -53,3 +53,28 @@ pub(super) fn wake(thread: &JoinHandle<()>) {
     // SAFETY: the thread has been neither joined nor detached.
     unsafe { libc::pthread_kill(thread.as_pthread_t() as libc::pthread_t, libc::SIGURG) };
 }
+
+/// Keeps the terminal from suspending this process until it is dropped. Traced threads would wait
+/// at their next sample until we went on.
+pub(super) struct Unsuspendable([(c_int, libc::sigaction); 3]);
+
+impl Unsuspendable {
+    pub(super) fn new() -> Self {
+        // SAFETY: all zeros is an action, and ignoring a signal needs no handler.
+        Self([libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].map(|signal| unsafe {
+            let (mut ignore, mut previous): (libc::sigaction, _) = mem::zeroed();
+            ignore.sa_sigaction = libc::SIG_IGN;
+            libc::sigaction(signal, &raw const ignore, &raw mut previous);
+            (signal, previous)
+        }))
+    }
+}
+
+impl Drop for Unsuspendable {
+    fn drop(&mut self) {
+        for (signal, previous) in &self.0 {
+            // SAFETY: it is the action that was installed before.
+            unsafe { libc::sigaction(*signal, previous, ptr::null_mut()) };
+        }
+    }
+}

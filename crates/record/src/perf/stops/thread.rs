@@ -88,7 +88,7 @@ impl<'a> TracedThread<'a> {
         }
         let body = Body::Sample(Box::new(sample));
         let record = Record { time, task: self.task, ring: Record::NO_RING, body };
-        let _ = self.shared.messages.send(Message::Sample(record));
+        let _ = self.shared.messages.send(Message::Stop(record));
         true
     }
 }

@@ -12,11 +12,12 @@ use foldhash::{HashMap, HashSet};
 use proftally_capture::TaskId;
 
 use super::thread::{Reader, TracedThread};
-use super::{Shared, signals};
+use super::{Message, Shared, signals};
 use crate::interpreted::Process;
 use crate::outside::{kernel, procfs};
+use crate::perf::record::{Body, Record};
 use crate::ptrace::{self, Event, Resume};
-use crate::target::processes;
+use crate::target::{now, processes};
 
 const CUT_SHORT: &str = "a signal that the program ignores ended one of its system calls early, \
     because the program was traced for its interpreter's frames; --native does not trace it";
@@ -117,9 +118,15 @@ impl<'a> Tracing<'a> {
 
     /// Returns whether to go on tracing.
     fn answer(&mut self, tid: i32, event: Event) -> bool {
+        if matches!(event, Event::Trap | Event::Clone | Event::Exit) {
+            self.note_stop(tid);
+        }
         match event {
             Event::Signal(signal) => {
                 let passed_on = self.at_signal(tid, signal);
+                if passed_on != 0 {
+                    self.note_stop(tid);
+                }
                 ptrace::resume(tid, Resume::Continue, passed_on);
             }
             // `clone` can also make a process.
@@ -149,6 +156,12 @@ impl<'a> Tracing<'a> {
             }
         }
         true
+    }
+
+    fn note_stop(&self, tid: i32) {
+        let task = TaskId { pid: self.pid, tid };
+        let record = Record { time: now(), task, ring: Record::NO_RING, body: Body::Stopped };
+        let _ = self.shared.messages.send(Message::Stop(record));
     }
 
     /// Returns the signal that the thread is to get, or 0.
