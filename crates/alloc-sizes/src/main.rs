@@ -189,7 +189,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.frees = arguments.frees || questions.iter().any(|question| question.needs_frees());
     plan.growth = question.growth;
     plan.for_people = shape.is_for_people(&output)
-        || format == Format::Classic && !allocations.asks_only_for_classic();
+        || !shape.names_format()
+            && format == Format::Classic
+            && !allocations.asks_only_for_classic();
+    plan.roots = arguments.drill.root_pattern();
     plan.check = &check;
     if arguments.drill.wants_tree() {
         plan.stacks = Stacks::Required;

@@ -6,7 +6,7 @@ use clap::Args;
 use proftally_capture::Metric;
 use proftally_cli::Session;
 use proftally_profile::{Field, Group, Grouper, Grouping, Profile, Selection, Value};
-use proftally_table::{Column, Content};
+use proftally_table::{Column, Content, for_a_sentence};
 
 /// A site with fewer small steps is not worth a line.
 const FEWEST_STEPS: u64 = 16;
@@ -104,7 +104,7 @@ fn step_remarks(sites: &[Group<'_>]) -> Vec<String> {
 }
 
 fn name(site: &Group<'_>) -> String {
-    let function = site.key[0].text().unwrap_or_default();
+    let function = for_a_sentence(site.key[0].text().unwrap_or_default());
     match &site.key[..] {
         [_, Value::Text(file), Value::Number(line)] => {
             format!("{function} ({}:{line})", Content::Path.show(file.clone()))

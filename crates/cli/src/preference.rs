@@ -13,7 +13,7 @@ const VARIABLE: &str = "PROFTALLY_FORMAT";
 const FORMS_OF_STACKS: [&str; 6] = ["pprof", "legacy", "folded", "svg", "callgrind", "firefox"];
 
 pub(crate) const HINT_ON_TEXT: &str =
-    "a pipe gets the classic form; --format text or PROFTALLY_FORMAT=text gives the terminal's";
+    "a pipe gets the classic form; try --format text or PROFTALLY_FORMAT=text";
 
 /// The value of `PROFTALLY_FORMAT`, unless it is unset or empty.
 pub fn format_from_environment() -> Option<String> {

@@ -177,7 +177,10 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     plan.shows_processes = plan.keys.fields().is_empty() && !is_text;
     plan.holds = arguments.has_holds();
     plan.for_people = shape.is_for_people(&output)
-        || shape.format(&output) == Format::Classic && arguments.drill.wants_tree();
+        || !shape.names_format()
+            && shape.format(&output) == Format::Classic
+            && arguments.drill.wants_tree();
+    plan.roots = arguments.drill.root_pattern();
     plan.prepare = &prepare;
     plan.check = &check;
     plan.early_end = Some(EarlyEnd { within: stuck::PATIENCE, reason: stuck::reason });

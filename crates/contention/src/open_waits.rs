@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use proftally_capture::{LockKind, Metric};
 use proftally_profile::{Entry, ProcessIdentity, Profile, Selection, UNKNOWN};
-use proftally_table::{Content, counted, file_name, printable};
+use proftally_table::{Content, counted, file_name, for_a_sentence, printable};
 
 use crate::waits::{is_blocking, object_name, thread_name};
 
@@ -94,14 +94,18 @@ fn write_wait<'a>(
         });
         named.chain(location.frames.is_empty().then(|| UNKNOWN.to_owned()))
     });
-    frames.take(depth).try_for_each(|frame| writeln!(output, "      {}", printable(&frame)))?;
+    frames
+        .take(depth)
+        .try_for_each(|frame| writeln!(output, "      {}", for_a_sentence(&printable(&frame))))?;
     // A holder that waits for a lock itself has its own place in the list.
     if let Some(stack) = entry.text("holder_stack")
         && wait_of_holder(entry, open).is_none()
     {
         writeln!(output, "    its holder is asleep in")?;
         let mut frames = stack.lines().take(depth);
-        frames.try_for_each(|frame| writeln!(output, "      {}", printable(frame)))?;
+        frames.try_for_each(|frame| {
+            writeln!(output, "      {}", for_a_sentence(&printable(frame)))
+        })?;
     }
     Ok(())
 }

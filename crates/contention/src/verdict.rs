@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use proftally_cli::profiled::Totals;
 use proftally_profile::{Field, Group, Grouping, NameTest, Profile, Selection, UNKNOWN, Value};
-use proftally_table::{Cell, Content, counted, file_name, printable};
+use proftally_table::{Cell, Content, counted, file_name, for_a_sentence, printable};
 
 use crate::waits::{is_blocking, object_name, ranked};
 
@@ -82,7 +82,7 @@ fn write_lock<'a>(
         let groups = ranked(profile, lock, grouping);
         for (group, place) in groups.iter().filter_map(|it| Some((it, place(it)?))).take(SITES) {
             let share = Content::Percent.show(Cell::percent(group.own.weight(), lock.weight()));
-            writeln!(output, "    {share:>6} {side} {}", printable(&place))?;
+            writeln!(output, "    {share:>6} {side} {}", for_a_sentence(&printable(&place)))?;
         }
     }
     let unknown = lock.filter(|entry| {

@@ -147,7 +147,10 @@ impl Arguments {
 
     /// Whether its text goes on from the hottest functions to the user's code that caused them.
     fn shows_sites(&self) -> bool {
-        self.leaves_rows_open()
+        self.shape.by.is_empty()
+            && self.shape.sort.is_none()
+            && self.per().is_none()
+            && !self.drill.wants_tree()
             && self.source.is_none()
             && self.asm.is_none()
             && self.options.every.is_none()
@@ -196,11 +199,16 @@ fn run(arguments: &Arguments, session: &mut Session) -> anyhow::Result<()> {
     }
     let is_plain_classic = format == Format::Classic && arguments.fits_classic();
     plan.for_people = shape.is_for_people(&output)
-        || format == Format::Classic && (is_wall_text || !is_plain_classic);
+        || !shape.names_format()
+            && format == Format::Classic
+            && (is_wall_text || !is_plain_classic);
+    plan.names_stripped = hits.keys.has(Field::Site) && !options.has_several_runs();
+    plan.roots = arguments.drill.root_pattern();
     plan.is_by_function = arguments.source.is_some()
         || shape.by.iter().any(|key| ["function", "line"].contains(&key.as_str()));
     // The user's code is told by its files, and may be inlined into a library's.
     plan.own_lines = has_sites || hits.leaves_out_runtime();
+    plan.hints_at_lines = has_sites && shape.by.is_empty() && !arguments.sampling.wall;
     plan.stacks = if arguments.ranks_inclusive() || arguments.drill.wants_tree() {
         Stacks::Required
     } else if is_plain_classic

@@ -9,7 +9,7 @@ use proftally_capture::Unit;
 use proftally_cli::profiled::{Keys, Totals, TreeLayout};
 use proftally_cli::{Report, Reporter, Sampling, Section, Session, View};
 use proftally_profile::export::Quantity;
-use proftally_profile::{CUT_STACK, Charge, Field, Group, Grouper, Grouping, Location, Profile};
+use proftally_profile::{Charge, Field, Group, Grouper, Grouping, Location, Profile};
 use proftally_table::{Cell, Column, Content, Summary, counted};
 
 use crate::call_graph;
@@ -338,15 +338,13 @@ impl<'a> Hits<'a> {
     /// The hits that are charged to no function.
     fn unknown(&self, totals: &Totals<'_>) -> u64 {
         let depth = if self.arguments.first_named { usize::MAX } else { 1 };
-        let is_unnamed = |location: &Location| location.is_unnamed() && !is_hidden(location);
+        let is_unnamed = |location: &Location| {
+            location.is_unnamed()
+                && (!location.is_placeholder() || depth > 1 && location.is_cut_root())
+        };
 
         totals.selection.filter(|entry| entry.locations().take(depth).all(is_unnamed)).count()
     }
-}
-
-/// Whether it stands for a stack's hidden frames, which may well have names.
-fn is_hidden(location: &Location) -> bool {
-    location.is_placeholder() && location.frames.iter().all(|it| &*it.function != CUT_STACK)
 }
 
 fn headline(totals: &Totals<'_>, unknown: u64) -> String {

@@ -8,8 +8,9 @@ use proftally_table::counted;
 
 use crate::source;
 
-/// A function only leads to the user's code if that runs within it for this share of its weight.
-const LEADING_SHARE: f64 = 0.9;
+/// A function only leads to the user's code if that runs within it for most of its weight, and
+/// calls it for no more than this share. For the rest it works alone, as a pool that seeks work.
+const CALLED_SHARE: f64 = 0.1;
 /// One that has this share of all the weight as its own is never left out.
 const HOT_SHARE: f64 = 0.01;
 
@@ -28,7 +29,9 @@ pub(crate) fn leave_out(
             [Field::Image, Field::Function].map(|field| source::value(group, fields, field));
         let key = (image.text().unwrap_or_default(), function.text().unwrap_or_default());
         let only_leads = weights.get(&key).is_some_and(|weights| {
-            !weights.is_own && weights.leading as f64 >= LEADING_SHARE * weights.all as f64
+            !weights.is_own
+                && weights.leading > weights.all / 2
+                && weights.called as f64 <= CALLED_SHARE * weights.all as f64
         });
         !only_leads || group.own.weight() as f64 >= HOT_SHARE * totals.weight as f64
     });
@@ -46,6 +49,8 @@ struct Weights {
     all: u64,
     /// That of the stacks in which the user's code is further in.
     leading: u64,
+    /// That of the stacks in which it is only further out.
+    called: u64,
     is_own: bool,
     /// The latest entry that was added, since a recursive stack has a function many times.
     latest: Option<usize>,
@@ -67,7 +72,7 @@ fn weights<'a>(
         };
         // Outermost first, so that a function that recurs counts where it first leads in.
         let mut frames = Vec::new();
-        for location in entry.locations().rev() {
+        for location in entry.locations().rev().filter(|location| !location.is_placeholder()) {
             let are_own: &Vec<bool> = own_frames_at
                 .entry(std::ptr::from_ref(location))
                 .or_insert_with(|| own_frames(location));
@@ -84,8 +89,10 @@ fn weights<'a>(
             weights.is_own |= is_own;
             if weights.latest.replace(number) != Some(number) {
                 weights.all += entry.weight();
-                if innermost_own.is_some_and(|innermost| position < innermost) {
-                    weights.leading += entry.weight();
+                match innermost_own {
+                    Some(innermost) if position < innermost => weights.leading += entry.weight(),
+                    Some(_) => weights.called += entry.weight(),
+                    None => {}
                 }
             }
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use proftally_cli::Report;
 use proftally_cli::profiled::read_source;
 use proftally_profile::{Field, Group, UNKNOWN, Value};
-use proftally_table::{Content, printable};
+use proftally_table::{Content, for_a_sentence, printable};
 
 /// Lines shown around each one that was hit.
 const CONTEXT: usize = 4;
@@ -99,8 +99,8 @@ impl Listing<'_> {
                 Err(error) => (Vec::new(), format!("{file}: {error}")),
             },
         };
-        let function = self.place.function.text().unwrap_or(UNKNOWN);
-        writeln!(output, "\n{} ({})", printable(function), printable(&origin))?;
+        let function = for_a_sentence(self.place.function.text().unwrap_or(UNKNOWN));
+        writeln!(output, "\n{} ({})", printable(&function), printable(&origin))?;
         writeln!(output, "{:>9} {:>10} {:>6}", "hits", "inclusive", "line")?;
         let source = String::from_utf8_lossy(&source);
         let text: Vec<&str> = source.lines().collect();

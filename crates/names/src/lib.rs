@@ -22,7 +22,7 @@ use outline::Outline;
 pub use units::{show_bytes, show_count, show_duration, show_time};
 
 /// A name is never cut below this many columns.
-const NARROWEST: usize = 6;
+pub(crate) const NARROWEST: usize = 6;
 
 /// Each name, as whole as fits in `columns`. Names that differ get labels that differ.
 pub fn fit_names(names: &[&str], columns: usize) -> Vec<String> {
@@ -66,19 +66,26 @@ pub fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
     }
     let outline = Outline::of(name);
     // Each owner takes two columns at least, so no more of them can fit.
-    for owners in (0..=outline.owners().min(columns)).rev() {
+    for owners in (1..=outline.owners().min(columns)).rev() {
         let mark = if owners < outline.owners() { "…" } else { "" };
         let label = format!("{mark}{}", outline.with_owners(owners));
         if label.width() <= columns {
             return label.into();
         }
     }
-    let (function, place) = (outline.function(), outline.place());
-    let room = columns.saturating_sub(place.width());
-    if function.width() <= room || room >= NARROWEST.max(columns / 2) {
-        (cut(&function, room) + place).into()
-    } else {
-        cut(&function, columns.max(NARROWEST)).into()
+    outline.cut_to(columns.max(NARROWEST)).into()
+}
+
+/// One name, short enough for a sentence.
+pub fn for_a_sentence(name: &str) -> Cow<'_, str> {
+    shorten(name, 80)
+}
+
+/// The last part of a path. A pseudo name such as `//anon` stays whole.
+pub fn file_name(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some((_, name)) if !name.is_empty() && !path.starts_with("//") => name,
+        _ => path,
     }
 }
 

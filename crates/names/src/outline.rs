@@ -1,6 +1,8 @@
 //! Takes a name of Rust, C++, Go, Java or a script apart into the function and its owners.
 
-use crate::brackets;
+use unicode_width::UnicodeWidthStr;
+
+use crate::{NARROWEST, brackets, cut};
 
 /// What compilers put after a function's name and a dot, for a closure or for a copy of it.
 const DOTTED_PARTS: [&str; 8] =
@@ -13,6 +15,7 @@ pub(crate) struct Outline {
     separator: &'static str,
     /// The function's position in `parts`.
     function: usize,
+    /// What tells it from its namesakes, if anything.
     place: String,
 }
 
@@ -43,13 +46,26 @@ impl Outline {
         self.function
     }
 
-    pub(crate) fn function(&self) -> String {
-        self.parts[self.function..].join(self.separator)
-    }
-
-    /// What tells it from its namesakes, if anything.
-    pub(crate) fn place(&self) -> &str {
-        &self.place
+    /// As much as fits of its nearest owner, or else of the function itself.
+    pub(crate) fn cut_to(&self, columns: usize) -> String {
+        let own = self.with_owners(0);
+        let Some(room) = columns.checked_sub(own.width()) else {
+            let function = &self.parts[self.function];
+            // What follows the function tells it from its closures and its namesakes.
+            let rest = &own[function.len()..];
+            return match columns.checked_sub(rest.width()) {
+                Some(room @ NARROWEST..) => cut(function, room) + rest,
+                _ => cut(&own, columns),
+            };
+        };
+        let room_for_owner = room.saturating_sub(self.separator.len());
+        match self.parts[..self.function].last() {
+            Some(owner) if room_for_owner >= NARROWEST => {
+                format!("{}{}{own}", cut(owner, room_for_owner), self.separator)
+            }
+            Some(_) if room > 0 => format!("…{own}"),
+            _ => own,
+        }
     }
 
     /// The function with this many of its nearest owners, and its place.
@@ -85,7 +101,8 @@ fn scoped_parts(path: &str) -> Vec<String> {
         }
         let bare = brackets::remove(part);
         let mut bare = without_qualifiers(&bare);
-        if let Some((_, name)) = bare.rsplit_once(' ').filter(|_| !bare.contains("operator")) {
+        let is_plain = !bare.contains("operator") && !bare.starts_with('{');
+        if let Some((_, name)) = bare.rsplit_once(' ').filter(|_| is_plain) {
             // All before it was a return type.
             parts.clear();
             bare = name;
@@ -94,6 +111,9 @@ fn scoped_parts(path: &str) -> Vec<String> {
         match bare {
             "operator()" if follows_lambda => {}
             "{{closure}}" => parts.push("{closure}".to_owned()),
+            _ if bare.starts_with("{unnamed type#") && path[end..].starts_with("::operator()") => {
+                parts.push(bare.replace("unnamed type", "lambda"));
+            }
             _ if bare.starts_with("{impl#") => {}
             _ => parts.push(bare.to_owned()),
         }

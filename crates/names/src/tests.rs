@@ -6,7 +6,7 @@ const VECTOR: &str =
     "std::vector<std::pair<int, long>, std::allocator<int> >::push_back(int const&)";
 
 /// A name, its brief form and its own.
-const NAMES: [(&str, &str, &str); 24] = [
+const NAMES: [(&str, &str, &str); 25] = [
     (VECTOR, "vector::push_back", "push_back"),
     ("void std::sort<int*>(int*, int*)", "std::sort", "sort"),
     ("std::vector<int> app::make<int>(int)", "app::make", "make"),
@@ -17,6 +17,7 @@ const NAMES: [(&str, &str, &str); 24] = [
     ("operator new[](unsigned long)", "operator new[]", "operator new[]"),
     ("(anonymous namespace)::load[abi:cxx11](int)", "load", "load"),
     ("run(int)::{lambda(int)#1}::operator()(int) const", "run::{lambda#1}", "run::{lambda#1}"),
+    ("main::{unnamed type#1}::operator()<int>", "main::{lambda#1}", "main::{lambda#1}"),
     ("app::sum::{{closure}}", "app::sum::{closure}", "sum::{closure}"),
     ("app::sum::<u64>::{closure#0}", "app::sum::{closure#0}", "sum::{closure#0}"),
     ("<app::Tree<alloc::string::String> as app::Walk>::next", "Tree::next", "next"),
@@ -53,6 +54,9 @@ fn long_names_lose_their_least_telling_parts_first() {
     ] {
         assert_eq!(shorten(VECTOR, columns), expected);
     }
+    let helper = "rayon::iter::plumbing::bridge_producer_consumer::helper";
+    assert_eq!(shorten(helper, 24), "bridge_producer…::helper");
+    assert_eq!(shorten("a::join_context::{{closure}} [0x28]", 26), "join_co…::{closure} [0x28]");
     let method = "<app::Tree<alloc::string::String> as app::Walk>::next";
     assert_eq!(shorten(method, 40), "<app::Tree<…> as app::Walk>::next");
     assert_eq!(shorten("libvery-long-name.so.1+0x4a10", 20), "libvery-long…+0x4a10");

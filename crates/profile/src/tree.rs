@@ -52,7 +52,7 @@ impl Selection<'_> {
         least_percent: f64,
     ) -> impl Iterator<Item = Branch> + use<> {
         let paths = Paths::new(self, direction, inline);
-        let tails = paths.tails_from(&|name| is_root(self.profile.untagged(name)));
+        let tails = paths.tails_from(&|name| self.profile.is_match(is_root, name));
         let mut trees =
             Trees { paths, tails, pending: Vec::new(), least_percent, least_weight: 0.0 };
         trees.split(0..trees.tails.len(), 0);

@@ -1,6 +1,8 @@
 //! Fits the columns of a table in the width of a terminal, or in a width that is readable in a file.
 
-use proftally_names::{cut, fit_each};
+use std::collections::HashSet;
+
+use proftally_names::{cut, fit_each, shorten};
 use unicode_width::UnicodeWidthStr;
 
 use crate::text::GAP;
@@ -11,6 +13,8 @@ const WANTED_NAME: usize = 32;
 /// Below this a shortened name says too little, and the line wraps instead.
 const NARROWEST_NAME: usize = 18;
 const NARROWEST_PATH: usize = 12;
+/// Paths that need more than this many further columns to differ are left whole.
+const MOST_WIDENING: usize = 64;
 /// The columns that a file or a pipe gives a line, unless that leaves a name less than the least.
 const WIDTH_OF_A_FILE: usize = 160;
 const LEAST_NAME_IN_A_FILE: usize = 60;
@@ -32,6 +36,23 @@ impl TextColumn {
 
     fn names_functions(&self) -> bool {
         self.content == Content::Function
+    }
+
+    /// The width of its functions once they are shortened as far as is welcome.
+    fn wanted_width(&self) -> usize {
+        self.cells.iter().map(|cell| shorten(cell, WANTED_NAME).width()).max().unwrap_or(0)
+    }
+
+    /// Cuts its paths to `width`, or as near to that as keeps them apart.
+    fn cut_paths(&mut self, width: usize) {
+        let distinct = self.cells.iter().collect::<HashSet<_>>().len();
+        for width in (width..self.width()).take(MOST_WIDENING) {
+            let cells: Vec<String> = self.cells.iter().map(|cell| cut_path(cell, width)).collect();
+            if cells.iter().collect::<HashSet<_>>().len() == distinct {
+                self.cells = cells;
+                return;
+            }
+        }
     }
 
     /// The indent of a tree's deepest row, at two columns a level.
@@ -91,7 +112,7 @@ fn room_for_functions(columns: &[TextColumn], width: usize) -> usize {
 /// Drops the bars and cuts the paths, as far as the functions need it.
 fn make_room(columns: &mut Vec<TextColumn>, width: usize) {
     let functions = columns.iter().filter(|column| column.names_functions());
-    let wanted = functions.map(|it| it.width().min(WANTED_NAME) + it.deepest_indent());
+    let wanted = functions.map(|it| it.wanted_width() + it.deepest_indent());
     let wanted = wanted.sum::<usize>().max(1);
     if room_for_functions(columns, width) < wanted {
         columns.retain(|column| !column.is_bar);
@@ -100,17 +121,15 @@ fn make_room(columns: &mut Vec<TextColumn>, width: usize) {
         if columns[index].content == Content::Path {
             let lacking = wanted.saturating_sub(room_for_functions(columns, width));
             let narrower = columns[index].width().saturating_sub(lacking).max(NARROWEST_PATH);
-            for cell in &mut columns[index].cells {
-                *cell = cut_path(cell, narrower);
-            }
+            columns[index].cut_paths(narrower);
         }
     }
 }
 
-/// A line number after a file's name stays.
+/// A pseudo name such as `[kernel.kallsyms]` loses its extension first.
 fn cut_path(path: &str, width: usize) -> String {
-    match path.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()) {
-        Some((file, line)) => format!("{}:{line}", cut(file, width.saturating_sub(line.len() + 1))),
+    match path.split_once('.').filter(|_| path.width() > width && path.starts_with('[')) {
+        Some((stem, _)) => cut(&format!("{stem}]"), width),
         None => cut(path, width),
     }
 }

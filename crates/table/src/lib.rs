@@ -25,7 +25,9 @@ pub use clip::clip;
 pub use column::{Column, Matching};
 pub use json::{Summary, write_json_value};
 pub use markdown::write_code_block;
-pub use names::{file_name, printable};
-pub use proftally_names::{brief_names, fit_names, own_name, shorten};
+pub use names::printable;
+pub use proftally_names::{
+    brief_names, cut, file_name, fit_names, for_a_sentence, own_name, shorten,
+};
 pub use table::Table;
 pub use text::Screen;

@@ -7,14 +7,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escape(text, &[])
 }
 
-/// The last part of a path. A pseudo name such as `//anon` stays whole.
-pub fn file_name(path: &str) -> &str {
-    match path.rsplit_once('/') {
-        Some((_, name)) if !name.is_empty() && !path.starts_with("//") => name,
-        _ => path,
-    }
-}
-
 pub(crate) fn escape<'a>(text: &'a str, harmless: &[char]) -> Cow<'a, str> {
     let needs_escape = |c: char| is_control(c) && !harmless.contains(&c);
     if !text.contains(needs_escape) {

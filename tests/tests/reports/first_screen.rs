@@ -50,26 +50,32 @@ fn of_a_function_that_is_inlined_into_rayon() {
     let Some(report) = first_screen(&directory, &fixture("first-report/parallel")) else { return };
     let site = rows_after(&report, "mostly in")[0];
     assert!(site.contains("collatz_steps") && site.contains("parallel.rs:"), "{report}");
-    assert!(!report.contains("rebuild"), "{report}");
+    assert!(site.ends_with("itself") && !report.contains("rebuild it"), "{report}");
 
     // Workers that find no work spin for a while.
     assert!(share(&directory, "--by site", "site", "collatz_steps") > 0.6);
     assert!(share(&directory, "--only-own --inline", "function", "collatz_steps") > 0.6);
     assert_eq!(share(&directory, "--by site", "site", "rayon"), 0.0);
     assert_eq!(share(&directory, "--only-own", "function", "rayon"), 0.0);
-    assert!(share(&directory, "--by site --own /rayon-", "site", "rayon") > 0.6);
+    assert!(share(&directory, "--by site --own /rayon-", "file", "/rayon-") > 0.6);
 
     let inclusive = shown(&directory, "$TOOL --inclusive --inline run.pb.gz").unwrap();
-    let first_rows = &rows_after(&inclusive, "function")[..3];
+    let first_rows: Vec<_> = rows_after(&inclusive, "function").into_iter().take(3).collect();
     assert!(first_rows.iter().any(|row| row.contains("collatz_steps")), "{inclusive}");
     assert!(first_rows.iter().any(|row| row.contains("main::{")), "{inclusive}");
+}
+
+#[test]
+fn of_a_closure_that_has_only_line_tables() {
+    let Some(report) = first_screen(&scratch(), &fixture("first-report/closure")) else { return };
+    assert!(rows_after(&report, "mostly in")[0].contains("{closure#0} [in main]"), "{report}");
 }
 
 #[test]
 fn says_when_a_rebuild_would_tell_more() {
     let program = fixture("first-report/parallel-without-lines");
     let Some(report) = first_screen(&scratch(), &program) else { return };
-    assert!(report.contains("rebuild parallel-without-lines"), "{report}");
+    assert!(report.contains("parallel-without-lines has no source lines"), "{report}");
     assert!(report.contains("CARGO_PROFILE_RELEASE_DEBUG"), "{report}");
 }
 
@@ -80,8 +86,11 @@ fn of_a_line_that_keeps_templates_busy() {
     let Some(report) = first_screen(&directory, &program) else { return };
     let sites = rows_after(&report, "mostly in");
     let planted = place_of("templates.cpp", "push_back(key)");
-    let line = &planted[planted.find(':').unwrap()..];
-    assert!(sites[..2].iter().any(|it| it.contains("rebuild") && it.contains(line)), "{report}");
+    assert!(!report.contains("rebuild it"), "{report}");
+    assert!(
+        sites[..2].iter().any(|it| it.contains("rebuild") && it.contains(&planted)),
+        "{report}"
+    );
     assert!(share(&directory, "--by site", "site", "::rebuild") > 0.6);
     assert!(share(&directory, "--by site", "file", "templates.cpp") > 0.9);
 }
@@ -102,8 +111,18 @@ fn of_a_stripped_function() {
     }
     assert!(share(&directory, "", "function", "[unknown]") > 0.9);
     assert!((0.6..0.9).contains(&share(&directory, "--by symbol", "start", &starts[0])));
-    let focus = format!("--by symbol --focus stripped.{}", starts[1]);
-    assert_eq!(share(&directory, &focus, "start", &starts[1]), 1.0);
+    assert!((0.6..0.9).contains(&share(&directory, "--by site", "site", &starts[0])));
+
+    // The name can be given back as it is shown.
+    let name = format!("stripped+{}", starts[1]);
+    assert!(share(&directory, &format!("--by site --focus {name}"), "site", &name) > 0.99);
+    assert!((0.1..0.4).contains(&share(
+        &directory,
+        &format!("--by site --own {name}"),
+        "site",
+        &name
+    )));
+    assert!(share(&directory, &format!("--callees {name}"), "function", &name) > 0.5);
 }
 
 #[test]
@@ -116,11 +135,17 @@ fn of_one_of_two_namesakes() {
     assert!(rows_after(&report, "mostly in")[0].contains(&place_of("namesakes.c", "sink * 3")));
 
     let report = |arguments: &str| run("hitprof", &directory, arguments).arg("run.pb.gz").ok();
-    let rows_of_spin = |arguments: &str| report(arguments).stdout.matches("spin").count();
+    let rows_of_spin = |arguments: &str| {
+        report(arguments).stdout.split([' ', ',', '\n']).filter(|&word| word == "spin").count()
+    };
+    assert_eq!(rows_of_spin("--format classic --sort hits"), 1);
     assert_eq!(rows_of_spin("--format csv"), 1);
     assert_eq!(rows_of_spin("--format text --by function"), 1);
     assert_eq!(rows_of_spin("--format csv --by symbol"), 2);
     assert_eq!(report("--format text --callers ^spin$").stdout.matches("spin [").count(), 2);
+    let focused = run("hitprof", &directory, "--by site --format csv run.pb.gz --focus");
+    let files = focused.arg("spin [other.c]").ok().sums("file", "hits");
+    assert!(!files.is_empty() && files.keys().all(|file| file.ends_with("other.c")), "{files:?}");
     let number = |text: &str| u64::from_str_radix(&text[2..], 16).unwrap();
     let hottest = number(report("--format csv --by address").rows()[0].text("offset"));
     assert!((number(&starts[0])..number(&starts[1]) + 64).contains(&hottest));

@@ -40,6 +40,17 @@ impl Profile {
         self.bytes.extend(nested(2, &message));
     }
 
+    /// Marks it as one of ours, with this description of its series.
+    pub(crate) fn ours(mut self, series: &str) -> Self {
+        for comment in ["proftally labels v1".to_owned(), format!("#proftally series {series}")] {
+            let comment = self.string(&comment);
+            self.bytes.extend(numbers(&[(13, comment)]));
+        }
+        // The default sample type ends a whole file.
+        self.bytes.extend(numbers(&[(14, 1)]));
+        self
+    }
+
     pub(crate) fn finish(mut self) -> Vec<u8> {
         for string in &self.strings {
             self.bytes.extend(nested(6, string.as_bytes()));

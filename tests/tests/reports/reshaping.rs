@@ -128,17 +128,27 @@ fn cut_stacks_gather_under_one_root_and_are_counted_in_the_summary() {
     assert!(text.contains(&format!("; {} stacks cut short", cut.unwrap())), "{text}");
     let root = text.lines().find(|line| line.ends_with("[cut stack]")).expect(&text);
     assert_eq!(root.split_whitespace().next().unwrap().parse().ok(), cut);
+    assert!(report("--format text --inclusive").stdout.contains("[cut stack]"));
     assert!(!report("--format csv --inclusive").stdout.contains("cut stack"));
 }
 
 #[test]
 fn a_few_cut_stacks_are_a_figure_and_many_are_a_warning() {
+    const SERIES: &str = r#"{"name": "cpu-clock", "kind": "samples", "unit": "nanoseconds",
+        "period": 1, "frequency": null, "stacks": true, "estimated": false, "mean_sizes": false,
+        "live_only": false, "types": {"count": "samples", "weight": "cpu", "cut_stacks": "cut_stacks"}}"#;
     for (cut, is_warned) in [(20, false), (200, true)] {
-        let mut profile = Profile::new(&[("samples", "count"), ("cut_stacks", "count")]);
-        let [main, deep] = ["main", "deep"].map(|name| profile.location("/app", name, 1));
-        profile.sample(&[main], &[1000 - cut, 0]);
-        profile.sample(&[deep], &[cut, cut]);
-        let report = run("hitprof", &with_input(profile.finish()), "--format text in").ok();
+        let types = [("samples", "count"), ("cpu", "nanoseconds"), ("cut_stacks", "count")];
+        let mut profile = Profile::new(&types).ours(SERIES);
+        let [main, deep] = ["main", "std::deep"].map(|name| profile.location("/app", name, 1));
+        profile.sample(&[main], &[1000 - cut, 1000 - cut, 0]);
+        profile.sample(&[deep], &[cut, cut, cut]);
+        let directory = with_input(profile.finish());
+        // Nobody knows whether the frames that are missing were the user's.
+        let expected = map([("main", 1000 - cut), ("[cut stack]", cut)]);
+        assert_eq!(hits(&directory, "--by site", "site", "hits"), expected);
+        assert_eq!(hits(&directory, "--only-own", "function", "hits"), expected);
+        let report = run("hitprof", &directory, "--format text in").ok();
         assert!(report.stdout.contains(&format!("; {cut} stacks cut short")), "{}", report.stdout);
         assert_eq!(report.stderr.contains("cut short"), is_warned, "{}", report.stderr);
     }

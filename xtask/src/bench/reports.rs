@@ -70,6 +70,18 @@ pub(super) const CASES: &[Case] = &[
         answers: function_hits!("hitprof node.data", "node.data"),
     },
     Case {
+        name: "node: `hitprof --format text`, with the user's code",
+        input: Some(&NODE),
+        ours: "hitprof --format text node.data",
+        peers: &[peer(
+            "perf report --children",
+            "perf",
+            perf_report!("--children -i node.data"),
+            Faster(5.0),
+        )],
+        answers: None,
+    },
+    Case {
         name: "node: `hitprof --inclusive`",
         input: Some(&NODE),
         ours: "hitprof --inclusive node.data",

@@ -3,7 +3,7 @@
 use proftally_capture::Metric;
 use proftally_profile::{Field, Selection};
 use proftally_record::Resident;
-use proftally_table::{Cell, Content, counted};
+use proftally_table::{Cell, Content, counted, for_a_sentence};
 
 use super::history::Trend;
 use super::{Heap, Row};
@@ -124,6 +124,7 @@ impl Heap<'_> {
                 (_, Content::Id | Content::Count) => {
                     format!("{separator}{} {value}", column.name())
                 }
+                (_, Content::Function) => format!("{separator}{}", for_a_sentence(&value)),
                 _ => format!("{separator}{value}"),
             };
         }

@@ -36,6 +36,11 @@ impl DrillOptions {
         self.roots().is_some()
     }
 
+    /// The pattern of the trees' roots, if trees were asked for.
+    pub fn root_pattern(&self) -> Option<&Regex> {
+        self.roots().map(|(_, pattern)| pattern)
+    }
+
     /// Whether `--skip` was given.
     pub fn has_skip(&self) -> bool {
         self.skip.is_some()

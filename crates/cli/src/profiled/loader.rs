@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use proftally_capture::{Kind, Outcome, TaskId};
 use proftally_page::Page;
-use proftally_profile::{Merger, Pipeline, Profile};
+use proftally_profile::{Merger, Pipeline, Profile, SymbolWarning};
 use proftally_record::{Recording, Run};
 
 use super::early_end::{self, Looks};
@@ -188,7 +188,10 @@ impl Plan<'_> {
         outcome: &mut Outcome,
         deeper: Deeper,
     ) -> anyhow::Result<Profile> {
-        let (profile, findings) = pipeline.snapshot(outcome)?;
+        let (profile, mut findings) = pipeline.snapshot(outcome)?;
+        if self.hints_at_lines {
+            findings.symbols.retain(|it| !matches!(it, SymbolWarning::RustWithoutLines { .. }));
+        }
         drop(pipeline);
         outcome.warnings.extend(advice::findings(&findings, deeper));
         Ok((self.analyse)(profile))

@@ -9,6 +9,7 @@ mod loader;
 mod narrow;
 mod options;
 mod page;
+mod pattern;
 mod place;
 mod plan;
 mod reshape;

@@ -10,6 +10,7 @@ use proftally_capture::ThreadState;
 use proftally_profile::{Debuginfod, Search};
 use regex::Regex;
 
+use super::pattern;
 use crate::Session;
 
 /// Which stacks are taken and kept, and how they are named.
@@ -18,20 +19,21 @@ use crate::Session;
 #[non_exhaustive]
 pub struct StackOptions {
     /// Keep the stacks that pass through a matching function
-    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Filter")]
     pub(super) focus: Option<Regex>,
     /// Drop the stacks that pass through a matching function
-    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Filter")]
     pub(super) ignore: Option<Regex>,
     /// Take matching functions out of every stack; their cost goes to the caller
-    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Filter")]
     pub(super) hide: Vec<Regex>,
     /// Take all but your own code out of every stack
     #[arg(long, help_heading = "Filter")]
     pub only_own: bool,
     /// Which functions, images or files are your own [default: all but the system's libraries,
     /// the runtime and packages]
-    #[arg(long, value_name = "REGEX", help_heading = "Filter", hide_short_help = true)]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse)]
+    #[arg(help_heading = "Filter", hide_short_help = true)]
     pub(super) own: Vec<Regex>,
     /// Show a cycle of calls once
     #[arg(long, help_heading = "Filter", hide_short_help = true)]
@@ -162,14 +164,14 @@ pub struct SamplingOptions {
 #[command(about = None, long_about = None)]
 pub struct DrillOptions {
     /// Show the callers of matching functions, as a tree
-    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["callees", "by", "sort", "baselines", "repeat", "budgets"])]
     pub(super) callers: Option<Regex>,
     /// Show what matching functions call, as a tree
-    #[arg(long, value_name = "REGEX", help_heading = "Look closer")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Look closer")]
     #[arg(conflicts_with_all = ["by", "sort", "baselines", "repeat", "budgets"])]
     pub(super) callees: Option<Regex>,
     /// Matching functions are never a site: for a program's own wrappers
-    #[arg(long, value_name = "REGEX", help_heading = "Filter")]
+    #[arg(long, value_name = "REGEX", value_parser = pattern::parse, help_heading = "Filter")]
     pub(super) skip: Option<Regex>,
 }

@@ -4,7 +4,9 @@ use proftally_capture::{Kind, Needs, Sink, ThreadState};
 use proftally_profile::{Detail, Field, Namer, Profile, Settings};
 use proftally_record::{Recording, Run};
 use proftally_track::Folding;
+use regex::Regex;
 
+use super::pattern::means_namesake;
 use super::{EarlyEnd, Keys, PageRequest, StackOptions, Standouts, Timeline};
 use crate::{Options, Session, usage};
 
@@ -45,6 +47,8 @@ pub struct Plan<'a> {
     pub lines: bool,
     /// It needs the lines of the user's own code, if not those of the system's libraries.
     pub own_lines: bool,
+    /// The report itself says where a build with lines would tell more.
+    pub hints_at_lines: bool,
     /// The report spells out the inlined functions of whole stacks. By default, with `--inline`.
     pub inline: bool,
     /// The report is text or a picture. Stripped functions and namesakes then get names of their
@@ -52,6 +56,10 @@ pub struct Plan<'a> {
     pub for_people: bool,
     /// The user asked for functions, so namesakes keep their one name even for people.
     pub is_by_function: bool,
+    /// Stripped functions get names in any form, since the rows have no column for their start.
+    pub names_stripped: bool,
+    /// What the roots of the report's trees match.
+    pub roots: Option<&'a Regex>,
     /// Peak, leaked and temporary allocations are wanted.
     pub frees: bool,
     /// The live heap over time is wanted.
@@ -108,9 +116,12 @@ impl<'a> Plan<'a> {
             stacks: Stacks::Unused,
             lines: false,
             own_lines: false,
+            hints_at_lines: false,
             inline: stack_options.inline,
             for_people: false,
             is_by_function: false,
+            names_stripped: false,
+            roots: None,
             frees: false,
             growth: false,
             welcomes_times: false,
@@ -184,7 +195,10 @@ impl<'a> Plan<'a> {
 
     /// A profile that is saved has lines whatever the report needs.
     pub(super) fn namer(&self, is_saved: bool) -> Namer {
-        let needs_lines = is_saved || self.needs_lines();
+        // A tag by file needs them, and one by offset is what a tree has without them.
+        let has_file_tag =
+            self.roots.is_some_and(|it| means_namesake(it) && !it.as_str().contains("[0x"));
+        let needs_lines = is_saved || self.needs_lines() || has_file_tag;
         let namer = if needs_lines || self.own_lines && self.stack_options.has_own() {
             Namer::new(Detail::Lines)
         } else if self.own_lines {

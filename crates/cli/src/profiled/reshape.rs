@@ -6,15 +6,19 @@ use proftally_profile::{OwnCode, Profile, UNKNOWN, is_wall_clock};
 use regex::Regex;
 
 use super::Plan;
+use super::pattern::{means_namesake, means_stripped};
 use crate::Session;
 
 /// Prepares a profile for the patterns of the command line.
 pub(super) fn for_patterns(plan: &Plan<'_>, mut profile: Profile) -> Profile {
     let options = plan.stack_options;
-    // Only a pattern that spells out an offset means a stripped function.
-    let mut patterns = options.focus.iter().chain(&options.ignore).chain(&options.hide);
-    if patterns.any(|pattern| pattern.as_str().contains("0x")) {
+    let filters = options.focus.iter().chain(&options.ignore);
+    let patterns = filters.chain(&options.hide).chain(&options.own).chain(plan.roots);
+    if plan.names_stripped || patterns.clone().any(means_stripped) {
         profile = profile.with_stripped_named();
+    }
+    if patterns.clone().any(means_namesake) {
+        profile = profile.with_namesakes_apart();
     }
     if options.has_own() {
         // Matching changes nothing but a pattern's caches.
@@ -50,7 +54,7 @@ pub(super) fn stacks(plan: &Plan<'_>, mut profile: Profile, session: &mut Sessio
         drop(recorded);
         // Offsets differ from build to build, and the rows of several runs match by name.
         if !plan.options.has_several_runs() && !plan.is_by_function {
-            profile = profile.with_stripped_named().with_namesakes_apart();
+            profile = profile.with_stripped_named().with_closures_placed().with_namesakes_apart();
         }
     }
     profile

@@ -203,7 +203,7 @@ impl Source<'_> {
 impl TimeRows {
     fn describe(&self) -> String {
         let Range { start, end } = self.steps.span;
-        let width = humantime::format_duration(std::time::Duration::from_nanos(self.steps.width));
+        let width = Content::Nanoseconds.show(self.steps.width);
         let mut text = format!("{} of {width}", counted(self.steps.count(), "step"));
         if let Some(zero) = self.wall_start {
             text += &format!(" from {}", show_whole(i128::from(zero) + i128::from(start)));

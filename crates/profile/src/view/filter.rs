@@ -86,7 +86,7 @@ impl Profile {
     fn stack_test(&self, test: NameTest<'_>) -> impl Fn(&Key) -> bool {
         let mut matches = Vec::with_capacity(self.locations.len());
         for location in self.locations.iter() {
-            matches.push(location.frames.iter().any(|frame| test(&frame.function)));
+            matches.push(location.frames.iter().any(|frame| self.is_match(test, &frame.function)));
         }
         move |key| self.stacks.locations(key.stack).any(|location| matches[location as usize])
     }

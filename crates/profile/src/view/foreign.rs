@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use proftally_names::file_name;
+
 use super::library::{
     WAITING_FUNCTIONS, WAITING_PREFIXES, is_library, is_library_image, is_library_name_or_of,
 };
@@ -120,6 +122,9 @@ const C_FUNCTIONS: &[&str] = &[
     "[unknown]",
 ];
 
+/// What V8's profiles call the time outside all functions.
+const V8_STATES: &[&str] = &["(root)", "(idle)", "(program)", "(garbage collector)"];
+
 /// The first elements of the paths of Go's standard packages.
 const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database \
     debug embed encoding errors expvar flag fmt go hash html image index internal io iter log maps \
@@ -150,7 +155,7 @@ const RUNTIME_SCRIPTS: &[&str] = &[
 
 /// Whether an image is the system's, a runtime's or a package's, and so never the user's own.
 pub fn is_foreign_image(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     let is_shared = name.ends_with(".so") || name.contains(".so.");
     let unversioned = name.split(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-').next();
     is_library_image(path)
@@ -168,6 +173,10 @@ pub(super) fn is_installed(path: &str) -> bool {
 /// `name` is the frame's function, as it is called without a tag.
 pub(super) fn is_foreign_frame(frame: &Frame, name: &str) -> bool {
     if is_library(frame, name) || name.ends_with("@plt") || name.ends_with("_[k]") {
+        return true;
+    }
+    let is_built_in = |file: &str| file.starts_with("node:") || file.starts_with("<frozen ");
+    if V8_STATES.contains(&name) || frame.file.as_deref().is_some_and(is_built_in) {
         return true;
     }
     match frame.file.as_deref().filter(|_| frame.line.is_some()) {
@@ -204,7 +213,7 @@ fn is_in_package_folder(path: &str) -> bool {
     PACKAGE_FOLDERS.iter().any(|folder| path.contains(folder))
 }
 
-fn is_c_library(name: &str) -> bool {
+pub(super) fn is_c_library(name: &str) -> bool {
     C_FUNCTIONS.contains(&name)
         || WAITING_FUNCTIONS.contains(&name)
         || WAITING_PREFIXES.iter().any(|start| name.starts_with(start))

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::foreign::{is_foreign_frame, is_foreign_image, is_foreign_script, is_installed};
+use super::foreign::{
+    is_c_library, is_foreign_frame, is_foreign_image, is_foreign_script, is_installed,
+};
 use super::library::{is_library, is_library_image};
 use super::script::holds_scripts;
 use crate::{Frame, Location, NameTest, Profile, Selection, Site, Stack};
@@ -66,7 +68,7 @@ impl<'a> OwnCode<'a> {
     }
 
     /// The functions that `skip` accepts are never a site.
-    pub(crate) fn skipping(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
+    pub fn skipping(profile: &'a Profile, skip: Option<NameTest<'a>>) -> Self {
         Self {
             profile,
             skip,
@@ -131,11 +133,16 @@ impl<'a> OwnCode<'a> {
         for entry in selection.entries() {
             let first = entry.locations().find_map(|location| {
                 let image = location.image.filter(|&image| can_rebuild[image as usize])?;
-                // Stubs never have lines, and a standard library brings its own.
-                let frame = location.frames.last().filter(|it| !it.function.ends_with("@plt"));
-                let frame = frame.filter(|frame| !frame.is_stand_in())?;
+                // Names that came with the capture say nothing of what the image has.
+                location.file_offset()?;
+                let frame = location.frames.last().filter(|frame| !frame.is_stand_in())?;
                 let has_line = location.frames.iter().any(|frame| frame.line.is_some());
-                let is_telling = !has_line || self.is_own(location, location.frames.first());
+                // A standard library brings its own lines, and a C library and stubs have none.
+                let is_telling = if has_line {
+                    location.frames.iter().any(|frame| self.is_own(location, Some(frame)))
+                } else {
+                    !is_c_library(&frame.function) && !frame.function.ends_with("@plt")
+                };
                 is_telling.then_some((image, frame, has_line))
             });
             if let Some((image, frame, false)) = first {
@@ -151,6 +158,13 @@ impl<'a> OwnCode<'a> {
         let mut found: Vec<_> = found.into_values().collect();
         found.sort_by_key(|lacking| std::cmp::Reverse(lacking.weight));
         found
+    }
+
+    /// Whether a function at a location is the user's, and not one to skip.
+    pub(super) fn can_be_site(&self, location: &Location, frame: Option<&Frame>) -> bool {
+        let is_skipped =
+            |(skip, frame): (NameTest<'_>, &Frame)| self.profile.is_match(skip, &frame.function);
+        self.is_own(location, frame) && !self.skip.zip(frame).is_some_and(is_skipped)
     }
 
     /// The innermost frame of the user's own code at a location.
@@ -180,10 +194,7 @@ impl<'a> OwnCode<'a> {
             return verdict;
         }
         let location = &self.profile.locations[index as usize];
-        let is_site = |frame: &&Frame| {
-            let name = self.profile.untagged(&frame.function);
-            self.is_own(location, Some(frame)) && !self.skip.is_some_and(|skip| skip(name))
-        };
+        let is_site = |frame: &&Frame| self.can_be_site(location, Some(frame));
         let site = if location.frames.is_empty() {
             self.is_own(location, None).then_some((location, None))
         } else {
@@ -198,10 +209,12 @@ impl<'a> OwnCode<'a> {
     fn is_chosen(&self, location: &Location, frame: Option<&Frame>, test: NameTest<'_>) -> bool {
         let image = self.profile.image(location).map(|image| &*image.path).filter(|it| test(it));
         let Some(frame) = frame.filter(|frame| !frame.is_stand_in()) else {
-            return image.is_some();
+            // The digits of a stripped function's offset may spell a word by chance.
+            let is_named = |name: &str| test(name) && !name.rsplit("0x").take(1).any(test);
+            return image.is_some() || frame.is_some_and(|frame| is_named(&frame.function));
         };
         let name = self.profile.untagged(&frame.function);
-        test(name)
+        self.profile.is_match(test, &frame.function)
             || frame.file.as_deref().is_some_and(test)
             || image.is_some_and(|image| is_library_image(image) || !is_library(frame, name))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use proftally_capture::Metric;
 
 use crate::stacks::StackInterner;
@@ -23,41 +23,57 @@ impl Profile {
 
     /// Without the frames of matching functions, inlined or not. Their cost goes to the caller.
     pub fn hiding(&self, test: NameTest<'_>) -> Self {
-        self.keeping(HIDDEN, &|_, frame| !test(frame.map_or(UNKNOWN, |frame| &frame.function)))
+        let is_hidden = |frame: Option<&Frame>| match frame {
+            Some(frame) => self.is_match(test, &frame.function),
+            None => test(UNKNOWN),
+        };
+        self.keeping(HIDDEN, &|_, frame| !is_hidden(frame))
     }
 
     /// With only the frames of the user's own code.
     pub fn with_only_own_code(&self) -> Self {
         let own = OwnCode::new(self);
-        self.keeping(NO_OWN_CODE, &|location, frame| own.is_own(location, frame))
+        let keeps = |location: &Location, frame: Option<&Frame>| {
+            location.is_cut_root() || own.is_own(location, frame)
+        };
+        self.keeping(NO_OWN_CODE, &keeps)
     }
 
     /// Each stack that ends before its outermost frame gets [`CUT_STACK`] in that place.
     ///
     /// `recorded` has the same entries with the stacks as they were recorded, and decides. A whole
     /// stack and a cut one may have become the same since.
-    pub fn with_cut_root(self, recorded: &Self) -> Self {
-        if !self.series.iter().any(|series| series.metrics.contains(&Metric::CutStacks)) {
+    pub fn with_cut_root(mut self, recorded: &Self) -> Self {
+        let cut = recorded.cut_stacks();
+        if cut.is_empty() {
             return self;
         }
-        // All rows of a stack must stay together, since one may take back what another added.
+        let root = self.add_placeholder(CUT_STACK);
+        let locations = Arc::clone(&self.locations);
+        let is_cut = |row: usize| cut.contains(&recorded.rows[row].key.stack);
+        self.with_stacks(&is_cut, |is_cut, stack| {
+            if is_cut && stack.last().is_some_and(|&it| !locations[it as usize].is_cut_root()) {
+                stack.push(root);
+            }
+        })
+    }
+
+    /// All rows of a stack are judged together, since one may take back what another added.
+    fn cut_stacks(&self) -> HashSet<Stack> {
+        if !self.series.iter().any(|series| series.metrics.contains(&Metric::CutStacks)) {
+            return HashSet::default();
+        }
         let mut lead_of_cut: HashMap<Stack, i128> = HashMap::default();
-        for row in recorded.rows.iter() {
+        for row in self.rows.iter().filter(|row| row.key.stack.leaf().is_some()) {
             let cut = row.values.net(Metric::CutStacks);
             *lead_of_cut.entry(row.key.stack).or_default() +=
                 2 * cut - i128::from(row.values.count);
         }
-        lead_of_cut.retain(|&stack, &mut lead| lead > 0 && stack.leaf().is_some());
-        if lead_of_cut.is_empty() {
-            return self;
-        }
-        let mut rooted = self;
-        let root = rooted.add_placeholder(CUT_STACK);
-        let is_cut = |row: usize| lead_of_cut.contains_key(&recorded.rows[row].key.stack);
-        rooted.with_stacks(&is_cut, |is_cut, stack| stack.extend(is_cut.then_some(root)))
+        lead_of_cut.into_iter().filter(|&(_, lead)| lead > 0).map(|(stack, _)| stack).collect()
     }
 
-    /// A stack that keeps no frame gets one named `placeholder`.
+    /// A whole stack that keeps no frame gets one named `placeholder`. Of a cut one it is not
+    /// known what it would have kept.
     fn keeping(
         &self,
         placeholder: &str,
@@ -81,12 +97,13 @@ impl Profile {
                 changed.frames = kept.into_iter().cloned().collect();
             }
         }
-        let placeholder = narrower.add_placeholder(placeholder);
-        narrower.with_stacks(&|_| false, |_, stack| {
+        let [of_whole, of_cut] = [placeholder, CUT_STACK].map(|it| narrower.add_placeholder(it));
+        let cut = self.cut_stacks();
+        narrower.with_stacks(&|row| cut.contains(&self.rows[row].key.stack), |is_cut, stack| {
             let was_empty = stack.is_empty();
             stack.retain(|&index| is_kept[index as usize]);
             if stack.is_empty() && !was_empty {
-                stack.push(placeholder);
+                stack.push(if is_cut { of_cut } else { of_whole });
             }
         })
     }

@@ -1,5 +1,7 @@
 //! Tells interpreted and generated functions from native ones.
 
+use proftally_names::file_name;
+
 use crate::{Location, Profile, Stack};
 
 /// The image of the frames that were read from an interpreter.
@@ -35,7 +37,7 @@ impl Profile {
 
 /// Whether an image stands for an interpreter's frames or for generated code, and not for a file.
 pub(super) fn holds_scripts(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     let is_named = |start: &str, end: &str| name.starts_with(start) && name.ends_with(end);
     [INTERPRETED, "[JIT", "[jit", "//anon", "[anon"].iter().any(|start| path.starts_with(start))
         || is_named("perf-", ".map")

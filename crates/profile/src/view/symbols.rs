@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Frame, Location, Profile};
+use proftally_names::{file_name, own_name};
+
+use crate::{CUT_STACK, Frame, Location, NameTest, Profile};
 
 /// The source file of each function of one name, if it is known.
 type FilesByStart<'a> = BTreeMap<u64, Option<&'a str>>;
@@ -31,6 +33,11 @@ impl Location {
         self.image.is_none() && self.stand_in().is_some()
     }
 
+    /// Whether it stands for the frames that a cut stack lacks.
+    pub fn is_cut_root(&self) -> bool {
+        self.is_placeholder() && self.frames.iter().all(|frame| &*frame.function == CUT_STACK)
+    }
+
     pub(super) fn stand_in(&self) -> Option<&Frame> {
         self.frames.last().filter(|frame| frame.is_stand_in())
     }
@@ -42,6 +49,13 @@ impl Profile {
         self.untagged.get(function).unwrap_or(function)
     }
 
+    /// Whether `test` accepts a function. Its tag counts only together with its name.
+    pub(crate) fn is_match(&self, test: NameTest<'_>, function: &Arc<str>) -> bool {
+        let name = self.untagged(function);
+        let tag = &function[name.len()..];
+        test(name) || !tag.is_empty() && test(function) && !test(tag)
+    }
+
     /// Each stripped function is called by its image and its start, as in `gzip+0x4a10`.
     pub fn with_stripped_named(self) -> Self {
         self.renamed(|profile, location| {
@@ -50,11 +64,24 @@ impl Profile {
         })
     }
 
+    /// With only line tables, an inlined closure's name does not say whose it is. It gets the
+    /// function of its file that it was inlined into, as in `{closure#0} [in main]`, or that file.
+    pub fn with_closures_placed(mut self) -> Self {
+        for index in 0..self.locations.len() {
+            for depth in 0..self.locations[index].frames.len() {
+                if let Some(name) = placed_closure(&self.locations[index].frames[depth..]) {
+                    Arc::make_mut(&mut self.locations)[index].frames[depth].function = name.into();
+                }
+            }
+        }
+        self
+    }
+
     /// Functions of one name in one image get a tag: their file, as in `helper [a.c]`, if that
     /// tells them apart, and else their start.
     pub fn with_namesakes_apart(mut self) -> Self {
         let mut tagged = BTreeMap::new();
-        let mut untagged = foldhash::HashMap::default();
+        let mut untagged = (*self.untagged).clone();
         for ((image, name), files) in self.namesakes() {
             let distinct: BTreeSet<_> = files.values().flatten().collect();
             for (&start, file) in &files {
@@ -114,6 +141,18 @@ impl Profile {
     }
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// The fuller name of the first of these frames, if it is a closure with no owner.
+fn placed_closure(frames: &[Frame]) -> Option<String> {
+    const MOST_OUTER_FRAMES: usize = 64;
+    let is_bare = |frame: &Frame| {
+        ["{closure#", "{async_block#", "{async_fn#"].iter().any(|it| frame.function.starts_with(it))
+            || &*frame.function == "operator()"
+    };
+    let (closure, outer) = frames.split_first().filter(|(first, _)| is_bare(first))?;
+    let (name, file) = (&closure.function, closure.file.as_ref()?);
+    let mut outer = outer.iter().take(MOST_OUTER_FRAMES);
+    Some(match outer.find(|frame| frame.file.as_ref() == Some(file) && !is_bare(frame)) {
+        Some(owner) => format!("{name} [in {}]", own_name(&owner.function)),
+        None => format!("{name} [{}]", file_name(file)),
+    })
 }

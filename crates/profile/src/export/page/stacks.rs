@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use proftally_page::{Function, Place, Stacks};
 
 use crate::export::{View, spell_for_people, stand_in};
-use crate::{CUT_STACK, Entry, Frame, OwnCode, Profile, Stack, UNKNOWN};
+use crate::{Entry, Frame, OwnCode, Profile, Stack, UNKNOWN};
 
 pub(super) struct StackNumbers<'a> {
     whole: &'a Profile,
@@ -38,12 +38,8 @@ impl<'a> StackNumbers<'a> {
         if let Some(&number) = self.known.get(&key) {
             return number;
         }
-        let number = if let Some(outermost) = outermost {
-            let [whole, mut own] = [false, true].map(|only_own| self.path(row, only_own, stacks));
-            let is_root_of_cut = |frame: &Frame| &*frame.function == CUT_STACK;
-            if outermost.is_placeholder() && outermost.frames.iter().any(is_root_of_cut) {
-                own.insert(0, whole[0]);
-            }
+        let number = if outermost.is_some() {
+            let [whole, own] = [false, true].map(|only_own| self.path(row, only_own, stacks));
             stacks.push(&whole, &own)
         } else {
             let function =

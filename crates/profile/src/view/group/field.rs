@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Entry, NO_OWN_CODE, Profile, Site, UNKNOWN};
+use crate::{CUT_STACK, Entry, NO_OWN_CODE, Profile, Site, UNKNOWN};
 
 /// One key column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,9 +160,11 @@ impl Field {
     }
 }
 
-/// The value of a site field for a stack that has none of the user's own code.
-pub(super) fn without_own_code(field: Field) -> Value {
-    if field == Field::Site { Value::Text(NO_OWN_CODE.into()) } else { Value::Unknown }
+/// The value of a site field for a stack that has none of the user's own code. One that `is_cut` may
+/// have had some.
+pub(super) fn without_own_code(field: Field, is_cut: bool) -> Value {
+    let name = if is_cut { CUT_STACK } else { NO_OWN_CODE };
+    if field == Field::Site { Value::Text(name.into()) } else { Value::Unknown }
 }
 
 /// An inlined function has no start of its own.

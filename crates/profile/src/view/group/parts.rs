@@ -12,7 +12,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
-use proftally_capture::ThreadState;
+use proftally_capture::{Metric, ThreadState};
 
 use super::field::{Source, without_own_code};
 use super::{Charge, Field, Grouping, Value};
@@ -42,6 +42,7 @@ struct ContextInputs {
     cpu: Option<u16>,
     state: Option<ThreadState>,
     site: Option<*const Location>,
+    is_cut: bool,
 }
 
 pub(super) struct Parts<'a> {
@@ -63,8 +64,8 @@ pub(super) struct Parts<'a> {
     /// Each location's code parts, innermost first, as a range of `code_lists`; `0..0` until learned.
     location_codes: Vec<Range<u32>>,
     code_lists: Vec<u32>,
-    /// The code part of each location that is a site, where `site_is_code`.
-    site_codes: HashMap<Option<*const Location>, u32>,
+    /// The code part of each location that is a site, in a cut stack or not, where `site_is_code`.
+    site_codes: HashMap<(Option<*const Location>, bool), u32>,
 }
 
 impl<'a> Parts<'a> {
@@ -106,6 +107,7 @@ impl<'a> Parts<'a> {
             cpu: key.cpu,
             state: key.state,
             site: site.map(|(location, _)| ptr::from_ref(location)),
+            is_cut: self.own.is_some() && is_cut(entry),
         };
         *self.known_contexts.entry(inputs).or_insert_with(|| {
             let fields = &self.grouping.fields;
@@ -115,7 +117,7 @@ impl<'a> Parts<'a> {
                     Source::Code | Source::Size => {}
                     Source::Site if self.site_is_code => {}
                     Source::Site if self.own.is_some() && site.is_none() => {
-                        values.push(without_own_code(field));
+                        values.push(without_own_code(field, is_cut(entry)));
                     }
                     _ => values.push(field.of_entry(self.profile, entry, site)),
                 }
@@ -132,12 +134,15 @@ impl<'a> Parts<'a> {
         let stack = entry.row.key.stack;
         if let Some(own) = self.own.as_mut().filter(|_| self.site_is_code) {
             let site = own.site(stack);
-            let location = site.map(|(location, _)| ptr::from_ref(location));
-            if let Some(&code) = self.site_codes.get(&location) {
+            let known = (site.map(|(location, _)| ptr::from_ref(location)), is_cut(entry));
+            if let Some(&code) = self.site_codes.get(&known) {
                 return code;
             }
-            let code = self.intern_code(site);
-            self.site_codes.insert(location, code);
+            let code = match site {
+                Some(_) => self.intern_code(site),
+                None => self.intern_values(|field| without_own_code(field, is_cut(entry))),
+            };
+            self.site_codes.insert(known, code);
             return code;
         }
         let first = |test: fn(&Location) -> bool| {
@@ -217,7 +222,9 @@ impl<'a> Parts<'a> {
         if let Some(own) = self.own.as_ref().filter(|_| self.site_is_code) {
             let unnamed = location.frames.is_empty().then_some(None);
             let frames = location.frames.iter().map(Some).chain(unnamed);
-            for frame in frames.filter(|&frame| own.is_own(location, frame)).collect::<Vec<_>>() {
+            for frame in
+                frames.filter(|&frame| own.can_be_site(location, frame)).collect::<Vec<_>>()
+            {
                 let code = self.intern_code(Some((location, frame)));
                 self.code_lists.push(code);
             }
@@ -236,15 +243,20 @@ impl<'a> Parts<'a> {
     }
 
     fn intern_code(&mut self, site: Option<Site<'a>>) -> u32 {
+        let profile = self.profile;
+        self.intern_values(|field| field.of_code(profile, site))
+    }
+
+    fn intern_values(&mut self, value: impl Fn(Field) -> Value) -> u32 {
         let source = if self.site_is_code { Source::Site } else { Source::Code };
-        let value = |&field: &Field| match site {
-            None if self.site_is_code => without_own_code(field),
-            _ => field.of_code(self.profile, site),
-        };
         let fields = self.grouping.fields.iter().filter(|field| field.source() == source);
-        let entry = self.codes.entry(fields.map(value).collect());
+        let entry = self.codes.entry(fields.copied().map(value).collect());
         let code = entry.index() as u32;
         entry.or_default();
         code
     }
+}
+
+fn is_cut(entry: Entry<'_>) -> bool {
+    entry.metric(Metric::CutStacks) > entry.count() / 2
 }
