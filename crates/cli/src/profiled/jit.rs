@@ -17,10 +17,13 @@ pub(super) fn prepare(plan: &Plan<'_>, run: &mut Run, session: &mut Session) -> 
 }
 
 /// Removes the runtimes' files, and tells of those that stay.
-pub(super) fn finish(files: Option<&JitFiles>, save: &Save<'_>, session: &Session) {
+pub(super) fn finish(files: Option<&JitFiles>, save: &Save<'_>, session: &mut Session) {
     const MOST_LISTED: usize = 4;
+    for warning in files.iter().flat_map(|files| files.warnings()) {
+        session.warn(warning);
+    }
     let is_perf_data = matches!(save, Save::PerfData(_));
-    let left = files.map(|files| files.remove(is_perf_data)).unwrap_or_default();
+    let left = files.map(|files| files.remove(session.pid(), is_perf_data)).unwrap_or_default();
     if left.is_empty() {
         return;
     }
@@ -32,7 +35,7 @@ pub(super) fn finish(files: Option<&JitFiles>, save: &Save<'_>, session: &Sessio
     let why = if is_perf_data {
         "the saved perf.data has no names without them; a .pb.gz would"
     } else {
-        "they are still in use, or cannot be removed"
+        "they are still in use, or their process ended too soon to tell who asked for them"
     };
     session.say(format_args!("--jit leaves {}: {why}", list.join(", ")));
 }

@@ -2,7 +2,8 @@
 
 use anyhow::bail;
 use proftally_capture::{Kind, Outcome, Series};
-use proftally_profile::{Field, Profile};
+use proftally_profile::{Field, Location, Profile};
+use regex::Regex;
 
 use super::serve::{self, task};
 use super::{Plan, reshape, steps, unwatched, wall};
@@ -63,19 +64,26 @@ pub(super) fn by_filters(
     }
     profile = profile.with_threads(|thread| filter.keeps(task(thread)));
     profile = wall::by_states(plan, profile, session);
-    if plan.stack_options.jit {
+    let (focus, ignore) = (&plan.stack_options.focus, &plan.stack_options.ignore);
+    // A filter such as `--ignore threading.py` means the names as they came, in every form.
+    let filters_packed_names = plan.wants_plain_names()
+        && focus.iter().chain(ignore).any(|pattern| needs_packed_names(pattern, &profile));
+    if plan.wants_plain_names() && !filters_packed_names {
         profile = profile.with_plain_names();
     }
     profile = reshape::for_patterns(plan, profile);
-    if let Some(pattern) = &plan.stack_options.focus {
+    if let Some(pattern) = focus {
         let focused = profile.focused_on(&|name| pattern.is_match(name));
         if session.has_budget {
             session.unwatched = session.unwatched.or(unwatched::by_focus(plan, &profile, &focused));
         }
         profile = focused;
     }
-    if let Some(pattern) = &plan.stack_options.ignore {
+    if let Some(pattern) = ignore {
         profile = profile.ignoring(&|name| pattern.is_match(name));
+    }
+    if filters_packed_names {
+        profile = profile.with_plain_names();
     }
     if !was_empty && profile.entries().next().is_none() {
         let whose = if plan.options.has_several_runs() { " of one run" } else { "" };
@@ -90,6 +98,14 @@ pub(super) fn by_filters(
         session.fail_after_report(written);
     }
     Ok(profile)
+}
+
+/// Whether `pattern` matches a name by its tier or its place, which a plain name lacks.
+fn needs_packed_names(pattern: &Regex, profile: &Profile) -> bool {
+    let plain = profile.clone().with_plain_names();
+    let matches = |it: &Location| it.frames.iter().any(|frame| pattern.is_match(&frame.function));
+    let mut pairs = profile.all_locations().iter().zip(plain.all_locations());
+    pairs.any(|(packed, plain)| packed != plain && matches(packed) && !matches(plain))
 }
 
 fn warn_of_limits(plan: &Plan<'_>, profile: &Profile, session: &mut Session) {

@@ -148,6 +148,11 @@ impl<'a> Plan<'a> {
             || self.stack_options.filters_stacks()
     }
 
+    /// Whether names such as `JS:*fib a.js:1` are taken apart.
+    pub(super) fn wants_plain_names(&self) -> bool {
+        self.for_people || self.stack_options.jit || self.stack_options.interpreted
+    }
+
     pub(super) fn needs(&self) -> Needs {
         let mut needs = Needs::default();
         needs.kinds.clone_from(&self.kinds);

@@ -64,6 +64,8 @@ pub struct Header {
     pub only_child_of: u64,
     /// Settings that each recorder gives its own meaning.
     pub options: [u64; 3],
+    /// 1 if code without unwind tables is known to keep frame pointers, else 0.
+    pub trusts_frame_pointers: u64,
     /// 1 while the recording window is open, else 0.
     pub recording: AtomicU64,
     /// Once the tool has gone, the library goes idle.

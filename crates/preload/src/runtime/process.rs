@@ -87,6 +87,7 @@ pub(crate) unsafe fn join(map_header: impl FnOnce() -> Option<&'static Header>) 
     }
     walk::prepare();
     let header = map_header()?;
+    walk::trust_frame_pointers(header.trusts_frame_pointers != 0);
     // SAFETY: the caller's promise.
     unsafe {
         identity::find_program_path();

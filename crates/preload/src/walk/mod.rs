@@ -4,6 +4,7 @@
 //! after [`prepare`] takes no lock, so it can run inside `malloc` or a signal handler.
 
 mod cfi;
+mod frame_pointer;
 mod loader;
 mod memory;
 mod module;
@@ -12,6 +13,7 @@ mod rule;
 
 use core::ops::Range;
 
+pub use frame_pointer::trust_frame_pointers;
 pub use loader::{first_stack_top, prepare};
 use memory::{Memory, OwnStack};
 pub use module::Module;

@@ -2,6 +2,7 @@
 
 use core::hint::select_unpredictable;
 
+use super::frame_pointer;
 use super::memory::Memory;
 use super::registers::{NAMES, Registers, strip};
 
@@ -89,7 +90,7 @@ impl Rule {
         let from = |base: u64| base.wrapping_add_signed(self.offset.into());
         let mut stored = |base| Some(memory.read(from(base))?.wrapping_add(self.addend.into()));
         let cfa = match self.cfa {
-            Cfa::Unknown => return None,
+            Cfa::Unknown => return frame_pointer::caller(&registers, memory).map(Step::Returned),
             Cfa::Sp => from(registers.sp),
             Cfa::Fp => from(registers.fp),
             Cfa::StoredAtSp => stored(registers.sp)?,

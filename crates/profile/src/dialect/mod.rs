@@ -39,10 +39,11 @@ impl Profile {
     /// file and line. Namesakes and anonymous functions also have their place in their names.
     pub fn with_plain_names(mut self) -> Self {
         let locations = Arc::clone(&self.locations);
+        let may_be_packed: Vec<_> = self.images.iter().map(|it| is_generated(&it.path)).collect();
         let mut packed = Vec::new();
         for (index, location) in locations.iter().enumerate() {
             // A linker's symbol is in a file, and has no dialect.
-            let is_generated = self.image(location).is_none_or(|it| is_generated(&it.path));
+            let is_generated = location.image.is_none_or(|image| may_be_packed[image as usize]);
             if let ([frame], true) = (&location.frames[..], is_generated)
                 && let Some(parts) = DIALECTS.iter().find_map(|parse| parse(&frame.function))
             {

@@ -13,8 +13,9 @@ pub(super) fn parse(name: &str) -> Option<Parts<'_>> {
     let marked = KINDS.iter().find_map(|kind| name.strip_prefix(kind))?;
     let unmarked = marked.trim_start_matches(TIERS);
     let Some((rest, last_number)) = split_number(unmarked) else {
-        // WebAssembly has no place.
-        let parts = Parts { function: unmarked, file: None, line: None, definition: None };
+        // WebAssembly has no place, and its tier comes last.
+        let function = unmarked.trim_end_matches("-liftoff").trim_end_matches("-turbofan");
+        let parts = Parts { function, file: None, line: None, definition: None };
         return (!unmarked.trim().is_empty()).then_some(parts);
     };
     // Older versions give no column.

@@ -229,6 +229,9 @@ impl Sink for Pipeline<'_> {
                 self.machine.add_overlay(*pid, on_host, in_container);
             }
             Symbols::InUse { map, outer_pid } => {
+                if let Some(note) = self.settings.note_file {
+                    note(*outer_pid, map.path);
+                }
                 self.machine.hold(map.pid.unwrap_or(*outer_pid), *outer_pid, &for_symbols(map));
             }
             _ => {}

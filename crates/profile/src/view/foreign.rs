@@ -140,10 +140,7 @@ const RUNTIME_SCRIPTS: &[&str] = &[
     "RegExp",
     "Interpreter",
     "StubRoutines",
-    "call_stub",
     "I2C/C2I",
-    "itable stub",
-    "vtable stub",
     "java.",
     "javax.",
     "jdk.",
@@ -152,6 +149,9 @@ const RUNTIME_SCRIPTS: &[&str] = &[
     "Ljdk/",
     "Lsun/",
 ];
+
+/// The ends of what the JVM calls its other stubs.
+const JVM_STUBS: &[&str] = &["stub", "Blob", "_Java", "_call", "_slow", " chunks", " adapters"];
 
 /// Whether an image is the system's, a runtime's or a package's, and so never the user's own.
 pub fn is_foreign_image(path: &str) -> bool {
@@ -185,6 +185,7 @@ pub(super) fn is_foreign_frame(frame: &Frame, name: &str) -> bool {
             // Under `-trimpath` only a version tells a dependency.
             is_in_package_folder(file)
                 || file.contains("@v")
+                || file.contains("runtime/asm_")
                 || GO_PACKAGES.split_whitespace().any(|it| it == package)
                     && (file.starts_with(&format!("{package}/"))
                         || file.contains(&format!("/src/{package}/")))
@@ -204,9 +205,11 @@ pub(super) fn is_foreign_script(frame: &Frame) -> bool {
     };
     // A JVM puts a method's return type first.
     let method = frame.function.split_once('(').and_then(|(path, _)| path.rsplit(' ').next());
-    let name = method.unwrap_or(&frame.function);
+    let name = method.filter(|name| !name.is_empty()).unwrap_or(&frame.function);
+    let is_runtimes = RUNTIME_SCRIPTS.iter().any(|start| name.starts_with(start))
+        || method.is_none() && JVM_STUBS.iter().any(|end| name.ends_with(end));
     frame.file.iter().chain([&frame.function]).any(is_of_runtime)
-        || RUNTIME_SCRIPTS.iter().any(|start| name.starts_with(start))
+        || is_runtimes && frame.file.is_none()
 }
 
 fn is_in_package_folder(path: &str) -> bool {

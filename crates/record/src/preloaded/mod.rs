@@ -90,6 +90,7 @@ fn record(
         },
         only_child_of: if run.no_inherit { std::process::id().into() } else { 0 },
         options: setup.options,
+        trusts_frame_pointers: run.jit.into(),
         recording: if enters_several { 0 } else { begins_open }.into(),
         ..Header::default()
     })?;

@@ -21,10 +21,19 @@ pub(super) struct Setup {
     /// The environment reaches a runtime that a script or a build tool starts.
     pub(super) variable: &'static str,
     pub(super) flags: &'static str,
+    /// What happens if it cannot write to its working directory, and has no flag against that.
+    pub(super) without_directory: Option<WithoutDirectory>,
     /// Whether the process with this pid is the runtime, given a file that it runs or maps.
     pub(super) is_shown_by: fn(&Path, i32) -> bool,
     /// What it may have written, given its pid and a working directory.
     pub(super) files: fn(i32, &Path) -> Vec<Written>,
+}
+
+pub(super) struct WithoutDirectory {
+    /// A command that is the runtime itself gets these. The variable cannot hold them.
+    pub(super) arguments: &'static [&'static str],
+    /// For any other.
+    pub(super) warning: &'static str,
 }
 
 pub(super) struct Written {
@@ -49,26 +58,38 @@ pub(crate) fn environment(run: &Run) -> Vec<(OsString, OsString)> {
 /// The files that runtimes write because of [`Run::jit`]. Dropping it removes them.
 pub struct JitFiles {
     started: SystemTime,
+    /// The command's first word.
+    program: PathBuf,
     /// The flags in the command and in our environment.
     given: BTreeSet<String>,
     /// By pid, and position in [`SETUPS`].
     processes: RefCell<BTreeMap<(i32, usize), Process>>,
+    warnings: RefCell<BTreeSet<&'static str>>,
 }
 
-#[derive(Default)]
 struct Process {
     directories: BTreeSet<PathBuf>,
-    /// Those that it has from others than us.
-    flags: BTreeSet<String>,
+    /// Those that it has from others than us. `None` if it had ended before we could look.
+    flags: Option<BTreeSet<String>>,
 }
 
 impl JitFiles {
-    /// Call it before the command starts.
-    pub fn new(run: &Run) -> Self {
+    /// Call it before the command starts, to which it may add arguments.
+    pub fn new(run: &mut Run) -> Self {
+        for setup in &SETUPS {
+            if let (Some(remedy), Some(program)) = (&setup.without_directory, run.command.first())
+                && (setup.is_shown_by)(Path::new(program), 0)
+                && is_read_only(Path::new("."))
+            {
+                run.command.splice(1..1, remedy.arguments.iter().map(OsString::from));
+            }
+        }
         Self {
             started: SystemTime::now() - CLOCK_TICK,
-            given: flags_in(&String::from_utf8_lossy(&given_words(run))),
+            program: run.command.first().map(PathBuf::from).unwrap_or_default(),
+            given: flags_in(&String::from_utf8_lossy(&given_words(run)), Path::new(".")),
             processes: RefCell::default(),
+            warnings: RefCell::default(),
         }
     }
 
@@ -81,27 +102,43 @@ impl JitFiles {
                 continue;
             }
             let mut processes = self.processes.borrow_mut();
-            let process = processes.entry((pid, index)).or_insert_with(|| Process::of(pid, setup));
+            let process = processes.entry((pid, index)).or_insert_with(Process::new);
+            if process.flags.is_none() {
+                process.look(pid, setup);
+                if let Some((remedy, flags)) =
+                    setup.without_directory.as_ref().zip(process.flags.as_ref())
+                    && !flags.contains(remedy.arguments[0])
+                    && is_read_only(Path::new(&format!("/proc/{pid}/cwd")))
+                {
+                    self.warnings.borrow_mut().insert(remedy.warning);
+                }
+            }
             // Its own may be gone from `/proc` by now.
             process.directories.extend(path.parent().filter(|_| is_jitdump).map(Path::to_owned));
         }
     }
 
-    /// Removes the files, and returns those that are left: all of a process that runs on, and with
-    /// `keeps_names` those that have names in them.
-    pub fn remove(&self, keeps_names: bool) -> Vec<PathBuf> {
+    /// What the user should know of the processes that were noted.
+    pub fn warnings(&self) -> BTreeSet<&'static str> {
+        self.warnings.borrow().clone()
+    }
+
+    /// Removes the files, and returns those that are left: those that may be the user's, and those
+    /// with names in them if their process runs on or `keeps_names`. `command` is the command's pid.
+    pub fn remove(&self, command: Option<u32>, keeps_names: bool) -> Vec<PathBuf> {
         let mut left = BTreeSet::new();
         for ((pid, index), process) in self.processes.take() {
-            let runs_on = is_running(pid);
-            let in_directory = |directory: &PathBuf| (SETUPS[index].files)(pid, directory);
-            for file in process.directories.iter().flat_map(in_directory) {
-                let is_given =
-                    |flag: &&str| self.given.contains(*flag) || process.flags.contains(*flag);
+            let setup = &SETUPS[index];
+            let is_command = command == Some(pid as u32) && (setup.is_shown_by)(&self.program, 0);
+            let knows_flags = process.flags.is_some() || is_command;
+            let flags = process.flags.unwrap_or_default();
+            let is_given = |flag: &&str| self.given.contains(*flag) || flags.contains(*flag);
+            for file in process.directories.iter().flat_map(|it| (setup.files)(pid, it)) {
                 if file.asked_by.iter().any(is_given) || !self.is_new(&file.path) {
                     continue;
                 }
-                let is_needed = file.has_names && (keeps_names || runs_on);
-                if is_needed || fs::remove_file(&file.path).is_err() {
+                let is_needed = file.has_names && (keeps_names || is_running(pid));
+                if is_needed || !knows_flags || fs::remove_file(&file.path).is_err() {
                     left.insert(file.path);
                 }
             }
@@ -117,28 +154,49 @@ impl JitFiles {
 
 impl Drop for JitFiles {
     fn drop(&mut self) {
-        self.remove(false);
+        self.remove(None, false);
     }
 }
 
 impl Process {
-    fn of(pid: i32, setup: &Setup) -> Self {
+    fn new() -> Self {
+        Self { directories: [env::current_dir().unwrap_or(".".into())].into(), flags: None }
+    }
+
+    /// Learns its flags and its directory, if it still runs.
+    fn look(&mut self, pid: i32, setup: &Setup) {
         let read = |file| fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        let words = [read("cmdline"), read("environ")].concat();
-        let directories = [fs::read_link(format!("/proc/{pid}/cwd")), env::current_dir()];
-        let mut directories: BTreeSet<_> = directories.into_iter().flatten().collect();
-        if directories.is_empty() {
-            directories.insert(".".into());
-        }
-        Self {
-            directories,
-            flags: flags_in(&String::from_utf8_lossy(&words).replace(setup.flags, "")),
+        let (arguments, environment) = (read("cmdline"), read("environ"));
+        if let Ok(directory) = fs::read_link(format!("/proc/{pid}/cwd"))
+            && !arguments.is_empty()
+            && !environment.is_empty()
+        {
+            let words = [arguments, environment].concat();
+            let words = String::from_utf8_lossy(&words).replace(setup.flags, "");
+            self.flags = Some(flags_in(&words, &directory));
+            self.directories.insert(directory);
         }
     }
 }
 
-/// V8 takes an underscore for a hyphen.
-fn flags_in(text: &str) -> BTreeSet<String> {
+fn is_read_only(directory: &Path) -> bool {
+    directory.is_dir() && tempfile::tempfile_in(directory).is_err()
+}
+
+/// The flags in `text`, and in the files of flags that it names for a JVM.
+fn flags_in(text: &str, directory: &Path) -> BTreeSet<String> {
+    const LARGEST_FILE: u64 = 16 << 20;
+    let mut text = text.to_owned();
+    for word in text.clone().split(|c: char| c.is_whitespace() || c == '\0') {
+        let name = word.split_once("-XX:VMOptionsFile=").or_else(|| word.split_once('@'));
+        if let Some(path) = name.map(|(_, name)| directory.join(name))
+            && path.metadata().is_ok_and(|file| file.is_file() && file.len() < LARGEST_FILE)
+        {
+            text.push(' ');
+            text += &String::from_utf8_lossy(&fs::read(path).unwrap_or_default());
+        }
+    }
     let words = text.split(|c: char| c.is_whitespace() || "\0=\"';".contains(c));
+    // V8 takes an underscore for a hyphen.
     words.filter(|word| word.starts_with('-')).map(|word| word.replace('_', "-")).collect()
 }

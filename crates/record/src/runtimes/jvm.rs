@@ -22,6 +22,7 @@ pub(super) const SETUP: Setup = Setup {
     // end, so none may be freed and have its address used again.
     flags: "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer \
         -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-MethodFlushing",
+    without_directory: None,
     is_shown_by,
     files,
 };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::jit::{Setup, Written};
+use super::jit::{Setup, WithoutDirectory, Written};
 use super::{Runtime, map_of};
 
 const MAP_FLAGS: &[&str] = &["--perf-basic-prof", "--perf-basic-prof-only-functions"];
@@ -34,6 +34,12 @@ pub(super) const SETUP: Setup = Setup {
     variable: "NODE_OPTIONS",
     // The jitdump has times and lines, but waits in a buffer and is lost if node is killed.
     flags: "--perf-prof --perf-basic-prof --interpreted-frames-native-stack",
+    without_directory: Some(WithoutDirectory {
+        // `+` is a temporary file. V8 refuses `/dev/null`.
+        arguments: &["--no-logfile-per-isolate", "--logfile=+"],
+        warning: "node cannot write to its working directory, so under --jit it prints V8's log \
+            to standard output; give it --no-logfile-per-isolate --logfile=+",
+    }),
     is_shown_by,
     files,
 };

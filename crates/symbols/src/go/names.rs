@@ -8,19 +8,21 @@ use foldhash::HashMap;
 use super::GoTable;
 use super::source::Source;
 use crate::elf::Binary;
-use crate::{Detail, Named, SourceFrame};
+use crate::named::Naming;
+use crate::{Detail, Named, SourceFrame, Warning};
 
-/// `names` has what is already known of each of the file `offsets`.
+/// `naming` has what is already known of each of the file `offsets`.
 pub(crate) fn complete_names(
     binary: &Binary,
     offsets: &[u64],
     detail: Detail,
-    names: &mut [Named],
+    naming: &mut Naming,
 ) {
     let table = LazyCell::new(|| GoTable::of(&binary.main));
     let funcdata = LazyCell::new(|| table.as_ref().and_then(|table| table.funcdata(binary)));
     let mut texts = Texts::default();
-    for (&offset, named) in offsets.iter().zip(names) {
+    let mut lacks_calls = false;
+    for (&offset, named) in offsets.iter().zip(&mut naming.names) {
         let holder = named.frames.last();
         if holder.is_some_and(|frame| detail == Detail::Functions || frame.file.is_some()) {
             continue;
@@ -35,17 +37,24 @@ pub(crate) fn complete_names(
             *named = Named::function(frame, false);
             named.function_start = binary.segments.offset_of(function.addresses.start);
         }
-        if detail == Detail::Lines
-            && let Some(sources) = function.sources(funcdata.unwrap_or_default(), address)
-        {
-            let mut frames: Vec<_> = sources.iter().map(|source| texts.frame(source)).collect();
-            // Asking for lines changes no function's name, and a symbol may be spelled otherwise.
-            if let (Some(outermost), Some(holder)) = (frames.last_mut(), named.frames.last()) {
-                outermost.function = holder.function.clone();
-                outermost.system_name = holder.system_name.clone();
-            }
-            named.frames = frames.into();
+        if detail == Detail::Functions {
+            continue;
         }
+        let Some(sources) = function.sources(funcdata.unwrap_or_default(), address) else {
+            lacks_calls = true;
+            continue;
+        };
+        let mut frames: Vec<_> = sources.iter().map(|source| texts.frame(source)).collect();
+        // Asking for lines changes no function's name, and a symbol may be spelled otherwise.
+        if let (Some(outermost), Some(holder)) = (frames.last_mut(), named.frames.last()) {
+            outermost.function = holder.function.clone();
+            outermost.system_name = holder.system_name.clone();
+        }
+        named.frames = frames.into();
+    }
+    if lacks_calls {
+        let cause = "Go's table of inlined calls is not understood".into();
+        naming.warnings.push(Warning::DamagedDwarf { path: binary.recorded_path.clone(), cause });
     }
 }
 

@@ -31,17 +31,18 @@ impl GoTable {
         let functions = (0..self.header.nfunc).map_while(|index| self.nth_function(index));
         let with_calls: Vec<_> =
             functions.filter(|it| it.inline_tree().is_some()).take(FUNCTIONS_TO_CHECK).collect();
-        let starts_name = |name_off: usize| {
+        let follows_name = |name_off: usize| {
             let before = self.header.funcname_offset.saturating_add(name_off) - 1;
-            name_off > 0 && matches!(self.bytes_from(before), Some([0, 1..=u8::MAX, ..]))
-        };
-        let is_sound = |funcdata: &[u8], function: &Func<'_>| {
-            function.inlined_call(funcdata, 0).is_some_and(|call| starts_name(call.name_off))
+            matches!(self.bytes_from(before), Some([0, 1..=u8::MAX, ..]))
         };
         self.module.as_ref()?.gofunc_candidates().iter().find_map(|&address| {
             let offset = usize::try_from(binary.segments.offset_of(address)?).ok()?;
             let funcdata = binary.main.bytes().get(offset..)?;
-            with_calls.iter().all(|function| is_sound(funcdata, function)).then_some(funcdata)
+            let name_of_first = |it: &Func<'_>| Some(it.inlined_call(funcdata, 0)?.name_off);
+            let mut names = with_calls.iter().map(name_of_first).collect::<Option<Vec<_>>>()?;
+            // The first name is as good as any, but zeros would lead to it too.
+            names.retain(|&name_off| name_off > 0);
+            (!names.is_empty() && names.into_iter().all(follows_name)).then_some(funcdata)
         })
     }
 }

@@ -260,7 +260,7 @@ fn look_up(
                     memo,
                     threads,
                 );
-                go::complete_names(&binary, offsets, detail, &mut naming.names);
+                go::complete_names(&binary, offsets, detail, &mut naming);
                 return (naming, Some(BinaryFacts::of(&binary)));
             }
             Err(why) => why.into(),

@@ -46,11 +46,17 @@ impl Rule {
         match self {
             // aarch64's tables tell where the record is, but not that x29 points to it yet.
             Self::Frame(frame) if arch == Arch::Aarch64 && !frame.is_signal => {
-                let parts = callers.get(arch.stack_pointer()).zip(frame.record_offset(arch));
-                parts.is_some_and(|(cfa, offset)| cfa.wrapping_add_signed(offset) == address)
+                self.saves_record_at(address, callers)
             }
             _ => self.has_frame_record(arch),
         }
+    }
+
+    /// Whether the tables put the caller's frame pointer and the return address there.
+    pub(super) fn saves_record_at(&self, address: u64, callers: &Registers) -> bool {
+        let (Self::Frame(frame), arch) = (self, callers.arch) else { return false };
+        let parts = callers.get(arch.stack_pointer()).zip(frame.record_offset(arch));
+        parts.is_some_and(|(cfa, offset)| cfa.wrapping_add_signed(offset) == address)
     }
 
     /// Whether the frame pointer leads to the caller's frame pointer and the return address.
@@ -103,10 +109,13 @@ impl Unwinder {
             if *rule == Rule::Outermost {
                 return StackEnd::Complete;
             }
-            // Nothing says that a file's code without tables keeps a frame pointer.
-            let is_unknown =
-                *rule == Rule::Missing && matches!(space.place(caller), Place::File { .. });
-            if is_unknown || !rule.has_frame_record(arch) {
+            // Nothing says that a file's code without tables keeps a frame pointer, unless it is
+            // in a runtime that generates code, as V8's builtins are.
+            let is_unknown = *rule == Rule::Missing
+                && matches!(space.place(caller), Place::File { image, .. }
+                    if space.generated.is_none() || Some(image) != space.program);
+            let keeps_none = is_unknown || !rule.has_frame_record(arch);
+            if keeps_none && !self.is_go((machine, space), arch, address) {
                 let is_whole = arch == Arch::X86_64
                     && self.startup.complete(&machine.sources, &self.rules, space, caller, out);
                 return if is_whole { StackEnd::Complete } else { StackEnd::DumpTooShort };

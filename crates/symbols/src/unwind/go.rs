@@ -1,13 +1,32 @@
 //! Reads a rule from the table that Go's runtime unwinds by.
 
+use super::Unwinder;
 use super::registers::Arch;
 use super::rule::{Formula, Frame, Rule};
 use crate::go::GoTable;
+use crate::{AddressSpace, CodeAddress, Machine, Place};
 
 /// The function is the first of a goroutine or a thread.
 const FLAG_TOP_FRAME: u8 = 1;
 /// It switches to another stack.
 const FLAG_SP_WRITE: u8 = 2;
+
+impl Unwinder {
+    /// Whether the code is Go's, in which every function that makes a call keeps a frame pointer.
+    pub(super) fn is_go(
+        &self,
+        (machine, space): (&Machine, &AddressSpace),
+        arch: Arch,
+        address: CodeAddress,
+    ) -> bool {
+        let Place::File { image, offset } = space.place(address.within_instruction()) else {
+            return false;
+        };
+        let Some(code) = self.rules.code(&machine.sources, arch, image) else { return false };
+        let table_and_address = code.go.as_ref().zip(code.segments.address_of(offset));
+        table_and_address.is_some_and(|(table, address)| table.function(address).is_some())
+    }
+}
 
 /// The rule at an ELF address; `None` for code that is not Go's.
 pub(super) fn rule(table: &GoTable, arch: Arch, address: u64) -> Option<Rule> {

@@ -91,6 +91,11 @@ impl Unwinder {
         let Some(first_record) = registers.get(arch.frame_pointer()) else {
             return self.unwind_blocked((machine, space), (at, registers), dump, out);
         };
+        if let Some(caller) = self.leave_frameless_leaf((machine, space), (&at, &registers), stack)
+        {
+            out.push(at.address);
+            (at, registers) = caller;
+        }
         let address_mask = address_mask(arch, space, start);
         for _ in 0..MAX_FRAMES {
             let rule = match self.rule(machine, space, arch, at.address) {
@@ -114,9 +119,16 @@ impl Unwinder {
             let frame_pointer = registers.get(arch.frame_pointer());
             at = match at.leave(arch, rule, &mut registers, &dump, address_mask) {
                 Ok(caller) => caller,
-                Err(StackEnd::DumpTooShort) => {
-                    let is_record = |&record: &u64| rule.has_record_at(record, &registers);
-                    let Some(record) = frame_pointer.filter(is_record) else { break };
+                Err(end @ (StackEnd::DumpTooShort | StackEnd::NoUnwindInfo)) => {
+                    // Go's frame pointers also lead from the runtime's stack to the goroutine's.
+                    let is_go = self.is_go((machine, space), arch, at.address);
+                    let is_record = |&record: &u64| match is_go {
+                        true => *rule == Rule::Missing || rule.saves_record_at(record, &registers),
+                        false => {
+                            end == StackEnd::DumpTooShort && rule.has_record_at(record, &registers)
+                        }
+                    };
+                    let Some(record) = frame_pointer.filter(is_record) else { return end };
                     let callers =
                         beyond_dump::callers(chain, first_record, record, &dump, address_mask);
                     let callers = callers.iter().map(|caller| caller & address_mask);

@@ -2,6 +2,7 @@
 
 mod go;
 mod jitdump;
+mod names;
 mod scripts;
 
 use std::collections::BTreeMap;

@@ -37,6 +37,40 @@ fn node_has_its_shares_in_whole_stacks_and_leaves_no_file() {
 }
 
 #[test]
+fn a_builtin_without_a_frame_keeps_its_caller() {
+    let Some(_) = peer("node") else { return };
+    let command = |run: Run| run.arg("node").arg(fixture("runtimes/builtin.js"));
+    let Some(output) = record(scratch().path(), "--jit", command) else { return };
+    let all = samples(&output, &["Builtins_StringEqual"]);
+    if all == 0 {
+        return skip("this node has no symbols for its builtins");
+    }
+    let called = samples(&output, &["_start;", ";compare;", "Builtins_StringEqual"]);
+    assert!(all > 50 && called * 10 > all * 9, "{}", output.stdout);
+}
+
+#[test]
+fn an_allocation_is_charged_to_the_script_that_made_it() {
+    const SCRIPT: &str = "function fill() { return new ArrayBuffer(1234567) }
+        function outer() { for (let i = 0; i < 7; i++) fill() }
+        outer()";
+    let Some(_) = peer("node") else { return };
+    let home = scratch();
+    let run = tool("alloc-sizes").dir(&home).args("--jit --format csv -o - --by size");
+    let output = run.args("--focus ^outer$ -- node -e").arg(SCRIPT).ok();
+    assert_eq!(output.sums("alloc_size", "n_allocs").get("1234567"), Some(&7), "{output:?}");
+    assert_eq!(files_in(home.path()), [""; 0]);
+}
+
+#[test]
+fn node_prints_no_log_where_it_cannot_write_one() {
+    let Some(_) = peer("node") else { return };
+    // Not even root may create a file there.
+    let output = tool("hitprof").dir("/proc/sys").args("--jit -o /dev/null -- node -p 6*7").ok();
+    assert_eq!(output.stdout, "42\n");
+}
+
+#[test]
 fn node_has_lines_and_one_row_for_all_tiers() {
     let Some(_) = peer("node") else { return };
     let run = tool("hitprof").args("--jit --format csv --by line -o - -- node");
@@ -93,6 +127,16 @@ fn java_has_its_shares_in_whole_stacks_and_leaves_no_file() {
 }
 
 #[test]
+fn a_map_that_a_file_of_flags_asks_for_is_left() {
+    let Some(class) = optional_fixture("runtimes/Shares.class") else { return };
+    let home = scratch();
+    fs::write(home.path().join("flags"), "-XX:+DumpPerfMapAtExit\n").unwrap();
+    let run = tool("hitprof").dir(&home).args("--jit -- java @flags").args(JAVA_FLAGS);
+    let output = run.arg(class.parent().unwrap()).args("Shares 1").ok();
+    fs::remove_file(map_path(&output)).expect("the map is left");
+}
+
+#[test]
 fn a_running_jvm_is_named_after_the_jcmd_line_that_the_tool_gives() {
     let Some(class) = optional_fixture("runtimes/Shares.class") else { return };
     let Some(jcmd) = peer("jcmd") else { return };
@@ -103,10 +147,10 @@ fn a_running_jvm_is_named_after_the_jcmd_line_that_the_tool_gives() {
     let pid = lines.find_map(|line| Some(line.strip_prefix("pid ")?.to_owned())).unwrap();
     let attach =
         || tool("hitprof").args("--format csv --duration 300ms --attach").arg(&pid).output();
-    let mut before = attach();
-    while before.status == Some(0)
-        && before.rows().iter().map(|it| it.number("hits")).sum::<u64>() < 20
-    {
+    // The methods are compiled once the program has run for a little.
+    let (mut before, mut hits) = (attach(), 0);
+    while before.status == Some(0) && hits < 50 {
+        hits += before.rows().iter().map(|row| row.number("hits")).sum::<u64>();
         before = attach();
     }
     let asked = jcmd.arg(&pid).arg("Compiler.perfmap").output();

@@ -10,6 +10,7 @@ mod aarch64;
 mod function;
 mod instruction;
 mod layout;
+mod leaf;
 mod search;
 mod sites;
 #[cfg(test)]
