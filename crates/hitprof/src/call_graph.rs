@@ -39,7 +39,7 @@ pub(crate) fn check(
 ) -> anyhow::Result<()> {
     let unknown = groups.iter().map(|all| all.iter().filter(|it| is_unknown(it)).count()).max();
     let Some(unknown @ 1..) = unknown else { return Ok(()) };
-    let functions = counted(unknown as u64, "recursive function");
+    let functions = counted(unknown as u64, "function");
     let lack = format!("the call graph does not tell the inclusive cost of {functions}");
     if is_compared {
         bail!("{lack}; compare without --inclusive, or use callgrind's --separate-callers=100");

@@ -37,7 +37,7 @@ fn a_cpuprofile_gives_its_samples_time_and_lines() {
     );
     assert_eq!(Some(sums("hitprof", &file, "", "function", "hits")["spin"]), in_spin);
     let inclusive = sums("hitprof", &file, "--inclusive", "function", "inclusive_hits");
-    assert!(inclusive["(anonymous my%20work.js:18)"] >= in_spin.unwrap());
+    assert!(inclusive["(anonymous) (my work.js:18)"] >= in_spin.unwrap());
     assert!(!inclusive.contains_key("(root)"));
 
     let rows = tool("hitprof").arg(&file).args("--by line --format csv").ok().rows();

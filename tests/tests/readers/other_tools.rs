@@ -63,6 +63,11 @@ fn perf_script_says_what_it_could_not_use() {
     assert!(output.stderr.contains("skipped 4 line(s)") && output.stderr.contains("line 6"));
     assert_eq!(by("function", "inclusive_hits", &output).len(), 3);
 
+    let headed = Capture::of(&SCRIPT[..SCRIPT.rfind('\t').unwrap()]);
+    assert!(headed.csv("hitprof").stderr.contains("no blank line ends the last stack"));
+    let backwards = Capture::of(SCRIPT.replace("100.000350", "90.000350"));
+    assert!(backwards.csv("hitprof").stderr.contains("1 sample(s) are older than the first"));
+
     let lost = format!("{SCRIPT}cc1 12/12 [000] 100.000400: PERF_RECORD_LOST lost 17\n");
     assert!(Capture::of(lost).csv("hitprof").stderr.contains("dropped 17"));
 }
@@ -149,6 +154,42 @@ fn valgrinds_counts_are_exact_enough_for_a_tight_budget() {
             .arg(&before.path)
             .exits(status);
     }
+}
+
+#[test]
+fn calls_that_cost_more_than_everything_give_no_inclusive_cost() {
+    let graph = Capture::of(GRAPH.replace("* 102", "* 9000"));
+    let rows = graph.csv("hitprof --inclusive").rows();
+    let main = rows.iter().find(|row| row.text("function") == "main").unwrap();
+    assert_eq!(main.text("inclusive_hits"), "");
+}
+
+#[test]
+fn folded_stacks_stay_folded_whatever_their_frames_are_called() {
+    for first in ["worker 12 1.000001: start: x", "{\"a\":b"] {
+        let capture = Capture::of(format!("{first};y 5\nmain;x 3\n"));
+        assert_eq!(by("function", "hits", &capture.csv("hitprof")), sums([("y", 5), ("x", 3)]));
+    }
+}
+
+#[test]
+fn namesakes_in_one_script_have_a_row_each() {
+    let functions = [("run", 3, 0), ("run", 90, 0), ("", 0, 9), ("", 0, 899), ("once", 5, 0)];
+    let nodes = (1..).zip(functions).map(|(id, (name, line, column))| {
+        let frame = serde_json::json!({
+            "functionName": name, "url": "/a.js", "lineNumber": line, "columnNumber": column,
+        });
+        serde_json::json!({"id": id, "hitCount": id, "callFrame": frame})
+    });
+    let file = serde_json::json!({"nodes": Vec::from_iter(nodes), "startTime": 0, "endTime": 1});
+    let expected = sums([
+        ("run (a.js:4)", 1),
+        ("run (a.js:91)", 2),
+        ("(anonymous) (a.js:1:10)", 3),
+        ("(anonymous) (a.js:1:900)", 4),
+        ("once", 5),
+    ]);
+    assert_eq!(by("function", "hits", &Capture::of(file.to_string()).csv("hitprof")), expected);
 }
 
 #[test]

@@ -146,7 +146,7 @@ pub enum Metric {
     /// A function's weight with that of all that it calls, from a call graph that has no stacks. It
     /// adds up over one function's measures, but not over functions.
     InclusiveWeight,
-    /// It is not 0 where recursion leaves [`Self::InclusiveWeight`] unknown.
+    /// It is not 0 where recursion or inconsistent calls leave [`Self::InclusiveWeight`] unknown.
     UnknownInclusive,
 }
 

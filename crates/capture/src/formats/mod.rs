@@ -40,9 +40,9 @@ const FORMATS: &[(Signature, Reader)] = &[
     (Text(legacy_pprof::contention::recognizes), legacy_pprof::contention::read),
     (Text(callgrind::recognizes), callgrind::read),
     (Binary(unread::recognizes), unread::read),
-    (Text(json::recognizes), json::read),
+    (Text(|head| json::recognizes(head) && !folded::is_certain(head)), json::read),
     (Text(|head| wait_log::has_header(head, Result::is_ok)), wait_log::read),
-    (Text(perf_script::recognizes), perf_script::read),
+    (Text(|head| perf_script::recognizes(head) && !folded::is_certain(head)), perf_script::read),
     // A stack such as `main;thread;event;timeout 5` looks like a wait log's faulty header.
     (Text(folded::recognizes), folded::read),
     (Text(|head| wait_log::has_header(head, Result::is_err)), wait_log::read),

@@ -27,7 +27,7 @@ pub(super) struct Tree {
 pub(super) struct Inclusive {
     /// An event after another, for one function after another.
     pub costs: Vec<u64>,
-    /// For each function, whether that would count a recursive call twice.
+    /// For each function, whether that would count a recursive call twice, or exceed the total.
     pub is_unknown: Vec<bool>,
 }
 
@@ -120,7 +120,21 @@ impl<'a> Graph<'a> {
         let has_levels = self.contexts.iter().any(|context| context.is_nested);
         let is_unknown =
             |&row: &u32| is_recursive[row as usize] && (!has_levels || has_namesakes[row as usize]);
-        Inclusive { costs, is_unknown: rows.iter().map(is_unknown).collect() }
+        let mut is_unknown: Vec<bool> = rows.iter().map(is_unknown).collect();
+
+        let mut totals = vec![0_u64; events];
+        for (_, own) in profile.own.rows() {
+            for (total, &cost) in totals.iter_mut().zip(own) {
+                *total = total.saturating_add(cost);
+            }
+        }
+        for (is_unknown, costs) in is_unknown.iter_mut().zip(costs.chunks(events)) {
+            let exceeds = |event: usize| {
+                profile.negative_events & 1 << event == 0 && costs[event] > totals[event]
+            };
+            *is_unknown |= (0..events).any(exceeds);
+        }
+        Inclusive { costs, is_unknown }
     }
 
     fn context(&self, function: u32) -> Context<'a> {

@@ -33,6 +33,16 @@ pub(super) fn recognizes(head: &[u8]) -> bool {
         && (is_one_long_stack || stacks.into_iter().any(|it| has_caller(it) || is_symbol(it)))
 }
 
+/// Whether every line ends in a count and some have callers. Such a file is no other format's,
+/// whatever its frames are called.
+pub(super) fn is_certain(head: &[u8]) -> bool {
+    let lines = || text::lines(head).filter(|line| !is_blank_or_comment(line));
+    let whole = || lines().filter(|line| line.ends_with(b"\n"));
+    whole().all(|line| split(line).is_some())
+        && whole().any(|line| line.contains(&b';'))
+        && recognizes(head)
+}
+
 pub(super) fn read(
     input: &mut Input<'_>,
     needs: &Needs,

@@ -6,7 +6,7 @@ use std::iter;
 use foldhash::HashMap;
 use serde_derive::Deserialize;
 
-use super::v8::CallFrame;
+use super::v8::{CallFrame, Functions};
 use super::{malformed, parse, scaled, send};
 use crate::formats::definitions::Definitions;
 use crate::formats::outcome;
@@ -130,6 +130,7 @@ fn deal_lines(nodes: &[Node<'_>], samples: &[Sample]) -> Vec<u32> {
 
 struct Tree<'a> {
     nodes: &'a [Node<'a>],
+    functions: Functions<'a>,
     positions: HashMap<u64, usize>,
     /// `None` for the root and its children.
     parents: Vec<Option<usize>>,
@@ -146,6 +147,10 @@ impl<'a> Tree<'a> {
         sink: &mut dyn Sink,
     ) -> Result<Self, Error> {
         let positions = nodes.iter().enumerate().map(|(at, node)| (node.id, at)).collect();
+        let mut functions = Functions::default();
+        for node in nodes {
+            functions.note(&node.call_frame);
+        }
         let (mut parents, mut callers) = (vec![None; nodes.len()], Vec::new());
         for (at, node) in nodes.iter().enumerate() {
             for &child in &node.children {
@@ -154,12 +159,20 @@ impl<'a> Tree<'a> {
             if let Some(parent) = node.parent {
                 parents[at] = Some(position(&positions, parent)?);
             }
-            callers.push(node.call_frame.define(0, &mut definitions, sink)?);
+            callers.push(functions.define(&node.call_frame, 0, &mut definitions, sink)?);
         }
         for parent in &mut parents {
             *parent = parent.filter(|&parent| !nodes[parent].call_frame.is_root());
         }
-        Ok(Self { nodes, positions, parents, callers, stacks: HashMap::default(), definitions })
+        Ok(Self {
+            nodes,
+            functions,
+            positions,
+            parents,
+            callers,
+            stacks: HashMap::default(),
+            definitions,
+        })
     }
 
     fn stack(
@@ -171,7 +184,9 @@ impl<'a> Tree<'a> {
         if let Some(&stack) = self.stacks.get(&(node, line)) {
             return Ok(stack);
         }
-        let innermost = self.nodes[node].call_frame.define(line, &mut self.definitions, sink)?;
+        let nodes = self.nodes;
+        let innermost =
+            self.functions.define(&nodes[node].call_frame, line, &mut self.definitions, sink)?;
         let callers = iter::successors(self.parents[node], |&caller| self.parents[caller]);
         let frames = iter::once(innermost).chain(callers.map(|caller| self.callers[caller]));
         let stack = self.definitions.stack(frames, sink)?;

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde::Deserialize as _;
 use serde_derive::Deserialize;
 
-use super::v8::CallFrame;
+use super::v8::{CallFrame, Functions};
 use super::{malformed, scaled};
 use crate::formats::definitions::Definitions;
 use crate::formats::outcome;
@@ -66,6 +66,11 @@ pub(super) fn read(json: &[u8], needs: &Needs, sink: &mut dyn Sink) -> Result<Ou
     for sample in &profile.samples {
         *counts.entry(sample.node_id).or_default() += 1;
     }
+    let (mut functions, mut unseen) = (Functions::default(), vec![&profile.head]);
+    while let Some(node) = unseen.pop() {
+        functions.note(&node.call_frame);
+        unseen.extend(&node.children);
+    }
     let mut definitions = Definitions::new(needs, json.len() as u64);
     let mut path: Vec<FrameId> = Vec::new();
     let mut pending = vec![(&profile.head, 0)];
@@ -73,7 +78,7 @@ pub(super) fn read(json: &[u8], needs: &Needs, sink: &mut dyn Sink) -> Result<Ou
         path.truncate(depth);
         let frame = &node.call_frame;
         if !frame.is_root() {
-            path.push(frame.define(frame.first_line(), &mut definitions, sink)?);
+            path.push(functions.define(frame, frame.first_line(), &mut definitions, sink)?);
         }
         pending.extend(node.children.iter().map(|child| (child, path.len())));
         let bytes = scaled(node.self_size, 1.0);

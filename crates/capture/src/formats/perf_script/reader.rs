@@ -11,6 +11,9 @@ use crate::{Damage, Error, FrameId, Kind, Measure, Needs, Outcome, Owner, Series
 /// How the lines start that `-F` adds under a sample, and that say nothing of its stack.
 const OTHER_FIELDS: [&[u8]; 6] = [b"ilen:", b"insn:", b"ABI:", b"IPC:", b"|", b"0x"];
 
+/// By so many nanoseconds can the samples of different processors be out of order.
+const DISORDER: u64 = 1_000_000;
+
 pub(super) struct Reader<'a> {
     layout: Layout,
     needs: &'a Needs,
@@ -25,6 +28,10 @@ pub(super) struct Reader<'a> {
     latest_series: Option<SeriesId>,
     /// What `--show-lost-events` has reported since the latest sample.
     lost: u64,
+    /// Some call chain has ended in a blank line, as perf ends them all.
+    has_blank_lines: bool,
+    /// How many samples are well older than the first.
+    early_samples: u64,
     skipped_lines: u64,
     first_skipped: String,
     outcome: Outcome,
@@ -53,6 +60,8 @@ impl<'a> Reader<'a> {
             stack: Vec::new(),
             latest_series: None,
             lost: 0,
+            has_blank_lines: false,
+            early_samples: 0,
             skipped_lines: 0,
             first_skipped: String::new(),
             outcome: outcome("perf script output", Kind::Samples),
@@ -75,6 +84,7 @@ impl<'a> Reader<'a> {
         }
         let content = line.trim_ascii();
         if content.is_empty() {
+            self.has_blank_lines |= self.sample.as_ref().is_some_and(|sample| sample.has_chain);
             match &mut self.sample {
                 Some(sample) if self.layout == Layout::Timed => sample.may_have_ended = true,
                 _ => self.send(),
@@ -152,7 +162,9 @@ impl<'a> Reader<'a> {
         if clock > i64::MAX as u64 {
             return self.outcome.elapsed.unwrap_or(0);
         }
-        let time = clock.saturating_sub(*self.outcome.clock_start.get_or_insert(clock));
+        let start = *self.outcome.clock_start.get_or_insert(clock);
+        self.early_samples += u64::from(clock + DISORDER < start);
+        let time = clock.saturating_sub(start);
         self.outcome.elapsed = self.outcome.elapsed.max(Some(time));
         time
     }
@@ -248,6 +260,18 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn finish(mut self) -> Outcome {
+        let is_open = self.sample.as_ref().is_some_and(|it| it.has_chain && !it.may_have_ended);
+        if is_open && self.has_blank_lines {
+            let warning =
+                "no blank line ends the last stack; if the file was cut, it lacks callers";
+            self.outcome.warnings.push(warning.into());
+        }
+        if self.early_samples > 0 {
+            self.outcome.warnings.push(format!(
+                "{} sample(s) are older than the first, and are put at time 0",
+                self.early_samples
+            ));
+        }
         self.send();
         self.send_lost();
         if self.events.is_empty() {
