@@ -52,9 +52,22 @@ pub fn callgrind(selection: &Selection<'_>, view: &View, out: &mut dyn Write) ->
         writeln!(out, "{} {}", site.line, cost(value))?;
     }
     let series = selection.series().clone();
-    writeln!(out, "\n{}", Description { series, types: Vec::new() }.to_comment())?;
+    let description = Description { series, types: Vec::new() }.to_comment();
+    writeln!(out, "\n{}", ascii_json(&description))?;
     write_stacks(&graph, out)?;
     writeln!(out, "\ntotals: {total_count} {total_weight}")
+}
+
+/// The same JSON in printable ASCII, so that a name in it does nothing to a terminal.
+fn ascii_json(json: &str) -> String {
+    let mut escaped = String::new();
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') => escaped.push(char::from(byte)),
+            _ => escaped.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    escaped
 }
 
 /// A call graph cannot be turned back into stacks, so comments keep them for our own reader.
