@@ -96,6 +96,8 @@ impl Session {
             preference::format()?;
         }
         self.owes_hint_on_text = !shape.names_format() && preference::is_piped_and_watched(output);
+        self.keeps_native_frames =
+            shape.format == Some(Format::Classic) || shape.fail_above.is_some();
         let ranking = Ranking::new(shape, format, output.screen());
         // A wrong `--sort` is refused before any work is done.
         ranking.sort_column(&empty_table(options, reporter.columns()))?;

@@ -52,6 +52,8 @@ pub struct Session {
     /// Copies of the pipes that are read twice.
     pub(crate) spooled: HashMap<PathBuf, File>,
     is_live: bool,
+    /// A script depends on the report, so an interpreter's frames are recorded only on request.
+    pub(crate) keeps_native_frames: bool,
     pub(crate) periods: Periods,
     /// The latest recording.
     pub(crate) recording: Option<Recording>,

@@ -67,7 +67,7 @@ pub use target::processes::list as list_pids;
 pub fn samples(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Recording, Error> {
     #[cfg(feature = "preload")]
     if preloaded::timer::suits_interpreter(run) {
-        return preloaded::timer::record(run, needs, sink);
+        return preloaded::timer::sample_interpreter(run, needs, sink);
     }
     match perf::sample(&interpreted::with_default_frequency(run), needs, sink) {
         #[cfg(feature = "preload")]

@@ -96,6 +96,11 @@ fn assert_sizes(stage: &Stage, python: &Path) {
         let name = format!("made{number}");
         assert_eq!(of_size(200_001 + number), [(&*name, 1 + number % 2, 1)], "{python:?}");
     }
+    for number in 0..6 {
+        let row = rows.iter().find(|row| row.number("alloc_size") == 300_000 + number).unwrap();
+        let file = format!("app{}/migrations/0001_initial.py", number % 2);
+        assert_eq!((row.text("file"), row.number("line")), (&*file, 1 + number / 2), "{python:?}");
+    }
 
     let stacks = stage.stacks("save.pb.gz");
     let stack_of = |bytes: u64| &stacks.iter().find(|(_, value)| *value == bytes).unwrap().0;
@@ -214,7 +219,7 @@ fn people_get_the_frames_and_scripts_ask_for_them() {
     };
     assert!(has_frames("hitprof", "--format text") && has_frames("pprof-write", "--format svg"));
     assert!(has_frames("hitprof", "--format classic --interpreted"));
-    for options in ["--format text --native", "--format classic", "--format csv"] {
+    for options in ["--format text --native", "--format classic --by site", "--format csv"] {
         assert!(!has_frames("hitprof", options), "{options}");
     }
 }

@@ -74,8 +74,8 @@ impl Loader for Plan<'_> {
         let mut needs = self.needs();
         needs.stacks = !no_stacks && (needs.stacks || stacks || depth.is_some() || save.is_some());
         run.depth = depth;
-        run.interpreted =
-            self.stack_options.interpreted || self.for_people && !self.stack_options.native;
+        run.interpreted = self.stack_options.interpreted
+            || self.for_people && !self.stack_options.native && !session.keeps_native_frames;
         run.frequency = self.frequency;
         run.requires_times = needs.times;
         // Samples have their times anyway. The other recorders would slow the program for them.
@@ -133,6 +133,14 @@ impl Loader for Plan<'_> {
         let profile = self.last_snapshot(pipeline, &mut recording.outcome, deeper)?;
         drop(namer);
         recording.outcome.warnings.extend(advice::findings(&looks.findings, deeper));
+        if profile.has_interpreted_frames() {
+            let filter = "--focus and --ignore see Python's functions in place of the interpreter's own, which --native records";
+            let saved =
+                "perf.data cannot hold Python's frames; a --save that ends in .pb.gz keeps them";
+            let warnings = &mut recording.outcome.warnings;
+            warnings.extend(self.stack_options.filters_stacks().then(|| filter.into()));
+            warnings.extend(matches!(save, Save::PerfData(..)).then(|| saved.into()));
+        }
         session.recorded(recording.clone());
         jit::finish(jit_files.as_ref(), &save, session);
         if let Some(reason) = looks.reason {

@@ -31,7 +31,7 @@ pub(crate) unsafe fn find() {
     }
     let symbols =
         |name: &CStr| Some(interpose::first_definition(name) as u64).filter(|&it| it != 0);
-    let memory = &mut OwnMemory { readable: &mut [0; 4] };
+    let memory = &mut OwnMemory { readable: &mut [0; 4], may_change: false };
     if let Some(found) = Interpreter::find(memory, &symbols, &late_lookup::size_of_symbol) {
         // SAFETY: nothing reads it until the flag is set, and it is never written again.
         unsafe { FOUND = Some(found) };
@@ -59,6 +59,8 @@ pub(crate) fn note_unmapping() {
 struct OwnMemory<'a, const PAGES: usize> {
     /// The numbers of pages plus one, by their low bits.
     readable: &'a mut [u64; PAGES],
+    /// The thread whose frames are read runs meanwhile, so the kernel does the reading.
+    may_change: bool,
 }
 
 impl<const PAGES: usize> OwnMemory<'_, PAGES> {
@@ -77,6 +79,9 @@ impl<const PAGES: usize> OwnMemory<'_, PAGES> {
 impl<const PAGES: usize> Memory for OwnMemory<'_, PAGES> {
     #[inline(always)]
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        if cfg!(recorder = "locks") && self.may_change {
+            return copy_by_kernel(address, bytes);
+        }
         let page = address / PAGE;
         let is_on_one_page = address % PAGE + bytes.len() as u64 <= PAGE;
         if !self.is_readable(page) || !is_on_one_page && !self.is_readable(page.checked_add(1)?) {
@@ -88,11 +93,22 @@ impl<const PAGES: usize> Memory for OwnMemory<'_, PAGES> {
     }
 }
 
+#[cold]
+fn copy_by_kernel(address: u64, bytes: &mut [u8]) -> Option<()> {
+    let local = [bytes.as_mut_ptr().expose_provenance(), bytes.len()];
+    let remote = [address as usize, bytes.len()];
+    let arguments = [sys::tid(), &raw const local as usize, 1, &raw const remote as usize, 1, 0];
+    // SAFETY: the kernel writes only to `bytes`.
+    (unsafe { sys::call(sys::PROCESS_VM_READV, arguments) } == Ok(bytes.len())).then_some(())
+}
+
 /// One thread's means of taking its frames. All zeros is a new one.
 #[repr(C)]
 pub(crate) struct Interpreted {
     unmappings: u64,
     stacks_until_name: u32,
+    /// The last walk was of another thread's frames.
+    is_another_threads: bool,
     places: Index,
     source: Source,
     readable: [u64; 1024],
@@ -109,6 +125,7 @@ impl Interpreted {
     /// Walks the calling thread's frames, of which it keeps at most `depth`.
     #[inline(always)]
     pub(crate) fn walk(&mut self, interpreter: &Interpreter, depth: usize) -> Walk {
+        self.is_another_threads = false;
         // SAFETY: `find` found it in this process.
         let Some(thread) = (unsafe { interpreter.calling_thread() }) else {
             return Walk::default();
@@ -121,8 +138,25 @@ impl Interpreted {
             self.readable.fill(0);
             self.unmappings = unmappings;
         }
-        let memory = &mut OwnMemory { readable: &mut self.readable };
+        let memory =
+            &mut OwnMemory { readable: &mut self.readable, may_change: self.is_another_threads };
         interpreter.walk(memory, thread, &mut self.frames[..depth.min(MAX_DEPTH)])
+    }
+
+    /// Walks the innermost frames of the thread that holds the global lock with this condition.
+    pub(crate) fn walk_holder(
+        &mut self,
+        interpreter: &Interpreter,
+        condition: u64,
+    ) -> Option<Walk> {
+        /// Every read is a system call.
+        const DEPTH: usize = 24;
+        /// Where a condition variable has its first futex since glibc 2.41.
+        const FUTEX: u64 = 32;
+        self.is_another_threads = true;
+        let memory = &mut OwnMemory { readable: &mut self.readable, may_change: true };
+        let holder = interpreter.global_lock_holder(memory, condition + FUTEX)?;
+        Some(interpreter.walk(memory, holder, &mut self.frames[..DEPTH])).filter(|it| it.depth > 0)
     }
 
     /// The anchor and the [`SourceLine`] of a frame of the last walk.
@@ -149,7 +183,8 @@ impl Interpreted {
         frame: &Frame,
         writer: &mut Writer,
     ) -> Option<Id> {
-        let memory = &mut OwnMemory { readable: &mut self.readable };
+        let memory =
+            &mut OwnMemory { readable: &mut self.readable, may_change: self.is_another_threads };
         interpreter.describe(memory, frame, &mut self.source);
         let (function, file) = (self.source.function.bytes(), self.source.file.bytes());
         let line = u64::from(self.source.line);
@@ -188,7 +223,8 @@ impl Interpreted {
     #[cold]
     #[inline(never)]
     fn read_name(&mut self, interpreter: &Interpreter, walk: &Walk, record: &layout::Thread) {
-        let memory = &mut OwnMemory { readable: &mut self.readable };
+        let memory =
+            &mut OwnMemory { readable: &mut self.readable, may_change: self.is_another_threads };
         if interpreter.thread_name(memory, walk, &mut self.source.function).is_some() {
             record.set_given_name(self.source.function.bytes());
         }

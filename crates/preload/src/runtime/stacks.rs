@@ -87,6 +87,23 @@ impl Stacks {
         unsafe { self.interned.intern(frames, walk.depth, is_cut, generation, writer) }
     }
 
+    /// The interpreted frames alone of the thread that holds the global lock with this condition.
+    pub(crate) fn walk_holder(
+        &mut self,
+        interpreter: &Interpreter,
+        condition: u64,
+        writer: &mut Writer,
+    ) -> Option<Id> {
+        let walk = self.interpreted.walk_holder(interpreter, condition)?;
+        for index in 0..walk.depth {
+            let (_, Id(place)) = self.interpreted.place(interpreter, index, writer)?;
+            self.frames[2 * index..2 * index + 2].copy_from_slice(&[0, place]);
+        }
+        let (frames, generation) = (&self.frames[..2 * walk.depth], process::module_generation());
+        // SAFETY: it has no native frames, and so no modules.
+        unsafe { self.interned.intern(frames, walk.depth, walk.is_cut, generation, writer) }
+    }
+
     /// Returns the generation of the modules.
     #[inline(always)]
     fn follow_unloads(&mut self) -> Option<u64> {

@@ -64,6 +64,12 @@ impl Tables {
         }
     }
 
+    /// The id of the stack of the thread that holds the interpreter's global lock, if it is known.
+    pub(crate) fn stack_of_holder(&mut self, condition: u64) -> Option<Id> {
+        let interpreter = interpreted::found()?.as_ref().ok()?;
+        self.stacks.walk_holder(interpreter, condition, &mut self.writer)
+    }
+
     /// The id of the caller's stack, from the first return address outside this library.
     #[inline(always)]
     pub(crate) fn stack_here(&mut self) -> Option<Id> {

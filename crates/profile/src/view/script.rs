@@ -19,7 +19,8 @@ impl Profile {
             || SCRIPT_EXTENSIONS.iter().any(|extension| file.ends_with(extension))
     }
 
-    pub(super) fn has_interpreted_frames(&self) -> bool {
+    /// Whether any frame was read from an interpreter.
+    pub fn has_interpreted_frames(&self) -> bool {
         self.images.iter().any(|image| &*image.path == INTERPRETED)
     }
 

@@ -69,6 +69,22 @@ pub(crate) fn suits_interpreter(run: &Run) -> bool {
         && unseen::obstacle(program, false).is_none()
 }
 
+/// The user has not asked for timers, and so is told the way out where they miss something.
+pub(crate) fn sample_interpreter(
+    run: &Run,
+    needs: &Needs,
+    sink: &mut dyn Sink,
+) -> Result<Recording, Error> {
+    let mut recording = record(run, needs, sink)?;
+    let outcome = &mut recording.outcome;
+    if outcome.is_partial || outcome.warnings.iter().any(|it| it.contains("SIGURG")) {
+        let advice =
+            "an interpreter is sampled by CPU timers; -e cpu-clock also samples what they miss";
+        outcome.warnings.push(advice.into());
+    }
+    Ok(recording)
+}
+
 /// The kernel looks at CPU timers only on its own tick, which is the coarse clock's step.
 fn tick() -> u64 {
     clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64

@@ -126,18 +126,30 @@ impl CPython {
         {
             return Some(mix(identity, version.into()));
         }
-        // The strings' addresses are used again too, so a part of their content must tell. A name
+        // The strings' addresses are used again too, so their content must tell. A name
         // is interned, and has its hash after its length.
         let name = self.field(memory, code, Field::CodeName)?;
         let name_hash = memory.word(self.offsets.of(name, Field::TextLength).wrapping_add(8))?;
         let file = self.field(memory, code, Field::CodeFile)?;
         let length = self.field(memory, file, Field::TextLength)?;
-        let end = self.offsets.of(file, Field::AsciiContent).wrapping_add(length);
-        // The end of a shorter name follows the header's last fields, which do not change.
-        let tail = u128::from_ne_bytes(memory.array(end.wrapping_sub(16))?);
-        let words = [name_hash, file, length, tail as u64, (tail >> 64) as u64];
-        Some(words.into_iter().fold(identity, mix))
+        let path = digest(memory, self.offsets.of(file, Field::AsciiContent), length.min(512))?;
+        // Code without a name of its own, such as `<module>`, is the most alike and the briefest.
+        let is_nameless = self.byte_field(memory, name, Field::AsciiContent)? == b'<';
+        let size = self.field(memory, lines, Field::BytesLength)?;
+        let start = self.offsets.of(lines, Field::BytesContent);
+        let table = digest(memory, start, size.min(if is_nameless { 256 } else { 16 }))?;
+        Some([name_hash, length, path, size, table].into_iter().fold(identity, mix))
     }
+}
+
+#[inline(always)]
+fn digest(memory: &mut impl Memory, start: u64, length: u64) -> Option<u64> {
+    let mut hash = 0;
+    for index in 0..length / 8 {
+        hash = mix(hash, memory.word(start.wrapping_add(8 * index))?);
+    }
+    // The last word overlaps the one before it, or the object's header.
+    Some(mix(hash, memory.word(start.wrapping_add(length).wrapping_sub(8))?))
 }
 
 #[inline(always)]

@@ -2,11 +2,13 @@
 //!
 //! Its holder signals that variable as it lets go, so the signal is taken for a release, with the
 //! stack of that moment. A waiter wakes every few milliseconds to ask for the lock. Until there
-//! has been a release to blame, those waits are joined into one.
+//! has been a release to blame, those waits are joined into one, which is blamed on what the
+//! holder was running when it was first asked.
 
 use super::recorded::Recorded;
 use super::wait::Ending;
 use crate::interpreters::Runtime;
+use crate::layout::Id;
 use crate::layout::locks::Holder;
 use crate::runtime::interpreted;
 
@@ -38,7 +40,16 @@ impl Recorded {
         let holder = self.history(condition).remove_waiter(condition, start);
         if holder.is_none() && ending == Ending::GaveUp {
             self.local().unserved_since.set(start);
+            if self.local().asked_holder.get() == Id::NONE {
+                let stack = self.thread.enter(|tables| tables.stack_of_holder(condition));
+                self.local().asked_holder.set(stack.unwrap_or(Id::NONE));
+            }
             return None;
+        }
+        // After one long operation, the holder lets go only in whatever it runs next.
+        let stack = self.local().asked_holder.take();
+        if stack != Id::NONE {
+            return Some(Holder { stack, ..Holder::default() });
         }
         Some(holder.unwrap_or_default())
     }

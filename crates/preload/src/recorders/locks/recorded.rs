@@ -25,6 +25,8 @@ pub(crate) struct Local {
     pub(crate) last_acquired: Cell<(u64, u64)>,
     /// When it began to wait for an interpreter's global lock, between a timeout and its next wait.
     pub(crate) unserved_since: Cell<u64>,
+    /// What the holder was running at that wait's first timeout.
+    pub(crate) asked_holder: Cell<Id>,
     /// Picks the entry of a full cache of modules that is replaced next.
     pub(crate) next_cached_module: Cell<usize>,
 }

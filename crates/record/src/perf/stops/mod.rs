@@ -221,10 +221,11 @@ impl Stops {
     pub(super) fn warning(&self) -> Option<String> {
         const FEW: u64 = 20;
         let all = self.stopped + self.native;
-        (self.stopped > 0 && self.native > FEW.max(all / 10)).then(|| {
+        (self.stopped > 0 && self.native > FEW.max(all / 50)).then(|| {
             format!(
                 "{} of an interpreter's {all} samples have native frames only: those in the kernel, \
-                 in a process's first moments, and in threads that block SIGURG",
+                 in a process's first moments, and in threads that block SIGURG; \
+                 the shares of functions that make system calls are too low by that much",
                 self.native
             )
         })
