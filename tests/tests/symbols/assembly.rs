@@ -63,12 +63,12 @@ fn hits_instructions_and_lines_are_those_of_perf_and_binutils() {
     if Run::new(fixture("tasks/may-perf")).output().status != Some(0) {
         return skip("perf events are forbidden here");
     }
+    let line = Regex::new(r"(?m)^ *(\d+) +: +([0-9a-f]+):").unwrap();
     for program in [fixture("cpu/split"), fixture("cpu/split-fixed")] {
         let directory = scratch();
         let perf = |arguments| Run::new("perf").dir(&directory).args(arguments);
         perf("record -o perf.data -q -N -e cpu-clock:u --").arg(&program).arg("60").ok();
         let annotated = perf("annotate -i perf.data --stdio -n --no-source -s sixty").ok().stdout;
-        let line = Regex::new(r"(?m)^ *(\d+) +: +([0-9a-f]+):").unwrap();
         let theirs: BTreeMap<u64, u64> = line
             .captures_iter(&annotated)
             .map(|it| (hex(&it[2]), it[1].parse().unwrap()))

@@ -9,47 +9,47 @@ use super::Plan;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Deeper {
     /// Another tool made the capture.
-    ByPerfRecord,
-    ByWholeStacks,
-    ByDepth,
-    ByFramePointers,
+    PerfRecord,
+    WholeStacks,
+    Depth,
+    FramePointers,
 }
 
 impl Deeper {
     pub(crate) fn for_run(run: &Run, plan: &Plan<'_>) -> Self {
         let samples_cpu = plan.recorded_kind() == Kind::Samples && !plan.wall;
         if samples_cpu && !plan.whole_stacks && proftally_record::can_take_whole_stacks(run) {
-            Self::ByWholeStacks
+            Self::WholeStacks
         } else if run.depth.is_none() && !plan.whole_stacks {
-            Self::ByDepth
+            Self::Depth
         } else {
-            Self::ByFramePointers
+            Self::FramePointers
         }
     }
 
     /// For stacks that are larger than their dump.
     pub(crate) fn than_dump(self) -> &'static str {
         match self {
-            Self::ByPerfRecord => "`perf record --call-graph dwarf,65528` takes the largest",
-            Self::ByWholeStacks => "--whole-stacks takes all of each",
-            Self::ByDepth => "--depth 4096 takes the largest",
-            Self::ByFramePointers => "build with frame pointers, which lead beyond it",
+            Self::PerfRecord => "`perf record --call-graph dwarf,65528` takes the largest",
+            Self::WholeStacks => "--whole-stacks takes all of each",
+            Self::Depth => "--depth 4096 takes the largest",
+            Self::FramePointers => "build with frame pointers, which lead beyond it",
         }
     }
 
     /// For stacks whose dump ends at a page that is not in memory. A larger dump would too.
     pub(crate) fn than_absent_page(self) -> &'static str {
         match self {
-            Self::ByPerfRecord => "build with frame pointers and use `perf record -g`",
-            Self::ByWholeStacks => "--whole-stacks reads past it",
-            Self::ByDepth | Self::ByFramePointers => "frame pointers would lead past it",
+            Self::PerfRecord => "build with frame pointers and use `perf record -g`",
+            Self::WholeStacks => "--whole-stacks reads past it",
+            Self::Depth | Self::FramePointers => "frame pointers would lead past it",
         }
     }
 
     /// The limit on the frames of a stack that the program walked itself.
     pub(crate) fn frame_limit(self) -> &'static str {
         match self {
-            Self::ByDepth => "the limit on its frames, which --depth 4096 raises",
+            Self::Depth => "the limit on its frames, which --depth 4096 raises",
             _ => "the limit of --depth",
         }
     }

@@ -43,7 +43,7 @@ impl Loader for Plan<'_> {
             settings.offset = axis.offset(position);
             let pipeline = Pipeline::new(settings.clone(), &mut namer)?;
             merger.add(session.read(path, &needs, pipeline, |pipeline, outcome| {
-                let mut profile = self.last_snapshot(pipeline, outcome, Deeper::ByPerfRecord)?;
+                let mut profile = self.last_snapshot(pipeline, outcome, Deeper::PerfRecord)?;
                 if axis.is_shared() {
                     profile = profile.as_one_step();
                 }
