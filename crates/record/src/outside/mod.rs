@@ -39,6 +39,8 @@ pub(crate) struct Wanted {
     pub(crate) running_samples: bool,
     /// The names of files, sockets and children. A futex is always described.
     pub(crate) resources: bool,
+    /// Sleeps as the program feels them, with the kernel's work of switching back to it.
+    pub(crate) whole_sleeps: bool,
 }
 
 /// Time that one thread spent in one state and place. A thread's parts add up to its life.

@@ -29,7 +29,12 @@ pub(crate) fn record(run: &Run, needs: &Needs, sink: &mut dyn Sink) -> Result<Re
     (series.period, series.has_times, series.has_stacks) = (Some(period), true, needs.stacks);
     sink.series(SERIES, &series);
 
-    let wanted = Wanted { stacks: needs.stacks, running_samples: true, resources: true };
+    let wanted = Wanted {
+        stacks: needs.stacks,
+        running_samples: true,
+        resources: true,
+        whole_sleeps: false,
+    };
     let mut measures = Measures { period, ..Measures::default() };
     measures.gaps.progress = run.progress.clone();
     let Watched { mut recording, ban } = super::watch(run, wanted, sink, &mut measures)?;

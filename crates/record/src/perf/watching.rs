@@ -63,6 +63,7 @@ pub(crate) fn watch(
         period: samplers.first().and_then(|sampler| sampler.series.period),
         sees_kernel: access.kernel,
         has_schedstat: procfs::has_schedstat(),
+        whole_sleeps: wanted.whole_sleeps,
     };
     if means.period.is_some() && access.kernel {
         system::describe_kernel(sink);

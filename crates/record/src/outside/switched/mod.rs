@@ -31,6 +31,7 @@ pub(crate) struct Means {
     /// Samples are taken in the kernel too.
     pub(crate) sees_kernel: bool,
     pub(crate) has_schedstat: bool,
+    pub(crate) whole_sleeps: bool,
 }
 
 /// What happened to a thread.

@@ -74,12 +74,14 @@ pub(super) struct Sleeps {
     glimpse: Option<Arc<Site>>,
     /// How many sleeps were added since the last sending.
     added: u64,
+    /// Running time that lies within recent sleeps.
+    switching: u64,
 }
 
 impl Sleeps {
     pub(super) fn new(task: TaskId, sleeping: ThreadState) -> Self {
         let (examples, unseen) = Default::default();
-        Self { task, sleeping, examples, unseen, glimpse: None, added: 0 }
+        Self { task, sleeping, examples, unseen, glimpse: None, added: 0, switching: 0 }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -88,6 +90,10 @@ impl Sleeps {
 
     pub(super) fn cost_of_calls(&self) -> u64 {
         self.added * CALL_COST_NS
+    }
+
+    pub(super) fn include_switching(&mut self, time: u64) {
+        self.switching += time;
     }
 
     pub(super) fn glimpsed(&mut self, site: Arc<Site>) {
@@ -146,17 +152,28 @@ impl Sleeps {
         let mut in_calls = in_calls;
         for (site, sum) in sums {
             let running = share(in_calls, sum.count.max(1), calls);
+            let most = (sum.count * CALL_COST_NS).min(sum.blocked / 2);
+            let switching = share(self.switching, sum.count.max(1), calls).min(most);
+            self.switching -= switching;
             (in_calls, calls) = (in_calls - running, calls - sum.count.max(1));
             let spent =
                 Spent::whole(self.task, self.sleeping, sum.during, Place::at(site.as_ref()));
             let (sleeps, then_runnable) = (sum.count, sum.runnable);
-            out.send(Spent { weight: sum.blocked, sleeps, then_runnable, ..spent.clone() });
+            out.send(Spent {
+                weight: sum.blocked - switching,
+                sleeps,
+                then_runnable,
+                ..spent.clone()
+            });
             out.send(Spent { weight: sum.runnable, state: ThreadState::Runnable, ..spent.clone() });
-            out.send(Spent { weight: running, state: ThreadState::Running, ..spent });
+            out.send(Spent { weight: running + switching, state: ThreadState::Running, ..spent });
         }
         let rest = time.saturating_sub(in_calls)..time;
         let spent = Spent::whole(self.task, ThreadState::Running, rest, Place::Unknown);
         out.send(Spent { weight: in_calls, ..spent });
+        // What is left over belongs to the sleeps that are kept, if to any.
+        let kept: u64 = self.unseen.values().map(|sum| sum.count).sum();
+        self.switching = self.switching.min(kept * CALL_COST_NS);
         self.added = 0;
         self.forget_old_examples();
     }

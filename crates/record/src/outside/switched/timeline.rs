@@ -33,6 +33,9 @@ pub(super) struct Timeline {
     /// By how much that total was ahead of the switch records. It has part of a wait that goes on
     /// if the thread was moved to another CPU, and lacks one that ended while we read.
     ahead: i64,
+    /// The scheduler's total of running time, as far as it has been accounted for.
+    running_total: Option<u64>,
+    whole_sleeps: bool,
     running: Running,
     sleeps: Sleeps,
 }
@@ -64,6 +67,8 @@ impl Timeline {
             runnable_total: None,
             preempted: 0,
             ahead: 0,
+            running_total: None,
+            whole_sleeps: means.whole_sleeps,
             running: Running::new(task, means),
             sleeps: Sleeps::new(task, sleeping),
         }
@@ -133,6 +138,9 @@ impl Timeline {
             let settled = self.settle(after_waking.max(0) as u64, out) as i64;
             // Such a difference lasts for one reading. An older one is not made up for.
             self.ahead = (after_waking - settled).clamp(-preempted, gain);
+            if matches!((&look.seen, &self.state), (Seen::Blocked(_), State::Asleep { .. })) {
+                self.catch_up_with(totals.running);
+            }
         }
         match (look.seen, &mut self.state) {
             (Seen::Blocked(site), _) if site.sight == Sight::Torn => {
@@ -184,6 +192,15 @@ impl Timeline {
         self.sleeps.send(time, in_calls, true, out);
     }
 
+    /// The kernel writes its record when a switch is done, but charges the thread for the switch
+    /// too. In a virtual machine that is a notable part of a short sleep.
+    fn catch_up_with(&mut self, running_total: u64) {
+        let accounted = self.running_total.get_or_insert(running_total);
+        if running_total > *accounted && !self.whole_sleeps {
+            self.sleeps.include_switching(running_total - mem::replace(accounted, running_total));
+        }
+    }
+
     fn asleep(&self) -> State {
         State::Asleep { site: None, last_seen: self.since }
     }
@@ -195,6 +212,7 @@ impl Timeline {
         match mem::replace(&mut self.state, next) {
             State::Running | State::Unknown { .. } => {
                 self.run_length += time - start;
+                self.running_total = self.running_total.map(|total| total + (time - start));
                 self.running.ran(time - start);
             }
             State::Preempted => {

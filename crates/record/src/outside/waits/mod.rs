@@ -58,7 +58,7 @@ pub(crate) fn record(
         gaps: BTreeSet::new(),
     };
     run.progress.add_blocked_elsewhere(BlockedElsewhere::default());
-    let wanted = Wanted { stacks: needs.stacks, ..Wanted::default() };
+    let wanted = Wanted { stacks: needs.stacks, whole_sleeps: true, ..Wanted::default() };
     let Watched { mut recording, ban } = super::watch(run, wanted, sink, &mut waits)?;
     if let Some(ban) = ban {
         let note = format!("{ban}, so sleeps are known only as totals, and their counts are rough");
