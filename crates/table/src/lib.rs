@@ -11,6 +11,7 @@ mod cell;
 mod chart;
 mod clip;
 mod column;
+#[cfg(feature = "csv")]
 mod delimited;
 mod fit;
 mod json;

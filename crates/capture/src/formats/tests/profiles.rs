@@ -113,10 +113,14 @@ proptest! {
         file.put(format!("heap_v2/1\n  t*: {total}: 0 [0: 0]\n  t0: {total}: 0 [0: 0] main\n"));
         for (stack, count) in records {
             file.put(format!("@ {}\n  t*: {count}: {} [0: 0]\n", hex(&stack), count * 16));
-            file.ends_record(format!("16|{stack:x?}"), count, count * 16);
+            let ownerless = format!("16|{stack:x?}");
+            file.ends_record(ownerless.clone(), count, count * 16);
+            // Only this line says whose blocks they are.
             file.put(format!("  t0: {count}: {} [0: 0]\n", count * 16));
+            file.totals.remove(&ownerless);
+            file.ends_record(format!("main|{ownerless}"), count, count * 16);
         }
-        let end = file.history.last().unwrap().0;
+        let end = file.history[file.history.len() - 2].0;
         file.put(["\nMAPPED_LIBRARIES:\n", MAPS].concat());
         prop_assert!(read_whole(&file.bytes).series[&SeriesId(0)].live_only);
         file.check(|start| start.len() < end);
