@@ -97,7 +97,9 @@ fn scripting() {
 #[test]
 fn the_manual_shows_all_that_is_known() {
     let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|path| path.is_file()).chain([root().join("README.md")]);
+    let pages = pages
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .chain([root().join("README.md")]);
     let manual: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let manual = with_single_blanks(&manual);
     for fact in KNOWN {

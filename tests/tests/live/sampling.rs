@@ -106,7 +106,8 @@ fn what_is_lost_is_counted_and_saved() {
     let live = faults(run, "even stop 10000 continue").ok();
     let (hits, lost) = hits_and_lost(&live);
     assert!(lost >= 10_000 - 128 && (10_000..10_300).contains(&(hits + lost)), "{live:?}");
-    assert!(live.stderr.contains(&format!("dropped {lost} of the page-faults")), "{live:?}");
+    let said = live.stderr.replace(',', "");
+    assert!(said.contains(&format!("dropped {lost} of the page-faults")), "{live:?}");
     assert_eq!(hits_and_lost(&hitprof().arg("perf.data").ok()), (hits, lost));
 
     let Some(perf) = peer("perf") else { return };
