@@ -167,7 +167,11 @@ fn stacks_reach_main_through_signals_realigned_frames_and_plugins() {
 
     let cut = stacks("--depth 100 --focus ^main$");
     assert_eq!(by_size(&cut, "n_allocs"), [(1001, 1), (1003, 1), (1007, 6)]);
-    assert!(stacks("--depth 100").stderr.contains("--depth"));
+    // A few cut stacks are a figure in the summary, and many get a warning.
+    let few = tool("alloc-sizes").args("--by site --depth 100 --format json -o - -- ./stacks");
+    let few = few.args("./plugin-a.so ./plugin-b.so").dir(fixture("recording")).ok();
+    assert_eq!(few.json()["summary"]["cut_stacks"], 1);
+    assert!(stacks("--depth 1").stderr.contains("--depth"));
 }
 
 #[test]
