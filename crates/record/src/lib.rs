@@ -10,6 +10,7 @@
 mod advice;
 mod error;
 mod event;
+#[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "contention uses the rest"))]
 mod futex;
 mod heap;
 #[cfg_attr(not(feature = "preload"), path = "interpreted/absent.rs")]
@@ -31,7 +32,9 @@ mod perf;
 mod perf_file;
 #[cfg(feature = "preload")]
 mod preloaded;
+#[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "contention uses the rest"))]
 mod proc_fields;
+#[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "contention uses the rest"))]
 mod progress;
 #[allow(unsafe_code)]
 #[cfg_attr(not(feature = "preload"), allow(dead_code, reason = "attaching needs the rest"))]
