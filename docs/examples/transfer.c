@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 pthread_mutex_t savings, checking;
+static _Atomic int started;
 
 __attribute__((noinline)) static void transfer(pthread_mutex_t *from, pthread_mutex_t *to) {
     pthread_mutex_lock(from);
-    usleep(200000);
+    started++;
+    while (started < 2) usleep(1000); /* Makes the unlucky timing certain. */
     pthread_mutex_lock(to);
     pthread_mutex_unlock(to);
     pthread_mutex_unlock(from);

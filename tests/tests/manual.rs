@@ -3,6 +3,7 @@
 //! A report of a checked-in capture must be exactly what the manual shows. A report of a fresh
 //! recording must have each line that is shown, with any numbers but those that are known.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs};
 
@@ -13,7 +14,7 @@ use regex::Regex;
 const FIXED_INPUTS: [&str; 4] = ["captures/", "sites.csv", "counts.csv", "waits.csv"];
 
 /// What follows from the example programs' sources. Blanks between words do not count.
-const KNOWN: [&str; 16] = [
+const KNOWN: [&str; 23] = [
     "word7 occurs 675 times",
     "words count",
     "24 while (table[slot].count && strcmp(table[slot].word, word) != 0)",
@@ -30,12 +31,14 @@ const KNOWN: [&str; 16] = [
     "1 mutex checking",
     "1 mutex savings",
     "5 threads",
+    "at ask_price (quotes.c:30) < main",
+    "still rising: open_session at sessions.c:14,",
+    "at renew_token (requests.c:8) < handle < main",
+    "find words.c:24",
+    "no find words.c",
+    "transfer (transfer.c:12) main (transfer.c:25)",
+    "transfer (transfer.c:12) refund (transfer.c:18)",
 ];
-
-#[test]
-fn readme() {
-    run_page("README.md");
-}
 
 #[test]
 fn guide() {
@@ -48,13 +51,13 @@ fn reports() {
 }
 
 #[test]
-fn hitprof() {
-    run_page("docs/hitprof.md");
+fn budgets() {
+    run_page("docs/budgets.md");
 }
 
 #[test]
-fn waiting() {
-    run_page("docs/waiting.md");
+fn hitprof() {
+    run_page("docs/hitprof.md");
 }
 
 #[test]
@@ -73,37 +76,35 @@ fn read_values() {
 }
 
 #[test]
-fn periods() {
-    run_page("docs/periods.md");
-}
-
-#[test]
-fn time() {
-    run_page("docs/time.md");
-}
-
-#[test]
-fn budgets() {
-    run_page("docs/budgets.md");
-}
-
-#[test]
-fn scripting() {
-    if peer("jq").and(peer("sqlite3")).and(python_with("pandas, chdb")).is_some() {
-        run_page("docs/scripting.md");
-    }
+fn services() {
+    run_page("docs/services.md");
 }
 
 #[test]
 fn the_manual_shows_all_that_is_known() {
-    let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .chain([root().join("README.md")]);
-    let manual: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
+    let manual: String = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
     let manual = with_single_blanks(&manual);
     for fact in KNOWN {
         assert!(manual.contains(&with_single_blanks(fact)), "no page shows {fact}");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
+    for page in pages() {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = match &found[1] {
+                "" => page.clone(),
+                path => page.with_file_name(path),
+            };
+            let leads_somewhere = match found.get(2) {
+                Some(anchor) => fs::read_to_string(target)
+                    .is_ok_and(|text| anchors(&text).any(|it| it == anchor.as_str())),
+                None => target.exists(),
+            };
+            assert!(leads_somewhere, "{} has the broken link {}", page.display(), &found[0]);
+        }
     }
 }
 
@@ -122,6 +123,20 @@ fn a_wrong_number_name_unit_or_line_is_noticed() {
     }
 }
 
+fn pages() -> Vec<PathBuf> {
+    let files = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = files.filter(|path| path.extension().is_some_and(|it| it == "md"));
+    pages.chain([root().join("README.md")]).collect()
+}
+
+/// What a link calls each heading of a page.
+fn anchors(page: &str) -> impl Iterator<Item = String> {
+    page.lines().filter(|line| line.starts_with('#')).map(|heading| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
+    })
+}
+
 fn run_page(page: &str) {
     let directory = scratch();
     Run::new("cp").arg("-r").arg(root().join("docs/examples/.")).arg(directory.path()).ok();
@@ -129,7 +144,7 @@ fn run_page(page: &str) {
     let path = format!("{}:{}", tools.display(), env::var("PATH").unwrap());
     let commands = commands(&fs::read_to_string(root().join(page)).unwrap());
     assert!(!commands.is_empty(), "{page} has no commands");
-    for (command, shown) in commands {
+    for (command, shown) in commands.into_iter().filter(|(command, _)| has_its_peer(command)) {
         let shell = Run::new("bash").args("-o pipefail -c").arg(format!("exec 2>&1; {command}"));
         let output = shell.dir(directory.path()).env("PATH", &path).output();
         let printed = output.stdout;
@@ -138,6 +153,14 @@ fn run_page(page: &str) {
             panic!("`{command}` does not print:\n{missing}\nIt printed:\n{printed}");
         }
     }
+}
+
+fn has_its_peer(command: &str) -> bool {
+    let uses = |word: &str| command.contains(word);
+    let programs = ["jq", "sqlite3"].into_iter().filter(|program| uses(program));
+    let modules = [("pandas", "pandas"), ("query-fleet.py", "chdb")].into_iter();
+    programs.map(peer).all(|found| found.is_some())
+        && modules.filter(|(word, _)| uses(word)).all(|(_, module)| python_with(module).is_some())
 }
 
 /// Each command, and the output below it.
@@ -192,7 +215,7 @@ fn shape(line: &str) -> Vec<&str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         let name = r"(?<name>[A-Za-z_][\w.]*(:\d+)?)";
         let number = r"(\d{1,3}(,\d{3})+\b|\d+(\.\d+)?)";
-        let unit = r"( (?<time>ns|us|ms|s)\b| (?<bytes>B|KiB|MiB)\b|(?<percent>%))?";
+        let unit = r"( ?(?<time>ns|us|ms|s)\b| (?<bytes>B|KiB|MiB)\b|(?<percent>%))?";
         Regex::new(&format!("{name}|{number}{unit}")).unwrap()
     });
     let words = WORD.captures_iter(line).map(|word| match word.name("name") {

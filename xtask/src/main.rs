@@ -16,7 +16,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Build the tools, profile the Rust compiler, and read the example captures
+    /// Build the tools, and find the faults in the example programs
     Demo,
     /// Build the tools and the fixtures, and run all tests
     Test {
