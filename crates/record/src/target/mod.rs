@@ -224,10 +224,11 @@ impl Target {
 
     /// Starts the clock and lets a command `exec`.
     pub(crate) fn release(&mut self) -> Result<(), Error> {
-        self.released = Instant::now();
         if self.phase == Phase::Recording {
             self.open_window();
         }
+        // In this order, the window is never shorter than its duration.
+        self.released = Instant::now();
         match &mut self.process {
             Process::Child(child) => child.release(),
             Process::Service(service) => service.command.release(),
