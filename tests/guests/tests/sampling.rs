@@ -106,11 +106,11 @@ fn events_with_counters_of_their_own_are_not_scaled_with_pmu() {
     assert_near(weights["inst_retired:Du"], instructions_in_split());
 }
 
-/// The fixture runs 360 million instructions.
+/// The fixture runs 300 million instructions.
 #[test]
 fn samples_that_miss_most_of_the_count_are_pointed_out_with_pmu() {
     let said = sample_split(csv("hitprof").args("-e instructions/period=1000000000/")).stderr;
-    assert!(said.contains("stand for 0 of the 36"), "{said}");
+    assert!(said.contains("stand for 0 of the 30"), "{said}");
 }
 
 /// The guest's one PMU stands for both types of core.
