@@ -3,6 +3,7 @@
 mod peers;
 mod programs;
 mod run;
+mod steal;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::sync::OnceLock;
 pub use peers::{optional_fixture, peer, python_with, shared, skip};
 pub use programs::real_programs_run_unharmed;
 pub use run::{Output, Row, Run};
+pub use steal::with_stolen_time;
 
 /// The workspace's root.
 pub fn root() -> &'static Path {

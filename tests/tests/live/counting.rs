@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::Command;
 use std::time::Instant;
 
-use proftally_tests::{Output, Run, fixture, scratch, skip, tool};
+use proftally_tests::{Output, Run, fixture, scratch, skip, tool, with_stolen_time};
 
 use crate::every_thread::wait_until_attached;
 use crate::{
@@ -72,12 +72,13 @@ fn a_threads_clock_is_its_cpu_time() {
         return;
     }
     let run = csv("read-values").args("-e task-clock --").arg(fixture("tasks/spinners")).arg("500");
-    let milliseconds: Vec<_> =
-        run.ok().rows().iter().map(|it| it.number("value") / 1_000_000).collect();
+    let (rows, stolen) = with_stolen_time(|| run.ok().rows());
+    let milliseconds = Vec::from_iter(rows.iter().map(|it| it.number("value") / 1_000_000));
     assert_eq!(milliseconds.len(), 3);
     for (measured, spun) in milliseconds.iter().zip([300, 150, 50]) {
         // The task clock, unlike the thread's own, includes time that a hypervisor took away.
-        assert!((spun - 5..spun * 3 / 2).contains(measured), "{milliseconds:?}");
+        let most = spun * 3 / 2 + stolen / 1_000_000;
+        assert!((spun - 5..most).contains(measured), "{milliseconds:?}");
     }
 }
 

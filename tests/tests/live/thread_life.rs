@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use proftally_tests::{Output, Row, Run, fixture, scratch};
+use proftally_tests::{Output, Row, Run, fixture, scratch, with_stolen_time};
 
 /// A function's or a state's share of the thread's life may be off by this much.
 const TOLERANCE: f64 = 0.05;
@@ -29,21 +29,22 @@ fn assert_share(what: &str, measured: u64, expected: u64, output: &Output) {
     assert!(
         (measured.abs_diff(expected) as f64) < life as f64 * TOLERANCE,
         "{what} has {measured} ns and should have {expected}\n{}{}",
-        output.stdout,
-        output.stderr
+        output.stderr,
+        output.stdout
     );
 }
 
 /// The fixture's clocks miss how long it took to load and to exit, which an emulator draws out. So
-/// `all` may exceed the life that they give, and the states may share that excess.
+/// `all` may exceed the life that they give, and the states may share that excess. They
+/// may also have the time that was `stolen`, which the scheduler's totals lack.
 #[track_caller]
-fn assert_states([running, runnable, blocked]: [u64; 3], output: &Output) {
+fn assert_states([running, runnable, blocked]: [u64; 3], stolen: u64, output: &Output) {
     let own = own_clocks(output, "thread ");
     let all = running + runnable + blocked;
     assert!(all >= own["life"] - own["life"] / 100, "{all} ns in all\n{}", output.stderr);
     let excess = all.saturating_sub(own["life"]);
     for (state, measured) in [("running", running), ("runnable", runnable)] {
-        let nearest = own[state].clamp(measured.saturating_sub(excess), measured);
+        let nearest = own[state].clamp(measured.saturating_sub(excess + stolen), measured);
         assert_share(state, nearest, own[state], output);
     }
     if !is_emulated() {
@@ -55,7 +56,8 @@ fn assert_states([running, runnable, blocked]: [u64; 3], output: &Output) {
 /// little of the others.
 pub(crate) fn assert_shares(hitprof: Run, program: &str, arguments: &str, has_samples: bool) {
     let hitprof = hitprof.args("--wall --format csv -o - --inclusive --by thread,function,state");
-    let output = hitprof.arg("--").arg(fixture(program)).args(arguments).ok();
+    let hitprof = hitprof.arg("--").arg(fixture(program)).args(arguments);
+    let (output, stolen) = with_stolen_time(|| hitprof.ok());
     let mut rows = output.rows();
     rows.retain(|row| row.text("pid") == row.text("tid"));
     let sum = |column: &str, key: &str, value: &str| -> u64 {
@@ -80,19 +82,21 @@ pub(crate) fn assert_shares(hitprof: Run, program: &str, arguments: &str, has_sa
         let nearest = expected.clamp(measured, measured + stackless);
         assert_share(name, nearest, expected, &output);
     }
-    assert_states(["running", "runnable", "blocked"].map(|it| sum("weight", "state", it)), &output);
+    let states = ["running", "runnable", "blocked"].map(|it| sum("weight", "state", it));
+    assert_states(states, stolen, &output);
 }
 
 /// Returns the sum of each event in the first thread.
 pub(crate) fn assert_times(read_values: Run, arguments: &str) -> BTreeMap<String, u64> {
     let read_values = read_values.args("-e running-time,runnable-time,blocked-time");
     let read_values = read_values.args("--format csv -o - --").arg(fixture("outside/shares"));
-    let output = read_values.args(arguments).ok();
+    let (output, stolen) = with_stolen_time(|| read_values.args(arguments).ok());
     let rows = output.rows().into_iter().filter(|row| row.text("thread") == "shares");
     let values: Vec<_> = rows.map(|row| (row.text("event").into(), row.number("value"))).collect();
     let sums: BTreeMap<String, u64> = values.iter().cloned().collect();
     assert_eq!(sums.len(), values.len(), "one thread has several rows\n{}", output.stdout);
-    assert_states(["running-time", "runnable-time", "blocked-time"].map(|it| sums[it]), &output);
+    let states = ["running-time", "runnable-time", "blocked-time"].map(|it| sums[it]);
+    assert_states(states, stolen, &output);
     sums
 }
 
