@@ -216,11 +216,23 @@ impl Held {
     /// Fills a free place. The address comes last, so whoever finds it finds its holder too.
     #[inline(always)]
     pub fn set(&self, address: u64, holder: Holder) {
+        self.reserve(holder);
+        self.publish(address);
+    }
+
+    /// The first half of [`Held::set`].
+    #[inline(always)]
+    pub(crate) fn reserve(&self, holder: Holder) {
         self.address.store(Self::RESERVED, Relaxed);
         compiler_fence(Release);
         self.caller.store(holder.caller, Relaxed);
         self.module.store(holder.module.0, Relaxed);
         self.stack.store(holder.stack.0, Relaxed);
+    }
+
+    /// The second half. With 0, the place is free again.
+    #[inline(always)]
+    pub(crate) fn publish(&self, address: u64) {
         self.address.store(address, Release);
     }
 

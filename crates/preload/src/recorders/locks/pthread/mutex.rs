@@ -108,35 +108,34 @@ unsafe extern "C" fn lock_after_search(mutex: &Mutex, caller: u64, activity: &Ac
 
 #[inline(always)]
 unsafe fn lock_and_note(mutex: &Mutex, caller: u64, place: &Held, module: Id) -> c_int {
-    // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
-    if is_single_threaded()
-        && mutex.flags.load(Relaxed) == 0
-        && mutex.word.load(Relaxed) == 0
-        && let Some(lock) = LOCK.known()
-    {
-        place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
-        // SAFETY: the argument is the caller's.
-        return unsafe { lock(mutex) };
-    }
     // SAFETY: the argument is the caller's.
-    unsafe { try_lock_and_note(mutex, caller, place, module) }
+    unsafe {
+        let (0, Some(try_lock)) = (mutex.flags.load(Relaxed), TRYLOCK.known()) else {
+            return lock_in_full(mutex, caller);
+        };
+        // What is done before the attempt does not lengthen the hold.
+        place.reserve(Holder { caller, module, stack: Id::NONE });
+        // With one thread, glibc's `lock` saves an atomic instruction and its `trylock` does not.
+        if is_single_threaded()
+            && mutex.word.load(Relaxed) == 0
+            && let Some(lock) = LOCK.known()
+        {
+            place.publish(mutex.address());
+            return lock(mutex);
+        }
+        if try_lock(mutex) != 0 {
+            return lock_after_failure(mutex, place);
+        }
+    }
+    place.publish(mutex.address());
+    0
 }
 
+#[cold]
 #[inline(never)]
-unsafe extern "C" fn try_lock_and_note(
-    mutex: &Mutex,
-    caller: u64,
-    place: &Held,
-    module: Id,
-) -> c_int {
-    if mutex.flags.load(Relaxed) == 0
-        && let Some(try_lock) = TRYLOCK.known()
-        // SAFETY: the argument is the caller's.
-        && unsafe { try_lock(mutex) } == 0
-    {
-        place.set(mutex.address(), Holder { caller, module, stack: Id::NONE });
-        return 0;
-    }
+unsafe extern "C" fn lock_after_failure(mutex: &Mutex, place: &Held) -> c_int {
+    let caller = place.holder().caller;
+    place.publish(0);
     // SAFETY: the argument is the caller's.
     unsafe { lock_in_full(mutex, caller) }
 }
