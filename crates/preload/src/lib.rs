@@ -14,6 +14,7 @@ pub mod interpreters;
 pub mod layout;
 #[cfg(feature = "libraries")]
 mod library;
+mod mix;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod sys;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]

@@ -4,6 +4,7 @@ use core::hash::{Hash, Hasher};
 use core::mem;
 
 use crate::layout::{Entry, Record};
+use crate::mix::mix;
 use crate::runtime::pages::Pages;
 
 const FIRST_CAPACITY: usize = 256;
@@ -102,13 +103,12 @@ pub(crate) fn hash_words(words: &[u64]) -> u32 {
     (mixer.0 >> 32) as u32
 }
 
-/// Fibonacci hashing, one multiplication to a word. The high bits are the good ones.
 struct Mixer(u64);
 
 impl Hasher for Mixer {
     #[inline(always)]
     fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0 = mix(self.0, word);
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::interpreters::{Frame, Interpreter, Memory, Runtime, Source, UnknownVersion, Walk};
 use crate::layout::{self, Entry, Id, MAX_DEPTH, SourceLine};
+use crate::mix::mix;
 use crate::runtime::index::{self, Index};
 use crate::runtime::writer::Writer;
 use crate::runtime::{interpose, late_lookup};
@@ -67,13 +68,19 @@ impl<const PAGES: usize> OwnMemory<'_, PAGES> {
     #[inline(always)]
     fn is_readable(&mut self, page: u64) -> bool {
         let known = &mut self.readable[page as usize % PAGES];
-        // To the kernel, a null pointer is no signal set rather than a bad one.
-        if *known != page + 1 && (page == 0 || !sys::is_readable(page * PAGE)) {
-            return false;
-        }
-        *known = page + 1;
-        true
+        *known == page + 1 || ask_about(page, known)
     }
+}
+
+#[cold]
+#[inline(never)]
+fn ask_about(page: u64, known: &mut u64) -> bool {
+    // To the kernel, a null pointer is no signal set rather than a bad one.
+    let is_readable = page != 0 && sys::is_readable(page * PAGE);
+    if is_readable {
+        *known = page + 1;
+    }
+    is_readable
 }
 
 impl<const PAGES: usize> Memory for OwnMemory<'_, PAGES> {
@@ -157,6 +164,14 @@ impl Interpreted {
         let memory = &mut OwnMemory { readable: &mut self.readable, may_change: true };
         let holder = interpreter.global_lock_holder(memory, condition + FUTEX)?;
         Some(interpreter.walk(memory, holder, &mut self.frames[..DEPTH])).filter(|it| it.depth > 0)
+    }
+
+    /// Walks with the same key have the same frames, at the same anchors.
+    #[inline(always)]
+    pub(crate) fn key_of(&self, walk: &Walk) -> u64 {
+        let frames = self.frames[..walk.depth].iter();
+        let first = 1 + u64::from(walk.is_cut);
+        frames.fold(first, |key, frame| mix(mix(key, frame.key), frame.anchor))
     }
 
     /// The anchor and the [`SourceLine`] of a frame of the last walk.

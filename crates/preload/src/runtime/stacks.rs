@@ -9,18 +9,23 @@ use crate::runtime::interpreted::Interpreted;
 use crate::runtime::modules::Modules;
 use crate::runtime::writer::{Writer, as_bytes};
 use crate::runtime::{interpose, process};
-use crate::walk::{Module, Registers, Walker};
+use crate::walk::{Memo, Module, Registers, Vacancy, Walker};
+
+/// A thread that takes fewer stacks than this does not pay for the memo's pages.
+const WALKS_BEFORE_MEMO: u64 = 256;
 
 /// All zeros is an empty one.
 #[repr(C)]
 pub(crate) struct Stacks {
     walker_generation: u64,
+    walks_without_memo: u64,
     interned: Interned,
     /// An interpreted frame takes two words.
     frames: [u64; 3 * MAX_DEPTH],
     walker: Walker,
     stack_pointers: [u64; MAX_DEPTH],
     interpreted: Interpreted,
+    memo: Memo,
 }
 
 #[repr(C)]
@@ -33,7 +38,7 @@ struct Interned {
 impl Stacks {
     /// # Safety
     /// `start` must describe a frame of this thread that has not returned.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) unsafe fn walk(
         &mut self,
         start: &Registers,
@@ -41,12 +46,51 @@ impl Stacks {
         writer: &mut Writer,
     ) -> Option<Id> {
         let generation = self.follow_unloads();
-        let room = &mut self.frames[..depth.min(MAX_DEPTH)];
-        // SAFETY: the caller's promise; and a module cannot be unloaded while its frames are live.
+        // SAFETY: the caller's promise.
         unsafe {
-            let walk = self.walker.walk(start, interpose::own_code(), room);
-            self.interned.intern(&room[..walk.depth], 0, walk.is_cut, generation, writer)
+            match self.recall(start, 0) {
+                Ok(id) => Some(id),
+                Err(vacancy) => self.walk_anew(start, depth, vacancy, generation, writer),
+            }
         }
+    }
+
+    /// # Safety
+    /// As for [`Stacks::walk`].
+    #[inline(always)]
+    unsafe fn recall(&mut self, start: &Registers, context: u64) -> Result<Id, Option<Vacancy>> {
+        // A timer's samples seldom start at the same instruction.
+        if cfg!(recorder = "timer") || self.walks_without_memo < WALKS_BEFORE_MEMO {
+            self.walks_without_memo += 1;
+            return Err(None);
+        }
+        // SAFETY: the caller's promise, and the memo is emptied when the thread changes.
+        unsafe { self.memo.find(start, context) }.map(Id).map_err(Some)
+    }
+
+    /// # Safety
+    /// As for [`Stacks::walk`].
+    #[inline(never)]
+    unsafe fn walk_anew(
+        &mut self,
+        start: &Registers,
+        depth: usize,
+        vacancy: Option<Vacancy>,
+        generation: Option<u64>,
+        writer: &mut Writer,
+    ) -> Option<Id> {
+        let (room, hidden) = (&mut self.frames[..depth.min(MAX_DEPTH)], interpose::own_code());
+        // SAFETY: the caller's promise.
+        let (walk, unlabelled) =
+            unsafe { self.memo.walk(vacancy, &mut self.walker, start, hidden, room, |_, _| {}) };
+        // SAFETY: a module cannot be unloaded while its frames are live.
+        let id = unsafe {
+            self.interned.intern(&room[..walk.depth], 0, walk.is_cut, generation, writer)
+        }?;
+        if let Some(unlabelled) = unlabelled {
+            self.memo.remember(unlabelled, id.0);
+        }
+        Some(id)
     }
 
     /// The same with the frames of `interpreter`, which may also have a name for the `thread`.
@@ -62,11 +106,20 @@ impl Stacks {
         writer: &mut Writer,
     ) -> Option<Id> {
         let generation = self.follow_unloads();
-        let room = &mut self.frames[..depth.min(MAX_DEPTH)];
+        let walk = self.interpreted.walk(interpreter, depth);
+        if let Some(thread) = thread {
+            self.interpreted.name_thread(interpreter, &walk, thread);
+        }
+        // SAFETY: the caller's promise.
+        let vacancy = match unsafe { self.recall(start, self.interpreted.key_of(&walk)) } {
+            Ok(id) => return Some(id),
+            Err(vacancy) => vacancy,
+        };
+        let (room, hidden) = (&mut self.frames[..depth.min(MAX_DEPTH)], interpose::own_code());
         let note = |index: usize, pointer| self.stack_pointers[index] = pointer;
         // SAFETY: the caller's promise.
-        let native = unsafe { self.walker.walk_noting(start, interpose::own_code(), room, note) };
-        let walk = self.interpreted.walk(interpreter, depth);
+        let (native, unlabelled) =
+            unsafe { self.memo.walk(vacancy, &mut self.walker, start, hidden, room, note) };
         let mut above = 0;
         for index in 0..walk.depth {
             let (anchor, Id(place)) = self.interpreted.place(interpreter, index, writer)?;
@@ -78,13 +131,14 @@ impl Stacks {
             let at = native.depth + 2 * index;
             self.frames[at..at + 2].copy_from_slice(&[host as u64, place]);
         }
-        if let Some(thread) = thread {
-            self.interpreted.name_thread(interpreter, &walk, thread);
-        }
         let frames = &self.frames[..native.depth + 2 * walk.depth];
         let is_cut = native.is_cut || walk.is_cut;
         // SAFETY: a module cannot be unloaded while its frames are live.
-        unsafe { self.interned.intern(frames, walk.depth, is_cut, generation, writer) }
+        let id = unsafe { self.interned.intern(frames, walk.depth, is_cut, generation, writer) }?;
+        if let Some(unlabelled) = unlabelled {
+            self.memo.remember(unlabelled, id.0);
+        }
+        Some(id)
     }
 
     /// The interpreted frames alone of the thread that holds the global lock with this condition.
@@ -110,6 +164,7 @@ impl Stacks {
         let generation = process::module_generation();
         if generation != Some(self.walker_generation) {
             self.walker.forget_code();
+            self.memo.forget();
             self.walker_generation = generation.unwrap_or(0);
         }
         generation
@@ -125,6 +180,8 @@ impl Stacks {
 
     pub(crate) fn change_thread(&mut self) {
         self.walker.change_thread();
+        self.memo.forget();
+        self.walks_without_memo = 0;
         self.interpreted.change_thread();
     }
 

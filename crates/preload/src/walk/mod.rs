@@ -6,6 +6,7 @@
 mod cfi;
 mod frame_pointer;
 mod loader;
+mod memo;
 mod memory;
 mod module;
 mod registers;
@@ -15,6 +16,7 @@ use core::ops::Range;
 
 pub use frame_pointer::trust_frame_pointers;
 pub use loader::{first_stack_top, prepare};
+pub use memo::{Memo, Unlabelled, Vacancy};
 use memory::{Memory, OwnStack};
 pub use module::Module;
 pub use registers::Registers;
@@ -46,6 +48,14 @@ pub struct Walk {
     pub is_cut: bool,
 }
 
+/// One step of a walk, as its observer sees it.
+struct Observed<'a> {
+    rule: &'a Rule,
+    callee: &'a Registers,
+    /// `None` unless [`Rule::apply_plain`] found it.
+    caller: Option<&'a Registers>,
+}
+
 impl Walker {
     /// Fills `frames` with `start`'s own address and then return addresses, leaving out those in
     /// `hidden`. An instruction that a signal interrupted is given as its address plus one.
@@ -74,7 +84,24 @@ impl Walker {
         start: &Registers,
         hidden: Range<u64>,
         frames: &mut [u64],
+        note: impl FnMut(usize, u64),
+    ) -> Walk {
+        // SAFETY: the caller's promise.
+        unsafe { self.walk_observed(start, hidden, frames, note, |_| {}) }
+    }
+
+    /// The same, and shows each step to `observe`.
+    ///
+    /// # Safety
+    /// As for [`Walker::walk`].
+    #[inline(always)]
+    unsafe fn walk_observed(
+        &mut self,
+        start: &Registers,
+        hidden: Range<u64>,
+        frames: &mut [u64],
         mut note: impl FnMut(usize, u64),
+        mut observe: impl FnMut(Observed<'_>),
     ) -> Walk {
         let mut memory = Memory::around(start.sp, &mut self.stack);
         let mut registers = *start;
@@ -90,7 +117,9 @@ impl Walker {
                 depth += 1;
             }
             let rule = self.rule(address);
-            (registers, address) = if let Some(caller) = rule.apply_plain(&registers, &memory) {
+            let plain = rule.apply_plain(&registers, &memory);
+            observe(Observed { rule, callee: &registers, caller: plain.as_ref() });
+            (registers, address) = if let Some(caller) = plain {
                 (caller, caller.pc - 1)
             } else {
                 // Lending a copy lets the original stay in registers.

@@ -118,6 +118,6 @@ impl Rule {
 }
 
 #[inline(always)]
-fn at(base: u64, words: i16) -> u64 {
+pub(super) fn at(base: u64, words: i16) -> u64 {
     base.wrapping_add_signed(i64::from(words) * 8)
 }

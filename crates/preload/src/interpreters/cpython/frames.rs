@@ -6,11 +6,19 @@
 use super::CPython;
 use super::offsets::Field;
 use crate::interpreters::{Frame, Memory, Walk};
+use crate::mix::mix;
 
 /// `FRAME_OWNED_BY_CSTACK`, and from 3.14 on `FRAME_OWNED_BY_INTERPRETER`.
 const OWNER_OF_ENTRY_FRAMES: u8 = 3;
 /// So many frames are passed without being kept, in search of the last one's entry frame.
 const MOST_PASSED: usize = 2048;
+
+/// The name of a code object's file. The next frame of a walk is likely to have the same.
+#[derive(Clone, Copy)]
+struct File {
+    address: u64,
+    digest: u64,
+}
 
 /// From 3.14 on, the low bits of a reference say how it is counted.
 pub(super) fn without_tag(reference: u64) -> u64 {
@@ -36,6 +44,7 @@ impl CPython {
             _ => self.field(memory, thread, Field::ThreadFrame)?,
         };
         let (mut anchored, mut is_full) = (0, false);
+        let mut last_file = None;
         for _ in 0..2 * frames.len() + MOST_PASSED {
             if address == 0 {
                 return (!is_full).then_some(());
@@ -47,7 +56,7 @@ impl CPython {
                 if walk.depth == frames.len() {
                     is_full = true;
                 } else if !self.is_shim(memory, code)? {
-                    frames[walk.depth] = self.frame(memory, address, code)?;
+                    frames[walk.depth] = self.frame(memory, address, code, &mut last_file)?;
                     (walk.depth, walk.outermost) = (walk.depth + 1, address);
                 }
             }
@@ -92,14 +101,20 @@ impl CPython {
     }
 
     #[inline(always)]
-    fn frame(&self, memory: &mut impl Memory, address: u64, code: u64) -> Option<Frame> {
+    fn frame(
+        &self,
+        memory: &mut impl Memory,
+        address: u64,
+        code: u64,
+        last_file: &mut Option<File>,
+    ) -> Option<Frame> {
         let instruction = if self.minor == 10 {
             self.int_field(memory, address, Field::FrameInstruction)?.into()
         } else {
             let pointer = self.field(memory, address, Field::FrameInstruction)?;
             pointer.wrapping_sub(self.bytecode(memory, address, code)?) as i64 >> 1
         };
-        let key = mix(self.identity(memory, code)?, instruction as u64) | 1;
+        let key = mix(self.identity(memory, code, last_file)?, instruction as u64) | 1;
         Some(Frame { key, anchor: Frame::NO_ANCHOR, code, instruction })
     }
 
@@ -117,7 +132,12 @@ impl CPython {
 
     /// Tells a code object from those that had its address before, as most modules' bodies do.
     #[inline(always)]
-    fn identity(&self, memory: &mut impl Memory, code: u64) -> Option<u64> {
+    fn identity(
+        &self,
+        memory: &mut impl Memory,
+        code: u64,
+        last_file: &mut Option<File>,
+    ) -> Option<u64> {
         let first_line = self.int_field(memory, code, Field::CodeFirstLine)?;
         let lines = self.field(memory, code, Field::CodeLines)?;
         let identity = mix(mix(mix(0, code), first_line as u64), lines);
@@ -131,28 +151,38 @@ impl CPython {
         let name = self.field(memory, code, Field::CodeName)?;
         let name_hash = memory.word(self.offsets.of(name, Field::TextLength).wrapping_add(8))?;
         let file = self.field(memory, code, Field::CodeFile)?;
-        let length = self.field(memory, file, Field::TextLength)?;
-        let path = digest(memory, self.offsets.of(file, Field::AsciiContent), length.min(512))?;
+        let path = match *last_file {
+            Some(File { address, digest }) if address == file => digest,
+            _ => last_file.insert(self.file(memory, file)?).digest,
+        };
         // Code without a name of its own, such as `<module>`, is the most alike and the briefest.
         let is_nameless = self.byte_field(memory, name, Field::AsciiContent)? == b'<';
         let size = self.field(memory, lines, Field::BytesLength)?;
         let start = self.offsets.of(lines, Field::BytesContent);
         let table = digest(memory, start, size.min(if is_nameless { 256 } else { 16 }))?;
-        Some([name_hash, length, path, size, table].into_iter().fold(identity, mix))
+        Some([name_hash, path, size, table].into_iter().fold(identity, mix))
+    }
+
+    #[inline(always)]
+    fn file(&self, memory: &mut impl Memory, address: u64) -> Option<File> {
+        let length = self.field(memory, address, Field::TextLength)?;
+        let path = digest(memory, self.offsets.of(address, Field::AsciiContent), length.min(512))?;
+        Some(File { address, digest: mix(path, length) })
     }
 }
 
 #[inline(always)]
 fn digest(memory: &mut impl Memory, start: u64, length: u64) -> Option<u64> {
     let mut hash = 0;
-    for index in 0..length / 8 {
+    // Four words at a time take one check of the address, and need not wait for the hash so far.
+    for index in 0..length / 32 {
+        let bytes: [u8; 32] = memory.array(start.wrapping_add(32 * index))?;
+        let words = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+        hash = mix(hash, words.fold(0, mix));
+    }
+    for index in length / 32 * 4..length / 8 {
         hash = mix(hash, memory.word(start.wrapping_add(8 * index))?);
     }
     // The last word overlaps the one before it, or the object's header.
     Some(mix(hash, memory.word(start.wrapping_add(length).wrapping_sub(8))?))
-}
-
-#[inline(always)]
-fn mix(hash: u64, word: u64) -> u64 {
-    (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
