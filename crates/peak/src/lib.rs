@@ -1,9 +1,9 @@
 //! Tells how many blocks of each account were live when a heap was largest.
 //!
 //! A change is first applied to the [`Heap`], which gives it a [`Position`], and then to its
-//! [`Account`]. Accounts may receive their changes in any order. So threads need no lock: each of
-//! the two steps is one compare-and-swap. A new peak costs nothing, because an account notes its
-//! share only when it next changes.
+//! [`Account`]. Accounts may receive their changes in any order. So threads need no lock around
+//! the two steps. A new peak costs nothing, because an account notes its share only when it next
+//! changes.
 //!
 //! It is internal to the proftally tools, and its interface changes with them.
 
@@ -38,6 +38,14 @@ pub struct Position {
     peak_bytes: u128,
     /// The change made that peak. Otherwise it came after it.
     is_peak: bool,
+}
+
+impl Position {
+    /// That of a change which is known to make no new peak.
+    #[inline(always)]
+    pub fn after(peak_bytes: u128) -> Self {
+        Self { peak_bytes, is_peak: false }
+    }
 }
 
 impl Heap {

@@ -5,7 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use proftally_peak::{Account, Change};
 
-use super::wide::{AtomicU128, join};
+use super::live_bytes::LiveBytes;
+use super::wide::AtomicU128;
 use super::{Id, Record, Row, Tally};
 
 /// The recorder's settings.
@@ -163,35 +164,36 @@ unsafe impl Tally for Allocations {
 #[derive(Debug, Default)]
 #[repr(C)]
 pub struct Heap {
-    /// The live bytes in the low half, and their peak in the high half.
-    bytes: AtomicU128,
     /// Allocations and frees that could not be followed.
     pub missed: AtomicU64,
     /// The live bytes that are in mappings.
     pub mapped: AtomicU64,
+    bytes: LiveBytes,
 }
 
 impl Heap {
     /// The most bytes that were live at once.
     pub fn peak(&self) -> u64 {
-        (self.bytes.load() >> 64) as u64
+        self.bytes.peak()
     }
 
     /// The bytes that are live, without the mappings.
     pub fn live_in_blocks(&self) -> u64 {
-        (self.bytes.load() as u64).saturating_sub(self.mapped.load(Relaxed))
+        self.bytes.live().saturating_sub(self.mapped.load(Relaxed))
     }
 
     /// Applies the allocation or free of some of a row's blocks or units, which make `size` bytes.
-    /// Any thread or signal handler may.
+    /// Any thread or signal handler may. Threads that differ in `lane` seldom slow each other.
     #[inline(always)]
-    pub fn apply(&self, change: Change, row: &Row<Allocations>, blocks: u64, size: u64) {
-        let position = self.bytes.update(|bits| {
-            let (live_bytes, peak_bytes) = ((bits as u64).into(), bits >> 64);
-            let mut heap = proftally_peak::Heap { live_bytes, peak_bytes };
-            let position = heap.apply(change, size);
-            (join(heap.live_bytes as u64, heap.peak_bytes as u64), position)
-        });
+    pub fn apply(
+        &self,
+        lane: usize,
+        change: Change,
+        row: &Row<Allocations>,
+        blocks: u64,
+        size: u64,
+    ) {
+        let position = self.bytes.apply(lane, change, size);
         row.values.account.update(|bits| {
             let mut account = unpack(bits);
             account.apply_to_several(change, blocks, position);
@@ -285,21 +287,21 @@ mod tests {
             key: Key { size, stack: Id::NONE },
             values: Allocations::default(),
         });
-        let churn = || {
+        let churn = |lane| {
             for round in 0..20_000 {
                 let row = &rows[round % rows.len()];
                 for change in [Change::Allocate, Change::Allocate, Change::Free] {
-                    heap.apply(change, row, 1, row.key.size);
+                    heap.apply(lane, change, row, 1, row.key.size);
                 }
             }
             for round in 0..19_997 {
                 let row = &rows[round % rows.len()];
-                heap.apply(Change::Free, row, 1, row.key.size);
+                heap.apply(lane, Change::Free, row, 1, row.key.size);
             }
         };
         thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(churn);
+            for lane in 0..4 {
+                scope.spawn(move || churn(lane));
             }
         });
         let at_peak = rows.iter().map(|row| row.values.live_at(heap.peak()) * row.key.size);

@@ -16,6 +16,7 @@ macro_rules! records {
 
 pub mod allocations;
 pub mod attach;
+mod live_bytes;
 pub mod locks;
 mod log;
 mod presence;
@@ -39,7 +40,7 @@ pub use source::{SourceLine, UnknownInterpreter};
 pub use spares::{Reusable, Spares};
 
 /// Changes with the layout, so that a library from another release records nothing.
-pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally05");
+pub const MAGIC: u64 = u64::from_le_bytes(*b"ptally06");
 
 /// Blocks start at multiples of this, the largest page size. The header takes the first.
 pub const GRAIN: u64 = 64 << 10;

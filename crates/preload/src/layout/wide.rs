@@ -1,5 +1,6 @@
 //! An atomic number of 128 bits, which stable Rust does not have.
 
+use core::convert::Infallible;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -22,13 +23,25 @@ impl AtomicU128 {
     /// with a torn value; the result of its last call counts.
     #[inline(always)]
     pub(super) fn update<R>(&self, change: impl Fn(u128) -> (u128, R)) -> R {
+        let Ok(result) = self.update_unless(|bits| Ok::<_, Infallible>(change(bits)));
+        result
+    }
+
+    /// The same, but `change` may leave the value alone, even for a torn one.
+    #[inline(always)]
+    pub(super) fn try_update<R>(&self, change: impl Fn(u128) -> Option<(u128, R)>) -> Option<R> {
+        self.update_unless(|bits| change(bits).ok_or(())).ok()
+    }
+
+    #[inline(always)]
+    fn update_unless<R, E>(&self, change: impl Fn(u128) -> Result<(u128, R), E>) -> Result<R, E> {
         let [low, high] = self.words();
         let mut old = join(low.load(Relaxed), high.load(Relaxed));
         loop {
-            let (new, result) = change(old);
+            let (new, result) = change(old)?;
             let found = self.compare_and_swap(old, new);
             if found == old {
-                return result;
+                return Ok(result);
             }
             old = found;
         }
@@ -83,6 +96,6 @@ impl AtomicU128 {
 }
 
 #[inline(always)]
-pub(super) fn join(low: u64, high: u64) -> u128 {
+fn join(low: u64, high: u64) -> u128 {
     u128::from(high) << 64 | u128::from(low)
 }

@@ -4,7 +4,7 @@
 use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use proftally_peak::Change;
 
@@ -33,6 +33,8 @@ pub(super) struct LiveBlocks {
     heap: AtomicPtr<Entry<Heap>>,
     /// How many threads have begun to sample.
     samplers: AtomicU64,
+    /// How many threads have a lane.
+    lanes: AtomicUsize,
     /// The frees of blocks that are not followed are counted.
     pub(super) counts_earlier: AtomicBool,
     /// The address of each mapped page's row.
@@ -50,6 +52,8 @@ pub(super) struct State {
     last_block: Cell<Block>,
     /// The block that it freed last. An allocator's `delete` can pass it on to `free`.
     last_freed: Cell<Block>,
+    /// Its lane in the heap; 0 until it has one.
+    lane: Cell<usize>,
     sampler: Sampler,
 }
 
@@ -188,18 +192,27 @@ pub(crate) fn allocated(thread: &'static Thread, block: Block, row: AllocationRo
     };
     // A block that was at this address has been freed past the wrappers.
     if let Some(before) = before {
-        apply(heap, Change::Free, block, row_at(before));
+        apply(thread, heap, Change::Free, block, row_at(before));
     }
-    apply(heap, Change::Allocate, block, row);
+    apply(thread, heap, Change::Allocate, block, row);
 }
 
 #[inline(always)]
-fn apply(heap: &Heap, change: Change, block: Block, row: AllocationRow) {
+fn apply(thread: &'static Thread, heap: &Heap, change: Change, block: Block, row: AllocationRow) {
     let bytes = match options().sample_bytes {
         0 => row.key.size(),
         _ => apply_to_sample(change, block, row),
     };
-    heap.apply(change, row, 1, bytes);
+    heap.apply(lane(thread), change, row, 1, bytes);
+}
+
+#[inline(always)]
+pub(super) fn lane(thread: &'static Thread) -> usize {
+    let lane = &state(thread).lane;
+    if lane.get() == 0 {
+        lane.set(thread.process::<LiveBlocks>().lanes.fetch_add(1, Relaxed) + 1);
+    }
+    lane.get()
 }
 
 /// Returns the bytes that the block stands for.
@@ -264,7 +277,7 @@ fn remove(block: Block, source: Option<SizeSource>) -> Option<Freed> {
         }
         return None;
     };
-    apply(heap, Change::Free, block, row);
+    apply(thread, heap, Change::Free, block, row);
     // Another thread may have freed this one's last block, and got the same address.
     let was_temporary = is_last && thread.record().map(Entry::id) == Some(row.thread);
     if was_temporary {
@@ -318,7 +331,7 @@ pub(super) fn heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
 #[inline(never)]
 fn add_heap(thread: &'static Thread) -> Option<&'static Entry<Heap>> {
     sys::with_signals_blocked(|| {
-        let new = thread.enter(|tables| tables.append(Heap::default(), &[]))?;
+        let new = thread.enter(|tables| tables.append_zeroed::<Heap>())?;
         let place = &thread.process::<LiveBlocks>().heap;
         let pointer = ptr::from_ref(new).cast_mut();
         match place.compare_exchange(ptr::null_mut(), pointer, AcqRel, Acquire) {

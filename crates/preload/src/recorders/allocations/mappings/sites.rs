@@ -74,7 +74,13 @@ impl Sites {
         self.release(range, |value| if takes(value) { new } else { value });
         if let Some(row) = row {
             add(if is_resized { &row.values.resized } else { &row.values.fresh }, 1);
-            self.heap.apply(Change::Allocate, row, size / MAPPING_UNIT, size);
+            self.heap.apply(
+                frees::lane(self.thread),
+                Change::Allocate,
+                row,
+                size / MAPPING_UNIT,
+                size,
+            );
             self.heap.mapped.fetch_add(size, Relaxed);
         }
     }
@@ -96,7 +102,13 @@ impl Sites {
             let is_replaced = change(value) != value || change(UNCOUNTED) == value;
             if is_row(value) && is_replaced {
                 let row = row_at(value & !LEAVING);
-                self.heap.apply(Change::Free, row, bytes / MAPPING_UNIT, bytes);
+                self.heap.apply(
+                    frees::lane(self.thread),
+                    Change::Free,
+                    row,
+                    bytes / MAPPING_UNIT,
+                    bytes,
+                );
                 self.heap.mapped.fetch_sub(bytes, Relaxed);
             }
         });
