@@ -34,26 +34,27 @@ pub(super) const CASES: &[Case] = &[
         "record sizes: malloc loop, 1 thread",
         "alloc-sizes",
         malloc_loop!(1, 200000000),
-        AtMost(1.25)
+        AtMost(1.15)
     ),
     case!(
         "record sizes: malloc loop, 2 threads",
         "alloc-sizes",
         malloc_loop!(2, 200000000),
-        AtMost(1.25)
+        AtMost(1.15)
     ),
     case!(
         "record sizes: malloc loop, 64 threads",
         "alloc-sizes",
         malloc_loop!(64, 200000000),
-        AtMost(1.25)
+        AtMost(1.15)
     ),
     case!("record sizes: python3", "alloc-sizes", python!(), AtMost(1.10)),
+    // The goals with stacks allow half of what was added before stacks were remembered.
     case!(
         "record sites: malloc loop, 2 threads",
         "alloc-sizes --by site",
         malloc_loop!(2, 10000000),
-        Goal::None,
+        AtMost(3.6),
         "heaptrack",
         "heaptrack",
         "heaptrack -o recorded",
@@ -68,6 +69,19 @@ pub(super) const CASES: &[Case] = &[
         "heaptrack",
         "heaptrack -o recorded",
         AtMost(0.6)
+    ),
+    case!("record native sites: python3", "alloc-sizes --native --by site", python!(), AtMost(2.1)),
+    case!(
+        "record exact frees: malloc loop, 2 threads",
+        "alloc-sizes --frees --by site",
+        malloc_loop!(2, 10000000),
+        AtMost(17.0)
+    ),
+    case!(
+        "record exact frees, native sites: python3",
+        "alloc-sizes --native --frees --by site",
+        python!(),
+        AtMost(2.5)
     ),
     case!(
         "record sampled frees: malloc loop, 2 threads",
@@ -145,12 +159,12 @@ pub(super) const CASES: &[Case] = &[
         )],
         answers: None,
     },
-    case!("record samples: `true`", "hitprof", "/bin/true", AddedMs(50.0)),
+    case!("record samples: `true`", "hitprof", "/bin/true", AddedMs(20.0)),
     case!(
         "record samples: `true`, user space only",
         "hitprof -e cpu-clock:u",
         "/bin/true",
-        AddedMs(50.0)
+        AddedMs(20.0)
     ),
     case!(
         "record wall time: a program that only computes",
@@ -165,12 +179,12 @@ pub(super) const CASES: &[Case] = &[
         peers: &[peer("the bare run", "redis-benchmark", "sh -e $SCRIPTS/redis.sh", AtMost(1.05))],
         answers: None,
     },
-    // 8 ns for each of the rounds.
+    // 4 ns for each of the rounds.
     case!(
         "record waits: 100 million uncontended locks",
         "contention",
         "$FIXTURES/locks/loop 1 100000000",
-        AddedMs(800.0)
+        AddedMs(400.0)
     ),
     case!(
         "record waits: two threads, one lock",
@@ -190,6 +204,9 @@ pub(super) const CASES: &[Case] = &[
         "xz -T2 -1 -c /usr/bin/perf /usr/bin/python3",
         AtMost(1.05)
     ),
+    case!("record waits: `true`", "contention", "/bin/true", AddedMs(20.0)),
+    case!("record sizes: `true`", "alloc-sizes", "/bin/true", AddedMs(20.0)),
+    case!("record a profile: `true`", "pprof-write -o recorded.pb.gz", "/bin/true", AddedMs(20.0)),
     case!("record counts", "read-values", "$FIXTURES/cpu/split 4000", AtMost(1.02)),
-    case!("record counts: `true`", "read-values", "/bin/true", AddedMs(50.0)),
+    case!("record counts: `true`", "read-values", "/bin/true", AddedMs(20.0)),
 ];
