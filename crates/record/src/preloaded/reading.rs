@@ -18,6 +18,7 @@ use super::programs::{ProcessId, Program, Programs};
 use super::replay::{Replay, Sent, SentToSink};
 use super::survey::Survey;
 use super::{SERIES, Setup};
+use crate::outside::ticks::cpu_time;
 use crate::{Error, Run, stretch_until};
 
 /// A survey of unseen programs reads their files, so the time between two doubles up to this.
@@ -166,12 +167,14 @@ impl<'a, R: Reader> Readings<'a, R> {
 
     /// Call it often while the programs run. What goes wrong here, the next reading will report.
     pub(super) fn tell_of_files(&mut self, memory: &mut Memory, sink: &mut dyn Sink) {
-        let (began, newest_block) = (Instant::now(), memory.header().newest_block.load(Acquire));
-        if self.files.is_due(began)
-            && memory.map_new_blocks().is_ok()
+        if !self.files.is_due() {
+            return;
+        }
+        let (cpu_before, newest_block) = (cpu_time(), memory.header().newest_block.load(Acquire));
+        if memory.map_new_blocks().is_ok()
             && self.programs.update(memory.log(), newest_block).is_ok()
         {
-            self.files.tell(&self.programs.current(memory.log()), began, sink);
+            self.files.tell(&self.programs.current(memory.log()), cpu_before, sink);
         }
     }
 
