@@ -160,7 +160,9 @@ fn a_command_that_fails_before_the_recorder_begins_has_its_own_status() {
 
 #[test]
 fn a_replaced_program_without_a_build_id_does_not_get_the_new_names() {
-    for (script, is_named) in [("./app; exit", true), ("./app; cp app new; mv new app", false)] {
+    // A tool that is not stopped may open the old file in time, and then has its true names.
+    let replace = "kill -STOP $PPID; ./app; cp app new; mv new app; kill -CONT $PPID";
+    for (script, is_named) in [("./app; exit", true), (replace, false)] {
         let directory = scratch();
         fs::copy(fixture("recording/no-build-id"), directory.path().join("app")).unwrap();
         let output = record("--by site", "sh").arg("-c").arg(script).dir(&directory).ok();
