@@ -43,6 +43,20 @@ pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir().expect("a temporary directory")
 }
 
+/// Runs Cargo in the workspace, without the variables that it sets for a test. `ring` is built
+/// anew whenever those change, and so is all that depends on it.
+#[track_caller]
+pub fn run_cargo(arguments: &str) {
+    let mut cargo = Command::new(env!("CARGO"));
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    let status = cargo.args(arguments.split(' ')).current_dir(root()).status();
+    assert!(status.is_ok_and(|status| status.success()), "`cargo {arguments}` failed");
+}
+
 /// A guest names its own, which may be for another architecture.
 fn fixtures() -> PathBuf {
     let fixtures = env::var_os("PROFTALLY_TEST_FIXTURES");
@@ -54,9 +68,7 @@ fn target() -> &'static Path {
     static TARGET: OnceLock<PathBuf> = OnceLock::new();
     TARGET.get_or_init(|| {
         if env::var_os("PROFTALLY_TESTS_PREPARED").is_none() {
-            let mut cargo = Command::new(env!("CARGO"));
-            let status = cargo.args(["xtask", "prepare"]).current_dir(root()).status();
-            assert!(status.is_ok_and(|status| status.success()), "`cargo xtask prepare` failed");
+            run_cargo("xtask prepare");
         }
         root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
     })

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use xshell::Shell;
+use xshell::{Cmd, Shell};
 
 pub(crate) const TOOLS: [&str; 5] =
     ["hitprof", "alloc-sizes", "contention", "read-values", "pprof-write"];
@@ -11,6 +11,15 @@ pub(crate) const TOOLS: [&str; 5] =
 /// Cargo's own path, which it tells the programs that it runs.
 pub(crate) fn cargo() -> String {
     env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned())
+}
+
+/// Cargo, without the variables that it sets for the programs that it runs. `ring` is built anew
+/// whenever those change, so this shares its builds with a Cargo that is started by hand.
+pub(crate) fn plain_cargo(shell: &Shell) -> Cmd<'_> {
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names
+        .filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        .fold(shell.cmd(cargo()), Cmd::env_remove)
 }
 
 pub(crate) fn root() -> PathBuf {

@@ -6,19 +6,16 @@ mod scenes;
 mod switched_off;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::OnceLock;
 
-use proftally_tests::{Run, root, tool_path};
+use proftally_tests::{Run, root, run_cargo, tool_path};
 
 /// The directory that holds the libraries, and the Rust example in `examples`.
 fn built() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     BUILT.get_or_init(|| {
         let directory = tool_path("");
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--workspace", "--lib", "--example=cache_misses"]);
-        assert!(cargo.current_dir(root()).status().unwrap().success());
+        run_cargo("build --quiet --workspace --lib --example=cache_misses");
         directory
     })
 }

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::ops::ControlFlow;
-use std::process::Command;
 use std::time::Duration;
 
 use proftally::{Key, Kind, Profiler};
-use proftally_tests::{Run, fixture, root, scratch, tool_path};
+use proftally_tests::{Run, fixture, root, run_cargo, scratch, tool_path};
 
 use crate::counts;
 
@@ -59,9 +58,7 @@ fn a_commands_status_is_kept_and_a_missing_one_is_an_error() {
 fn the_sixth_tool_is_short_and_finds_a_fixtures_recursion() {
     let source = fs::read_to_string(root().join("crates/proftally/examples/recursion.rs")).unwrap();
     assert!(source.lines().count() < 60);
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--workspace", "--example=recursion"]);
-    assert!(cargo.current_dir(root()).status().unwrap().success());
+    run_cargo("build --quiet --workspace --example=recursion");
 
     let example = Run::new(tool_path("examples/recursion"));
     let report = example.arg("--").arg(fixture("cpu/split")).ok().stdout;

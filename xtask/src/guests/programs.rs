@@ -62,7 +62,7 @@ impl<'a> Programs<'a> {
             Some(toolchain) => {
                 toolchain.cargo(self.shell, "build").arg("--target-dir").arg(portable::target())
             }
-            None => self.shell.cmd(workspace::cargo()).arg("build"),
+            None => workspace::plain_cargo(self.shell).arg("build"),
         };
         cargo.args(["--quiet", "--workspace"]).quiet()
     }
