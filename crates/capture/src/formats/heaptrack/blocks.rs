@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use super::repeats::Repeats;
+use super::short_lines::short_line;
 use crate::ledger::Ledger;
 
 /// Allocations for each pair, and the heap that they make.
@@ -9,6 +11,8 @@ pub(super) struct Blocks {
     counts: Vec<u64>,
     /// The pairs whose count is not 0.
     counted: Vec<usize>,
+    /// What `counts` still lacks. A ledger needs each line in its turn, so with one this is empty.
+    repeats: Repeats,
     ledger: Option<Ledger>,
     /// Only where the heap is followed over time.
     frees: Option<Frees>,
@@ -35,6 +39,7 @@ impl Blocks {
         Self {
             counts: Vec::new(),
             counted: Vec::new(),
+            repeats: Repeats::new(),
             ledger: follows_frees.then(Ledger::default),
             frees: over_time.then(Frees::default),
         }
@@ -54,6 +59,9 @@ impl Blocks {
     #[inline(never)]
     pub(super) fn book_lines(&mut self, window: &[u8]) -> usize {
         let mut rest = window;
+        if self.ledger.is_none() {
+            rest = &rest[self.repeats.count_lines(window, &mut self.counts, &mut self.counted)..];
+        }
         while let Some(&bytes) = rest.first_chunk()
             && let Some((pair, length)) = short_line(bytes)
             && self.book(bytes[0], pair).is_some()
@@ -91,6 +99,7 @@ impl Blocks {
 
     /// The changes since the last call.
     pub(super) fn take_changes(&mut self) -> impl Iterator<Item = Change> {
+        self.repeats.settle(&mut self.counts);
         if let Some(frees) = &mut self.frees {
             self.counted.extend(frees.counted.drain(..).filter(|&pair| self.counts[pair] == 0));
         }
@@ -108,53 +117,43 @@ impl Blocks {
     }
 }
 
-/// The pair and the length of a `+` or `-` line that ends within `bytes`.
-///
-/// All eight bytes are handled at once, because a loop over the digits would mispredict its end.
-#[inline]
-fn short_line(bytes: [u8; 8]) -> Option<(usize, usize)> {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    const TOPS: u64 = 0x80 * ONES;
-    let word = u64::from_le_bytes(bytes);
-    let has_sign = (word as u16).wrapping_sub(u16::from_le_bytes(*b"+ ")) & !2 == 0;
-    let differs = word ^ (u64::from(b'\n') * ONES);
-    let line_end = ((differs.wrapping_sub(ONES) & !differs & TOPS).trailing_zeros() / 8) as usize;
-    if !has_sign || !(3..8).contains(&line_end) {
-        return None;
-    }
-    // The digits move to the top bytes, where the lower ones act as leading zeros.
-    let unused_bits = 64 - 8 * (line_end - 2);
-    let digits = (word >> 16) << unused_bits;
-    let at_least = |byte: u8| ((digits & !TOPS) + u64::from(0x80 - byte) * ONES) & TOPS;
-    let letters = at_least(b'a') & !at_least(b'g');
-    let valid = (at_least(b'0') & !at_least(b':') | letters) & !digits;
-    if valid != TOPS << unused_bits {
-        return None;
-    }
-    let nibbles = ((digits & (0x0f * ONES)) + (letters >> 7) * 9).swap_bytes();
-    let pairs = (nibbles | nibbles >> 4) & 0x00ff_00ff_00ff_00ff;
-    let halves = (pairs | pairs >> 8) & 0x0000_ffff_0000_ffff;
-    Some(((halves | halves >> 16) as u32 as usize, line_end + 1))
-}
-
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
-    #[test]
-    fn short_lines_agree_with_the_standard_library() {
-        for template in [b"+ 0\n+ 1\n", b"- 9f\n- 2", b"+ a0b1c\n", b"+ 123456"] {
-            for (at, byte) in (0..8).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
-                let mut bytes = *template;
-                bytes[at] = byte;
-                let text = String::from_utf8_lossy(&bytes);
-                let expected = text.split_once('\n').and_then(|(line, _)| {
-                    let digits = line.strip_prefix("+ ").or(line.strip_prefix("- "))?;
-                    let pair = usize::from_str_radix(digits, 16).ok()?;
-                    (!digits.contains(|c: char| c == '+' || c.is_uppercase()))
-                        .then_some((pair, line.len() + 1))
-                });
-                assert_eq!(short_line(bytes), expected, "{text:?}");
+    const PAIRS: usize = 5000;
+
+    fn changes(blocks: &mut Blocks) -> Vec<(usize, u64)> {
+        blocks.take_changes().map(|change| (change.pair, change.allocated)).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn many_lines_at_once_equal_one_at_a_time(
+            ticks in prop::collection::vec(
+                prop::collection::vec((any::<bool>(), prop_oneof![0..20_usize, 0..PAIRS]), 0..300),
+                1..4,
+            ),
+        ) {
+            let [mut fast, mut plain] = [(); 2].map(|()| Blocks::new(false, false));
+            for _ in 0..PAIRS {
+                fast.add_pair(1);
+                plain.add_pair(1);
+            }
+            for tick in ticks {
+                let mut text = String::new();
+                for (allocates, pair) in tick {
+                    let sign = if allocates { b'+' } else { b'-' };
+                    plain.book(sign, pair).unwrap();
+                    text += &format!("{} {pair:x}\n", char::from(sign));
+                }
+                prop_assert_eq!(fast.book_lines(format!("{text}c 1000\n").as_bytes()), text.len());
+                prop_assert_eq!(changes(&mut fast), changes(&mut plain));
             }
         }
     }

@@ -2,6 +2,8 @@
 //! among millions that allocate or free one block of a pair.
 
 mod blocks;
+mod repeats;
+mod short_lines;
 mod traces;
 
 use blocks::{Blocks, Change};
