@@ -37,6 +37,8 @@ mod input;
 #[cfg(feature = "readers")]
 mod ledger;
 #[cfg(feature = "readers")]
+mod overlap;
+#[cfg(feature = "readers")]
 mod stack_ids;
 #[cfg(feature = "readers")]
 mod text;

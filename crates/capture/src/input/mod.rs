@@ -202,7 +202,9 @@ impl<'a> Input<'a> {
             if self.end == self.buffer.len() {
                 self.buffer.resize(self.end * 2, 0);
             }
-            match self.source.read(&mut self.buffer[self.end..]) {
+            // A buffer that has grown once would otherwise never fit in the cache again.
+            let limit = self.buffer.len().min(self.end + WINDOW);
+            match self.source.read(&mut self.buffer[self.end..limit]) {
                 Ok(0) => self.is_drained = true,
                 Ok(length) => self.end += length,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

@@ -2,18 +2,19 @@
 //!
 //! The format has no signature, so everything that could be something else is refused.
 
+mod batch;
 mod counts;
+mod frames;
 
+use batch::{Batch, FrameIds};
 use counts::{SCALE_WINDOW, SCALES, choose_decimals, parse};
-use foldhash::HashMap;
+use frames::Frames;
 
 use super::{HEAD_LENGTH, MAX_DEPTH, outcome};
 use crate::input::Input;
+use crate::overlap::overlap;
 use crate::text::{self, invalid, quoted};
-use crate::{
-    Damage, Error, Frame, FrameId, Kind, Line, Measure, Needs, Outcome, Owner, Series, SeriesId,
-    Sink, Stack, Unit,
-};
+use crate::{Damage, Error, Kind, Needs, Outcome, Series, SeriesId, Sink, Unit};
 
 const MAX_TITLE_LINES: usize = 5;
 /// How tracing-flame starts a stack. The names of its spans can be whole phrases.
@@ -63,45 +64,69 @@ pub(super) fn read(
     if decimals > 0 {
         outcome.warnings.push(format!("the counts have fractions, so they are given in {parts}"));
     }
-    let mut rounded = 0;
-    let mut stacks = Stacks::default();
-    let mut is_past_title = false;
-    for number in 1.. {
-        if sink.is_done() {
-            break;
-        }
-        let offset = input.offset();
-        let Some(line) = input.line()? else { break };
-        if is_blank_or_comment(line) {
-            continue;
-        }
-        is_past_title = is_past_title || !is_title(line);
-        if !is_past_title {
-            outcome.warnings.push(format!("line {number} is taken for a title: {}", quoted(line)));
-            continue;
-        }
-        let is_whole = line.ends_with(b"\n");
-        let (stack, count) = match parse(line, decimals) {
-            Ok(parsed) => parsed,
-            Err(cause) if is_whole => return Err(invalid(number, cause)),
-            Err(_) => {
-                outcome.damage = Some(Damage::new(offset, "the last line is cut short"));
-                break;
-            }
-        };
-        if !is_whole {
-            let warning = "the last line has no line end; if the file was cut, so was its count";
-            outcome.warnings.push(warning.into());
-        }
-        let stack = stacks.frames(stack, sink).ok_or_else(|| invalid(number, "too many frames"))?;
-        rounded += u64::from(count.is_rounded);
-        let measure = Measure::new(SeriesId(0), Owner::Unknown, count.value, count.value);
-        sink.measure(&Measure { stack: Stack::Frames(stack), ..measure });
-    }
+    let mut lines = Lines { input, decimals, number: 0, is_past_title: false, outcome };
+    let (mut ids, mut rounded) = (FrameIds::default(), 0);
+    overlap(
+        |batch| lines.fill(batch),
+        |batch| ids.assign(batch),
+        |batch: &Batch| batch.send(sink, &mut rounded),
+    )?;
+    let mut outcome = lines.outcome;
+    // The lines after the one at which the sink had enough were only read ahead.
+    outcome.damage.take_if(|_| sink.is_done());
     if rounded > 0 {
         outcome.warnings.push(format!("{rounded} count(s) are rounded to {parts}"));
     }
     Ok(outcome)
+}
+
+struct Lines<'a> {
+    input: Input<'a>,
+    decimals: u32,
+    /// That of the latest line.
+    number: u64,
+    is_past_title: bool,
+    outcome: Outcome,
+}
+
+impl Lines<'_> {
+    /// Puts the next stacks into `batch`, and returns whether more may follow.
+    fn fill(&mut self, batch: &mut Batch) -> Result<bool, Error> {
+        batch.clear();
+        while !batch.is_full() {
+            self.number += 1;
+            let (number, offset) = (self.number, self.input.offset());
+            let Some(line) = self.input.line()? else { return Ok(false) };
+            if is_blank_or_comment(line) {
+                continue;
+            }
+            self.is_past_title = self.is_past_title || !is_title(line);
+            if !self.is_past_title {
+                let warning = format!("line {number} is taken for a title: {}", quoted(line));
+                self.outcome.warnings.push(warning);
+                continue;
+            }
+            let is_whole = line.ends_with(b"\n");
+            let (stack, count) = match parse(line, self.decimals) {
+                Ok(parsed) => parsed,
+                Err(cause) if is_whole => return Err(invalid(number, cause)),
+                Err(_) => {
+                    self.outcome.damage = Some(Damage::new(offset, "the last line is cut short"));
+                    return Ok(false);
+                }
+            };
+            if !is_whole {
+                let warning =
+                    "the last line has no line end; if the file was cut, so was its count";
+                self.outcome.warnings.push(warning.into());
+            }
+            if stack.len() > MAX_DEPTH && frames::names(stack).count() > MAX_DEPTH {
+                return Err(invalid(number, "too many frames"));
+            }
+            batch.push(stack, count);
+        }
+        Ok(true)
+    }
 }
 
 fn is_blank_or_comment(line: &[u8]) -> bool {
@@ -143,40 +168,6 @@ fn has_path(name: &[u8]) -> bool {
     memchr::memmem::find(name, b"::").is_some()
 }
 
-/// The frames of a stack, innermost first. The semicolon of a type such as `[u8; 32]` divides none.
-struct Frames<'a> {
-    rest: Option<&'a [u8]>,
-    /// The offset of the stack's first `[`.
-    first_bracket: usize,
-}
-
-impl<'a> Frames<'a> {
-    fn of(stack: &'a [u8]) -> Self {
-        Self { rest: Some(stack), first_bracket: memchr::memchr(b'[', stack).unwrap_or(usize::MAX) }
-    }
-}
-
-impl<'a> Iterator for Frames<'a> {
-    type Item = &'a [u8];
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let rest = self.rest?;
-        let mut end = rest.len();
-        while let Some(semicolon) = memchr::memrchr(b';', &rest[..end]) {
-            let after = &rest[semicolon + 1..end];
-            let is_in_brackets = self.first_bracket < semicolon
-                && memchr::memchr2(b'[', b']', after).is_some_and(|at| after[at] == b']');
-            if !is_in_brackets {
-                self.rest = Some(&rest[..semicolon]);
-                return Some(&rest[semicolon + 1..]);
-            }
-            end = semicolon;
-        }
-        self.rest.take()
-    }
-}
-
 /// The stack, and the last word if that looks like a number.
 fn split(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let line = line.trim_ascii_end();
@@ -204,35 +195,4 @@ fn check_ambiguity(head: &[u8]) -> Result<(), Error> {
         return Err(invalid(*number, cause));
     }
     Ok(())
-}
-
-#[derive(Default)]
-struct Stacks {
-    frames: HashMap<Box<[u8]>, FrameId>,
-    scratch: Vec<FrameId>,
-}
-
-impl Stacks {
-    fn frames(&mut self, stack: &[u8], sink: &mut dyn Sink) -> Option<&[FrameId]> {
-        self.scratch.clear();
-        for name in Frames::of(stack).map(<[u8]>::trim_ascii) {
-            if !name.is_empty() {
-                let frame = self.frame(name, sink);
-                self.scratch.push(frame);
-            }
-        }
-        (self.scratch.len() <= MAX_DEPTH).then_some(&self.scratch)
-    }
-
-    fn frame(&mut self, name: &[u8], sink: &mut dyn Sink) -> FrameId {
-        if let Some(&id) = self.frames.get(name) {
-            return id;
-        }
-        let id = FrameId(self.frames.len() as u32);
-        let lines = [Line { function: name, ..Line::default() }];
-        let lines = if name == b"[unknown]" { &[] } else { &lines[..] };
-        sink.define_frame(id, &Frame { lines, is_final: true, ..Frame::default() });
-        self.frames.insert(name.into(), id);
-        id
-    }
 }
