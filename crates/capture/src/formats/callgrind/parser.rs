@@ -29,6 +29,8 @@ pub(super) struct Parser {
     callee: Callee,
     /// The function that the next cost line is a call of.
     call: Option<u32>,
+    /// Those of the line in hand.
+    costs: Vec<u64>,
     /// The costs since the latest totals.
     sums: Vec<u64>,
     has_ended: bool,
@@ -94,26 +96,27 @@ impl Parser {
             }
         }
         let events = self.profile.events.len();
-        let mut costs = [0; MAX_EVENTS];
-        let mut count = 0;
-        for word in words {
-            let cost = costs[..events].get_mut(count).ok_or("there are more costs than events")?;
-            match number(word) {
-                Some(value) => *cost = value,
-                None if word == b"." => {}
+        self.costs.clear();
+        for (event, word) in words.enumerate() {
+            if event == events {
+                return Err("there are more costs than events");
+            }
+            self.costs.push(match number(word) {
+                Some(value) => value,
+                None if word == b"." => 0,
                 None if word.strip_prefix(b"-").and_then(number).is_some() => {
-                    self.profile.negative_events |= 1 << count;
+                    self.profile.negative_events |= 1 << event;
+                    0
                 }
                 None => return Err(UNREADABLE),
-            }
-            count += 1;
+            });
         }
         let function = self.function.ok_or("these costs come before any function")?;
         let row = match self.call.take() {
             Some(callee) => self.profile.calls.row((function, callee), events),
-            None if count == 0 => return Ok(()),
+            None if self.costs.is_empty() => return Ok(()),
             None => {
-                add(&mut self.sums, &costs[..count]);
+                add(&mut self.sums, &self.costs);
                 let site = match self.keeps_lines {
                     true => Site { function, file: self.file, line: self.line as u32 },
                     false => Site { function, file: 0, line: 0 },
@@ -121,7 +124,7 @@ impl Parser {
                 self.profile.own.row(site, events)
             }
         };
-        add(row, &costs[..count]);
+        add(row, &self.costs);
         Ok(())
     }
 
