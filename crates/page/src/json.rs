@@ -1,13 +1,16 @@
 //! JSON that can stand in HTML or XML.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, IntoInnerError, Write};
 
 use proftally_table::{printable, write_json_value};
 use serde::{Serialize, Serializer};
 
 /// Writes JSON with no character that markup gives a meaning.
 pub fn write_embedded(output: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write_json_value(&mut WithoutMarkup(output), value)
+    // Most writes are of a comma or a few digits.
+    let mut buffered = BufWriter::new(WithoutMarkup(output));
+    write_json_value(&mut buffered, value)?;
+    buffered.into_inner().map(drop).map_err(IntoInnerError::into_error)
 }
 
 /// JSON has these characters only in strings, where an escape means the same.
@@ -16,7 +19,7 @@ struct WithoutMarkup<'a>(&'a mut dyn Write);
 impl Write for WithoutMarkup<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut rest = bytes;
-        while let Some(at) = rest.iter().position(|byte| matches!(byte, b'<' | b'>' | b'&')) {
+        while let Some(at) = memchr::memchr3(b'<', b'>', b'&', rest) {
             self.0.write_all(&rest[..at])?;
             write!(self.0, "\\u{:04x}", rest[at])?;
             rest = &rest[at + 1..];

@@ -12,6 +12,7 @@ mod explorer;
 mod html;
 mod json;
 mod names;
+mod path_order;
 mod report;
 mod stacks;
 
@@ -20,4 +21,5 @@ pub use explorer::{Breakdown, Dataset, Dimension, Explorer, Measure, Rows, Timin
 pub use html::Page;
 pub use json::write_embedded;
 pub use names::Names;
+pub use path_order::path_order;
 pub use stacks::{Function, Place, Stacks, encode_sorted};

@@ -9,9 +9,9 @@ use indexmap::{IndexMap, IndexSet};
 use proftally_table::printable;
 use serde_derive::Serialize;
 
-use crate::Names;
 use crate::html::write_data;
 use crate::json::all_visible;
+use crate::{Names, path_order};
 
 /// The lines around each place that the page includes. `script/page/source.js` shows as many.
 const CONTEXT_LINES: u32 = 4;
@@ -168,21 +168,21 @@ fn excerpts(text: &str, wanted: &[u32]) -> BTreeMap<u32, String> {
 
 fn encode(items: &[u32], ends: &[usize]) -> Vec<u32> {
     let starts = [0].into_iter().chain(ends.iter().copied());
-    let paths = starts.zip(ends).map(|(start, &end)| &items[start..end]);
-    let mut numbered: Vec<(u32, &[u32])> = (0..).zip(paths).collect();
-    numbered.sort_by_key(|&(_, path)| path);
-    encode_sorted(numbered)
+    let paths: Vec<_> = starts.zip(ends).map(|(start, &end)| &items[start..end]).collect();
+    let limit = items.iter().max().map_or(0, |&item| item as usize + 1);
+    let order = path_order(paths.iter().copied(), limit);
+    encode_sorted(order.into_iter().map(|number| (number, paths[number as usize]))).collect()
 }
 
 /// Numbered stacks, which must be in the order of their items, as `script/shared/tree.js` reads them.
-pub fn encode_sorted<'a>(stacks: impl IntoIterator<Item = (u32, &'a [u32])>) -> Vec<u32> {
-    let mut numbers = Vec::new();
+pub fn encode_sorted<'a>(
+    stacks: impl Iterator<Item = (u32, &'a [u32])>,
+) -> impl Iterator<Item = u32> {
     let mut previous: &[u32] = &[];
-    for (number, items) in stacks {
+    stacks.flat_map(move |(number, items)| {
         let shared = items.iter().zip(previous).take_while(|(a, b)| a == b).count();
-        numbers.extend([number, shared as u32, (items.len() - shared) as u32]);
-        numbers.extend_from_slice(&items[shared..]);
         previous = items;
-    }
-    numbers
+        let head = [number, shared as u32, (items.len() - shared) as u32];
+        head.into_iter().chain(items[shared..].iter().copied())
+    })
 }

@@ -50,7 +50,10 @@ impl Table {
 }
 
 /// Writes any value as JSON that holds no control character.
-pub fn write_json_value(output: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+pub fn write_json_value<W: Write + ?Sized>(
+    output: &mut W,
+    value: &impl Serialize,
+) -> io::Result<()> {
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(output, EscapeControls))?)
 }
 

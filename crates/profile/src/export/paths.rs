@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::io;
 use std::ops::Range;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use proftally_capture::Kind;
+use proftally_page::path_order;
 
 use super::canonical::sorted;
 use super::{check_inlining, has_true_counts, printable, stand_in};
+use crate::index::Index;
+use crate::row::Key;
 use crate::view::Quantity;
 use crate::{Entry, Frame, Location, Selection, UNKNOWN};
 
@@ -108,6 +110,7 @@ pub(super) struct Paths {
     pub(super) all: Vec<Path>,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Path {
     start: usize,
     end: usize,
@@ -132,12 +135,13 @@ impl Paths {
             }
             builder.add(side, selection);
         }
-        let Builder { names, mut steps, mut all, .. } = builder;
+        let Builder { names, mut steps, all, .. } = builder;
         let (names, positions) = sorted(names.into_iter().map(Some).collect());
         for step in &mut steps {
             *step = positions[*step as usize].unwrap_or_default();
         }
-        all.sort_unstable_by_key(|path| &steps[path.start..path.end]);
+        let order = path_order(all.iter().map(|path| &steps[path.start..path.end]), names.len());
+        let mut all: Vec<Path> = order.into_iter().map(|at| all[at as usize]).collect();
         all.dedup_by(|next, kept| {
             let is_same = steps[next.start..next.end] == steps[kept.start..kept.end];
             if is_same {
@@ -162,20 +166,34 @@ struct Builder<'v> {
     all: Vec<Path>,
 }
 
+/// The names at a location, outermost first. Most have one, which is read for every stack there.
+#[derive(Clone)]
+enum Shown {
+    One(u32),
+    Several(Vec<u32>),
+}
+
 impl Builder<'_> {
     fn add(&mut self, side: usize, selection: &Selection<'_>) {
         let (profile, quantity) = (selection.profile, self.view.quantity(selection));
-        let mut by_location: Vec<Option<Vec<u32>>> = vec![None; profile.locations.len()];
+        let mut by_location: Vec<Option<Shown>> = vec![None; profile.locations.len()];
         let last_time = if self.view.roots.contains(&Root::Time) { profile.span().end } else { 0 };
-        let mut known_paths = HashMap::default();
+        let has_roots = !self.view.roots.is_empty();
+        let identity = |key: &Key| {
+            let roots = has_roots.then_some((key.thread, key.state, key.labels, key.step));
+            (roots, key.stack, key.stack.leaf().is_none().then_some(key.labels))
+        };
+        // The first key of each of this selection's paths.
+        let (mut keys, mut index) = (Vec::new(), Index::default());
+        let first_path = self.all.len();
         for entry in selection.entries().filter(|&entry| quantity.of(entry) > 0) {
             let key = &entry.row.key;
-            let has_stack = entry.locations().next().is_some();
-            let roots = (!self.view.roots.is_empty())
-                .then_some((key.thread, key.state, key.labels, key.step));
-            let labels = (!has_stack).then_some(key.labels);
-            let path = *known_paths.entry((roots, key.stack, labels)).or_insert(self.all.len());
-            if path == self.all.len() {
+            let hash = index.hash(identity(key));
+            let known = index.find(hash, |at| identity(keys[at as usize]) == identity(key));
+            let path = known.map_or(self.all.len(), |at| first_path + at as usize);
+            if known.is_none() {
+                index.insert(hash, keys.len() as u32);
+                keys.push(key);
                 let start = self.steps.len();
                 for name in self.view.roots.iter().filter_map(|root| root.name(entry, last_time)) {
                     self.push_name(&name);
@@ -184,9 +202,12 @@ impl Builder<'_> {
                     let names = by_location[index as usize].get_or_insert_with(|| {
                         self.names_at(&profile.locations[index as usize], selection)
                     });
-                    self.steps.extend_from_slice(names);
+                    match names {
+                        Shown::One(name) => self.steps.push(*name),
+                        Shown::Several(names) => self.steps.extend_from_slice(names),
+                    }
                 }
-                if !has_stack {
+                if key.stack.leaf().is_none() {
                     self.push_name(&stand_in(entry.labels()));
                 }
                 self.all.push(Path { start, end: self.steps.len(), values: [0; 2] });
@@ -195,14 +216,17 @@ impl Builder<'_> {
         }
     }
 
-    /// Outermost first.
-    fn names_at(&mut self, location: &Location, selection: &Selection<'_>) -> Vec<u32> {
+    fn names_at(&mut self, location: &Location, selection: &Selection<'_>) -> Shown {
         let image = selection.profile.image(location).map(|image| &*image.path);
-        if location.frames.is_empty() {
-            return vec![self.intern(None, image)];
+        let view = self.view;
+        let mut intern = |function: Option<&str>| self.intern(function, image);
+        match view.frames(location) {
+            [] => Shown::One(intern(None)),
+            [frame] => Shown::One(intern(Some(&frame.function))),
+            frames => {
+                Shown::Several(frames.iter().rev().map(|it| intern(Some(&it.function))).collect())
+            }
         }
-        let frames = self.view.frames(location).iter().rev();
-        frames.map(|frame| self.intern(Some(&frame.function), image)).collect()
     }
 
     fn push_name(&mut self, name: &str) {

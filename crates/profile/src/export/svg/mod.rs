@@ -9,7 +9,7 @@ mod fixed;
 use std::io::{self, Write};
 
 use proftally_names::cut;
-use proftally_page::{Names, SVG_STYLE, Unit, encode_sorted, svg_script};
+use proftally_page::{Names, SVG_STYLE, Unit, svg_script};
 use proftally_table::Content;
 
 use super::page::{remarks, unit_of};
@@ -64,7 +64,7 @@ pub fn svg(
         unit,
         names: &names,
         shades: paths.names.iter().map(|name| shade(name)).collect(),
-        stacks: encode_sorted((0..).zip(paths.all.iter().map(|path| paths.steps(path)))),
+        stacks: &paths,
         values: (0..selections.len()).map(values_of).collect(),
     };
     data.write(out)?;
