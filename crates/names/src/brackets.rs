@@ -4,7 +4,7 @@
 const OPERATORS: [&str; 13] =
     ["<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "[]", "<", ">"];
 
-/// A character, a bracket or an operator.
+/// A word, another character, a bracket or an operator.
 #[derive(Clone, Copy)]
 pub(crate) struct Piece<'a> {
     pub(crate) text: &'a str,
@@ -19,6 +19,12 @@ pub(crate) fn pieces(name: &str) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
         let (before, rest) = name.split_at(start);
         let first = rest.chars().next()?;
+        let word = rest.bytes().take_while(|&it| it.is_ascii_alphanumeric() || it == b'_').count();
+        if word > 0 {
+            let piece = Piece { text: &rest[..word], start, depth: open, is_bracket: false };
+            start += word;
+            return Some(piece);
+        }
         let operator = if before.ends_with("operator") || rest.starts_with("->") {
             OPERATORS.iter().find(|operator| rest.starts_with(**operator))
         } else {
@@ -54,7 +60,7 @@ pub(crate) fn remove(name: &str) -> String {
     outside.map(|piece| piece.text).collect()
 }
 
-/// Where `separator` stands outside all brackets.
+/// Where `separator`, which is no part of a word, stands outside all brackets.
 pub(crate) fn find<'a>(name: &'a str, separator: &'a str) -> impl Iterator<Item = usize> + 'a {
     let outside = pieces(name).filter(|piece| piece.depth == 0);
     outside.map(|piece| piece.start).filter(move |&start| name[start..].starts_with(separator))

@@ -1,6 +1,6 @@
 //! Keeps shortened names from looking alike.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use unicode_width::UnicodeWidthStr;
 
@@ -11,13 +11,12 @@ pub(crate) type Labeller<'a> = &'a dyn Fn(usize, usize) -> String;
 /// that the others lack, as in `Vec::push ‹String›`, or else a number, as in `Vec::push #2`.
 pub(crate) fn labels(names: &[&str], longest_mark: usize, label: Labeller<'_>) -> Vec<String> {
     let mut labels: Vec<String> = (0..names.len()).map(|index| label(index, 0)).collect();
-    let mut by_label: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for (name, label) in names.iter().zip(&labels) {
-        by_label.entry(label).or_default().insert(name);
-    }
-    let mut marks: BTreeMap<&str, String> = BTreeMap::new();
-    for alike in by_label.into_values().filter(|alike| alike.len() > 1) {
-        let alike = Vec::from_iter(alike);
+    let mut by_label: Vec<(&String, &str)> = labels.iter().zip(names.iter().copied()).collect();
+    by_label.sort_unstable();
+    by_label.dedup();
+    let mut marks: HashMap<&str, String> = HashMap::new();
+    for alike in by_label.chunk_by(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+        let alike: Vec<&str> = alike.iter().map(|&(_, name)| name).collect();
         let words = telling_words(&alike);
         for (number, (index, word)) in (1..).zip(words.into_iter().enumerate()) {
             let mark = word.map(|word| format!(" ‹{word}›"));
@@ -30,7 +29,7 @@ pub(crate) fn labels(names: &[&str], longest_mark: usize, label: Labeller<'_>) -
         return labels;
     }
     // A mark takes room, and the shorter label may be another name's.
-    let mut owners: BTreeMap<String, &str> = BTreeMap::new();
+    let mut owners: HashMap<String, &str> = HashMap::new();
     let is_settled = |index: usize| !marks.contains_key(names[index]);
     for index in (0..names.len()).filter(|&index| is_settled(index)) {
         owners.insert(labels[index].clone(), names[index]);
@@ -52,7 +51,7 @@ pub(crate) fn labels(names: &[&str], longest_mark: usize, label: Labeller<'_>) -
 
 /// For each name, its first word that none of the others has.
 fn telling_words<'a>(names: &[&'a str]) -> Vec<Option<&'a str>> {
-    let mut uses: BTreeMap<&str, usize> = BTreeMap::new();
+    let mut uses: HashMap<&str, usize> = HashMap::new();
     for name in names {
         for word in words(name).collect::<HashSet<_>>() {
             *uses.entry(word).or_default() += 1;
