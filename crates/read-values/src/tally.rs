@@ -16,6 +16,8 @@ pub(crate) struct Grid {
     columns: Vec<Vec<Option<Count>>>,
     pub(crate) series_order: Vec<usize>,
     pub(crate) thread_order: Vec<usize>,
+    /// For each thread, whether `thread_order` has it.
+    is_listed: Vec<bool>,
 }
 
 impl Grid {
@@ -24,14 +26,18 @@ impl Grid {
     }
 
     pub(crate) fn has_thread(&self, thread: usize) -> bool {
-        self.series_order.iter().any(|&series| self.get(series, thread).is_some())
+        self.is_listed.get(thread) == Some(&true)
+    }
+
+    fn list_thread(&mut self, thread: usize) {
+        if !std::mem::replace(slot(&mut self.is_listed, thread), true) {
+            self.thread_order.push(thread);
+        }
     }
 
     fn add(&mut self, series: SeriesId, thread: usize, count: Count) {
         let series = series.0 as usize;
-        if self.get(series, thread).is_none() && !self.has_thread(thread) {
-            self.thread_order.push(thread);
-        }
+        self.list_thread(thread);
         let column = slot(&mut self.columns, series);
         if column.is_empty() {
             self.series_order.push(series);
@@ -44,7 +50,8 @@ pub(crate) struct Tally {
     /// By id; a reader may leave gaps.
     pub(crate) series: Vec<Option<Series>>,
     pub(crate) readings: Grid,
-    /// Sums of sample periods, which stand in where there are no readings.
+    /// Sums of sample periods, which stand in where there are no readings. From the first reading
+    /// on, only their threads are listed.
     pub(crate) samples: Grid,
     pub(crate) has_readings: bool,
     /// Some count covers a thread's whole life, so that no time window can be cut from it.
@@ -147,8 +154,13 @@ impl Tally {
 
     fn add(&mut self, series: SeriesId, owner: Owner, time: Option<u64>, count: Count) {
         let (thread, is_sampled) = (self.owner(owner), count.is_sampled);
-        let grid = if is_sampled { &mut self.samples } else { &mut self.readings };
-        grid.add(series, thread, count);
+        if !is_sampled {
+            self.readings.add(series, thread, count);
+        } else if self.has_readings {
+            self.samples.list_thread(thread);
+        } else {
+            self.samples.add(series, thread, count);
+        }
         if let Some(timeline) = &mut self.timeline {
             let place = Place { is_sampled, thread, series: series.0 as usize };
             timeline.add(place, time.map(|time| time.saturating_add(self.offset)), count);
