@@ -1,5 +1,6 @@
 //! Makes release builds, with this machine's compilers or with the portable toolchain.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -11,11 +12,15 @@ use super::package::PRELOAD;
 use crate::portable::{Architecture, GLIBC, Toolchain};
 use crate::workspace;
 
+/// With the others' features, this tool would carry the preload libraries and the naming of code.
+const BUILT_ALONE: &str = "read-values";
+
 pub(super) struct Compiler {
     portable: Option<Toolchain>,
 }
 
 /// One tool's files.
+#[derive(Clone)]
 pub(super) struct Built {
     pub(super) program: PathBuf,
     /// The preload libraries that the program carries.
@@ -48,25 +53,47 @@ impl Compiler {
         if self.portable.is_some() { "llvm-strip" } else { "strip" }
     }
 
-    /// Each tool is built alone, so that it has the features and the crates that it asks for.
-    pub(super) fn build(&self, shell: &Shell, tool: &str) -> anyhow::Result<Built> {
+    /// Builds the tools, and returns their files in the same order.
+    ///
+    /// Those that name code are built together, or a feature that only one of them has would build
+    /// the shared crates twice. The linker leaves out what a tool does not call.
+    pub(super) fn build(&self, shell: &Shell, tools: &[String]) -> anyhow::Result<Vec<Built>> {
+        let (alone, together): (Vec<_>, Vec<_>) = tools.iter().partition(|it| *it == BUILT_ALONE);
+        let mut built = BTreeMap::new();
+        for group in [together, alone].iter().filter(|group| !group.is_empty()) {
+            built.extend(self.build_together(shell, group)?);
+        }
+        let files_of = |tool: &String| {
+            built.get(tool).cloned().with_context(|| format!("Cargo did not build {tool}"))
+        };
+        tools.iter().map(files_of).collect()
+    }
+
+    fn build_together(
+        &self,
+        shell: &Shell,
+        tools: &[&String],
+    ) -> anyhow::Result<BTreeMap<String, Built>> {
         let cargo = match &self.portable {
             Some(toolchain) => toolchain.cargo(shell, "build"),
             None => shell.cmd(workspace::cargo()).arg("build"),
         };
         // These flags would have other release builds start over each time.
         let messages = cargo
-            .args(["--release", "--locked", "--package", tool, "--target-dir"])
+            .args(tools.iter().map(|tool| format!("--package={tool}")))
+            .args(["--release", "--locked", "--target-dir"])
             .arg(workspace::target().join("packaging"))
             .arg("--message-format=json-render-diagnostics")
             .env("CARGO_ENCODED_RUSTFLAGS", flags_without_paths(shell)?)
             .read()?;
 
-        let (mut program, mut libraries) = (None, Vec::new());
+        let (mut programs, mut libraries) = (BTreeMap::new(), Vec::new());
         for line in messages.lines() {
             let message: Value = serde_json::from_str(line)?;
-            if let Some(path) = message["executable"].as_str() {
-                program = Some(PathBuf::from(path));
+            if let Some(path) = message["executable"].as_str()
+                && let Some(tool) = message["target"]["name"].as_str()
+            {
+                programs.insert(tool.to_owned(), PathBuf::from(path));
             }
             let package = message["package_id"].as_str().unwrap_or_default();
             if let Some(directory) = message["out_dir"].as_str()
@@ -76,13 +103,14 @@ impl Compiler {
                 libraries.retain(|file| file.extension() == Some("so".as_ref()));
             }
         }
-        let program = program.with_context(|| format!("Cargo did not build {tool}"))?;
         if self.portable.is_some() {
-            for binary in libraries.iter().chain([&program]) {
+            for binary in libraries.iter().chain(programs.values()) {
                 check_glibc(shell, binary)?;
             }
         }
-        Ok(Built { program, libraries })
+        let with_libraries =
+            |(tool, program)| (tool, Built { program, libraries: libraries.clone() });
+        Ok(programs.into_iter().map(with_libraries).collect())
     }
 
     /// A command that runs a program which this compiler built.

@@ -48,8 +48,7 @@ impl Package {
         let crates = Crates::read(shell, compiler.triple(shell)?)?;
         let mut packages = Vec::new();
         let mut libraries = BTreeMap::new();
-        for tool in tools {
-            let built = compiler.build(shell, tool)?;
+        for (tool, built) in tools.iter().zip(compiler.build(shell, tools)?) {
             let files = tool_files(shell, compiler, &built.program)?;
             let mut package = Self::new(shell, compiler, &crates, tool, files)?;
             for library in &built.libraries {
