@@ -6,7 +6,7 @@ use std::fmt;
 use xshell::{Shell, cmd};
 
 use super::inputs::Input;
-use super::measure::by_turns;
+use super::measure::{Cost, by_turns};
 
 /// The peer's heaviest rows that must agree with ours.
 const ROWS_CHECKED: usize = 20;
@@ -57,19 +57,24 @@ impl Case {
         let costs =
             by_turns(shell, &[self.ours].into_iter().chain(scripts).collect::<Vec<_>>(), runs)?;
 
-        let ours = costs[0];
+        let ours = Cost::median(&costs[0]);
         let answers = agree.map_or("", |agree| if agree { "agree" } else { "DIFFER" });
         let mut first = [self.name.to_owned(), ours.to_string(), answers.to_owned()];
         let labels =
             peers.iter().map(|peer| (peer.name, peer.goal)).chain([("a plain read", Goal::None)]);
-        for ((peer, goal), cost) in labels.zip(&costs[1..]) {
+        for ((peer, goal), runs) in labels.zip(&costs[1..]) {
+            let cost = Cost::median(runs);
             let [name, own, answers] = std::mem::take(&mut first);
             let bound = match goal {
                 _ if !cost.is_lower_bound() => "",
                 Goal::Faster(_) => "over ",
                 _ => "under ",
             };
-            let ratio = goal.ratio(ours.seconds, cost.seconds);
+            let ratio = goal.show(goal.ratio(ours.seconds, cost.seconds));
+            let pairs = costs[0].iter().zip(runs.iter().cycle());
+            let ratios = pairs.map(|(ours, peer)| goal.ratio(ours.seconds, peer.seconds));
+            let low = ratios.clone().fold(f64::INFINITY, f64::min);
+            let high = ratios.fold(f64::NEG_INFINITY, f64::max);
             let verdict = if goal.is_met(ours.seconds, cost.seconds) { "" } else { " **missed**" };
             let memory = match goal {
                 Goal::Faster(_) if !cost.is_lower_bound() => {
@@ -78,7 +83,7 @@ impl Case {
                 _ => String::new(),
             };
             println!(
-                "| {name} | {own} | {peer} | {cost} | {bound}{ratio} | {goal}{verdict} | {memory} | {answers} |"
+                "| {name} | {own} | {peer} | {cost} | {bound}{ratio} ({low:.2} to {high:.2}) | {goal}{verdict} | {memory} | {answers} |"
             );
         }
         absent
@@ -89,11 +94,19 @@ impl Case {
 }
 
 impl Goal {
-    fn ratio(self, ours: f64, peer: f64) -> String {
+    fn ratio(self, ours: f64, peer: f64) -> f64 {
         match self {
-            Self::Faster(_) => format!("{:.1}× faster", peer / ours),
-            Self::AddedMs(_) => format!("{:+.1} ms", (ours - peer) * 1e3),
-            Self::AtMost(_) | Self::None => format!("{:.2}× as long", ours / peer),
+            Self::Faster(_) => peer / ours,
+            Self::AddedMs(_) => (ours - peer) * 1e3,
+            Self::AtMost(_) | Self::None => ours / peer,
+        }
+    }
+
+    fn show(self, ratio: f64) -> String {
+        match self {
+            Self::Faster(_) => format!("{ratio:.1}× faster"),
+            Self::AddedMs(_) => format!("{ratio:+.1} ms"),
+            Self::AtMost(_) | Self::None => format!("{ratio:.2}× as long"),
         }
     }
 

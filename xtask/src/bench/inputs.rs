@@ -35,6 +35,16 @@ pub(super) const NODE: Input = recorded(
     &["perf", "node"],
     "perf record -q -m 4M -e cpu-clock -c 40000 -g -o new node --perf-basic-prof $SCRIPTS/work.js 30",
 );
+pub(super) const GO_BUILD: Input = recorded(
+    "go.data",
+    &["perf", "go"],
+    "GOCACHE=$PWD/go-cache perf record -q -m 4M -e cpu-clock -c 40000 -g -o new go build -a net/http",
+);
+pub(super) const NODE_DWARF: Input = recorded(
+    "dwarf.data",
+    &["perf", "node"],
+    "perf record -q -m 32M -e cpu-clock -F 4000 --call-graph dwarf -o new node --perf-basic-prof $SCRIPTS/work.js 8.75",
+);
 pub(super) const JITDUMP: Input = recorded(
     "jitdump.data",
     &["perf", "node"],

@@ -17,6 +17,15 @@ pub(super) struct Cost {
 }
 
 impl Cost {
+    pub(super) fn median(runs: &[Self]) -> Self {
+        let median = |part: fn(&Self) -> f64| {
+            let mut values: Vec<f64> = runs.iter().map(part).collect();
+            values.sort_by(f64::total_cmp);
+            values[values.len() / 2]
+        };
+        Self { seconds: median(|it| it.seconds), bytes: median(|it| it.bytes) }
+    }
+
     /// The command was ended, so it would have cost more.
     pub(super) fn is_lower_bound(self) -> bool {
         self.seconds >= LIMIT_SECONDS
@@ -40,8 +49,12 @@ const LIMIT_SECONDS: f64 = 45.0;
 /// What `timeout` exits with then.
 const TIMED_OUT: i32 = 124;
 
-/// The median cost of each script, run by turns so that a drifting machine favours none.
-pub(super) fn by_turns(shell: &Shell, scripts: &[&str], runs: usize) -> anyhow::Result<Vec<Cost>> {
+/// The cost of each run of each script. They run by turns, so that a drifting machine favours none.
+pub(super) fn by_turns(
+    shell: &Shell,
+    scripts: &[&str],
+    runs: usize,
+) -> anyhow::Result<Vec<Vec<Cost>>> {
     let mut costs: Vec<Vec<Cost>> = vec![Vec::new(); scripts.len()];
     for _ in 0..runs {
         for (script, costs) in scripts.iter().zip(&mut costs) {
@@ -51,16 +64,7 @@ pub(super) fn by_turns(shell: &Shell, scripts: &[&str], runs: usize) -> anyhow::
             }
         }
     }
-    let median = |costs: &[Cost], part: fn(&Cost) -> f64| {
-        let mut values: Vec<f64> = costs.iter().map(part).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
-    };
-    let cost = |it: &Vec<Cost>| Cost {
-        seconds: median(it, |it| it.seconds),
-        bytes: median(it, |it| it.bytes),
-    };
-    Ok(costs.iter().map(cost).collect())
+    Ok(costs)
 }
 
 fn once(shell: &Shell, script: &str) -> anyhow::Result<Cost> {

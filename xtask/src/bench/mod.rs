@@ -5,6 +5,7 @@ mod case;
 mod generated;
 mod inputs;
 mod measure;
+mod perf_data;
 mod periods;
 mod python;
 mod recorders;
@@ -35,8 +36,9 @@ pub(crate) struct Options {
 pub(crate) fn run(shell: &Shell, options: &Options) -> anyhow::Result<()> {
     let is_chosen =
         |name: &str| options.names.is_empty() || options.names.iter().any(|it| name.contains(it));
-    let cases: Vec<&Case> = reports::CASES
+    let cases: Vec<&Case> = perf_data::CASES
         .iter()
+        .chain(reports::CASES)
         .chain(recorders::CASES)
         .chain(periods::CASES)
         .chain(python::CASES)
