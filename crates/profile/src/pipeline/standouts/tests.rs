@@ -125,6 +125,19 @@ fn a_stall_is_found_among_pauses_that_are_longer() {
 }
 
 #[test]
+fn running_time_that_is_sent_during_a_wait_does_not_divide_it() {
+    let found = stalls(&wall(), 1, |service| {
+        service.serve(STALL.start);
+        service.block(&["main", "handle", "read"], 100 * MS);
+        service.time -= MS;
+        service.compute(&["main", "poll"], 1);
+        service.block(&["main", "handle", "read"], 100 * MS);
+        service.serve(RUN);
+    });
+    assert_only_the_stall(&found, "read");
+}
+
+#[test]
 fn noise_does_not_stand_out() {
     for seed in 0..20 {
         assert_eq!(stalls(&wall(), seed, |service| service.serve(RUN)), [], "seed {seed}");

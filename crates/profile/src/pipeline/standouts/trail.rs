@@ -127,6 +127,8 @@ impl Trail {
     pub(super) fn run(&mut self, event: &Event, locator: &Locator, places: &mut Places) {
         match &mut self.stretch {
             Some(run) if run.wait.is_none() => run.extend(event),
+            // Unsampled running time is sent at the end of a time step, even in the midst of a wait.
+            Some(wait) if event.end <= wait.end => return,
             // Runs compare with those after the same wait, whichever thread of a pool has them.
             stretch => {
                 let before = stretch.map_or(PlaceId::root(self.series), |wait| wait.place);
