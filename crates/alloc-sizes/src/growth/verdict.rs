@@ -5,6 +5,7 @@ use proftally_profile::{Field, Selection};
 use proftally_record::Resident;
 use proftally_table::{Cell, Content, counted, for_a_sentence};
 
+use super::attached::is_from_before;
 use super::history::Trend;
 use super::{Heap, Row};
 
@@ -62,7 +63,8 @@ impl Heap<'_> {
     /// A worker that leaks and is replaced in time shows no growth.
     fn left_by_ended_processes(&self) -> Option<String> {
         let left = |row: &Row<'_>| -> i128 {
-            row.own.entries().map(|entry| entry.net_metric(Metric::ExitedBytes)).sum()
+            let seen_allocated = row.own.entries().filter(|&entry| !is_from_before(entry));
+            seen_allocated.map(|entry| entry.net_metric(Metric::ExitedBytes)).sum()
         };
         let all: i128 = self.rows.iter().map(left).sum();
         let most = self.rows.iter().max_by_key(|row| left(row))?;
