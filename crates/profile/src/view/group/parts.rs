@@ -155,19 +155,19 @@ impl<'a> Parts<'a> {
                 .or_else(|| first(|location| location.image.is_some())),
         };
         let Some(location) = named.or(stack.leaf()) else { return self.intern_code(None) };
-        self.learn([location].into_iter());
+        self.learn(location);
         self.code(location)[0]
     }
 
-    /// Works out the code parts of these locations, for [`Self::code`].
-    pub(super) fn learn(&mut self, locations: impl Iterator<Item = u32>) {
-        for location in locations {
-            if self.location_codes[location as usize].start == 0 {
-                self.location_codes[location as usize] = self.list_codes(location);
-            }
+    /// Works out the code parts of a location, for [`Self::code`].
+    #[inline]
+    pub(super) fn learn(&mut self, location: u32) {
+        if self.location_codes[location as usize].start == 0 {
+            self.location_codes[location as usize] = self.list_codes(location);
         }
     }
 
+    #[inline]
     pub(super) fn code(&self, location: u32) -> &[u32] {
         let range = &self.location_codes[location as usize];
         &self.code_lists[range.start as usize..range.end as usize]
@@ -181,11 +181,10 @@ impl<'a> Parts<'a> {
         self.codes[code as usize]
     }
 
-    /// What is equal for the keys of one group.
+    /// Like the context and the code part, it is equal for the keys of one group.
     #[inline]
-    pub(super) fn identity(&self, key: GroupKey) -> (u32, u32, Option<u64>) {
-        let size = self.size_field.and_then(|field| Some(field.of_size(self.size(key)?)));
-        (key.context, key.code, size)
+    pub(super) fn size_class(&self, key: GroupKey) -> Option<u64> {
+        self.size_field.and_then(|field| Some(field.of_size(self.size(key)?)))
     }
 
     /// A value for each field.

@@ -35,7 +35,14 @@ struct Numbering {
     keys: Vec<GroupKey>,
     index: Index,
     /// The latest group of each code part. It saves most lookups along a stack.
-    latest_of_code: Vec<Option<u32>>,
+    latest_of_code: Vec<Option<Latest>>,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    context: u32,
+    group: u32,
+    size: Option<u64>,
 }
 
 impl<'a> GroupTable<'a> {
@@ -53,7 +60,9 @@ impl<'a> GroupTable<'a> {
         for &row in &selection.rows {
             let entry = selection.entry(row);
             let key = GroupKey { context: parts.context(entry), code: parts.charged(entry), row };
-            owners.push(numbering.group(key, parts));
+            let size = parts.size_class(key);
+            let owner = numbering.group(key, size, parts);
+            owners.push(owner);
             // Where each row is a group, the index's last doubling would be the report's peak.
             if owners.len() == MANY_ROWS && numbering.keys.len() == MANY_ROWS {
                 numbering.index.reserve(selection.rows.len() - MANY_ROWS);
@@ -61,20 +70,23 @@ impl<'a> GroupTable<'a> {
             if !is_inclusive {
                 continue;
             }
-            let locations = profile.stacks.locations(entry.row.key.stack);
-            parts.learn(locations.clone());
-            for &code in
-                [key.code].iter().chain(locations.flat_map(|location| parts.code(location)))
-            {
-                let group = numbering.group(GroupKey { code, ..key }, parts) as usize;
-                if inclusive.len() <= group {
-                    inclusive.resize(group + 1, Inclusive::default());
+            let (count, weight) = (entry.count(), entry.weight());
+            let mut pass_through = |group: u32| {
+                if inclusive.len() <= group as usize {
+                    inclusive.resize(group as usize + 1, Inclusive::default());
                 }
-                let sums = &mut inclusive[group];
+                let sums = &mut inclusive[group as usize];
                 if sums.latest_row != Some(row) {
                     sums.latest_row = Some(row);
-                    sums.count += entry.count();
-                    sums.weight += entry.weight();
+                    sums.count += count;
+                    sums.weight += weight;
+                }
+            };
+            pass_through(owner);
+            for location in profile.stacks.locations(entry.row.key.stack) {
+                parts.learn(location);
+                for &code in parts.code(location) {
+                    pass_through(numbering.group(GroupKey { code, ..key }, size, parts));
                 }
             }
         }
@@ -138,16 +150,23 @@ impl<'a> GroupTable<'a> {
 }
 
 impl Numbering {
-    #[inline]
-    fn group(&mut self, key: GroupKey, parts: &Parts<'_>) -> u32 {
-        let identity = parts.identity(key);
-        let is_same = |group: u32| parts.identity(self.keys[group as usize]) == identity;
-        if let Some(&Some(latest)) = self.latest_of_code.get(key.code as usize)
-            && is_same(latest)
-        {
-            return latest;
+    #[inline(always)]
+    fn group(&mut self, key: GroupKey, size: Option<u64>, parts: &Parts<'_>) -> u32 {
+        match self.latest_of_code.get(key.code as usize) {
+            Some(Some(latest)) if (latest.context, latest.size) == (key.context, size) => {
+                latest.group
+            }
+            _ => self.look_up(key, size, parts),
         }
-        let hash = self.index.hash(identity);
+    }
+
+    fn look_up(&mut self, key: GroupKey, size: Option<u64>, parts: &Parts<'_>) -> u32 {
+        let is_same = |group: u32| {
+            let known = self.keys[group as usize];
+            (known.context, known.code) == (key.context, key.code)
+                && parts.size_class(known) == size
+        };
+        let hash = self.index.hash((key.context, key.code, size));
         let group = self.index.find(hash, is_same).unwrap_or_else(|| {
             self.keys.push(key);
             let group = self.keys.len() as u32 - 1;
@@ -155,7 +174,7 @@ impl Numbering {
             group
         });
         self.latest_of_code.resize(parts.code_count(), None);
-        self.latest_of_code[key.code as usize] = Some(group);
+        self.latest_of_code[key.code as usize] = Some(Latest { context: key.context, group, size });
         group
     }
 }
