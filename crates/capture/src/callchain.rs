@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 
 use crate::Chain;
+use crate::fields::Endian;
 
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
@@ -24,23 +25,29 @@ pub(crate) struct Callchain {
 }
 
 /// The words up to and including the first address.
-pub(crate) fn up_to_first_address(words: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
-    let mut is_before = true;
-    words.take_while(move |&word| std::mem::replace(&mut is_before, word >= CONTEXT_MAX))
+pub(crate) fn up_to_first_address(words: &[u8], endian: Endian) -> &[u8] {
+    let markers = endian.words(words).take_while(|&word| word >= CONTEXT_MAX).count();
+    words.get(..(markers + 1) * 8).unwrap_or(words)
 }
 
 impl Callchain {
     /// Replaces the content. Addresses before any marker are the user's.
     #[inline]
-    pub(crate) fn set(&mut self, mut words: impl Iterator<Item = u64>) {
+    pub(crate) fn set(&mut self, words: &[u8], endian: Endian) {
         self.foreign.clear();
         self.kernel.clear();
         self.user.clear();
         self.link_register = None;
         self.cookie = None;
-        let (mut part, mut last, mut has_user_marker) = (&mut self.user, 0, false);
-        while let Some(word) = words.next() {
-            last = word;
+        self.ends_open = false;
+        let (mut part, mut has_user_marker) = (&mut self.user, false);
+        let mut rest = endian.fields(words);
+        loop {
+            let is_address = |word: &u64| (1..CONTEXT_MAX).contains(word);
+            let addresses = endian.words(rest.rest()).take_while(is_address).count();
+            part.extend(endian.words(rest.array(addresses as u64, 8).unwrap_or_default()));
+            let Some(word) = rest.u64() else { return };
+            self.ends_open = word == CONTEXT_USER && rest.rest().len() < 8;
             match word {
                 // A walk by frame pointers often ends on a return address of 0.
                 0 if !part.is_empty() => {}
@@ -49,13 +56,12 @@ impl Callchain {
                 CONTEXT_KERNEL if has_user_marker => part.push(word),
                 CONTEXT_KERNEL => part = &mut self.kernel,
                 CONTEXT_USER => (part, has_user_marker) = (&mut self.user, true),
-                CONTEXT_USER_DEFERRED => self.cookie = words.next(),
+                CONTEXT_USER_DEFERRED => self.cookie = rest.u64(),
                 // Markers are multiples of 32. The rest is what a walk found on the stack.
                 _ if word % 32 != 0 => part.push(word),
                 _ => part = &mut self.foreign,
             }
         }
-        self.ends_open = last == CONTEXT_USER;
     }
 
     #[inline]

@@ -16,7 +16,7 @@ mod wait_bucket;
 
 pub use error::Error;
 #[doc(hidden)]
-pub use event::{Anchor, InterpretedLine, InterpretedStack};
+pub use event::{Anchor, InterpretedLine, InterpretedStack, MappedFile};
 pub use event::{
     Arch, Chain, Counter, Definition, Dump, Frame, FrameId, Frames, Kind, Label, LabelsId, Line,
     LockKind, Map, Measure, Metric, Multiplexing, Owner, Series, SeriesId, Sink, Stack, StackId,

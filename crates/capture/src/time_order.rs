@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
 
 use crate::input::{Mapped, read_ahead};
 
@@ -14,6 +15,8 @@ const CHUNK: usize = 256 << 10;
 /// Past either limit, the oldest records are delivered without waiting for older ones.
 const MAX_CHUNKS: usize = (96 << 20) / CHUNK;
 const MAX_RUNS: usize = 1 << 20;
+/// Copies that only save time may take this many.
+const FEW_CHUNKS: usize = (4 << 20) / CHUNK;
 
 /// Knows a format's records. `bytes` starts with a record that was pushed and may go on after it.
 pub(crate) trait Receiver {
@@ -66,11 +69,18 @@ impl<'m> Queue<'m> {
     /// Queues the record that lies at `start..end` of a place.
     #[inline]
     pub(crate) fn push(&mut self, place: Place, start: usize, end: usize, time: u64) {
+        self.push_all(place, start..end, [time; 2]);
+    }
+
+    /// Queues records that lie back to back in time order, given the first time and the last.
+    #[inline]
+    pub(crate) fn push_all(&mut self, place: Place, records: Range<usize>, [time, last]: [u64; 2]) {
+        let Range { start, end } = records;
         if let Some((run, last_time)) = &mut self.open
             && (run.place, run.end) == (place, start)
             && *last_time <= time
         {
-            (run.end, *last_time) = (end, time);
+            (run.end, *last_time) = (end, last);
             return;
         }
         self.close_run();
@@ -78,7 +88,7 @@ impl<'m> Queue<'m> {
             self.chunks[chunk as usize].runs += 1;
         }
         self.runs_opened += 1;
-        self.open = Some((Run { time, sequence: self.runs_opened, place, start, end }, time));
+        self.open = Some((Run { time, sequence: self.runs_opened, place, start, end }, last));
     }
 
     /// Lets a record that needs no turn ride along, so that it does not end the run before it.
@@ -95,14 +105,26 @@ impl<'m> Queue<'m> {
     /// Queues a copy of `record`.
     #[inline]
     pub(crate) fn push_copy(&mut self, record: &[u8], time: u64) {
+        self.push_copies(record, [time; 2]);
+    }
+
+    /// The same for records in time order, given the first time and the last.
+    #[inline]
+    pub(crate) fn push_copies(&mut self, records: &[u8], times: [u64; 2]) {
         let chunk = match self.filling {
-            Some(chunk) if self.chunks[chunk as usize].bytes.len() + record.len() <= CHUNK => chunk,
+            Some(chunk) if self.chunks[chunk as usize].bytes.len() + records.len() <= CHUNK => {
+                chunk
+            }
             _ => self.start_chunk(),
         };
         let bytes = &mut self.chunks[chunk as usize].bytes;
         let start = bytes.len();
-        bytes.extend_from_slice(record);
-        self.push(Place::Chunk(chunk), start, start + record.len(), time);
+        bytes.extend_from_slice(records);
+        self.push_all(Place::Chunk(chunk), start..start + records.len(), times);
+    }
+
+    pub(crate) fn holds_few_copies(&self) -> bool {
+        !self.exceeds(FEW_CHUNKS, usize::MAX)
     }
 
     /// Delivers every record up to and including `time`.

@@ -23,6 +23,7 @@
 
 mod address;
 mod build_id;
+mod crew;
 #[cfg_attr(not(feature = "debuginfod"), path = "debuginfod/absent.rs")]
 mod debuginfod;
 mod demangle;
@@ -50,12 +51,15 @@ mod space;
 mod text;
 mod threads;
 mod unwind;
+mod user_cache;
 
 pub use address::{CodeAddress, During, ImageId, NameId, Place};
+pub use crew::Crew;
 pub use debuginfod::Debuginfod;
 pub use demangle::demangle;
 pub use error::Error;
 pub use facts::{Unnamed, Warning};
+pub use generated::is_jitdump;
 #[cfg(feature = "disassembly")]
 pub use listing::{Instruction, disassemble};
 pub use machine::{Layout, Machine};

@@ -9,6 +9,7 @@ mod other_tools;
 mod perf_counters;
 mod perf_damage;
 mod perf_futex;
+mod perf_large;
 mod perf_layouts;
 mod perf_newer;
 mod perf_public;

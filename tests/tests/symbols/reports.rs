@@ -185,3 +185,33 @@ fn nodes_generated_code_agrees_with_perf() {
     assert!(ours > 0);
     assert_eq!(ours, in_fib(theirs));
 }
+
+#[test]
+fn libc_has_the_same_lines_from_the_cache_even_if_that_is_damaged() {
+    let home = scratch();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let is_code = |line: &&str| line.contains(" r-xp ") && line.contains("/libc.so");
+    let Some(map) = maps.lines().find(is_code) else { return skip("libc has another name") };
+    let mut bounds = map.split(['-', ' ']).map(|bound| u64::from_str_radix(bound, 16).unwrap());
+    let addresses = (bounds.next().unwrap()..bounds.next().unwrap()).step_by(20_000);
+    let mut words = vec![0, 3, 0, 10_000, 0];
+    words.extend(addresses.flat_map(|address| [1, 1, address]).chain([0, 1, 0]));
+    let bytes = words.into_iter().flat_map(u64::to_le_bytes).chain(map.bytes()).chain(*b"\n");
+    fs::write(home.path().join("cpu.prof"), bytes.collect::<Vec<_>>()).unwrap();
+
+    let report = || hitprof(home.path(), "--by line --inline cpu.prof").ok().stdout;
+    let truth = report();
+    if !truth.contains("malloc.c") && !truth.contains("vfprintf") {
+        return skip("libc's debug file is not installed");
+    }
+    let cache = home.path().join(".cache/proftally/libc-debug-line");
+    let sound = fs::read(&cache).unwrap();
+    assert_eq!(report(), truth);
+    let mut zeroed = sound.clone();
+    zeroed[..sound.len() / 2].fill(0);
+    for damaged in [&zeroed[..], &sound[..sound.len() / 2], &[]] {
+        fs::write(&cache, damaged).unwrap();
+        assert_eq!(report(), truth);
+        assert!(fs::read(&cache).unwrap() == sound);
+    }
+}

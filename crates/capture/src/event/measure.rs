@@ -1,8 +1,9 @@
 //! The numbers themselves: measures with their stacks, and counter readings.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
-use super::{FrameId, InterpretedStack, LabelsId, SeriesId, StackId, TaskId, ThreadId};
+use super::{FrameId, InterpretedStack, LabelsId, MappedFile, SeriesId, StackId, TaskId, ThreadId};
 
 /// Samples, allocations, finished waits or counted calls that agree in everything but their number.
 #[derive(Clone, Copy, Debug)]
@@ -217,12 +218,23 @@ pub struct Dump<'a> {
     /// The instruction pointer, and what the kernel found by following the frame pointer at the
     /// same moment. It reaches above `stack`, but is wrong for code without frame pointers.
     pub frame_pointer_chain: &'a [u64],
+    /// The file that is being read, in which `stack` may lie.
+    #[doc(hidden)]
+    pub file: Option<&'a Arc<dyn MappedFile>>,
 }
 
 impl<'a> Dump<'a> {
     /// A dump with these parts.
     pub fn new(arch: Arch, mask: u64, registers: &'a [u64], stack: &'a [u8]) -> Self {
-        Self { arch, mask, registers, stack, ends_at_absent_page: false, frame_pointer_chain: &[] }
+        Self {
+            arch,
+            mask,
+            registers,
+            stack,
+            ends_at_absent_page: false,
+            frame_pointer_chain: &[],
+            file: None,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod definition;
 mod interpreted;
+mod mapped_file;
 mod measure;
 mod multiplexing;
 mod series;
@@ -11,6 +12,7 @@ pub use definition::{
     Definition, Frame, FrameId, Frames, Label, LabelsId, Line, LockKind, StackId, Thread, ThreadId,
 };
 pub use interpreted::{Anchor, InterpretedLine, InterpretedStack};
+pub use mapped_file::MappedFile;
 pub use measure::{Arch, Chain, Counter, Dump, Measure, Metric, Owner, Stack, ThreadState};
 pub use multiplexing::Multiplexing;
 pub use series::{Kind, Series, SeriesId, Unit};
@@ -57,6 +59,9 @@ pub trait Sink {
     }
     /// Everything that happened before `time` has been sent, though the recording goes on.
     fn checkpoint(&mut self, time: u64) {}
+    /// From now on, nothing would notice if the file that dumps lie in shrank.
+    #[doc(hidden)]
+    fn file_closes(&mut self) {}
     /// Whether the sink wants no more. A reader then soon returns, with
     /// [`Outcome::was_stopped`](crate::Outcome::was_stopped), and a recording ends.
     fn is_done(&self) -> bool {

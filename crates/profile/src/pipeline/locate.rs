@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use proftally_capture::{self as capture, Chain, FrameId, InterpretedStack, StackId};
 use proftally_symbols::{AddressSpace, CodeAddress, Layout, Machine};
 
+use super::address_cache::{AddressCache, LayoutTag};
 use super::interpreted::{Interleaver, Unwound};
 use super::name::Locations;
 use crate::stacks::{Stack, StackInterner};
-
-const CACHE_BITS: u32 = 16;
 
 /// The address space in which addresses are looked up.
 #[derive(Clone, Copy)]
@@ -20,22 +19,14 @@ pub(super) enum Space<'a> {
 pub(super) struct Locator {
     pub(super) locations: Locations,
     pub(super) stacks: StackInterner,
-    defined_frames: HashMap<FrameId, u32>,
+    /// Each frame's location, by its id.
+    defined_frames: Vec<u32>,
     defined_stacks: HashMap<StackId, Stack>,
-    cache: Vec<Option<Answer>>,
+    cache: AddressCache,
     latest_callers: Callers,
     interleaver: Interleaver,
     /// The locations of the stack in hand, innermost first.
     stack: Vec<u32>,
-}
-
-/// Where an address was found under one layout of its address space.
-#[derive(Clone, Copy)]
-struct Answer {
-    layout: Layout,
-    address: u64,
-    is_return: bool,
-    location: u32,
 }
 
 /// The user callers of one stack, outermost first. The next stack mostly starts the same way.
@@ -51,9 +42,9 @@ impl Locator {
         Self {
             locations: Locations::default(),
             stacks: StackInterner::default(),
-            defined_frames: HashMap::default(),
+            defined_frames: Vec::new(),
             defined_stacks: HashMap::default(),
-            cache: Vec::new(),
+            cache: AddressCache::default(),
             latest_callers: Callers::default(),
             interleaver: Interleaver::default(),
             stack: Vec::new(),
@@ -66,7 +57,9 @@ impl Locator {
         id: FrameId,
         frame: &capture::Frame<'_>,
     ) {
-        self.defined_frames.insert(id, self.locations.defined(frame, machine));
+        let (index, location) = (id.0 as usize, self.locations.defined(frame, machine));
+        self.defined_frames.resize(self.defined_frames.len().max(index + 1), location);
+        self.defined_frames[index] = location;
     }
 
     pub(super) fn define_stack(&mut self, id: StackId, stack: Stack) {
@@ -88,11 +81,11 @@ impl Locator {
         let kept: Vec<&mut Stack> = in_use.chain(self.defined_stacks.values_mut()).collect();
         let mut is_used = vec![false; self.locations.len()];
         let in_stacks = kept.iter().flat_map(|stack| former.locations(**stack));
-        for location in in_stacks.chain(self.defined_frames.values().copied()) {
+        for location in in_stacks.chain(self.defined_frames.iter().copied()) {
             is_used[location as usize] = true;
         }
         let positions = self.locations.retain(&is_used);
-        for location in self.defined_frames.values_mut() {
+        for location in &mut self.defined_frames {
             *location = positions[*location as usize];
         }
         for stack in kept {
@@ -100,7 +93,7 @@ impl Locator {
             self.stack.extend(former.locations(*stack).map(|old| positions[old as usize]));
             *stack = self.stacks.intern(&self.stack);
         }
-        self.cache.fill(None);
+        self.cache.clear();
         self.interleaver.forget_locations();
         self.latest_callers = Callers::default();
     }
@@ -112,7 +105,7 @@ impl Locator {
     /// The stack of frames that were defined earlier.
     pub(super) fn stack_of_frames(&mut self, ids: &[FrameId]) -> Stack {
         self.stack.clear();
-        self.stack.extend(ids.iter().map(|id| self.defined_frames[id]));
+        self.stack.extend(ids.iter().map(|id| self.defined_frames[id.0 as usize]));
         self.stacks.intern(&self.stack)
     }
 
@@ -144,18 +137,15 @@ impl Locator {
 
     #[inline(always)]
     fn locate_chain(&mut self, machine: &Machine, space: Space<'_>, chain: &Chain<'_>) {
-        if self.cache.is_empty() {
-            self.cache = vec![None; 1 << CACHE_BITS];
-        }
         self.stack.clear();
         for &address in chain.foreign {
             self.stack.push(self.locations.foreign(address));
         }
         if let Some((&first, callers)) = chain.kernel.split_first() {
-            let layout = machine.kernel_layout();
-            self.push(machine, Space::Kernel, layout, CodeAddress::Instruction(first));
+            let tag = self.cache.tag(machine.kernel_layout());
+            self.push(machine, Space::Kernel, tag, CodeAddress::Instruction(first));
             for &address in callers {
-                self.push(machine, Space::Kernel, layout, CodeAddress::Return(address));
+                self.push(machine, Space::Kernel, tag, CodeAddress::Return(address));
             }
         }
         if let Some((&first, callers)) = chain.user.split_first() {
@@ -168,7 +158,8 @@ impl Locator {
             } else {
                 CodeAddress::Instruction(first)
             };
-            self.push(machine, space, layout, first);
+            let tag = self.cache.tag(layout);
+            self.push(machine, space, tag, first);
             if !callers.is_empty() {
                 self.push_user_callers(machine, space, layout, callers);
             }
@@ -189,8 +180,9 @@ impl Locator {
         }
         let own = &callers[..callers.len() - shared];
         let own_start = self.stack.len();
+        let tag = self.cache.tag(layout);
         for &address in own {
-            self.push(machine, space, layout, CodeAddress::Return(address));
+            self.push(machine, space, tag, CodeAddress::Return(address));
         }
         let latest = &mut self.latest_callers;
         latest.layout = layout;
@@ -202,25 +194,22 @@ impl Locator {
     }
 
     #[inline(always)]
-    fn push(&mut self, machine: &Machine, space: Space<'_>, layout: Layout, code: CodeAddress) {
-        let (address, is_return) = match code {
-            CodeAddress::Instruction(address) => (address, false),
-            CodeAddress::Return(address) => (address, true),
-        };
-        let seed = (layout.space << 1 | u64::from(is_return)).rotate_left(24);
-        let hash = (address ^ seed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = &mut self.cache[(hash >> (64 - CACHE_BITS)) as usize];
-        if let Some(answer) = slot
-            && (answer.address, answer.layout, answer.is_return) == (address, layout, is_return)
-        {
-            self.stack.push(answer.location);
-            return;
-        }
-        let location = match space {
-            Space::Kernel => self.locations.in_kernel(machine.locate_in_kernel(code)),
-            Space::Process { pid, maps } => self.locations.placed(machine.locate(maps, pid, code)),
-        };
-        *slot = Some(Answer { layout, address, is_return, location });
-        self.stack.push(location);
+    fn push(&mut self, machine: &Machine, space: Space<'_>, tag: LayoutTag, code: CodeAddress) {
+        let locations = &mut self.locations;
+        let locate = || locate_anew(locations, machine, space, code);
+        self.stack.push(self.cache.get_or_insert_with(tag, code, locate));
+    }
+}
+
+#[cold]
+fn locate_anew(
+    locations: &mut Locations,
+    machine: &Machine,
+    space: Space<'_>,
+    code: CodeAddress,
+) -> u32 {
+    match space {
+        Space::Kernel => locations.in_kernel(machine.locate_in_kernel(code)),
+        Space::Process { pid, maps } => locations.placed(machine.locate(maps, pid, code)),
     }
 }

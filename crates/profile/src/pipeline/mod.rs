@@ -1,5 +1,7 @@
 //! Passes the events of one capture through the stages: track, unwind, locate, tally and name.
 
+mod address_cache;
+mod backlog;
 mod clock;
 mod fold;
 mod interpreted;
@@ -28,6 +30,7 @@ pub use snapshot::Observer;
 pub use tally::Resolution;
 
 use crate::{Error, Stack};
+use backlog::Backlog;
 use clock::Clock;
 use interpreted::Unwound;
 use labels::Labels;
@@ -37,6 +40,9 @@ use standouts::Detector;
 use tally::{Located, Tally};
 use unwind::Unwinder;
 
+/// After every so many measures, the namer hears which files it will need.
+const MEASURES_BETWEEN_ANNOUNCEMENTS: u32 = 4096;
+
 /// A sink that turns one capture into [snapshots](Self::snapshot). It only wires the stages.
 pub struct Pipeline<'a> {
     settings: Settings<'a>,
@@ -44,6 +50,7 @@ pub struct Pipeline<'a> {
     machine: Machine,
     clock: Clock,
     unwinder: Unwinder,
+    backlog: Backlog,
     locator: Locator,
     labels: Labels,
     tally: Tally,
@@ -54,6 +61,7 @@ pub struct Pipeline<'a> {
     /// How large the tables of stacks and labels were when they last held only what is in use.
     size_after_sweep: usize,
     folds: FoldSchedule,
+    measures_since_announcement: u32,
     /// When the present time step ends. A recorder that keeps only sums is read then.
     step_end: Option<u64>,
 }
@@ -75,6 +83,7 @@ impl<'a> Pipeline<'a> {
             machine,
             clock: Clock::default(),
             unwinder: Unwinder::new(settings.depth),
+            backlog: Backlog::new(settings.depth),
             locator: Locator::new(),
             labels: Labels::new(),
             tally,
@@ -84,6 +93,7 @@ impl<'a> Pipeline<'a> {
             watch: None,
             size_after_sweep: 0,
             folds: FoldSchedule::default(),
+            measures_since_announcement: 0,
             settings,
         })
     }
@@ -105,6 +115,62 @@ impl<'a> Pipeline<'a> {
         if let Some(detector) = &mut self.detector {
             detector.add(measure, located, &self.locator);
         }
+    }
+
+    #[cold]
+    fn announce_files(&mut self) {
+        self.measures_since_announcement = 0;
+        // A program that is being recorded needs the other processors itself.
+        if !self.settings.live {
+            self.locator.locations.announce(&self.machine, self.namer);
+        }
+    }
+
+    /// Whether the backlog took the measure. Otherwise it is empty afterwards.
+    #[inline(never)]
+    fn hold_back(&mut self, measure: &Measure<'_>, owner: Resolved) -> bool {
+        // A jitdump's names, a copy and the folding of threads all follow the moment.
+        let may_wait = !self.machine.has_jitdumps()
+            && self.copy.is_none()
+            && self.settings.folding.is_none()
+            && self.settings.wants_stack_of(measure);
+        if let (true, capture::Stack::Chain(chain)) = (may_wait, &measure.stack)
+            && self.backlog.hold(measure, chain, owner, self.tracker.space(owner.pid))
+        {
+            if self.backlog.is_full() {
+                self.advance_backlog();
+            }
+            return true;
+        }
+        self.clear_backlog();
+        false
+    }
+
+    fn clear_backlog(&mut self) {
+        while !self.backlog.is_empty() {
+            self.advance_backlog();
+        }
+    }
+
+    fn advance_backlog(&mut self) {
+        let mut cut_hits = 0;
+        self.backlog.advance(&self.machine, &mut self.unwinder, |sample| {
+            let space = Space::Process { pid: sample.owner.pid, maps: sample.space };
+            let stack = self.locator.stack_of_chain(&self.machine, space, &sample.chain);
+            let mut measure = *sample.measure;
+            let cut = [(Metric::CutStacks, measure.count)];
+            if sample.is_cut {
+                measure.metrics = &cut;
+                cut_hits += measure.count;
+            }
+            let labels = self.labels.position(None);
+            let located = Located { thread: sample.owner.thread, labels, stack };
+            self.tally.add(&measure, located);
+            if let Some(detector) = &mut self.detector {
+                detector.add(&measure, located, &self.locator);
+            }
+        });
+        self.unwinder.cut_hits += cut_hits;
     }
 
     /// Unwinds a measure's stack dump, and goes on with a measure that has a call chain.
@@ -191,6 +257,7 @@ impl Sink for Pipeline<'_> {
     }
 
     fn series(&mut self, id: SeriesId, series: &Series) {
+        self.clear_backlog();
         self.forward(|copy| copy.series(id, series));
         self.tally.describe(id, series);
         if let Some(detector) = &mut self.detector {
@@ -208,6 +275,9 @@ impl Sink for Pipeline<'_> {
     }
 
     fn map(&mut self, map: &Map<'_>) {
+        if map.pid.is_none() || symbols::is_jitdump(map.path) {
+            self.clear_backlog();
+        }
         self.forward(|copy| copy.map(map));
         if let (Some(note), Some(pid)) = (self.settings.note_file, map.pid) {
             note(pid, map.path);
@@ -220,6 +290,7 @@ impl Sink for Pipeline<'_> {
     }
 
     fn symbols(&mut self, symbols: &Symbols<'_>) {
+        self.clear_backlog();
         self.forward(|copy| copy.symbols(symbols));
         match symbols {
             Symbols::Kallsyms(text) => self.machine.set_kallsyms(text),
@@ -291,6 +362,14 @@ impl Sink for Pipeline<'_> {
 
     fn measure(&mut self, measure: &Measure<'_>) {
         let owner = self.tracker.resolve(measure.owner);
+        self.measures_since_announcement += 1;
+        if self.measures_since_announcement == MEASURES_BETWEEN_ANNOUNCEMENTS {
+            self.announce_files();
+        }
+        let has_dump = matches!(&measure.stack, capture::Stack::Chain(it) if it.dump.is_some());
+        if (has_dump || !self.backlog.is_empty()) && self.hold_back(measure, owner) {
+            return;
+        }
         if self.machine.has_jitdumps() {
             self.machine.advance(self.tracker.space(owner.pid), self.clock.time_of(measure));
         }
@@ -337,6 +416,10 @@ impl Sink for Pipeline<'_> {
             self.step_end = self.tally.end_of_step(time);
         }
         self.show_snapshot(time);
+    }
+
+    fn file_closes(&mut self) {
+        self.clear_backlog();
     }
 
     fn is_done(&self) -> bool {

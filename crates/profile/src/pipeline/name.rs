@@ -1,6 +1,6 @@
 //! The name stage: numbers each distinct location while events come, and names it at a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -19,6 +19,8 @@ pub(super) struct Locations {
     foreign: HashMap<u64, u32>,
     /// The places that the next snapshot asks the namer about.
     unnamed: Vec<(Place, u32)>,
+    /// How many of those [`Self::announce`] has seen.
+    announced: usize,
     images: IndexSet<Image, RandomState>,
     why_unknown: BTreeMap<u32, Unnamed>,
     texts: Texts,
@@ -69,9 +71,24 @@ impl Locations {
         push(&mut self.all, location)
     }
 
+    /// Tells the namer which files it will be asked about.
+    pub(super) fn announce(&mut self, machine: &Machine, namer: &mut Namer) {
+        let mut images = BTreeSet::new();
+        for (place, _) in self.unnamed.iter().skip(self.announced) {
+            if let Place::File { image, .. } = *place {
+                images.insert(image);
+            }
+        }
+        self.announced = self.unnamed.len();
+        for image in images {
+            namer.expect(machine, image);
+        }
+    }
+
     /// Names the places that are new, and gives `profile` all locations and images.
     pub(super) fn fill(&mut self, machine: &Machine, namer: &mut Namer, profile: &mut Profile) {
         let mut unnamed = std::mem::take(&mut self.unnamed);
+        self.announced = 0;
         unnamed.sort_unstable();
         let places: Vec<Place> = unnamed.iter().map(|&(place, _)| place).collect();
         let names = namer.name(machine, &places);

@@ -14,6 +14,7 @@ impl Pipeline<'_> {
     /// Has the next snapshot count only what comes from now on, with times that start at 0 again.
     /// Live and peak bytes and open waits are levels, and carry over until their process exits.
     pub fn end_period(&mut self) {
+        self.clear_backlog();
         self.clock.end_period();
         self.unwinder.cut_stacks = CutStacks::default();
         self.unwinder.cut_hits = 0;

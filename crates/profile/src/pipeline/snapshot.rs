@@ -38,6 +38,7 @@ impl<'a> Pipeline<'a> {
     /// The profile shares the pipeline's other tables, which are copied if it is still held when
     /// they next change.
     pub fn snapshot(&mut self, outcome: &Outcome) -> Result<(Profile, Findings), Error> {
+        self.clear_backlog();
         let mut profile = Profile::default();
         self.machine.catch_up();
         self.locator.locations.fill(&self.machine, self.namer, &mut profile);

@@ -7,6 +7,7 @@ use proftally_symbols::{
 
 use crate::CutStacks;
 
+#[derive(Clone)]
 pub(super) struct Unwinder {
     unwinder: symbols::Unwinder,
     max_depth: usize,
@@ -27,6 +28,19 @@ impl Unwinder {
             cut_stacks: CutStacks::default(),
             cut_hits: 0,
         }
+    }
+
+    /// Takes over what another one has counted.
+    pub(super) fn take_counts(&mut self, other: &mut Self) {
+        let CutStacks { all, too_short, absent_page, no_unwind_info, other_arch, too_deep, .. } =
+            std::mem::take(&mut other.cut_stacks);
+        let own = &mut self.cut_stacks;
+        own.all += all;
+        own.too_short += too_short;
+        own.absent_page += absent_page;
+        own.no_unwind_info += no_unwind_info;
+        own.other_arch += other_arch;
+        own.too_deep += too_deep;
     }
 
     /// `chain` with addresses in place of its dump, and whether it ends before the outermost frame.

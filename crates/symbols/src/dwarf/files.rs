@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use gimli::{Dwarf, DwarfPackage, EndianSlice, RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, SectionIndex};
 
+use super::cache;
 use crate::elf::{Binary, ElfFile, Section};
 use crate::search::{Finder, path_of};
 use crate::threads::Threads;
@@ -36,13 +37,14 @@ pub(super) type Inflated = HashMap<SectionIndex, Section>;
 
 impl Sections {
     pub(super) fn load(file: &ElfFile, threads: Threads) -> Result<Self, String> {
-        Self::load_with(file, &mut Inflated::default(), threads)
+        Self::load_with(file, &mut Inflated::default(), None, threads)
     }
 
     /// Takes the sections that are in `inflated`, and adds those that it has to inflate.
     pub(super) fn load_with(
         file: &ElfFile,
         inflated: &mut Inflated,
+        cache_directory: Option<&Path>,
         threads: Threads,
     ) -> Result<Self, String> {
         let object = file.parse().ok_or("it changed while it was read")?;
@@ -51,8 +53,12 @@ impl Sections {
             Some((name, section))
         });
         let needed: Vec<_> = needed.collect();
-        let loaded = threads.map(needed.iter().collect(), |(_, section)| {
-            inflated.get(&section.index()).cloned().map_or_else(|| file.contents(section), Ok)
+        let loaded = threads.map(needed.iter().collect(), |(name, section)| {
+            match (inflated.get(&section.index()), cache_directory) {
+                (Some(contents), _) => Ok(contents.clone()),
+                (None, Some(directory)) => cache::contents(directory, file, name, section),
+                (None, None) => file.contents(section),
+            }
         });
         let mut by_name = Vec::new();
         for ((name, section), contents) in needed.iter().zip(loaded) {

@@ -1,6 +1,7 @@
 //! Source lines and inlined functions.
 
 mod addresses;
+mod cache;
 mod files;
 mod inlined;
 mod lines;
@@ -103,8 +104,9 @@ fn read_file(
         Err(path) => (None, Some(path)),
     };
     let package = files::package(finder, binary);
-    let sections = Sections::load_with(file, &mut memo.inflated, threads)?;
-    let load = |file| Sections::load_with(file, &mut memo.inflated_supplement, threads);
+    let cache = cache::directory_for(binary, file);
+    let sections = Sections::load_with(file, &mut memo.inflated, cache.as_deref(), threads)?;
+    let load = |file| Sections::load_with(file, &mut memo.inflated_supplement, None, threads);
     let supplement = supplement.as_ref().map(load).transpose()?;
     let package = package.as_ref().map(|file| Sections::load(file, threads)).transpose()?;
     let look_up = || {

@@ -26,13 +26,15 @@ pub(super) fn owners(tables: &[Table<'_>]) -> HashMap<u64, u64> {
     for table in tables {
         let mut parts = Vec::new();
         let mut namesakes: HashMap<&[u8], Vec<Definition>> = HashMap::default();
-        for (name, definition) in functions(table) {
+        // Names lie all over their table, so each is fetched once.
+        let functions: Vec<_> = functions(table).collect();
+        for &(name, definition) in &functions {
             if let Some(hot) = hot_name(name) {
                 parts.push((hot, definition));
                 namesakes.entry(hot).or_default();
             }
         }
-        for (name, definition) in functions(table) {
+        for (name, definition) in functions {
             if let Some(definitions) = namesakes.get_mut(name) {
                 definitions.push(definition);
             }

@@ -103,6 +103,15 @@ impl ElfFile {
 }
 
 impl Section {
+    pub(crate) fn of_whole_file(path: &Path, address: u64) -> Option<Self> {
+        let bytes = map(&open_regular(path).ok()?).ok()?;
+        Some(Self { address, range: 0..bytes.len(), bytes: Arc::new(bytes) })
+    }
+
+    pub(crate) fn truncated(self, length: usize) -> Self {
+        Self { range: self.range.start..self.range.end.min(self.range.start + length), ..self }
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &(*self.bytes).as_ref()[self.range.clone()]
     }

@@ -152,8 +152,12 @@ impl<'file> Functions<'file> {
         if !is_cold || self.is_go {
             return found.start;
         }
-        let owners = self.cold_owners.get_or_init(|| cold::owners(&self.tables));
-        owners.get(&found.start).copied().unwrap_or(found.start)
+        self.cold_owners().get(&found.start).copied().unwrap_or(found.start)
+    }
+
+    /// The first call reads every name.
+    pub(crate) fn cold_owners(&self) -> &HashMap<u64, u64> {
+        self.cold_owners.get_or_init(|| cold::owners(&self.tables))
     }
 
     fn alias(&self, entry: &Entry) -> Option<Alias> {

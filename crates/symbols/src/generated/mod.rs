@@ -33,7 +33,8 @@ impl Default for Jitdumps {
     }
 }
 
-pub(crate) fn is_jitdump(path: &[u8]) -> bool {
+/// Whether a map of this path announces a jitdump.
+pub fn is_jitdump(path: &[u8]) -> bool {
     let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or(path);
     let pid = name.strip_prefix(b"jit-").and_then(|rest| rest.strip_suffix(b".dump"));
     pid.is_some_and(|pid| pid.first().is_some_and(u8::is_ascii_digit))

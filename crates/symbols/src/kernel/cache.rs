@@ -5,14 +5,12 @@
 //! do not tell where it was loaded. Modules come and go, and are not kept.
 
 use std::fmt::Write as _;
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::{env, process};
+use std::fs;
+use std::path::PathBuf;
 
 use super::kallsyms::Kallsyms;
 use crate::build_id::hex;
+use crate::user_cache;
 
 /// The names of one build.
 pub(super) struct Cache {
@@ -22,16 +20,10 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// `None` where the user has no private directory for it, as under `sudo` in another's home.
     pub(super) fn new(build_id: &[u8], origin: &str) -> Option<Self> {
         let origin = ["_text", "_stext"].into_iter().find(|&known| known == origin)?;
-        let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-        let directory = base.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("proftally");
-        let existing = directory.ancestors().find_map(|path| path.metadata().ok())?;
-        let is_private =
-            existing.uid() == rustix::process::geteuid().as_raw() && existing.mode() & 0o022 == 0;
-        let path = directory.join(format!("{}-kernel{origin}", hex(build_id)));
-        is_private.then_some(Self { path, origin })
+        let path = user_cache::directory()?.join(format!("{}-kernel{origin}", hex(build_id)));
+        Some(Self { path, origin })
     }
 
     /// The function at each offset. `None` unless the cache covers them all.
@@ -40,7 +32,7 @@ impl Cache {
         offsets.map(|offset| Some(name_at(&text, offset)?.to_owned())).collect()
     }
 
-    /// Writes it, unless it is there. Without it later runs are only slower.
+    /// Writes it, unless it is there.
     pub(super) fn keep(&self, table: &Kallsyms) {
         let (Some(start), Some(end)) = (table.address_of(self.origin), table.address_of("_etext"))
         else {
@@ -54,18 +46,8 @@ impl Cache {
             let name = table.find(address).map_or("", |function| function.name);
             let _ = writeln!(text, "{:x} {name}", address - start);
         }
-        let draft = self.path.with_extension(process::id().to_string());
-        if write_new(&draft, &text).and_then(|()| fs::rename(&draft, &self.path)).is_err() {
-            let _ = fs::remove_file(draft);
-        }
+        user_cache::keep(&self.path, &[text.as_bytes()]);
     }
-}
-
-fn write_new(path: &Path, text: &str) -> io::Result<()> {
-    // Other users' programs load the preload libraries from the same directory.
-    DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap_or(path))?;
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-    file.write_all(text.as_bytes())
 }
 
 /// The name on the last line at or below `offset`, by bisection. A later line must end it.

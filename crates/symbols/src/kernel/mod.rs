@@ -123,7 +123,7 @@ impl Kernel {
         }
         match self.symbols(finder, build_id) {
             Ok(symbols) => {
-                if let Some((cache, _)) = cache.filter(|_| symbols.is_running) {
+                if let Some((cache, _)) = cache {
                     cache.keep(&symbols.table);
                 }
                 symbols.name_kernel(addresses)
@@ -132,7 +132,8 @@ impl Kernel {
         }
     }
 
-    /// The cache and the recorded address that it counts from, if `/proc/kallsyms` would be read.
+    /// The cache and the recorded address that it counts from, if the running build's symbols would be
+    /// read, from `/proc/kallsyms` or from perf's copy of it.
     fn cache(&self, build_id: &[u8]) -> Option<(Cache, u64)> {
         let has_symbols =
             self.from_user.is_some() || self.embedded.is_some() || self.chosen.get().is_some();

@@ -45,12 +45,29 @@ pub(super) fn name(
     naming
 }
 
+/// Does the part of the work on symbols that is the same for all offsets.
+pub(super) fn prepare(binary: &Binary) -> Memo {
+    let mut memo = Memo::default();
+    memo.use_for(binary);
+    let mini = memo.symbols.mini_debug_info.insert(binary.mini_debug_info());
+    let files = files_with_symbols(binary, mini);
+    Functions::reusing(&files, &mut memo.symbols.sorted).cold_owners();
+    drop(files);
+    memo
+}
+
+fn files_with_symbols<'a>(
+    binary: &'a Binary,
+    mini_debug_info: &'a Result<Option<ElfFile>, Warning>,
+) -> Vec<object::File<'a>> {
+    binary.files().chain(mini_debug_info.iter().flatten()).filter_map(ElfFile::parse).collect()
+}
+
 fn name_by_symbols(binary: &Binary, addresses: &[Option<u64>], memo: &mut SymbolsMemo) -> Naming {
     let mut warnings = binary.warnings.clone();
     let mini = memo.mini_debug_info.get_or_insert_with(|| binary.mini_debug_info());
     warnings.extend(mini.as_ref().err().cloned());
-    let files: Vec<_> =
-        binary.files().chain(mini.iter().flatten()).filter_map(ElfFile::parse).collect();
+    let files = files_with_symbols(binary, mini);
     let main = binary.main.parse();
     let plt = main.as_ref().map(Plt::new);
     let functions = Functions::reusing(&files, &mut memo.sorted);

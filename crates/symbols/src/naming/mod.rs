@@ -1,6 +1,7 @@
 //! Names each distinct place once, by sending its image to whatever knows its names.
 
 mod binary;
+mod head_start;
 mod jit;
 mod memo;
 
@@ -10,6 +11,7 @@ use std::mem;
 use foldhash::{HashMap, HashSet};
 
 use self::binary::BinaryFacts;
+use self::head_start::HeadStarts;
 pub(crate) use self::jit::parse_line as parse_jit_map_line;
 use self::memo::Memo;
 use crate::image::Kind;
@@ -29,6 +31,7 @@ pub struct Namer {
     serves_captures: bool,
     /// Kept only [for periods](Self::for_periods) and [for captures](Self::for_captures).
     memos: Option<HashMap<ImageKey, Memo>>,
+    head_starts: HeadStarts,
     images: HashMap<ImageKey, KnownImage>,
     warnings: Vec<Warning>,
     warned: HashSet<Warning>,
@@ -66,6 +69,7 @@ impl Namer {
             may_start_threads: true,
             serves_captures: false,
             memos: None,
+            head_starts: HeadStarts::default(),
             images: HashMap::default(),
             warnings: Vec::new(),
             warned: HashSet::default(),
@@ -87,9 +91,17 @@ impl Namer {
         Self { serves_captures: true, ..self.for_periods() }
     }
 
-    /// Reads no DWARF of the images whose paths `test` accepts. That of libc takes 70 ms to inflate.
+    /// Reads no DWARF of the images whose paths `test` accepts.
     pub fn without_lines_in(self, test: fn(&str) -> bool) -> Self {
         Self { lacks_lines: test, ..self }
+    }
+
+    /// Says that places in this file will be asked for, so that other threads can begin.
+    pub fn expect(&mut self, machine: &Machine, image: ImageId) {
+        let key = ImageKey::of(machine, image);
+        if self.may_start_threads && !self.images.contains_key(&key) {
+            self.head_starts.start(machine, image, key);
+        }
     }
 
     /// Names `places`, in their order. An image with new places is read again, so ask for many
@@ -124,7 +136,8 @@ impl Namer {
             offsets.dedup();
             if !offsets.is_empty() {
                 let key = ImageKey::of(machine, image);
-                let memo = self.memos.as_mut().map(|memos| memos.remove(&key).unwrap_or_default());
+                let kept = self.memos.as_mut().map(|memos| memos.remove(&key).unwrap_or_default());
+                let memo = self.head_starts.take(&key).or(kept);
                 let path = String::from_utf8_lossy(machine.image_path(image));
                 let detail =
                     if (self.lacks_lines)(&path) { Detail::Functions } else { self.detail };

@@ -174,6 +174,7 @@ impl Unwinder {
     }
 
     /// `None` where nothing is mapped.
+    #[inline]
     fn rule(
         &mut self,
         machine: &Machine,
@@ -182,16 +183,25 @@ impl Unwinder {
         address: CodeAddress,
     ) -> Option<RuleId> {
         let key = (space.id(), address.within_instruction());
-        if let Some(&id) = self.by_space_and_address.get(&key) {
-            return Some(id);
-        }
+        let known = self.by_space_and_address.get(&key).copied();
+        known.or_else(|| self.find_rule(machine, space, arch, address))
+    }
+
+    #[cold]
+    fn find_rule(
+        &mut self,
+        machine: &Machine,
+        space: &AddressSpace,
+        arch: Arch,
+        address: CodeAddress,
+    ) -> Option<RuleId> {
         let mut find = |address| self.rules.find(&machine.sources, arch, space.place(address));
         // A trampoline may be the first thing in its map.
         let id = find(address.within_instruction()).or_else(|| find(address.raw()))?;
         if self.by_space_and_address.len() == MAX_CACHED {
             self.by_space_and_address.clear();
         }
-        self.by_space_and_address.insert(key, id);
+        self.by_space_and_address.insert((space.id(), address.within_instruction()), id);
         Some(id)
     }
 }
@@ -216,6 +226,7 @@ struct Position {
 }
 
 impl Position {
+    #[inline]
     fn leave(
         &self,
         arch: Arch,

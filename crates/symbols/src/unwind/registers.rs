@@ -26,14 +26,17 @@ const X86_64_FROM_PERF: [Register; 24] = [
 ];
 
 impl Arch {
+    #[inline]
     pub(super) fn frame_pointer(self) -> Register {
         self.choose(6, 29)
     }
 
+    #[inline]
     pub(super) fn stack_pointer(self) -> Register {
         self.choose(7, 31)
     }
 
+    #[inline]
     pub(super) fn instruction_pointer(self) -> Register {
         self.choose(16, 32)
     }
@@ -66,7 +69,10 @@ impl Registers {
     /// `values` has one entry for each bit of perf's `mask`. The other registers are unknown.
     pub fn from_perf(arch: Arch, mask: u64, values: &[u64]) -> Self {
         let mut registers = Self::unknown(arch);
-        for (bit, &value) in (0..64u8).filter(|bit| mask >> bit & 1 == 1).zip(values) {
+        let mut rest = mask;
+        for &value in values.iter().take(mask.count_ones() as usize) {
+            let bit = rest.trailing_zeros() as u8;
+            rest &= rest - 1;
             let x86_64 = X86_64_FROM_PERF.get(usize::from(bit)).copied().unwrap_or(NOT_NEEDED);
             registers.set(arch.choose(x86_64, bit), Some(value));
         }
@@ -85,11 +91,13 @@ impl Registers {
         Self { arch, values: [0; COUNT], known: 0, above_dump: 0 }
     }
 
+    #[inline]
     pub(super) fn get(&self, register: Register) -> Option<u64> {
         let value = *self.values.get(usize::from(register))?;
         (self.known >> register & 1 == 1).then_some(value)
     }
 
+    #[inline]
     pub(super) fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register)) {
             *slot = value.unwrap_or(0);
@@ -98,6 +106,7 @@ impl Registers {
     }
 
     /// The value, or how a walk that needs it ends.
+    #[inline]
     pub(super) fn require(&self, register: Register) -> Result<u64, StackEnd> {
         match self.get(register) {
             Some(value) => Ok(value),
@@ -107,6 +116,7 @@ impl Registers {
     }
 
     /// Sets a caller's register, or notes why it is unknown.
+    #[inline]
     pub(super) fn restore(&mut self, register: Register, value: Result<u64, StackEnd>) {
         self.set(register, value.ok());
         match value {

@@ -88,18 +88,44 @@ impl Frame {
     }
 
     /// Turns `registers` into the caller's and returns the address at which that goes on.
+    #[inline]
     pub(super) fn leave(
         &self,
         arch: Arch,
         registers: &mut Registers,
         dump: &Dump<'_>,
     ) -> Result<u64, StackEnd> {
+        if let (&Formula::Register(base, offset), []) = (&self.cfa, &self.computed[..]) {
+            let cfa = registers.require(base)?.wrapping_add_signed(offset);
+            self.restore_saved(arch, cfa, registers, dump);
+        } else {
+            self.restore_by_formulas(arch, registers, dump)?;
+        }
+        registers.require(self.return_address)
+    }
+
+    #[cold]
+    fn restore_by_formulas(
+        &self,
+        arch: Arch,
+        registers: &mut Registers,
+        dump: &Dump<'_>,
+    ) -> Result<(), StackEnd> {
         let cfa = self.cfa.evaluate(registers, None, dump)?;
         let computed = self
             .computed
             .iter()
             .map(|(register, formula)| (*register, formula.evaluate(registers, Some(cfa), dump)));
         let computed: Vec<_> = computed.collect();
+        self.restore_saved(arch, cfa, registers, dump);
+        for (register, value) in computed {
+            registers.restore(register, value);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn restore_saved(&self, arch: Arch, cfa: u64, registers: &mut Registers, dump: &Dump<'_>) {
         registers.set(arch.stack_pointer(), Some(cfa));
         for &(register, offset) in &self.saved {
             let address = cfa.wrapping_add_signed(offset);
@@ -108,10 +134,6 @@ impl Frame {
                 registers.restore(register, dump.word(address));
             }
         }
-        for (register, value) in computed {
-            registers.restore(register, value);
-        }
-        registers.require(self.return_address)
     }
 }
 
@@ -171,6 +193,7 @@ fn run(
 }
 
 impl Dump<'_> {
+    #[inline]
     pub(super) fn word(&self, address: u64) -> Result<u64, StackEnd> {
         let offset = address.checked_sub(self.start).ok_or(StackEnd::NoUnwindInfo)?;
         let bytes = usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..));

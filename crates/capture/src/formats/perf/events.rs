@@ -17,6 +17,7 @@ const AFTER_TIME: u64 = field::ID | field::STREAM_ID | field::CPU | field::IDENT
 /// Events of perf's own making that count nanoseconds.
 const TIMES: [&str; 4] = [off_cpu::EVENT_NAME, "duration_time", "user_time", "system_time"];
 
+#[derive(Clone)]
 pub(super) struct Event {
     pub(super) attr: Attr,
     pub(super) series: SeriesId,
@@ -36,7 +37,7 @@ pub(super) struct Event {
     sample_id_from_end: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Events {
     pub(super) all: Vec<Event>,
     /// The kernel gives an event an id for each processor or thread it is opened on.

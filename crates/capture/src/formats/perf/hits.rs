@@ -12,7 +12,8 @@ impl Session<'_> {
     #[inline]
     pub(super) fn sample(&mut self, record: &Record<'_>, time: Option<u64>) -> Option<()> {
         let index = self.events.of_sample(record)?;
-        let sample = Sample::parse(record.body(), &self.events.all[index].attr)?;
+        let mut sample = Sample::default();
+        sample.fill(record.body(), &self.events.all[index].attr)?;
         if self.needs_waits {
             self.futex_call(&sample, index, record.mode(), time);
         }
@@ -24,14 +25,16 @@ impl Session<'_> {
 
         let event = &self.events.all[index];
         if event.is_off_cpu {
-            self.off_cpu_time(sample, index, time);
+            self.off_cpu_time(&sample, index, time);
             return Some(());
         }
         let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
         let period = sample.period.unwrap_or(event.period);
-        let hit = Measure { time, cpu: sample.cpu, ..Measure::new(event.series, owner, 1, period) };
-        let Some(readings) = sample.readings else {
-            self.hit(hit, &sample, index, record.mode());
+        let (series, cpu) = (event.series, sample.cpu);
+        let new_hit =
+            |series, weight| Measure { time, cpu, ..Measure::new(series, owner, 1, weight) };
+        let Some(readings) = &sample.readings else {
+            self.hit(|| new_hit(series, period), &sample, index, record.mode());
             return Some(());
         };
         for reading in readings.iter() {
@@ -44,18 +47,22 @@ impl Session<'_> {
             };
             let weight = self.counters.take(member, sample.task, time, reading, self.sink);
             if weight > 0 && !member.is_dummy() {
-                let hit = Measure { series: member.series, weight, ..hit };
-                self.hit(hit, &sample, index, record.mode());
+                let series = member.series;
+                self.hit(|| new_hit(series, weight), &sample, index, record.mode());
             }
         }
         Some(())
     }
 
     #[inline(never)]
-    fn off_cpu_time(&mut self, sample: Sample<'_>, index: usize, time: Option<u64>) {
+    fn off_cpu_time(&mut self, sample: &Sample<'_>, index: usize, time: Option<u64>) {
         let event = &self.events.all[index];
+        let unpacked;
         let sample = match &self.off_cpu {
-            Some(off_cpu) if event.attr.has(field::RAW) => off_cpu.unpack(&sample, self.endian),
+            Some(off_cpu) if event.attr.has(field::RAW) => {
+                unpacked = off_cpu.unpack(sample, self.endian);
+                unpacked.as_ref()
+            }
             _ => Some(sample),
         };
         let Some(sample) = sample else {
@@ -65,7 +72,7 @@ impl Session<'_> {
         let owner = sample.task.map_or(Owner::Unknown, Owner::Task);
         let hit = Measure::new(event.series, owner, 1, sample.period.unwrap_or(event.period));
         let hit = Measure { time, state: Some(ThreadState::OffCpu), ..hit };
-        self.hit(hit, &sample, index, Mode::User);
+        self.hit(|| hit, sample, index, Mode::User);
     }
 
     fn futex_call(&mut self, sample: &Sample<'_>, event: usize, mode: Mode, time: Option<u64>) {
@@ -81,11 +88,12 @@ impl Session<'_> {
         self.skipped.samples_of_no_event += u64::from(taken.is_none());
     }
 
-    /// Sends `hit` with the stack of a sample that this event took.
+    /// Sends a hit with the stack of a sample that this event took. A measure is large, so it is
+    /// made where it is sent from.
     #[inline(always)]
     pub(super) fn hit(
         &mut self,
-        hit: Measure<'static>,
+        new_hit: impl FnOnce() -> Measure<'static>,
         sample: &Sample<'_>,
         event: usize,
         mode: Mode,
@@ -96,16 +104,19 @@ impl Session<'_> {
         }
         if let (false, Some(ip)) = (self.needs.stacks, &sample.ip) {
             let stack = Stack::Chain(stack::innermost(ip, mode));
-            return self.sink.measure(&Measure { stack, ..hit });
+            return self.sink.measure(&Measure { stack, ..new_hit() });
         }
-        let (chain, end) = self.stacks.build(sample, attr, mode, self.endian);
+        let (mut chain, end) = self.stacks.build(sample, attr, mode, self.endian);
+        if let Some(dump) = &mut chain.dump {
+            dump.file = self.file.as_ref();
+        }
         let metrics: &[_] = match (end, sample.task) {
             (End::Deferred(_), Some(task)) => {
-                return self.deferred.hold(task.tid, hit, &self.stacks.callchain, self.sink);
+                return self.deferred.hold(task.tid, new_hit(), &self.stacks.callchain, self.sink);
             }
             (End::Whole, _) => &[],
             _ => &[(Metric::CutStacks, 1)],
         };
-        self.sink.measure(&Measure { stack: Stack::Chain(chain), metrics, ..hit });
+        self.sink.measure(&Measure { stack: Stack::Chain(chain), metrics, ..new_hit() });
     }
 }

@@ -1,6 +1,7 @@
 //! perf.data, as a file, a pipe or a directory.
 //!
-//! [`scan`] frames the records and puts them in time order; [`session`] turns them into events.
+//! [`scan`] frames the records and puts them in time order, with the help of [`survey`]'s threads;
+//! [`session`] turns them into events.
 //! The layouts are in [`record`], [`sample`] and [`body`], which [`decoder`] offers to the recorders.
 //! Names follow `linux/perf_event.h` and the kernel's `perf.data-file-format.txt`.
 
@@ -28,6 +29,7 @@ mod scan;
 mod session;
 mod stack;
 mod summary;
+mod survey;
 mod tracing;
 mod wall;
 

@@ -28,40 +28,47 @@ impl<'a> Sample<'a> {
     #[inline(always)]
     pub(super) fn parse(body: Fields<'a>, attr: &Attr) -> Option<Self> {
         let mut sample = Self::default();
+        sample.fill(body, attr)?;
+        Some(sample)
+    }
+
+    /// The same for an empty sample that is there already, which saves moving a large value.
+    #[inline(always)]
+    pub(super) fn fill(&mut self, body: Fields<'a>, attr: &Attr) -> Option<()> {
         let mut fields = body;
         let skip =
             |fields: &mut Fields<'_>, field| if attr.has(field) { fields.u64() } else { Some(0) };
         skip(&mut fields, field::IDENTIFIER)?;
         if attr.has(field::IP) {
-            sample.ip = Some(fields.u64()?);
+            self.ip = Some(fields.u64()?);
         }
         if attr.has(field::TID) {
-            sample.task = Some(TaskId { pid: fields.i32()?, tid: fields.i32()? });
+            self.task = Some(TaskId { pid: fields.i32()?, tid: fields.i32()? });
         }
         if attr.has(field::TIME) {
-            sample.time = Some(fields.u64()?);
+            self.time = Some(fields.u64()?);
         }
         for field in [field::ADDR, field::ID, field::STREAM_ID] {
             skip(&mut fields, field)?;
         }
         if attr.has(field::CPU) {
-            sample.cpu = Some(fields.u32()?);
+            self.cpu = Some(fields.u32()?);
             let _reserved = fields.u32()?;
         }
         if attr.has(field::PERIOD) {
-            sample.period = Some(fields.u64()?);
+            self.period = Some(fields.u64()?);
         }
         if attr.has(field::READ) {
-            sample.readings = Some(Readings::parse(&mut fields, attr.read_format)?);
+            self.readings = Some(Readings::parse(&mut fields, attr.read_format)?);
         }
         if attr.has(field::CALLCHAIN) {
             let depth = fields.u64()?;
-            sample.callchain = fields.array(depth, 8)?;
+            self.callchain = fields.array(depth, 8)?;
         }
         if attr.has(field::RAW | field::BRANCH_STACK | field::REGS_USER | field::STACK_USER) {
-            sample.parse_machine_state(fields, attr)?;
+            self.parse_machine_state(fields, attr)?;
         }
-        Some(sample)
+        Some(())
     }
 
     #[inline]

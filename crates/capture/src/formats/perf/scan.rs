@@ -2,10 +2,12 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::thread;
 
 use super::compressed::Inflater;
 use super::record::{self, Record, Unframed};
 use super::session::{Session, Turn};
+use super::survey::{Stretch, Survey, Surveyor};
 use crate::input::{Input, Mapped, read_ahead};
 use crate::time_order::{Place, Queue};
 use crate::{Damage, Error, Outcome};
@@ -53,6 +55,24 @@ impl<'m, 's> Scanner<'m, 's> {
 
     /// Reads each part up to its end or its damage, and returns the first damage.
     pub(super) fn scan_files(&mut self, parts: Vec<Part<'m>>) -> Option<Damage> {
+        let Session { needs, needs_samples, needs_waits, endian, .. } = self.session;
+        let events = &self.session.events;
+        let are_queued = events.can_be_ordered() && (needs_samples || needs_waits);
+        let ([part], true) = (&parts[..], are_queued) else {
+            return self.scan_parts(parts, Survey::default());
+        };
+        let surveyor = Surveyor {
+            file: part.file.shared(),
+            records: part.unread.clone(),
+            endian,
+            events: events.clone(),
+            drops_stacks: !(needs.stacks || needs.wall || needs_waits),
+        };
+        self.session.file = Some(part.file.shared());
+        thread::scope(|scope| self.scan_parts(parts, Survey::start(scope, &surveyor)))
+    }
+
+    fn scan_parts(&mut self, parts: Vec<Part<'m>>, mut survey: Survey) -> Option<Damage> {
         let mut parts: Vec<_> =
             parts.into_iter().map(|part| (self.queue.add_file(part.file), part)).collect();
         // A round speaks only of the buffers that its own file drains.
@@ -60,7 +80,7 @@ impl<'m, 's> Scanner<'m, 's> {
         let mut damage = None;
         while let Some(next) = (0..parts.len()).min_by_key(|&index| parts[index].1.time) {
             let (place, part) = &mut parts[next];
-            let mut result = self.scan_stride(part, *place, has_rounds);
+            let mut result = self.scan_stride(part, *place, has_rounds, &mut survey);
             if self.session.requests.is_done {
                 return None;
             }
@@ -137,10 +157,18 @@ impl<'m, 's> Scanner<'m, 's> {
         part: &mut Part<'m>,
         place: Place,
         has_rounds: bool,
+        survey: &mut Survey,
     ) -> Result<(), &'static str> {
         let stride_end = part.unread.end.min(part.unread.start.saturating_add(STRIDE));
         self.current = part.time;
         while part.unread.start < stride_end {
+            if let Some((stretch, without_stacks)) = survey.stretch_at(part.unread.start) {
+                self.accept_stretch(&stretch, without_stacks, place);
+                part.file.passed(stretch.place.start, stretch.place.len());
+                part.unread.start = stretch.place.end;
+                continue;
+            }
+            let event_count = self.session.events.all.len();
             let (start, rest) = (part.unread.start, &part.file.bytes()[part.unread.clone()]);
             let record =
                 Record::frame(rest, self.session.endian).map_err(|why| explain(&why, rest))?;
@@ -151,6 +179,10 @@ impl<'m, 's> Scanner<'m, 's> {
                 record::FINISHED_ROUND if has_rounds => self.finish_round(),
                 record::HEADER_TRACING_DATA => self.session.tracing_data(trailer)?,
                 _ => {}
+            }
+            // Another event changes how samples are read.
+            if self.session.events.all.len() != event_count {
+                *survey = Survey::default();
             }
             read_ahead(rest);
             part.file.passed(start, record.bytes.len() + trailer.len());
@@ -177,6 +209,22 @@ impl<'m, 's> Scanner<'m, 's> {
         let result = data.ok_or(CUT).and_then(|data| self.session.tracing_data(data));
         input.advance(length as usize);
         Ok(result)
+    }
+
+    /// Takes samples that another thread has checked.
+    fn accept_stretch(&mut self, stretch: &Stretch, without_stacks: &[u8], place: Place) {
+        let times = [stretch.first_time, stretch.last_time];
+        for time in times {
+            self.session.clock.note(time);
+        }
+        self.current = stretch.last_time;
+        self.latest = self.latest.max(stretch.last_time);
+        if !without_stacks.is_empty() && self.queue.holds_few_copies() {
+            self.queue.push_copies(without_stacks, times);
+        } else {
+            self.queue.push_all(place, stretch.place.clone(), times);
+        }
+        self.queue.relieve(&mut self.session);
     }
 
     /// Takes a record that stays at `place`, or that must be copied.

@@ -1,6 +1,7 @@
 //! Turns records into events.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -21,7 +22,7 @@ use super::tracing::Tracepoint;
 use super::wall::Wall;
 use crate::fields::Endian;
 use crate::time_order::Receiver;
-use crate::{Kind, Needs, Sink, Symbols, Task};
+use crate::{Kind, MappedFile, Needs, Sink, Symbols, Task};
 
 const MALFORMED: &str = "a record does not hold what its type calls for";
 
@@ -30,6 +31,8 @@ pub(super) struct Session<'s> {
     pub(super) endian: Endian,
     pub(super) needs: &'s Needs,
     pub(super) sink: &'s mut dyn Sink,
+    /// Where the records stay, unless they are compressed.
+    pub(super) file: Option<Arc<dyn MappedFile>>,
     pub(super) events: Events,
     /// More is known about the events than the sink has heard.
     pub(super) has_news: bool,
@@ -87,6 +90,7 @@ impl<'s> Session<'s> {
             endian,
             needs,
             sink,
+            file: None,
             events: Events::default(),
             has_news: false,
             machine: String::new(),
@@ -155,7 +159,9 @@ impl<'s> Session<'s> {
         };
         let attr = &self.events.all[index].attr;
         let is_needed = self.needs_samples || self.needs_waits || attr.has(field::READ);
-        Some((Sample::parse(record.body(), attr)?.time, is_needed))
+        let mut sample = Sample::default();
+        sample.fill(record.body(), attr)?;
+        Some((sample.time, is_needed))
     }
 
     fn admit_other(&mut self, record: &Record<'_>) -> Option<(Option<u64>, bool)> {
@@ -250,7 +256,7 @@ impl<'s> Session<'s> {
             }
             Body::DeferredChain { cookie, frames } => {
                 let tid = self.events.sample_id(record).task.map_or(-1, |task| task.tid);
-                self.stacks.callchain.set(self.endian.words(frames));
+                self.stacks.callchain.set(frames, self.endian);
                 let release = Release::Frames { cookie, user: &self.stacks.callchain.user };
                 self.deferred.release(tid, release, self.sink);
                 if let Ok(Some(futexes)) = &mut self.futexes {

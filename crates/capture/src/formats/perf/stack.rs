@@ -21,11 +21,9 @@ const AARCH64_LINK_REGISTER: u64 = 1 << 30;
 #[inline]
 pub(super) fn innermost(ip: &u64, mode: Mode) -> Chain<'_> {
     let address = slice::from_ref(ip);
-    match mode {
-        Mode::Kernel => Chain { kernel: address, ..Chain::default() },
-        Mode::User => Chain { user: address, ..Chain::default() },
-        Mode::Foreign => Chain { foreign: address, ..Chain::default() },
-    }
+    let part = |own| if mode == own { address } else { &[] };
+    let [foreign, kernel, user] = [part(Mode::Foreign), part(Mode::Kernel), part(Mode::User)];
+    Chain { foreign, kernel, user, ..Chain::default() }
 }
 
 /// How a stack ends.
@@ -49,7 +47,7 @@ pub(super) struct StackBuilder {
 }
 
 impl StackBuilder {
-    #[inline]
+    #[inline(always)]
     pub(super) fn build<'a>(
         &'a mut self,
         sample: &Sample<'a>,
@@ -57,7 +55,7 @@ impl StackBuilder {
         mode: Mode,
         endian: Endian,
     ) -> (Chain<'a>, End) {
-        self.callchain.set(endian.words(sample.callchain));
+        self.callchain.set(sample.callchain, endian);
         if let Some(ip) = sample.ip {
             self.start_at(ip, mode);
         }

@@ -49,6 +49,7 @@ impl Session<'_> {
                 Err(warning) => warnings.push(warning.to_owned()),
             }
         }
+        self.sink.file_closes();
         let mut outcome = Outcome {
             was_stopped,
             is_partial,

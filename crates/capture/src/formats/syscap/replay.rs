@@ -151,11 +151,10 @@ impl<'a, 's> Replay<'a, 's> {
     fn sample(&mut self, frame: &Frame<'_>, series: SeriesId) -> Option<()> {
         let (task, stack) = frame.sample()?;
         self.advance(task, frame.time);
-        let words = self.endian.words(stack);
         if self.needs.stacks {
-            self.callchain.set(words);
+            self.callchain.set(stack, self.endian);
         } else {
-            self.callchain.set(callchain::up_to_first_address(words));
+            self.callchain.set(callchain::up_to_first_address(stack, self.endian), self.endian);
         }
         self.sink.measure(&Measure {
             time: Some(frame.time.saturating_sub(self.start)),
@@ -177,7 +176,7 @@ impl<'a, 's> Replay<'a, 's> {
         };
         self.advance(task, frame.time);
         let chain = self.needs.stacks.then(|| {
-            self.callchain.set(self.endian.words(stack));
+            self.callchain.set(stack, self.endian);
             let user = match &self.callchain.user[..] {
                 [first, callers @ ..] if self.processes.is_wrapper(task.pid, *first) => callers,
                 all => all,

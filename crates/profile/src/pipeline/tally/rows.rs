@@ -27,7 +27,7 @@ struct Pending {
 
 impl Rows {
     /// Adds to a row soon. Most lookups miss the processor's cache, and those of a batch overlap.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, key: Key, count: u64, weight: u64) {
         let hash = self.index.hash(key);
         self.pending.push(Pending { key, count, weight, hash, likely_row: None });

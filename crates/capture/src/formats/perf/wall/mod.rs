@@ -231,7 +231,7 @@ impl Session<'_> {
     fn send_with_stack_of(&mut self, record: &Record<'_>, measure: Measure<'static>) -> Option<()> {
         let event = self.events.of_sample(record)?;
         let sample = Sample::parse(record.body(), &self.events.all[event].attr)?;
-        self.hit(Measure { cpu: sample.cpu, ..measure }, &sample, event, record.mode());
+        self.hit(|| Measure { cpu: sample.cpu, ..measure }, &sample, event, record.mode());
         Some(())
     }
 }
