@@ -218,7 +218,7 @@ pub struct Dump<'a> {
     /// The instruction pointer, and what the kernel found by following the frame pointer at the
     /// same moment. It reaches above `stack`, but is wrong for code without frame pointers.
     pub frame_pointer_chain: &'a [u64],
-    /// The file that is being read, in which `stack` may lie.
+    /// The file in which `stack` may lie, if its event's dumps can be unwound in any order.
     #[doc(hidden)]
     pub file: Option<&'a Arc<dyn MappedFile>>,
 }

@@ -168,8 +168,7 @@ impl Batch {
     }
 
     fn hold_dump(&mut self, dump: &Dump<'_>) -> Option<HeldDump> {
-        // What a chain of frame pointers adds to a dump depends on the stacks before it.
-        let file = dump.file.filter(|_| dump.frame_pointer_chain.len() <= 1)?;
+        let file = dump.file?;
         if !Arc::ptr_eq(self.file.get_or_insert_with(|| Arc::clone(file)), file) {
             return None;
         }

@@ -130,12 +130,17 @@ impl<'a> Pipeline<'a> {
     #[inline(never)]
     fn hold_back(&mut self, measure: &Measure<'_>, owner: Resolved) -> bool {
         // A jitdump's names, a copy and the folding of threads all follow the moment.
-        let may_wait = !self.machine.has_jitdumps()
-            && self.copy.is_none()
-            && self.settings.folding.is_none()
-            && self.settings.wants_stack_of(measure);
-        if let (true, capture::Stack::Chain(chain)) = (may_wait, &measure.stack)
-            && self.backlog.hold(measure, chain, owner, self.tracker.space(owner.pid))
+        let may_wait =
+            !self.machine.has_jitdumps() && self.copy.is_none() && self.settings.folding.is_none();
+        let chain = match measure.stack {
+            _ if !self.settings.wants_stack_of(measure) => Some(capture::Chain::default()),
+            capture::Stack::Chain(chain) => Some(chain),
+            _ => None,
+        };
+        // A sample without a dump waits only behind others.
+        if let (true, Some(chain)) = (may_wait, chain)
+            && (chain.dump.is_some() || !self.backlog.is_empty())
+            && self.backlog.hold(measure, &chain, owner, self.tracker.space(owner.pid))
         {
             if self.backlog.is_full() {
                 self.advance_backlog();

@@ -196,8 +196,10 @@ impl Unwinder {
         address: CodeAddress,
     ) -> Option<RuleId> {
         let mut find = |address| self.rules.find(&machine.sources, arch, space.place(address));
-        // A trampoline may be the first thing in its map.
-        let id = find(address.within_instruction()).or_else(|| find(address.raw()))?;
+        let Some(id) = find(address.within_instruction()) else {
+            // A trampoline may be the first thing in its map. That is no rule for the byte before.
+            return find(address.raw());
+        };
         if self.by_space_and_address.len() == MAX_CACHED {
             self.by_space_and_address.clear();
         }

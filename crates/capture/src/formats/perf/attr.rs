@@ -53,6 +53,7 @@ pub(super) enum Flag {
     SampleIdAll = 18,
     ExcludeHost = 19,
     ExcludeGuest = 20,
+    ExcludeUserCallchain = 22,
     UseClockid = 25,
     ContextSwitch = 26,
 }

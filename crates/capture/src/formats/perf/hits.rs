@@ -1,7 +1,7 @@
 //! What a sample stands for: a hit, one for each member of its group, a time off the CPU, or a
 //! step of a futex call.
 
-use super::attr::field;
+use super::attr::{Flag, field};
 use super::record::{Mode, Record};
 use super::sample::Sample;
 use super::session::Session;
@@ -107,7 +107,10 @@ impl Session<'_> {
             return self.sink.measure(&Measure { stack, ..new_hit() });
         }
         let (mut chain, end) = self.stacks.build(sample, attr, mode, self.endian);
-        if let Some(dump) = &mut chain.dump {
+        // What a chain of frame pointers adds to a dump depends on the stacks before it.
+        if let Some(dump) = &mut chain.dump
+            && (attr.is(Flag::ExcludeUserCallchain) || !attr.has(field::CALLCHAIN))
+        {
             dump.file = self.file.as_ref();
         }
         let metrics: &[_] = match (end, sample.task) {

@@ -161,7 +161,7 @@ impl<'m, 's> Scanner<'m, 's> {
     ) -> Result<(), &'static str> {
         let stride_end = part.unread.end.min(part.unread.start.saturating_add(STRIDE));
         self.current = part.time;
-        while part.unread.start < stride_end {
+        while part.unread.start < stride_end && !self.session.requests.is_done {
             if let Some((stretch, without_stacks)) = survey.stretch_at(part.unread.start) {
                 self.accept_stretch(&stretch, without_stacks, place);
                 part.file.passed(stretch.place.start, stretch.place.len());

@@ -1,7 +1,7 @@
 //! An image's machine code: where its functions are, and what is known of each.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gimli::UnwindContext;
@@ -17,8 +17,9 @@ use crate::unwind::rules::Code;
 use crate::unwind::tables;
 
 const MAX_FUNCTION_SIZE: u64 = 1 << 20;
-/// Calls are looked for within this distance of the first address that has neither tables nor a symbol.
-const SWEEP_RADIUS: u64 = 8 << 20;
+/// Calls to code without tables or symbols are looked for in its window of this size, and in half
+/// of each neighbour. Fixed windows give every thread that unwinds the same answers.
+const WINDOW: u64 = 8 << 20;
 
 /// Addresses are ELF addresses.
 #[derive(Clone)]
@@ -26,15 +27,15 @@ pub(super) struct Text {
     arch: Arch,
     image: ImageId,
     pub(super) code: Arc<Code>,
-    /// Where functions start, in ascending order. Only code without tables needs them.
-    starts: OnceLock<Vec<u64>>,
-    /// By the start of the part that was asked for.
-    functions: HashMap<u64, Option<Arc<Function>>>,
+    /// Where functions start, in ascending order, by window. Only code without tables needs them.
+    starts: HashMap<u64, Vec<u64>>,
+    /// By the part that was asked for.
+    functions: HashMap<Range<u64>, Option<Arc<Function>>>,
 }
 
 impl Text {
     pub(super) fn new(arch: Arch, image: ImageId, code: Arc<Code>) -> Self {
-        let (starts, functions) = (OnceLock::new(), HashMap::default());
+        let (starts, functions) = (HashMap::default(), HashMap::default());
         Self { arch, image, code, starts, functions }
     }
 
@@ -42,11 +43,11 @@ impl Text {
         let described = self.code.go.as_ref().and_then(|go| Some(go.function(address)?.addresses));
         let described = described.or_else(|| self.code.tables.function(address));
         let part = described.or_else(|| self.between_starts(sources, address))?;
-        if let Some(known) = self.functions.get(&part.start) {
+        if let Some(known) = self.functions.get(&part) {
             return known.clone();
         }
         let function = self.analyse(part.clone()).map(Arc::new);
-        self.functions.insert(part.start, function.clone());
+        self.functions.insert(part, function.clone());
         function
     }
 
@@ -99,22 +100,26 @@ impl Text {
         Some(Function::analyse(self.arch, &parts, hint))
     }
 
-    fn between_starts(&self, sources: &Sources, address: u64) -> Option<Range<u64>> {
+    fn between_starts(&mut self, sources: &Sources, address: u64) -> Option<Range<u64>> {
         let segment = self.code.segments.code_around(address)?;
-        let starts = self.starts.get_or_init(|| self.find_starts(sources, address, &segment));
+        let window = address - (address - segment.start) % WINDOW;
+        if !self.starts.contains_key(&window) {
+            self.starts.insert(window, self.find_starts(sources, window, &segment));
+        }
+        let starts = &self.starts[&window];
         let (before, after) = starts.split_at(starts.partition_point(|&start| start <= address));
         let start = *before.last().filter(|start| segment.contains(start))?;
         Some(start..after.first().map_or(segment.end, |&next| next.min(segment.end)))
     }
 
     /// The symbols, and in a stripped file whatever is called or has its address taken.
-    fn find_starts(&self, sources: &Sources, near: u64, segment: &Range<u64>) -> Vec<u64> {
+    fn find_starts(&self, sources: &Sources, window: u64, segment: &Range<u64>) -> Vec<u64> {
         let Ok(binary) = sources.open(self.image) else { return Vec::new() };
         let files: Vec<_> = binary.files().filter_map(ElfFile::parse).collect();
         let functions = Functions::reusing(&files, &mut None);
         let mut starts: Vec<u64> = functions.starts().collect();
-        let around = (near.saturating_sub(SWEEP_RADIUS) & !3).max(segment.start)
-            ..near.saturating_add(SWEEP_RADIUS).min(segment.end);
+        let around = (window.saturating_sub(WINDOW / 2) & !3).max(segment.start)
+            ..window.saturating_add(WINDOW + WINDOW / 2).min(segment.end);
         if functions.is_stripped()
             && let Ok(bytes) = self.read(around)
         {
