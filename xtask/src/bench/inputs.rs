@@ -45,6 +45,11 @@ pub(super) const NODE_DWARF: Input = recorded(
     &["perf", "node"],
     "perf record -q -m 32M -e cpu-clock -F 4000 --call-graph dwarf -o new node --perf-basic-prof $SCRIPTS/work.js 8.75",
 );
+pub(super) const SHORT_NODE: Input = recorded(
+    "short.data",
+    &["perf", "node"],
+    "perf record -q -e cpu-clock -F 1000 -g -o new node $SCRIPTS/work.js 1",
+);
 pub(super) const JITDUMP: Input = recorded(
     "jitdump.data",
     &["perf", "node"],

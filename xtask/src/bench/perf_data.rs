@@ -1,8 +1,10 @@
 //! The cases that read a perf.data. Each kind of report runs on two unlike captures.
 
 use super::case::Case;
-use super::case::Goal::{AddedMs, Faster};
-use super::inputs::{GO_BUILD, HUGE, JITDUMP, NODE, NODE_DWARF, PYTHON, SMALL, THREADS};
+use super::case::Goal::{self, AddedMs, Faster};
+use super::inputs::{
+    GO_BUILD, HUGE, JITDUMP, NODE, NODE_DWARF, PYTHON, SHORT_NODE, SMALL, THREADS,
+};
 use super::reports::peer;
 
 macro_rules! perf_report {
@@ -162,6 +164,13 @@ pub(super) const CASES: &[Case] = &[
         input: Some(&HUGE),
         ours: "cat huge.data | hitprof --inclusive -",
         peers: &[],
+        answers: None,
+    },
+    Case {
+        name: "100 captures of one program: `hitprof --by line`",
+        input: Some(&SHORT_NODE),
+        ours: "hitprof --by line $(yes short.data | head -100)",
+        peers: &[peer("one of them", "sh", "hitprof --by line short.data", Goal::None)],
         answers: None,
     },
     Case {
