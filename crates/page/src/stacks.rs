@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use proftally_table::printable;
+use serde::Serializer;
 use serde_derive::Serialize;
 
 use crate::html::write_data;
@@ -141,9 +142,10 @@ impl Stacks {
         for (prefix, paths) in [("", &self.whole)].into_iter().chain(own) {
             let functions: Vec<u32> =
                 paths.places.iter().map(|&it| function[it as usize]).collect();
-            write_data(&format!("{prefix}functions"), &encode(&functions, &paths.ends), output)?;
+            let encoded = |items| Encoded { items, ends: &paths.ends };
+            write_data(&format!("{prefix}functions"), &encoded(&functions), output)?;
             if has_lines {
-                write_data(&format!("{prefix}lines"), &encode(&paths.places, &paths.ends), output)?;
+                write_data(&format!("{prefix}lines"), &encoded(&paths.places), output)?;
             }
         }
         let files = self.files.iter().map(|file| &**file).collect();
@@ -166,12 +168,20 @@ fn excerpts(text: &str, wanted: &[u32]) -> BTreeMap<u32, String> {
     excerpts
 }
 
-fn encode(items: &[u32], ends: &[usize]) -> Vec<u32> {
-    let starts = [0].into_iter().chain(ends.iter().copied());
-    let paths: Vec<_> = starts.zip(ends).map(|(start, &end)| &items[start..end]).collect();
-    let limit = items.iter().max().map_or(0, |&item| item as usize + 1);
-    let order = path_order(paths.iter().copied(), limit);
-    encode_sorted(order.into_iter().map(|number| (number, paths[number as usize]))).collect()
+/// Paths that are sorted and encoded as they are written, since there can be millions of numbers.
+struct Encoded<'a> {
+    items: &'a [u32],
+    ends: &'a [usize],
+}
+
+impl serde::Serialize for Encoded<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { items, ends } = *self;
+        let path = |at: usize| &items[at.checked_sub(1).map_or(0, |before| ends[before])..ends[at]];
+        let limit = items.iter().max().map_or(0, |&item| item as usize + 1);
+        let order = path_order((0..ends.len()).map(path), limit);
+        serializer.collect_seq(encode_sorted(order.into_iter().map(|at| (at, path(at as usize)))))
+    }
 }
 
 /// Numbered stacks, which must be in the order of their items, as `script/shared/tree.js` reads them.
