@@ -5,6 +5,7 @@ mod costs;
 mod drafts;
 mod escapes;
 mod first_screen;
+mod idle;
 mod limits;
 mod profile;
 mod reshaping;

@@ -35,8 +35,22 @@ impl Profile {
 
     /// The stack starts with its innermost location.
     pub(crate) fn sample(&mut self, stack: &[u64], values: &[u64]) {
+        self.labelled_sample(stack, values, &[]);
+    }
+
+    /// A label whose value is a number becomes a numeric one.
+    pub(crate) fn labelled_sample(
+        &mut self,
+        stack: &[u64],
+        values: &[u64],
+        labels: &[(&str, &str)],
+    ) {
         let packed = |list: &[u64]| list.iter().flat_map(|&it| varint(it)).collect::<Vec<u8>>();
-        let message = [nested(1, &packed(stack)), nested(2, &packed(values))].concat();
+        let mut message = [nested(1, &packed(stack)), nested(2, &packed(values))].concat();
+        for (key, value) in labels {
+            let value = value.parse().map_or_else(|_| (2, self.string(value)), |it| (3, it));
+            message.extend(nested(3, &numbers(&[(1, self.string(key)), value])));
+        }
         self.bytes.extend(nested(2, &message));
     }
 

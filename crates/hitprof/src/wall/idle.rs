@@ -224,7 +224,7 @@ impl<'a> Idleness<'a> {
         let (mut held_up, mut ticking) = (0, 0);
         for entry in selection.entries() {
             *lives.entry(entry.thread()).or_default() += entry.weight();
-            if !self.is_idle(entry) {
+            if !self.is_idle(entry) && !self.tickers.is_waking(entry) {
                 *busy.entry(entry.thread()).or_default() += entry.weight();
                 held_up += if is_asleep(entry) { entry.weight() } else { 0 };
                 ticking += if self.tickers.threads_with(entry) > 0 { entry.weight() } else { 0 };

@@ -43,6 +43,11 @@ impl<'a> Tickers<'a> {
         let is_tick = self.stacks.get(entry.thread()) == Some(&stack) && is_on_the_clock(entry);
         if is_tick { self.threads_at[&stack] } else { 0 }
     }
+
+    /// Whether such a thread waits for a CPU, as it does after each sleep on a busy machine.
+    pub(super) fn is_waking(&self, entry: Entry<'a>) -> bool {
+        entry.state() == Some(ThreadState::Runnable) && self.stacks.contains_key(entry.thread())
+    }
 }
 
 fn is_on_the_clock(entry: Entry<'_>) -> bool {
