@@ -109,7 +109,8 @@ fn the_syncs_of_a_database_are_named_with_their_file() {
     }
     // The usual place of scratch files may be in memory, where a sync does not wait.
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let statements = "create table t(a);".to_owned() + &"insert into t values(1);".repeat(100);
+    // A look must fall within a sync, which is brief, and a busy machine allows few looks.
+    let statements = "create table t(a);".to_owned() + &"insert into t values(1);".repeat(1000);
     let text = report("hitprof", "--wall", &["sqlite3", "t.db", &statements], directory.path());
     let cause = Regex::new(r"in f(data)?sync on /\S+/t\.db.* < sqlite3").unwrap();
     assert!(longest_sleeps(&text).iter().any(|sleep| cause.is_match(sleep)), "{text}");
