@@ -119,7 +119,8 @@ fn the_three_times_can_be_counted_beside_other_events() {
         return;
     }
     for method in ["", "--no-ptrace"] {
-        let sums = assert_times(tool("read-values").args(method).args("-e task-clock"), "600");
+        // task-clock lacks a few microseconds of each switch, so the fixture sleeps seldom.
+        let sums = assert_times(tool("read-values").args(method).args("-e task-clock"), "600 0 20");
         let (clock, running) = (sums["task-clock"], sums["running-time"]);
         assert!(clock.abs_diff(running) < clock / 10, "{sums:?}");
     }
