@@ -1,4 +1,4 @@
-//! What `hitprof --wall` sets aside as idle does not depend on how busy the machine was.
+//! What `hitprof --wall` sets aside as idle depends neither on load nor on how a program was started.
 
 use crate::profile::Profile;
 use crate::{run, with_input};
@@ -29,4 +29,17 @@ fn pollers_that_wait_for_a_cpu_do_not_explain_a_wait_for_input() {
         let (waited, idle) = text.split_once("\nidle, ").expect(&text);
         assert!(waited.contains("in read on pipe") && idle.contains("in nanosleep"), "{text}");
     }
+}
+
+#[test]
+fn a_wrapper_script_does_not_explain_a_wait_of_the_program_that_it_execs() {
+    let mut profile = Profile::new(&[("samples", "count"), ("wall", "nanoseconds")]).ours(SERIES);
+    let main = profile.location("/app", "main", 1);
+    for (name, time, syscall) in [("wrapper", 300, "fsync"), ("app", 3000, "poll")] {
+        let task = [("pid", "1"), ("tid", "1"), ("thread", name)];
+        let wait = [("state", "blocked"), ("syscall", syscall), ("resource", "pipe")];
+        profile.labelled_sample(&[main], &[time, time * MS], &[task, wait].concat());
+    }
+    let text = run("hitprof", &with_input(profile.finish()), "--wall --format text in").ok().stdout;
+    assert!(text.contains("app: blocked in poll") && !text.contains("\nidle, "), "{text}");
 }

@@ -221,12 +221,21 @@ impl<'a> Idleness<'a> {
     fn find_causes(&mut self, selection: &Selection<'a>, elapsed: Option<u64>) {
         let mut lives: HashMap<&Thread, u64> = HashMap::new();
         let mut busy: HashMap<&Thread, u64> = HashMap::new();
+        // By task and then by thread, since a task that execs is a thread for each program.
+        let mut asleep: HashMap<_, HashMap<&Thread, u64>> = HashMap::new();
+        let task = |thread: &'a Thread| Some((thread.process_identity(), thread.tid?));
         let (mut held_up, mut ticking) = (0, 0);
         for entry in selection.entries() {
             *lives.entry(entry.thread()).or_default() += entry.weight();
             if !self.is_idle(entry) && !self.tickers.is_waking(entry) {
                 *busy.entry(entry.thread()).or_default() += entry.weight();
-                held_up += if is_asleep(entry) { entry.weight() } else { 0 };
+                if is_asleep(entry) {
+                    held_up += entry.weight();
+                    if let Some(task) = task(entry.thread()) {
+                        let programs = asleep.entry(task).or_default();
+                        *programs.entry(entry.thread()).or_default() += entry.weight();
+                    }
+                }
                 ticking += if self.tickers.threads_with(entry) > 0 { entry.weight() } else { 0 };
             }
         }
@@ -246,6 +255,10 @@ impl<'a> Idleness<'a> {
             for (rest, time) in rests {
                 // A thread's own work does not explain why it waits for the rest of the time.
                 let of_others = all_busy - busy.get(rest.thread).copied().unwrap_or(0);
+                // Nor does what held up a wrapper script that it has replaced.
+                let programs = task(rest.thread).and_then(|task| asleep.get(&task));
+                let others = programs.into_iter().flatten().filter(|(it, _)| **it != rest.thread);
+                let held_up = held_up - others.map(|(_, time)| time).sum::<u64>();
                 // No input comes from a thread that does nothing but sleep.
                 let is_input = matches!(awaited, Awaited::Events | Awaited::Pipe);
                 let beside = |time: u64| if is_input { time.saturating_sub(ticking) } else { time };
