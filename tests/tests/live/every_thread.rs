@@ -254,7 +254,10 @@ fn assert_nothing_is_missing_beside(output: &Output, program: &str) {
 fn a_debugger_can_attach_to_a_process_that_we_trace() {
     if has_perf_events() {
         let script = "sleep 3 >&- 2>&- & exec \"$0\" attach $!";
-        tool("read-values").args("-- sh -c").arg(script).arg(fixture("counting/debugger")).ok();
+        // At times the debugger starts before the sleeper has run at all.
+        for _ in 0..20 {
+            tool("read-values").args("-- sh -c").arg(script).arg(fixture("counting/debugger")).ok();
+        }
     }
 }
 

@@ -110,13 +110,32 @@ impl Tracer {
     /// Lets go of the processes whose ids are among a debugger's arguments, as in `gdb -p PID`.
     fn release_debuggees(&mut self, debugger: TaskId, context: &mut Context<'_>) -> io::Result<()> {
         let arguments = procfs::strings(debugger, "cmdline").join(&b' ');
+        self.forget_arrivals();
         for digits in String::from_utf8_lossy(&arguments).split(|c: char| !c.is_ascii_digit()) {
-            let Some(thread) = digits.parse().ok().and_then(|tid| self.threads.get(&tid)) else {
-                continue;
-            };
-            self.release(thread.task.pid, context)?;
+            let Ok(tid) = digits.parse() else { continue };
+            if let Some(thread) = self.threads.get(&tid) {
+                self.release(thread.task.pid, context)?;
+            } else if self.expected.contains(&tid)
+                && !self.restarts.contains_key(&tid)
+                && self.leaving.insert(tid)
+            {
+                self.unborn_debuggees.insert(tid);
+            }
         }
         Ok(())
+    }
+
+    /// Hands over a process that a debugger was given before we had seen its first stop.
+    pub(super) fn release_newborn(
+        &mut self,
+        tid: i32,
+        context: &mut Context<'_>,
+    ) -> io::Result<()> {
+        self.add_thread(tid, context);
+        match self.threads.get(&tid) {
+            Some(thread) => self.release(thread.task.pid, context),
+            None => Ok(()),
+        }
     }
 
     /// Hands a running process over. Each of its threads is detached at its next stop.

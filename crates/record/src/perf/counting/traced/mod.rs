@@ -68,6 +68,8 @@ pub(super) struct Tracer {
     /// Threads that are detached at their next stop, and the debuggers that wait for that.
     leaving: HashSet<i32>,
     waiting_debuggers: Vec<i32>,
+    /// Those of `leaving` that have yet to reach their first stop.
+    unborn_debuggees: HashSet<i32>,
     programs: Programs,
     notes: Notes,
 }
@@ -112,6 +114,9 @@ impl Tracer {
 
     fn handle(&mut self, tid: i32, event: Event, context: &mut Context<'_>) -> io::Result<()> {
         self.expected.remove(&tid);
+        if self.unborn_debuggees.remove(&tid) && event != Event::Ended {
+            self.release_newborn(tid, context)?;
+        }
         if event == Event::Ended {
             if let Some(thread) = self.threads.get_mut(&tid) {
                 thread.refresh_zombie(context);
