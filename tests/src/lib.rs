@@ -15,6 +15,14 @@ pub use programs::real_programs_run_unharmed;
 pub use run::{Output, Row, Run};
 pub use steal::with_stolen_time;
 
+/// The processors that the tests may run on, as a list for `taskset`, and the first of them.
+pub fn processors() -> [String; 2] {
+    let status = std::fs::read_to_string("/proc/self/status").expect("/proc is mounted");
+    let all = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
+    let all = all.expect("the status lists them").trim();
+    [all.to_owned(), all.chars().take_while(char::is_ascii_digit).collect()]
+}
+
 /// The workspace's root.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests lie in the workspace")

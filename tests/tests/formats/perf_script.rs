@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use proftally_tests::{fixture, scratch};
+use proftally_tests::{fixture, processors, scratch};
 
 use super::*;
 
@@ -35,7 +35,7 @@ fn every_layout_with_call_chains_gives_the_stacks_and_threads() {
     for layout in [
         "",
         "--header --ns -F +pid,+misc",
-        "--show-mmap-events --show-task-events --show-round-events",
+        "--show-mmap-events --show-task-events",
         "-F +insn,+insnlen",
         "-F comm,tid,period,event,ip,sym,dso",
         "-F comm,pid,tid,cpu,ip,sym",
@@ -53,6 +53,25 @@ fn every_layout_with_call_chains_gives_the_stacks_and_threads() {
     script(&capture, "-F +pid");
     let by_process = |file| sums("hitprof", file, "--by process", "pid", "hits");
     assert_eq!(by_process(&text), by_process(&capture));
+}
+
+/// With these lines perf prints in file order, which is the order of time on one processor only.
+#[test]
+fn the_ends_of_rounds_are_no_samples() {
+    let directory = scratch();
+    let capture = directory.path().join("data");
+    let (Some(_), [_, first]) = (peer("perf"), processors()) else { return };
+    let perf = Run::new("taskset").arg("-c").arg(first).args("perf record -q -N --no-bpf-event");
+    let record = perf.args("--user-callchains -c 500000 -e cpu-clock:u -g -o").arg(&capture);
+    if record.arg(fixture("foreign/threads")).arg("100").output().status != Some(0) {
+        return skip("perf cannot record here");
+    }
+    let text = script(&capture, "--show-mmap-events --show-task-events --show-round-events");
+    assert!(fs::read_to_string(&text).unwrap().contains("PERF_RECORD_FINISHED_ROUND"));
+    assert_eq!(tool("hitprof").arg(&text).ok().stderr, "");
+    let inclusive = |file| own(sums("hitprof", file, "--inclusive", "function", "inclusive_hits"));
+    let threads = |file| sums("hitprof", file, "--by thread", "tid", "hits");
+    assert_eq!((inclusive(&text), threads(&text)), (inclusive(&capture), threads(&capture)));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use proftally_tests::{Run, fixture, scratch, tool_path};
+use proftally_tests::{Run, fixture, processors, scratch, tool_path};
 
 use crate::collect::{all_needs, try_collect};
 use crate::perf_recorded::record;
@@ -85,11 +85,8 @@ fn stack_dumps_give_the_same_bytes_on_one_processor() {
     let Some((capture, _)) = record(options, "sh".as_ref(), arguments, directory.path()) else {
         return;
     };
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let all = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
-    let first = all.trim().split([',', '-']).next().unwrap();
     for (tool, options) in [("hitprof", "--format text"), ("pprof-write", "--format folded")] {
-        let [on_all, on_one] = [all.trim(), first].map(|processors| {
+        let [on_all, on_one] = processors().map(|processors| {
             let run = Run::new("taskset").arg("-c").arg(processors).arg(tool_path(tool));
             let output = run.args(options).arg(&capture).ok();
             (output.stdout, output.stderr)
