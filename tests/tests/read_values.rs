@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use proftally_tests::{Run, fixture, peer, scratch, skip, tool};
+use proftally_tests::{Run, fixture, peer, processors, scratch, skip, tool};
 
 /// A pipe-mode perf.data with hardware events and a `READ` record for each of `readings`:
 /// the event's index, the tid, the value, and the enabled and running times.
@@ -214,7 +214,11 @@ fn a_hybrid_processor_has_a_ratio_for_each_type_of_core() {
 
 /// Has perf record the fixture in `directory`, or skips.
 fn perf_records(directory: &Path, options: &str, mode: &str) -> Option<()> {
-    let run = peer("perf")?.dir(directory).args(options).args("-o perf.data --");
+    peer("perf")?;
+    // With -s, threads that end on two processors at once can damage the file.
+    let [_, first] = processors();
+    let perf = Run::new("taskset").arg("-c").arg(first).arg("perf");
+    let run = perf.dir(directory).args(options).args("-o perf.data --");
     let output = run.arg(fixture("tasks/tasks")).args(mode).output();
     (output.status == Some(0)).then_some(()).or_else(|| {
         skip(&format!("perf cannot record here: {}", output.stderr));

@@ -70,10 +70,11 @@ pub(super) const SMALL: Input = recorded(
     &["perf"],
     "perf record -q -e cpu-clock:u -g --user-callchains -o new $FIXTURES/cpu/split-fp 100",
 );
+/// Threads that end on two processors at once can damage the file, since they share its buffers.
 pub(super) const THREADS: Input = recorded(
     "threads.data",
     &["perf"],
-    "perf record -q -m 8M -s -e task-clock,page-faults,context-switches -o new $FIXTURES/tasks/tasks many 20000",
+    "taskset -c 0 perf record -q -m 8M -s -e task-clock,page-faults,context-switches -o new $FIXTURES/tasks/tasks many 20000",
 );
 pub(super) const HEAPTRACK: Input = recorded(
     "heaptrack.zst",
