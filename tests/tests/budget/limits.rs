@@ -67,8 +67,9 @@ fn a_sleep_breaks_a_budget_on_the_wall_time() {
     for (name, file) in [("alloc-sizes", "old.pb.gz"), ("read-values", "old.data")] {
         let judge = |options: &str, sizes| record(name, &directory, options, sizes);
         judge(&format!("--save {file} --budget wall_ns=1h"), "1 1 200 0").ok();
-        let saved = run(name, &directory, "--budget wall_ns=200ms").arg(file).exits(4);
-        assert_says(&saved, &["wall_ns=200ms is broken", "hitprof --wall"]);
+        // The excess must be far more than the CPU time, which could otherwise account for it.
+        let saved = run(name, &directory, "--budget wall_ns=100ms").arg(file).exits(4);
+        assert_says(&saved, &["wall_ns=100ms is broken", "hitprof --wall"]);
         let options = format!("{file} --baseline {file} --budget wall_ns=+5% --format text");
         let same = run(name, &directory, &options).exits(5);
         assert!(same.stdout.starts_with("wall time from "), "{}", same.stdout);
