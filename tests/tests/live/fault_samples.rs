@@ -98,9 +98,10 @@ fn each_type_of_core_is_sampled_under_its_own_name() {
     // These are the numbers of the software PMU and of its page faults.
     mock_hybrid(devices.path(), "1", "touches", "event=0x2");
     let hitprof = hitprof_seeing(devices.path(), "/sys/bus/event_source/devices");
-    let run = hitprof.args("--no-stacks -e touches/period=1/u -e cpu_atom/event=2,period=1/uP");
+    // 5 is minor faults, since some kernels give the samples of two equal software events one id.
+    let run = hitprof.args("--no-stacks -e touches/period=1/u -e cpu_atom/event=5,period=1/uP");
     let expected = [
-        ("cpu_atom/event=2,period=1/uP".to_owned(), 200),
+        ("cpu_atom/event=5,period=1/uP".to_owned(), 200),
         ("cpu_atom/touches,period=1/u".to_owned(), 200),
         ("cpu_core/touches,period=1/u".to_owned(), 500),
     ];
